@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace weft {
+
+using Attribute = std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
+
+/// The named parameters that an operator was made with.
+class Attributes {
+ public:
+  Attributes() = default;
+  Attributes(std::initializer_list<std::pair<const std::string, Attribute>> values) : values_(values) {}
+
+  [[nodiscard]] Attributes with(const std::string& name, Attribute value) const;
+  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
+  [[nodiscard]] const std::map<std::string, Attribute>& all() const { return values_; }
+
+  // An integer also serves as a real, and one number as a list of one. Any other type is refused.
+  [[nodiscard]] int64_t integer(const std::string& name, int64_t if_absent) const;
+  [[nodiscard]] double real(const std::string& name, double if_absent) const;
+  [[nodiscard]] std::string text(const std::string& name, const std::string& if_absent) const;
+  [[nodiscard]] std::vector<int64_t> integers(const std::string& name,
+                                              std::vector<int64_t> if_absent = {}) const;
+  [[nodiscard]] std::vector<double> reals(const std::string& name, std::vector<double> if_absent = {}) const;
+
+  bool operator==(const Attributes&) const = default;
+
+ private:
+  std::map<std::string, Attribute> values_;
+};
+
+/// `groups=1 strides=[2, 2]`
+std::string to_string(const Attributes& attributes);
+
+}  // namespace weft

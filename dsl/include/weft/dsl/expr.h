@@ -1,0 +1,160 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weft/runtime/dtype.h"
+#include "weft/runtime/error.h"
+
+namespace weft {
+
+struct ExprNode;
+
+/// A typed scalar expression: a cheap handle to an immutable tree.
+///
+/// An *index expression* is an i32 made only of axes, sizes and constants. Its arithmetic is exact, and sizes
+/// that would overflow it are refused. All other integer arithmetic wraps.
+class Expr {
+ public:
+  Expr() = default;
+  explicit Expr(std::shared_ptr<const ExprNode> node) : node_(std::move(node)) {}
+
+  /// A literal. Beside an operand that is not one, it takes that operand's type.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Expr(T value)
+      : Expr(std::is_floating_point_v<T> ? literal(dtype_of<T>(), 0, static_cast<double>(value))
+                                         : literal(dtype_of<T>(), static_cast<int64_t>(value), 0)) {}
+
+  [[nodiscard]] bool defined() const { return node_ != nullptr; }
+  [[nodiscard]] DType type() const;
+  /// The value of an integer or bool constant.
+  [[nodiscard]] std::optional<int64_t> as_integer() const;
+
+  /// The tree, as declared in <weft/dsl/ir.h>.
+  const ExprNode* operator->() const { return node_.get(); }
+  [[nodiscard]] const ExprNode* node() const { return node_.get(); }
+
+  /// An expression has no value while it is being written, so a native `if` on one does not compile.
+  template <class T = void>
+  explicit operator bool() const {
+    static_assert(!std::is_void_v<T>,
+                  "a Weft expression cannot steer C++: use select(), or when() in a script, in place of "
+                  "if, while and ?:");
+    return false;
+  }
+
+ private:
+  static Expr literal(DType type, int64_t integer, double real);
+
+  std::shared_ptr<const ExprNode> node_;
+};
+
+/// An argument together with the line that passed it, which is how an overloaded operator learns that line.
+struct Operand {
+  template <std::convertible_to<Expr> T>
+  Operand(const T& value, SourceLocation location = SourceLocation::current())
+      : expr(value), where(location) {}
+
+  Expr expr;
+  SourceLocation where;
+};
+
+/// An extent: a constant, a named size that is bound when a kernel is called, or arithmetic on those.
+class Dim : public Expr {
+ public:
+  template <std::integral T>
+  Dim(T extent, SourceLocation where = SourceLocation::current()) : Dim(Expr(extent), where) {}
+  Dim(const char* name) : Dim(std::string(name)) {}
+  Dim(std::string name);
+  Dim(const Expr& extent, SourceLocation where = SourceLocation::current());
+};
+
+/// A named index that runs from 0 to below its extent.
+class Axis : public Expr {
+ public:
+  Axis(std::string name, const Dim& extent, SourceLocation where = SourceLocation::current());
+
+  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] Dim extent() const;
+};
+
+/// `value` as a constant of exactly `type`. Refuses a value that an integer type cannot hold.
+Expr constant(DType type, const Operand& value);
+/// The least and greatest values of `type`; for floats, the infinities.
+Expr lowest(DType type);
+Expr highest(DType type);
+
+/// Integers wrap. Floats are cut toward zero; NaN and values out of range give what NumPy gives on x86-64.
+Expr cast(DType type, const Operand& value);
+/// The same bits as another type of the same size.
+Expr reinterpret(DType type, const Operand& value);
+
+// Both operands have one type, except that a literal adapts and an index expression adapts to i64 or a float.
+Expr operator+(const Operand& a, const Operand& b);
+Expr operator-(const Operand& a, const Operand& b);
+Expr operator*(const Operand& a, const Operand& b);
+/// Integers round down, and a zero divisor gives 0.
+Expr operator/(const Operand& a, const Operand& b);
+/// Has the sign of `b`, as in NumPy. An integer zero divisor gives 0.
+Expr operator%(const Operand& a, const Operand& b);
+Expr operator-(const Operand& a);
+/// Division and remainder as in C. An integer zero divisor gives 0.
+Expr trunc_div(const Operand& a, const Operand& b);
+Expr trunc_mod(const Operand& a, const Operand& b);
+Expr ceil_div(const Operand& a, const Operand& b);
+
+Expr operator==(const Operand& a, const Operand& b);
+Expr operator!=(const Operand& a, const Operand& b);
+Expr operator<(const Operand& a, const Operand& b);
+Expr operator<=(const Operand& a, const Operand& b);
+Expr operator>(const Operand& a, const Operand& b);
+Expr operator>=(const Operand& a, const Operand& b);
+
+/// As in C++, `b` is read only where `a` leaves the answer open, so `a` may guard its indices.
+Expr operator&&(const Operand& a, const Operand& b);
+Expr operator||(const Operand& a, const Operand& b);
+Expr operator!(const Operand& a);
+
+Expr operator&(const Operand& a, const Operand& b);
+Expr operator|(const Operand& a, const Operand& b);
+Expr operator^(const Operand& a, const Operand& b);
+Expr operator~(const Operand& a);
+/// A count that is negative, or the type's width or more, shifts every bit out.
+Expr operator<<(const Operand& a, const Operand& count);
+Expr operator>>(const Operand& a, const Operand& count);
+Expr popcount(const Operand& a);
+
+/// NaN if either operand is.
+Expr min(const Operand& a, const Operand& b);
+Expr max(const Operand& a, const Operand& b);
+Expr clamp(const Operand& value, const Operand& low, const Operand& high);
+
+/// Only the chosen value is read, so the condition may guard its indices.
+Expr select(const Operand& condition, const Operand& if_true, const Operand& if_false);
+/// `choices[index]`, or the last choice if there is no such one. Costs nothing once `index` is unrolled.
+Expr pick(const Operand& index, const std::vector<Expr>& choices);
+
+Expr abs(const Operand& x);
+Expr floor(const Operand& x);
+Expr ceil(const Operand& x);
+/// Halves go to the even neighbour.
+Expr round(const Operand& x);
+Expr is_nan(const Operand& x);
+Expr is_inf(const Operand& x);
+
+// Float only. docs/language.md gives each function's error bound.
+Expr sqrt(const Operand& x);
+Expr exp(const Operand& x);
+Expr log(const Operand& x);
+Expr tanh(const Operand& x);
+Expr erf(const Operand& x);
+Expr sigmoid(const Operand& x);
+Expr sin(const Operand& x);
+Expr cos(const Operand& x);
+Expr pow(const Operand& base, const Operand& exponent);
+
+}  // namespace weft

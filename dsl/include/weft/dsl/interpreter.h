@@ -1,0 +1,18 @@
+#pragma once
+
+#include "weft/dsl/operator.h"
+
+namespace weft {
+
+struct LoopProgram;
+
+/// Runs the definition as written, one element at a time, with every access checked and no compiler.
+std::vector<Buffer> interpret(const Operator& op, const std::vector<Buffer>& inputs);
+
+/// Runs scheduled loops in the same way.
+std::vector<Buffer> interpret(const LoopProgram& program, const std::vector<Buffer>& inputs);
+
+/// The constant that an expression with no variables, sizes or loads comes to.
+Expr evaluate(const Expr& expr);
+
+}  // namespace weft

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "weft/dsl/operator.h"
+#include "weft/dsl/stmt.h"
+
+namespace weft {
+
+/// An operator after scheduling: plain loops that read `op.inputs()` and write `outputs`.
+struct LoopProgram {
+  Operator op;                  ///< What the loops compute.
+  std::vector<Tensor> outputs;  ///< `ir::storage`, one for each output of `op`.
+  Stmt body;
+};
+
+}  // namespace weft

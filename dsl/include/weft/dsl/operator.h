@@ -1,0 +1,61 @@
+#pragma once
+
+#include <initializer_list>
+#include <tuple>
+
+#include "weft/dsl/attributes.h"
+#include "weft/dsl/tensor.h"
+
+namespace weft {
+
+/// A tensor, or a tuple, pair, array or vector of them, as one list.
+struct TensorList : std::vector<Tensor> {
+  TensorList() = default;
+  TensorList(const Tensor& tensor) : std::vector<Tensor>{tensor} {}
+  TensorList(std::initializer_list<Tensor> tensors) : std::vector<Tensor>(tensors) {}
+  TensorList(std::vector<Tensor> tensors) : std::vector<Tensor>(std::move(tensors)) {}
+  template <class Tuple>
+    requires requires { std::tuple_size<Tuple>::value; }
+  TensorList(const Tuple& tensors)
+      : std::vector<Tensor>(
+            std::apply([](const auto&... each) { return std::vector<Tensor>{each...}; }, tensors)) {}
+};
+
+/// The name, type and shape of a tensor.
+struct TensorSpec {
+  std::string name;
+  DType dtype = f32;
+  std::vector<Dim> shape;
+};
+
+/// What is computed, from which inputs. Immutable and cheap to copy.
+class Operator {
+ public:
+  /// Refuses an undeclared input, two tensors of one name, and a size that no input binds.
+  Operator(std::string name, TensorList inputs, TensorList outputs,
+           SourceLocation where = SourceLocation::current());
+  /// Also refuses outputs that differ in count, name, type or shape from `declared`.
+  Operator(std::string name, TensorList inputs, TensorList outputs, const std::vector<TensorSpec>& declared,
+           SourceLocation where = SourceLocation::current());
+
+  /// The same operator, marked as an instance of `kind`, by which recipes and graph passes know it.
+  [[nodiscard]] Operator with_kind(std::string kind, Attributes attributes = {}) const;
+
+  [[nodiscard]] const std::string& name() const;
+  /// Empty unless given by `with_kind`.
+  [[nodiscard]] const std::string& kind() const;
+  [[nodiscard]] const Attributes& attributes() const;
+  [[nodiscard]] const std::vector<Tensor>& inputs() const;
+  [[nodiscard]] const std::vector<Tensor>& outputs() const;
+  /// Every stage but the inputs, each after those that it reads.
+  [[nodiscard]] const std::vector<std::shared_ptr<const Stage>>& stages() const;
+  /// The named sizes, in the order that the inputs first have them.
+  [[nodiscard]] const std::vector<std::string>& sizes() const;
+  [[nodiscard]] const SourceLocation& where() const;
+
+ private:
+  struct Definition;
+  std::shared_ptr<const Definition> definition_;
+};
+
+}  // namespace weft

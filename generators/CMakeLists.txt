@@ -1,0 +1,1 @@
+weft_layer(generators USES schedules LIBRARIES Halide::Halide)

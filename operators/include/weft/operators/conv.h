@@ -1,0 +1,23 @@
+#pragma once
+
+#include "weft/dsl/operator.h"
+#include "weft/operators/window.h"
+
+namespace weft::ops {
+
+struct Conv2d {
+  TensorType image;
+  Shape weights;  ///< (outputs, inputs / groups, height, width), in either layout.
+  Window window = {};
+  int64_t groups = 1;
+  Layout input_layout = Layout::nchw;
+  Layout output_layout = Layout::nchw;
+
+  /// The parameters of an operator that `conv2d` made.
+  static Conv2d of(const Operator& op);
+};
+
+/// Kind "conv2d". Inputs "x" and "w", output "y". A bias is a separate add, which fuses as an epilogue.
+Operator conv2d(const Conv2d& conv);
+
+}  // namespace weft::ops

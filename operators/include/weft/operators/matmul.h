@@ -1,0 +1,14 @@
+#pragma once
+
+#include "weft/dsl/operator.h"
+
+namespace weft::ops {
+
+/// Kind "dense": `x` (..., k) times the matrix `w` (k, n), or (n, k) if transposed, gives "y" (..., n). Its
+/// recipe packs `w`, so this is the product to use with weights.
+Operator dense(const TensorType& x, const Shape& w, bool transposed_w = false);
+
+/// Kind "matmul": `a` (..., m, k) times `b` (..., k, n) gives "y" (..., m, n); the leading axes broadcast.
+Operator matmul(const TensorType& a, const Shape& b);
+
+}  // namespace weft::ops

@@ -1,0 +1,1 @@
+weft_layer(runtime LIBRARIES Threads::Threads)

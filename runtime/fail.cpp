@@ -1,0 +1,51 @@
+#include "weft/runtime/fail.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace weft {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j] ? 0 : 1);
+      diagonal = row[j + 1];
+      row[j + 1] = std::min({replaced, row[j] + 1, diagonal + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string to_string(const SourceLocation& where) {
+  return where.line() == 0 ? "" : fmt::format("{}:{}", where.file_name(), where.line());
+}
+
+std::string located(const SourceLocation& where, std::string_view message) {
+  return where.line() == 0 ? std::string(message) : fmt::format("{}: {}", to_string(where), message);
+}
+
+std::string quoted_list(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
+  return names.empty() ? "none" : text;
+}
+
+std::string suggestion(std::string_view name, const std::vector<std::string>& choices) {
+  const auto distance = [&](const std::string& choice) { return edit_distance(name, choice); };
+  const auto nearest = std::ranges::min_element(choices, {}, distance);
+  if (nearest == choices.end() || 2 * distance(*nearest) > name.size()) return "";
+  return fmt::format(" Did you mean '{}'?", *nearest);
+}
+
+void internal_error(std::string_view what, SourceLocation where) {
+  throw InternalError(
+      fmt::format("internal error at {}: {}. This is a bug in Weft.", to_string(where), what));
+}
+
+}  // namespace weft

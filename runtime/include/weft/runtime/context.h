@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "weft/runtime/kernel_abi.h"
+
+namespace weft {
+
+/// The cores that this process may use, after CPU affinity and container quotas.
+int available_cores();
+
+/// The thread pool and scratch memory that kernels run with. One thread uses a context at a time. Its arenas
+/// keep what they grew to, so a warm run does not allocate.
+class Context {
+ public:
+  /// `threads` counts the calling thread.
+  explicit Context(int threads = available_cores());
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  [[nodiscard]] int threads() const;
+
+  /// Calls `kernel` with no checks. Throws `Error` with its message if it fails, and stays usable.
+  void run(weft_kernel_function kernel, void* const* buffers, const int32_t* sizes);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <type_traits>
+
+namespace weft {
+
+/// The type of a tensor's elements. A bool is stored as one byte, 0 or 1.
+enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64 };
+using enum DType;
+
+constexpr bool is_float(DType type) { return type == f32 || type == f64; }
+constexpr bool is_signed_integer(DType type) { return type >= i8 && type <= i64; }
+constexpr bool is_unsigned_integer(DType type) { return type >= u8 && type <= u64; }
+constexpr bool is_integer(DType type) { return is_signed_integer(type) || is_unsigned_integer(type); }
+
+/// "bool", "i32", "f32", ...
+std::string to_string(DType type);
+
+template <class T>
+  requires(std::is_arithmetic_v<T> && sizeof(T) <= 8)
+constexpr DType dtype_of() {
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return boolean;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? f32 : f64;
+  if (sizeof(T) == 1) return std::is_signed_v<T> ? i8 : u8;
+  if (sizeof(T) == 2) return std::is_signed_v<T> ? i16 : u16;
+  if (sizeof(T) == 4) return std::is_signed_v<T> ? i32 : u32;
+  return std::is_signed_v<T> ? i64 : u64;
+}
+
+/// Calls `visitor` with a zero of the C++ type that holds `type`.
+template <class Visitor>
+constexpr decltype(auto) visit_dtype(DType type, const Visitor& visitor) {
+  // clang-format off
+  switch (type) {
+    case boolean: return visitor(bool{});
+    case i8: return visitor(int8_t{});
+    case i16: return visitor(int16_t{});
+    case i32: return visitor(int32_t{});
+    case i64: return visitor(int64_t{});
+    case u8: return visitor(uint8_t{});
+    case u16: return visitor(uint16_t{});
+    case u32: return visitor(uint32_t{});
+    case u64: return visitor(uint64_t{});
+    case f32: return visitor(float{});
+    case f64: break;
+  }
+  // clang-format on
+  return visitor(double{});
+}
+
+constexpr int size_in_bytes(DType type) {
+  return visit_dtype(type, [](auto zero) { return static_cast<int>(sizeof(zero)); });
+}
+
+}  // namespace weft

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "weft/dsl/operator.h"
+#include "weft/schedules/schedule.h"
+#include "weft/schedules/target.h"
+
+namespace weft {
+
+/// The choices that a recipe leaves open. It declares each by asking for its value.
+class Knobs {
+ public:
+  struct Knob {
+    std::string name;
+    std::vector<int> candidates;
+    int value = 0;
+  };
+
+  Knobs() = default;
+  /// `values` take the place of the recipe's defaults.
+  explicit Knobs(std::map<std::string, int> values) : values_(std::move(values)) {}
+
+  /// The value given for `name`, which must be `fallback` or a candidate, or else `fallback`.
+  int choose(const std::string& name, std::vector<int> candidates, int fallback);
+
+  /// What has been asked for so far, in order.
+  [[nodiscard]] const std::vector<Knob>& declared() const { return declared_; }
+  [[nodiscard]] const std::map<std::string, int>& given() const { return values_; }
+
+ private:
+  std::map<std::string, int> values_;
+  std::vector<Knob> declared_;
+};
+
+/// One way to compute a logical operator.
+struct Plan {
+  /// Has the logical operator's inputs, in order, and its outputs, but takes packed inputs in packed form.
+  /// In a recipe's plan the output stage is no reduction, so that the schedule survives `with_epilogue`.
+  Operator op;
+  Schedule schedule;
+  /// By input position: the operator that packs that input. For weights it runs once.
+  std::map<size_t, Operator> packers = {};
+};
+
+/// Gives no plan for an operator that it does not suit, which then gets the generic schedule.
+using Recipe = std::function<std::optional<Plan>(const Operator& op, const Target& target, Knobs& knobs)>;
+
+/// Recipes by operator kind. A value: adding to a copy changes no other.
+class RecipeBook {
+ public:
+  /// The recipes for Weft's own operators.
+  static const RecipeBook& builtin();
+
+  /// Replaces any recipe that `kind` had.
+  [[nodiscard]] RecipeBook with(const std::string& kind, Recipe recipe) const;
+  [[nodiscard]] bool has(const std::string& kind) const { return recipes_.contains(kind); }
+
+  /// The recipe's plan, or else `op` itself with the generic schedule.
+  [[nodiscard]] Plan plan(const Operator& op, const Target& target) const;
+  [[nodiscard]] Plan plan(const Operator& op, const Target& target, Knobs& knobs) const;
+
+ private:
+  std::map<std::string, Recipe> recipes_;
+};
+
+/// A schedule for any operator that is vectorized, parallel and safe.
+Schedule generic_schedule(const Operator& op, const Target& target);
+
+}  // namespace weft

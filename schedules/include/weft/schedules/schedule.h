@@ -1,0 +1,101 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/runtime/error.h"
+
+namespace weft {
+
+/// One call on a `Schedule`, as data.
+struct Directive {
+  std::string name;  ///< The method's name, such as "split".
+  std::string stage;
+  std::vector<std::string> names;  ///< Its other text arguments, in order.
+  std::vector<int> numbers;        ///< Its number arguments, in order.
+  SourceLocation where;
+};
+
+/// How an operator's stages are computed: an immutable list of directives, which name stages and loops by
+/// text. They are checked when the schedule meets an operator. With none, each stage is a serial loop nest
+/// over its axes and then its reduction axes, and is computed whole before it is read.
+class [[nodiscard]] Schedule {
+ public:
+  using Name = const std::string&;
+  using Names = const std::vector<std::string>&;
+  using Where = SourceLocation;
+
+  /// `for i < 10`  becomes  `for i.outer < 3: for i.inner < 4`. Any factor suits any extent: a short last
+  /// round gets code of its own.
+  Schedule split(Name stage, Name loop, int factor, Where = Where::current()) const;
+  /// Splits each loop, and orders all the outer parts before all the inner ones.
+  Schedule tile(Name stage, Names loops, const std::vector<int>& factors, Where = Where::current()) const;
+  /// `for i < 3: for j < 4`  becomes  `for fused < 12`. The loops must be adjacent, outermost first.
+  Schedule fuse(Name stage, Names loops, Name fused, Where = Where::current()) const;
+  /// Puts these loops in this order, outermost first, in the places that they hold between them.
+  Schedule reorder(Name stage, Names loops, Where = Where::current()) const;
+
+  /// Runs all rounds of the loop at once, one in each vector lane.
+  Schedule vectorize(Name stage, Name loop, Where = Where::current()) const;
+  /// Splits by `lanes` and vectorizes the inner part.
+  Schedule vectorize(Name stage, Name loop, int lanes, Where = Where::current()) const;
+  Schedule unroll(Name stage, Name loop, Where = Where::current()) const;
+  /// Splits by `factor` and unrolls the inner part.
+  Schedule unroll(Name stage, Name loop, int factor, Where = Where::current()) const;
+  Schedule parallel(Name stage, Name loop, Where = Where::current()) const;
+
+  /// Gives the loop's body a second form, for the rounds in which every index condition of a `select` inside
+  /// holds throughout. This takes the tests for padding out of an image's interior.
+  Schedule partition(Name stage, Name loop, Where = Where::current()) const;
+  /// Makes the short last round of a split loop share the code of the others, with a test on each element.
+  Schedule guard_tail(Name stage, Name split_loop, Where = Where::current()) const;
+
+  /// Computes, in each round of the consumer's loop, the part of `stage` that the round reads.
+  Schedule compute_at(Name stage, Name consumer, Name loop, Where = Where::current()) const;
+  Schedule compute_root(Name stage, Where = Where::current()) const;
+  /// Stores nothing: each read becomes the stage's expression.
+  Schedule compute_inline(Name stage, Where = Where::current()) const;
+  /// Computes all of `axis` wherever the stage is computed, so that its extent is the declared one.
+  Schedule bound(Name stage, Name axis, Where = Where::current()) const;
+
+  /// Allocates the stage's buffer in a loop at or outside the one where it is computed.
+  Schedule store_at(Name stage, Name consumer, Name loop, Where = Where::current()) const;
+  Schedule store_root(Name stage, Where = Where::current()) const;
+  /// Keeps the buffer in registers. It must be small and of constant size; unroll or vectorize its loops.
+  Schedule store_in_registers(Name stage, Where = Where::current()) const;
+  /// Lays the buffer out with these axes, outermost first, in the places that they hold between them.
+  Schedule storage_order(Name stage, Names axes, Where = Where::current()) const;
+  /// Pads the buffer's extent along `axis` to a multiple of `multiple` elements.
+  Schedule align_storage(Name stage, Name axis, int multiple, Where = Where::current()) const;
+
+  /// Adds the stage `copy`, from which `consumer` reads `tensor`. Its axes are "i0", "i1", ...
+  Schedule cache_read(Name consumer, Name tensor, Name copy, Where = Where::current()) const;
+  /// Moves the stage's work to the new stage `cache`, with the same axes, and leaves a copy in its place.
+  Schedule cache_write(Name stage, Name cache, Where = Where::current()) const;
+  /// Adds the stage `partial`, which keeps a result for each round of the reduction loop `loop`; there that
+  /// loop is the last axis, and can be vectorized or parallel. `stage` then folds those over a loop of the
+  /// same name.
+  Schedule rfactor(Name stage, Name loop, Name partial, Where = Where::current()) const;
+  /// In each round of `loop`, asks the cache for what the round `distance` later reads of `tensor`.
+  Schedule prefetch(Name stage, Name loop, Name tensor, int distance, Where = Where::current()) const;
+
+  /// This schedule's directives and then those of `other`.
+  Schedule then(const Schedule& other) const;
+
+  [[nodiscard]] const std::vector<Directive>& directives() const { return directives_; }
+
+  /// A versioned form that every later release reads.
+  [[nodiscard]] std::string to_json() const;
+  static Schedule from_json(std::string_view json);
+
+ private:
+  Schedule with(Directive directive) const;
+
+  std::vector<Directive> directives_;
+};
+
+/// The C++ that makes `schedule`.
+std::string to_string(const Schedule& schedule);
+
+}  // namespace weft

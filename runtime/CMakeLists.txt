@@ -1,1 +1,3 @@
 weft_layer(runtime LIBRARIES Threads::Threads)
+# Kernels call the pool and the arena in their loops, so these are optimized even where the compiler is not.
+target_compile_options(weft_runtime PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)

@@ -1,0 +1,77 @@
+#include "weft/runtime/buffer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "allocate.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+int64_t element_count(const Shape& shape) {
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
+    fail("the shape {} has a negative extent", to_string(shape));
+  }
+  if (std::ranges::count(shape, 0) > 0) return 0;
+  int64_t count = 1;
+  for (const int64_t extent : shape) {
+    if (extent > max_elements / count) {
+      fail("the shape {} is too large: a tensor holds at most {} elements", to_string(shape), max_elements);
+    }
+    count *= extent;
+  }
+  return count;
+}
+
+size_t TensorType::bytes() const { return static_cast<size_t>(element_count(shape) * size_in_bytes(dtype)); }
+
+std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+std::string to_string(const TensorType& type) { return to_string(type.dtype) + to_string(type.shape); }
+
+Buffer::Buffer() : type_{f32, {0}} {}
+
+Buffer::Buffer(TensorType type) : type_(std::move(type)), size_(element_count(type_.shape)) {
+  Memory memory = allocate(bytes());
+  if (!memory) fail("out of memory: {} needs {} bytes", to_string(type_), bytes());
+  data_ = memory.get();
+  owner_ = std::move(memory);
+}
+
+Buffer Buffer::borrow(TensorType type, void* data, std::shared_ptr<const void> owner) {
+  Buffer buffer;
+  buffer.size_ = element_count(type.shape);
+  if (data == nullptr && buffer.size_ > 0) fail("the memory given for {} is null", to_string(type));
+  if (reinterpret_cast<uintptr_t>(data) % size_in_bytes(type.dtype) != 0) {
+    fail("the memory given for {} is not aligned to {} bytes", to_string(type), size_in_bytes(type.dtype));
+  }
+  buffer.type_ = std::move(type);
+  buffer.data_ = data;
+  buffer.owner_ = std::move(owner);
+  return buffer;
+}
+
+Buffer Buffer::reshaped(Shape shape) const {
+  if (static_cast<size_t>(element_count(shape)) != size_) {
+    fail("cannot reshape {} to {}: the element counts differ", to_string(type_), to_string(shape));
+  }
+  return borrow({dtype(), std::move(shape)}, data_, owner_);
+}
+
+Buffer Buffer::clone() const {
+  Buffer copy(type_);
+  if (size_ > 0) std::memcpy(copy.data_, data_, bytes());
+  return copy;
+}
+
+void Buffer::require_dtype(DType wanted) const {
+  if (wanted != dtype()) fail("a buffer of {} cannot be read as {}", to_string(type_), to_string(wanted));
+}
+
+void Buffer::require_size(size_t count) const {
+  if (count != size_) fail("{} holds {} elements, but {} were given", to_string(type_), size_, count);
+}
+
+}  // namespace weft

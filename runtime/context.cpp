@@ -1,0 +1,130 @@
+#include "weft/runtime/context.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "arena.h"
+#include "thread_pool.h"
+#include "weft/runtime/error.h"
+
+namespace weft {
+namespace {
+
+constexpr int max_threads = 1024;
+
+/// What the threads of a context tell the caller about a run.
+struct Report {
+  std::atomic<const char*> message = nullptr;
+  int64_t first = 0;
+  int64_t second = 0;
+  std::atomic<bool> arena_grew = false;
+};
+
+std::string fill_in(std::string_view message, int64_t first, int64_t second) {
+  std::string text;
+  while (!message.empty()) {
+    if (message.starts_with("{0}") || message.starts_with("{1}")) {
+      text += std::to_string(message[1] == '0' ? first : second);
+      message.remove_prefix(3);
+    } else {
+      text += message.front();
+      message.remove_prefix(message.starts_with("{{") ? 2 : 1);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+}  // namespace weft
+
+struct alignas(2 * weft::cache_line) weft_thread {
+  weft::Arena arena;
+  weft::Report* report = nullptr;
+  weft::ThreadPool* pool = nullptr;  ///< Null where loops run serially.
+};
+
+namespace weft {
+
+struct Context::State {
+  /// The caller has two arenas: this for the serial part of a kernel, and the first of `tasks` in parallel
+  /// loops. So all of `tasks` need the same room, whichever thread takes which index.
+  weft_thread serial;
+  std::vector<weft_thread> tasks;
+  Report report;
+  std::unique_ptr<ThreadPool> pool;
+
+  void reset_arenas() {
+    serial.arena.reset(serial.arena.peak());
+    size_t peak = 0;
+    for (const weft_thread& thread : tasks) peak = std::max(peak, thread.arena.peak());
+    for (weft_thread& thread : tasks) thread.arena.reset(peak);
+    report.arena_grew = false;
+  }
+};
+
+Context::Context(int threads) : state_(std::make_unique<State>()) {
+  if (threads < 1 || threads > max_threads) {
+    throw Error("the number of threads must be from 1 to " + std::to_string(max_threads) + ", not " +
+                std::to_string(threads));
+  }
+  state_->serial.report = &state_->report;
+  if (threads == 1) return;
+  state_->tasks.resize(threads);
+  std::vector<weft_thread*> handles;
+  for (weft_thread& thread : state_->tasks) {
+    thread.report = &state_->report;
+    handles.push_back(&thread);
+  }
+  state_->pool = std::make_unique<ThreadPool>(handles);
+  state_->serial.pool = state_->pool.get();
+}
+
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+int Context::threads() const { return std::max(1, static_cast<int>(state_->tasks.size())); }
+
+void Context::run(weft_kernel_function kernel, void* const* buffers, const int32_t* sizes) {
+  const int32_t status = kernel(&state_->serial, buffers, sizes);
+  Report& report = state_->report;
+  if (status != 0 || report.arena_grew) state_->reset_arenas();
+  if (status == 0) return;
+  const char* const message = report.message.exchange(nullptr);
+  if (message == nullptr) throw InternalError("a kernel failed without a message. This is a bug in Weft.");
+  throw Error(fill_in(message, report.first, report.second));
+}
+
+}  // namespace weft
+
+int32_t weft_parallel_for(weft_thread* thread, weft_task task, int32_t begin, int32_t count,
+                          uint8_t* closure) {
+  if (thread->pool != nullptr && count > 0) return thread->pool->run(task, begin, count, closure);
+  for (int32_t i = 0; i < count; ++i) {
+    if (const int32_t status = task(thread, begin + i, closure); status != 0) return status;
+  }
+  return 0;
+}
+
+void* weft_scratch_push(weft_thread* thread, int64_t bytes) {
+  const size_t peak = thread->arena.peak();
+  void* const memory = thread->arena.push(static_cast<size_t>(std::max<int64_t>(bytes, 0)));
+  if (thread->arena.peak() != peak) thread->report->arena_grew.store(true, std::memory_order_relaxed);
+  return memory;
+}
+
+int32_t weft_scratch_pop(weft_thread* thread, void* memory) {
+  thread->arena.pop(memory);
+  return 0;
+}
+
+int32_t weft_kernel_fail(weft_thread* thread, const char* message, int64_t first, int64_t second) {
+  weft::Report& report = *thread->report;
+  const char* none = nullptr;
+  if (report.message.compare_exchange_strong(none, message)) {
+    report.first = first;
+    report.second = second;
+  }
+  return 1;
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "weft/runtime/buffer.h"
+
+namespace weft {
+
+/// Reads a NumPy array file of any format version, memory order and byte order.
+Buffer load_npy(const std::filesystem::path& path);
+
+/// Writes a NumPy array file, whole or not at all.
+void save_npy(const std::filesystem::path& path, const Buffer& buffer);
+
+}  // namespace weft

@@ -132,7 +132,7 @@ void ThreadPool::serve(size_t self) {
     // Any wake-up leads back to spinning, even if the share was stolen meanwhile: more loops are coming.
     std::unique_lock lock(sleep_mutex_);
     share.asleep = true;
-    if (!needed()) wake_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
+    if (!needed()) wake_.wait(lock);
     share.asleep = false;
   }
 }

@@ -1,0 +1,11 @@
+# Each tutorial is a program that checks its own result.
+file(GLOB tutorials CONFIGURE_DEPENDS [0-9][0-9]_*.cpp)
+foreach(source IN LISTS tutorials)
+  cmake_path(GET source STEM name)
+  add_executable(tutorial_${name} ${source})
+  weft_own_code(tutorial_${name})
+  target_compile_options(tutorial_${name} PRIVATE -O0)
+  target_link_libraries(tutorial_${name} PRIVATE weft::weft)
+  add_test(NAME tutorial_${name} COMMAND tutorial_${name})
+  set_tests_properties(tutorial_${name} PROPERTIES TIMEOUT 300 LABELS tutorial)
+endforeach()

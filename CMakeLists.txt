@@ -9,6 +9,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Layers.cmake)
+include(cmake/LocateHalide.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt 8 REQUIRED)

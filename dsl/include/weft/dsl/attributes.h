@@ -26,8 +26,9 @@ class Attributes {
   [[nodiscard]] double real(const std::string& name, double if_absent) const;
   [[nodiscard]] std::string text(const std::string& name, const std::string& if_absent) const;
   [[nodiscard]] std::vector<int64_t> integers(const std::string& name,
-                                              std::vector<int64_t> if_absent = {}) const;
-  [[nodiscard]] std::vector<double> reals(const std::string& name, std::vector<double> if_absent = {}) const;
+                                              const std::vector<int64_t>& if_absent = {}) const;
+  [[nodiscard]] std::vector<double> reals(const std::string& name,
+                                          const std::vector<double>& if_absent = {}) const;
 
   bool operator==(const Attributes&) const = default;
 

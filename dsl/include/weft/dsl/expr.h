@@ -115,9 +115,14 @@ Expr operator>(const Operand& a, const Operand& b);
 Expr operator>=(const Operand& a, const Operand& b);
 
 /// As in C++, `b` is read only where `a` leaves the answer open, so `a` may guard its indices.
-Expr operator&&(const Operand& a, const Operand& b);
-Expr operator||(const Operand& a, const Operand& b);
-Expr operator!(const Operand& a);
+Expr operator&&(const Expr& a, const Operand& b);
+Expr operator||(const Expr& a, const Operand& b);
+Expr operator!(const Expr& a);
+// The built-in operators would otherwise match these as well as ours.
+inline Expr operator&&(const Expr& a, bool b) { return a && Expr(b); }
+inline Expr operator&&(bool a, const Expr& b) { return Expr(a) && b; }
+inline Expr operator||(const Expr& a, bool b) { return a || Expr(b); }
+inline Expr operator||(bool a, const Expr& b) { return Expr(a) || b; }
 
 Expr operator&(const Operand& a, const Operand& b);
 Expr operator|(const Operand& a, const Operand& b);

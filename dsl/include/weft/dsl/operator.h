@@ -8,6 +8,10 @@
 
 namespace weft {
 
+namespace stmt {
+struct Assert;
+}
+
 /// A tensor, or a tuple, pair, array or vector of them, as one list.
 struct TensorList : std::vector<Tensor> {
   TensorList() = default;
@@ -51,6 +55,8 @@ class Operator {
   [[nodiscard]] const std::vector<std::shared_ptr<const Stage>>& stages() const;
   /// The named sizes, in the order that the inputs first have them.
   [[nodiscard]] const std::vector<std::string>& sizes() const;
+  /// What the named sizes must satisfy, such as that no index overflows. The messages are plain text.
+  [[nodiscard]] const std::vector<stmt::Assert>& size_checks() const;
   [[nodiscard]] const SourceLocation& where() const;
 
  private:

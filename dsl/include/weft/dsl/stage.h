@@ -30,6 +30,8 @@ struct Stage {
 
 using StagePtr = std::shared_ptr<const Stage>;
 
+std::vector<Tensor> results_of(const StagePtr& stage);
+
 /// The inputs and stage results that `stage` reads, in the order of first use.
 std::vector<Tensor> tensors_read(const Stage& stage);
 

@@ -1,0 +1,112 @@
+#include "weft/dsl/arguments.h"
+
+#include "weft/dsl/interpreter.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+std::string describe(const Tensor& tensor) { return to_string(tensor.stage()->results[tensor.index()]); }
+
+void check_count(const Operator& op, const char* role, const std::vector<Tensor>& wanted, size_t given) {
+  if (wanted.size() == given) return;
+  std::string list;
+  for (const Tensor& tensor : wanted) list += (list.empty() ? "" : ", ") + describe(tensor);
+  fail("operator '{}' has {} {}{} ({}), but was given {}", op.name(), wanted.size(), role,
+       wanted.size() == 1 ? "" : "s", list, given);
+}
+
+class Sizes {
+ public:
+  void bind(const Tensor& tensor, const Shape& shape) {
+    for (size_t axis = 0; axis < shape.size() && shape.size() == tensor.rank(); ++axis) {
+      if (tensor.dim(axis)->op == Op::size) values_.try_emplace(tensor.dim(axis), Dim(shape[axis], {}));
+    }
+  }
+
+  [[nodiscard]] int64_t value(const Expr& expr) const {
+    return expr->op == Op::constant ? expr->integer : evaluate(ir::substitute(expr, values_))->integer;
+  }
+
+  [[nodiscard]] TensorType type(const Tensor& tensor) const {
+    TensorType result{.dtype = tensor.dtype()};
+    for (const Dim& extent : tensor.shape()) result.shape.push_back(value(extent));
+    return result;
+  }
+
+  [[nodiscard]] std::string note(const Operator& op) const {
+    std::string text;
+    for (const std::string& name : op.sizes()) {
+      if (values_.contains(Dim(name)))
+        text += fmt::format("{} {} = {}", text.empty() ? ", with" : ",", name, value(Dim(name)));
+    }
+    return text;
+  }
+
+ private:
+  ir::Substitution values_;
+};
+
+bool overlap(const Buffer& a, const Buffer& b) {
+  const auto start = [](const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.data()); };
+  return a.size() != 0 && b.size() != 0 && start(a) < start(b) + b.bytes() && start(b) < start(a) + a.bytes();
+}
+
+}  // namespace
+
+Binding bind_inputs(const Operator& op, const std::vector<TensorType>& inputs) {
+  check_count(op, "input", op.inputs(), inputs.size());
+  Sizes sizes;
+  const auto refuse = [&](size_t i) {
+    fail("operator '{}' wants the input {}{}, but was given {}", op.name(), describe(op.inputs()[i]),
+         sizes.note(op), to_string(inputs[i]));
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].shape.size() != op.inputs()[i].rank()) refuse(i);
+    sizes.bind(op.inputs()[i], inputs[i].shape);
+  }
+  for (const stmt::Assert& check : op.size_checks()) {
+    if (sizes.value(check.condition) == 0) fail("{}{}", check.message, sizes.note(op));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (sizes.type(op.inputs()[i]) != inputs[i]) refuse(i);
+  }
+  Binding binding;
+  for (const std::string& name : op.sizes())
+    binding.sizes.push_back(static_cast<int32_t>(sizes.value(Dim(name))));
+  for (const Tensor& output : op.outputs()) binding.outputs.push_back(sizes.type(output));
+  return binding;
+}
+
+Binding bind_inputs(const Operator& op, const std::vector<Buffer>& inputs) {
+  std::vector<TensorType> types;
+  types.reserve(inputs.size());
+  for (const Buffer& buffer : inputs) types.push_back(buffer.type());
+  return bind_inputs(op, types);
+}
+
+Binding bind_arguments(const Operator& op, const std::vector<Buffer>& inputs,
+                       const std::vector<Buffer>& outputs) {
+  Binding binding = bind_inputs(op, inputs);
+  check_count(op, "output", op.outputs(), outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = op.outputs()[i].name();
+    if (outputs[i].type() != binding.outputs[i]) {
+      fail("operator '{}' writes the output {}: {}, but was given {}", op.name(), name,
+           to_string(binding.outputs[i]), to_string(outputs[i].type()));
+    }
+    const auto check_apart = [&](const Buffer& other, const Tensor& tensor) {
+      if (overlap(outputs[i], other)) {
+        fail("operator '{}': the buffer for output '{}' overlaps the one for '{}'", op.name(), name,
+             tensor.name());
+      }
+    };
+    for (size_t j = 0; j < inputs.size(); ++j) check_apart(inputs[j], op.inputs()[j]);
+    for (size_t j = 0; j < i; ++j) check_apart(outputs[j], op.outputs()[j]);
+  }
+  return binding;
+}
+
+}  // namespace weft

@@ -1,0 +1,75 @@
+#include "weft/dsl/attributes.h"
+
+#include <fmt/ranges.h>
+
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+std::string describe(const Attribute& value) {
+  return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
+}
+
+template <class Wanted>
+Wanted convert(const std::map<std::string, Attribute>& values, const std::string& name,
+               const Wanted& if_absent, const char* wanted) {
+  const auto found = values.find(name);
+  if (found == values.end()) return if_absent;
+  return std::visit(
+      [&]<class Held>(const Held& held) -> Wanted {
+        constexpr bool is_integer = std::is_same_v<Held, int64_t>;
+        constexpr bool wants_reals = std::is_same_v<Wanted, std::vector<double>>;
+        if constexpr (std::is_same_v<Held, Wanted>) {
+          return held;
+        } else if constexpr (is_integer && std::is_same_v<Wanted, double>) {
+          return static_cast<double>(held);
+        } else if constexpr (std::is_same_v<std::vector<Held>, Wanted> || (is_integer && wants_reals)) {
+          return {static_cast<typename Wanted::value_type>(held)};
+        } else if constexpr (std::is_same_v<Held, std::vector<int64_t>> && wants_reals) {
+          return {held.begin(), held.end()};
+        } else {
+          fail("attribute '{}' must be {}, not {}", name, wanted, describe(found->second));
+        }
+      },
+      found->second);
+}
+
+}  // namespace
+
+Attributes Attributes::with(const std::string& name, Attribute value) const {
+  Attributes result = *this;
+  result.values_[name] = std::move(value);
+  return result;
+}
+
+int64_t Attributes::integer(const std::string& name, int64_t if_absent) const {
+  return convert(values_, name, if_absent, "an integer");
+}
+
+double Attributes::real(const std::string& name, double if_absent) const {
+  return convert(values_, name, if_absent, "a number");
+}
+
+std::string Attributes::text(const std::string& name, const std::string& if_absent) const {
+  return convert(values_, name, if_absent, "text");
+}
+
+std::vector<int64_t> Attributes::integers(const std::string& name,
+                                          const std::vector<int64_t>& if_absent) const {
+  return convert(values_, name, if_absent, "a list of integers");
+}
+
+std::vector<double> Attributes::reals(const std::string& name, const std::vector<double>& if_absent) const {
+  return convert(values_, name, if_absent, "a list of numbers");
+}
+
+std::string to_string(const Attributes& attributes) {
+  std::string text;
+  for (const auto& [name, value] : attributes.all()) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, describe(value));
+  }
+  return text;
+}
+
+}  // namespace weft

@@ -1,0 +1,172 @@
+#include <algorithm>
+
+#include "reasoner.h"
+
+namespace weft {
+namespace {
+
+using Kind = Facts::Fact::Kind;
+
+Range type_range(DType type) {
+  if (size_in_bytes(type) == 8) return {saturating_add(INT64_MIN / 2, 0), saturating_add(INT64_MAX / 2, 0)};
+  return {lowest(type)->integer, highest(type)->integer};
+}
+
+Range hull(const Range& a, const Range& b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+Range sum(const Range& a, const Range& b) {
+  return {saturating_add(a.low, b.low), saturating_add(a.high, b.high)};
+}
+
+Range product(const Range& a, const Range& b) {
+  const auto [low, high] =
+      std::minmax({saturating_multiply(a.low, b.low), saturating_multiply(a.low, b.high),
+                   saturating_multiply(a.high, b.low), saturating_multiply(a.high, b.high)});
+  return {low, high};
+}
+
+}  // namespace
+
+Range Reasoner::range(const Polynomial& value) {
+  Range total{value.constant, value.constant};
+  for (const auto& [atom, count] : value.terms) total = sum(total, product(atom_range(atom), {count, count}));
+  return total;
+}
+
+Range Reasoner::range(const Expr& integer) {
+  if (integer.type() == i32) return range(polynomial(integer));
+  return size_in_bytes(integer.type()) == 8 ? type_range(integer.type()) : atom_range(integer);
+}
+
+Range Reasoner::atom_range(const Expr& atom) {
+  if (const auto found = ranges_.find(atom.node()); found != ranges_.end()) return found->second.second;
+  Range known = operation_range(atom);
+  if (!atom->is_index) {
+    // Data that may wrap can have any value.
+    const Range possible = type_range(atom.type());
+    if (known.low < possible.low || known.high > possible.high) known = possible;
+  }
+  for (const Facts::Fact* fact = newest_; fact != nullptr; fact = fact->older.get()) {
+    if (fact->kind == Kind::not_negative || fact->subject->hash != atom->hash ||
+        !ir::same(fact->subject, atom))
+      continue;
+    known = {std::max(known.low, fact->range.low), std::min(known.high, fact->range.high)};
+  }
+  ranges_[atom.node()] = {atom, known};
+  return known;
+}
+
+Range Reasoner::operation_range(const Expr& atom) {
+  const auto arg = [&](size_t position) { return range(atom->args[position]); };
+  switch (atom->op) {
+    case Op::constant:
+      return {atom->integer, atom->integer};
+    case Op::size:
+      return {0, INT32_MAX};
+    case Op::checked_index:
+      return {0, std::max<int64_t>(arg(1).high - 1, 0)};
+    case Op::cast:
+      return is_float(atom->args[0].type()) || atom.type() == boolean ? type_range(atom.type()) : arg(0);
+    case Op::add:
+      return sum(arg(0), arg(1));
+    case Op::subtract:
+      return sum(arg(0), product(arg(1), {-1, -1}));
+    case Op::multiply:
+      return product(arg(0), arg(1));
+    case Op::min:
+      return {std::min(arg(0).low, arg(1).low), std::min(arg(0).high, arg(1).high)};
+    case Op::max:
+      return {std::max(arg(0).low, arg(1).low), std::max(arg(0).high, arg(1).high)};
+    case Op::abs: {
+      const Range value = arg(0);
+      return {std::max({value.low, -value.high, int64_t{0}}), std::max(value.high, -value.low)};
+    }
+    case Op::select:
+    case Op::pick: {
+      Range all = arg(1);
+      for (size_t i = 2; i < atom->args.size(); ++i) all = hull(all, arg(i));
+      return all;
+    }
+    case Op::divide: {
+      const Range value = arg(0);
+      const Range divisor = arg(1);
+      if (divisor.low < 0) break;
+      if (divisor.low == 0) return hull(value, {0, 0});
+      return {std::min(floor_divide(value.low, divisor.low), floor_divide(value.low, divisor.high)),
+              std::max(floor_divide(value.high, divisor.low), floor_divide(value.high, divisor.high))};
+    }
+    case Op::modulo:
+      if (arg(1).low < 0) break;
+      return {0, std::max<int64_t>(arg(1).high - 1, 0)};
+    case Op::bitwise_and:
+      if (arg(1).low < 0) break;
+      return {0, arg(1).high};
+    default:
+      break;
+  }
+  return type_range(atom.type());
+}
+
+bool Reasoner::proves_not_negative(const Polynomial& value, int depth) {
+  const Range known = range(value);
+  if (known.low >= 0) return true;
+  if (known.high < 0 || depth == 0) return false;
+
+  for (const Facts::Fact* fact = newest_; fact != nullptr; fact = fact->older.get()) {
+    if (fact->kind != Kind::not_negative) continue;
+    // A known inequality helps only if it takes an atom out.
+    for (const auto& [atom, count] : fact->low.terms) {
+      const int64_t wanted = value.coefficient(atom);
+      if (wanted / count <= 0 || wanted % count != 0) continue;
+      const Polynomial rest = value.plus(fact->low, -wanted / count);
+      if (rest.terms.size() <= value.terms.size() && proves_not_negative(rest, std::min(depth - 1, 2)))
+        return true;
+      break;
+    }
+  }
+  for (const auto& [atom, count] : value.terms) {
+    const bool has_parts = atom->op == Op::min || atom->op == Op::max || atom->op == Op::select ||
+                           atom->op == Op::checked_index || atom->op == Op::cast || atom->op == Op::modulo ||
+                           constant_divisor(atom, Op::divide) > 0;
+    if (!has_parts) continue;
+    if (proves_by_parts(value.without(atom), atom, count, depth - 1)) return true;
+    break;
+  }
+  for (const Facts::Fact* fact = newest_; fact != nullptr; fact = fact->older.get()) {
+    if (fact->kind != Kind::loop || (fact->low.is_constant() && fact->high.is_constant())) continue;
+    if (std::ranges::none_of(value.terms,
+                             [&](const auto& term) { return ir::uses(term.first, fact->subject); }))
+      continue;
+    const std::optional<Polynomial> least = eliminate(value, false, fact);
+    return least && proves_not_negative(*least, depth - 1);
+  }
+  return false;
+}
+
+// Whether `rest + count * atom` is at least 0, by what the atom is made of.
+bool Reasoner::proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t count, int depth) {
+  const auto holds_with = [&](size_t position, int64_t offset = 0) {
+    return proves_not_negative(rest.plus(polynomial(atom->args[position]).plus(offset), count), depth);
+  };
+  switch (atom->op) {
+    case Op::min:
+    case Op::max:
+      if ((atom->op == Op::min) == (count > 0)) return holds_with(0) && holds_with(1);
+      return holds_with(0) || holds_with(1);
+    case Op::select:
+      return holds_with(1) && holds_with(2);
+    case Op::cast:
+      return atom->args[0].type() == i32 && holds_with(0);
+    case Op::checked_index:
+      return count < 0 && holds_with(1, -1);
+    case Op::modulo:
+      return count < 0 && proves_not_negative(polynomial(atom->args[1]).plus(-1), depth) && holds_with(1, -1);
+    default: {
+      const int64_t divisor = constant_divisor(atom, Op::divide);
+      const Polynomial scaled = polynomial(atom->args[0]).plus(count > 0 ? 1 - divisor : 0);
+      return proves_not_negative(rest.times(divisor).plus(scaled, count).plus(divisor - 1), depth);
+    }
+  }
+}
+
+}  // namespace weft

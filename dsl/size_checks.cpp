@@ -1,0 +1,93 @@
+#include <set>
+
+#include "weft/dsl/index_checks.h"
+#include "weft/dsl/interpreter.h"
+#include "weft/dsl/printer.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::ir {
+namespace {
+
+// Arithmetic on sizes, redone in a type in which it cannot overflow.
+Expr widen(const Expr& sizes) {
+  return rewrite(sizes, [](const Expr& node) {
+    if (node.type() != i32) return node;
+    if (node->args.empty()) return cast(f64, node);
+    const Expr wide = make(node->op, f64, node->args);
+    return node->op == Op::divide ? floor(wide) : wide;
+  });
+}
+
+class SizeChecks {
+ public:
+  explicit SizeChecks(const Operator& op) : op_(op) {}
+
+  void add_tensor(const TensorSpec& spec, const SourceLocation& where) {
+    Expr count = real(1, f64);
+    for (const Dim& extent : spec.shape) {
+      if (extent->op != Op::size && extent->op != Op::constant) {
+        require(widen(extent) >= 0, where, fmt::format("{} would have a negative extent", to_string(spec)));
+      }
+      count = count * max(widen(extent), 1);
+    }
+    require(
+        count <= max_elements, where,
+        fmt::format("{} is too large: a tensor holds at most {} elements", to_string(spec), max_elements));
+  }
+
+  void add_arithmetic(const Expr& expr, const Facts& facts) {
+    visit(expr, [&](const Expr& node) {
+      if (!node->is_index || (node->op != Op::add && node->op != Op::subtract && node->op != Op::multiply))
+        return;
+      const Range range = facts.range(node);
+      if (range.low >= INT32_MIN && range.high <= INT32_MAX) return;
+      // A counter whose bounds depend on data has no bounds in sizes; the indices made from it are checked.
+      const Interval bounds = facts.bounds(node, Facts());
+      const std::string message = fmt::format(
+          "{} can overflow 32-bit index arithmetic; cast() an operand to i64, or to i32 if it should wrap",
+          to_string(node));
+      const bool unbounded = contains(node, [&](const Expr& part) {
+        return part->op == Op::variable && !part->extent.defined() && facts.range(part).high >= INT32_MAX - 1;
+      });
+      if (unbounded) return;
+      if (bounds.high.defined()) require(widen(bounds.high) <= INT32_MAX, node->where, message);
+      if (bounds.low.defined()) require(widen(bounds.low) >= INT32_MIN, node->where, message);
+    });
+  }
+
+  std::vector<stmt::Assert> take() { return std::move(checks_); }
+
+ private:
+  void require(const Expr& condition, const SourceLocation& where, const std::string& problem) {
+    const std::string message = located(where, fmt::format("operator '{}': {}", op_.name(), problem));
+    if (!contains(condition, [](const Expr& node) { return node->op == Op::size; })) {
+      if (evaluate(condition)->integer == 0) throw Error(message);
+    } else if (seen_.insert(condition).second) {
+      checks_.push_back({.condition = condition, .message = message});
+    }
+  }
+
+  const Operator& op_;
+  std::set<Expr, Before> seen_;
+  std::vector<stmt::Assert> checks_;
+};
+
+}  // namespace
+
+std::vector<stmt::Assert> size_checks(const Operator& op) {
+  SizeChecks checks(op);
+  for (const Tensor& tensor : op.inputs())
+    checks.add_tensor(tensor.stage()->results[0], tensor.stage()->where);
+  for (const StagePtr& stage : op.stages()) {
+    for (const TensorSpec& result : stage->results) checks.add_tensor(result, stage->where);
+    const Facts inside = Facts().with_axes(stage->axes).with_axes(stage->reduction_axes);
+    for (const Expr& value : stage->values) checks.add_arithmetic(value, inside);
+    rewrite_with_facts(stage->body, Facts(), [&](const Expr& expr, const Facts& facts) {
+      checks.add_arithmetic(expr, facts);
+      return expr;
+    });
+  }
+  return checks.take();
+}
+
+}  // namespace weft::ir

@@ -1,0 +1,85 @@
+"""Prints the constants of generators/vector_math.cpp. Needs NumPy."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+
+
+def points(low: float, high: float) -> Values:
+    """Dense toward the ends, where a polynomial's error changes fastest."""
+    angles = (np.arange(2000) + 0.5) * math.pi / 2000
+    return np.asarray((low + high) / 2 + (high - low) / 2 * np.cos(angles))
+
+
+def minimax(basis: Values, target: Values) -> Values:
+    """Lawson's iteration: least squares, with ever more weight where the error is largest."""
+    weights = np.ones_like(target)
+    for _ in range(300):
+        root = np.sqrt(weights)
+        solution = np.linalg.lstsq(basis * root[:, None], target * root, rcond=None)[0]
+        weights = weights * np.abs(basis @ solution - target) + 1e-300
+        weights /= weights.sum()
+    return np.asarray(solution)
+
+
+def fit(name: str, x: Values, y: Values, weight: Values, terms: int, rounded: Callable[[float], float]) -> None:
+    """Fits y(x), lowest power first. Each coefficient is rounded before the later ones make up for it."""
+    basis = np.vander(x, terms, increasing=True) * weight[:, None]
+    rest = y * weight
+    coefficients = []
+    for power in range(terms):
+        coefficients.append(rounded(minimax(basis[:, power:], rest)[0]))
+        rest = rest - coefficients[-1] * basis[:, power]
+    digits = 9 if rounded is single else 17
+    print(f"{name}: {{{', '.join(f'{c:.{digits}g}' for c in coefficients)}}}  error {np.abs(rest).max():.1e}")
+
+
+def single(value: float) -> float:
+    return float(np.float32(value))
+
+
+def arctan_of_inverse(n: int) -> Fraction:
+    return sum((Fraction((-1) ** k, (2 * k + 1) * n ** (2 * k + 1)) for k in range(80)), Fraction(0))
+
+
+def print_turn_pieces() -> None:
+    """1 / (2 pi) in pieces of 29 bits, whose products with an f32 are exact in f64, and the rest."""
+    rest = 1 / (32 * arctan_of_inverse(5) - 8 * arctan_of_inverse(239))
+    pieces = []
+    for _ in range(5):
+        mantissa, exponent = math.frexp(rest)
+        pieces.append(math.ldexp(round(mantissa * 2**29), exponent - 29))
+        rest -= Fraction(pieces[-1])
+    print("turns:", ", ".join(piece.hex() for piece in [*pieces, float(rest)]))
+
+
+def main() -> None:
+    r = points(-0.3467, 0.3467)
+    fit("exp", r, np.expm1(r) / r, np.abs(r) / np.exp(r), 5, single)
+    fit("expm1", r, (np.expm1(r) - r) / r**2, r**2 / np.abs(np.expm1(r)), 5, single)
+
+    f = points(math.sqrt(0.5) - 1, math.sqrt(2) - 1)
+    fit("log", f, (np.log1p(f) - f) / f**2, f**2 / np.abs(np.log1p(f)), 8, single)
+
+    a = points(0, 4)
+    erfc = np.array([math.erfc(value) for value in a])
+    erf = np.array([math.erf(value) for value in a])
+    fit("erf", a, (np.log(erfc) + a) / a, a * erfc / erf, 9, single)
+
+    t = points(0, 0.2501)
+    fit("sin", t**2, np.sin(2 * math.pi * t) / t, t / np.sin(2 * math.pi * t), 5, float)
+
+    s = points(0, 0.1716)
+    fit("log2", s**2, 2 * np.arctanh(s) / s / math.log(2), s / (2 * np.arctanh(s)), 5, float)
+    z = points(-0.5, 0.5)
+    fit("exp2", z, np.exp2(z), np.exp2(-z), 7, float)
+    print_turn_pieces()
+
+
+if __name__ == "__main__":
+    main()

@@ -20,6 +20,8 @@ import onnxruntime
 
 Inputs = dict[str, npt.NDArray[Any]]
 
+ZOO = Path(__file__).parent.parent / ".deps" / "zoo"
+
 
 @dataclass(frozen=True)
 class ImageModel:
@@ -149,18 +151,21 @@ def write_demo(folder: Path) -> None:
     (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
 
 
-def make(name: str, zoo: Path) -> None:
+def fetch(name: str) -> Path:
     """The folder appears only once it is whole, so an interrupted export is simply done again."""
-    zoo.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=zoo, prefix=".") as scratch:
-        draft = Path(scratch) / name
-        draft.mkdir()
-        if name == "demo":
-            write_demo(draft)
-        else:
-            MODELS[name].export(draft / "model.onnx")
-            write_test_data(draft, MODELS[name].inputs())
-        draft.rename(zoo / name)
+    if not (ZOO / name).exists():
+        print(f"Exporting {name}", file=sys.stderr)
+        ZOO.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=ZOO, prefix=".") as scratch:
+            draft = Path(scratch) / name
+            draft.mkdir()
+            if name == "demo":
+                write_demo(draft)
+            else:
+                MODELS[name].export(draft / "model.onnx")
+                write_test_data(draft, MODELS[name].inputs())
+            draft.rename(ZOO / name)
+    return ZOO / name
 
 
 def main() -> None:
@@ -168,12 +173,8 @@ def main() -> None:
     parser.add_argument(
         "names", nargs="+", choices=[*MODELS, "demo"], help="'demo' is a photograph and the ImageNet labels"
     )
-    parser.add_argument("--zoo", type=Path, default=Path(__file__).parent.parent / ".deps" / "zoo")
-    arguments = parser.parse_args()
-    for name in arguments.names:
-        if not (arguments.zoo / name).exists():
-            print(f"Exporting {name}", file=sys.stderr)
-            make(name, arguments.zoo)
+    for name in parser.parse_args().names:
+        fetch(name)
 
 
 if __name__ == "__main__":

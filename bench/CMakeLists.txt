@@ -1,0 +1,17 @@
+# Nothing here is built by default: `./dev bench` asks for it.
+find_package(benchmark QUIET)
+find_package(CLI11 QUIET)
+set(onednn ${PROJECT_SOURCE_DIR}/.deps/onednn)
+find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.hpp HINTS ${onednn}/include)
+find_library(ONEDNN_LIBRARY dnnl HINTS ${onednn}/lib)
+find_library(ONEDNN_OPENMP_LIBRARY gomp HINTS ${onednn}/lib)
+
+if(benchmark_FOUND AND CLI11_FOUND AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY AND ONEDNN_OPENMP_LIBRARY)
+  add_executable(kernels_bench kernels.cpp fma_peak.cpp onednn.cpp problems.cpp race.cpp)
+  weft_own_code(kernels_bench)
+  set_source_files_properties(fma_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+  target_compile_definitions(kernels_bench PRIVATE WEFT_BENCH_SHAPES="${CMAKE_CURRENT_SOURCE_DIR}/shapes")
+  target_include_directories(kernels_bench SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+  target_link_libraries(kernels_bench PRIVATE weft::weft fmt::fmt benchmark::benchmark CLI11::CLI11
+                                              ${ONEDNN_LIBRARY} ${ONEDNN_OPENMP_LIBRARY})
+endif()

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "race.h"
+#include "weft/operators/conv.h"
+
+/// The peer. Each function gives the fastest way that oneDNN has, with its weights packed beforehand, and
+/// leaves the result in `y`.
+namespace weft::bench::onednn {
+
+std::string version();
+
+Work gemm(const Buffer& x, const Buffer& w, const Buffer& y, int threads);
+
+/// `x` and `y` are channels last. oneDNN may choose a layout of its own, and converting to it is not timed.
+Work conv(const ops::Conv2d& conv, const Buffer& x, const Buffer& w, const Buffer& y, int threads);
+
+}  // namespace weft::bench::onednn

@@ -13,14 +13,6 @@ namespace {
 
 constexpr int max_threads = 1024;
 
-/// What the threads of a context tell the caller about a run.
-struct Report {
-  std::atomic<const char*> message = nullptr;
-  int64_t first = 0;
-  int64_t second = 0;
-  std::atomic<bool> arena_grew = false;
-};
-
 std::string fill_in(std::string_view message, int64_t first, int64_t second) {
   std::string text;
   while (!message.empty()) {
@@ -36,11 +28,20 @@ std::string fill_in(std::string_view message, int64_t first, int64_t second) {
 }
 
 }  // namespace
+
+/// What the threads of a context tell the caller about a run.
+struct RunReport {
+  std::atomic<const char*> message = nullptr;
+  int64_t first = 0;
+  int64_t second = 0;
+  std::atomic<bool> arena_grew = false;
+};
+
 }  // namespace weft
 
 struct alignas(2 * weft::cache_line) weft_thread {
   weft::Arena arena;
-  weft::Report* report = nullptr;
+  weft::RunReport* report = nullptr;
   weft::ThreadPool* pool = nullptr;  ///< Null where loops run serially.
 };
 
@@ -51,7 +52,7 @@ struct Context::State {
   /// loops. So all of `tasks` need the same room, whichever thread takes which index.
   weft_thread serial;
   std::vector<weft_thread> tasks;
-  Report report;
+  RunReport report;
   std::unique_ptr<ThreadPool> pool;
 
   void reset_arenas() {
@@ -88,7 +89,7 @@ int Context::threads() const { return std::max(1, static_cast<int>(state_->tasks
 
 void Context::run(weft_kernel_function kernel, void* const* buffers, const int32_t* sizes) {
   const int32_t status = kernel(&state_->serial, buffers, sizes);
-  Report& report = state_->report;
+  RunReport& report = state_->report;
   if (status != 0 || report.arena_grew) state_->reset_arenas();
   if (status == 0) return;
   const char* const message = report.message.exchange(nullptr);
@@ -120,7 +121,7 @@ int32_t weft_scratch_pop(weft_thread* thread, void* memory) {
 }
 
 int32_t weft_kernel_fail(weft_thread* thread, const char* message, int64_t first, int64_t second) {
-  weft::Report& report = *thread->report;
+  weft::RunReport& report = *thread->report;
   const char* none = nullptr;
   if (report.message.compare_exchange_strong(none, message)) {
     report.first = first;

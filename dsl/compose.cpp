@@ -1,0 +1,179 @@
+#include "weft/dsl/compose.h"
+
+#include <algorithm>
+#include <set>
+
+#include "weft/dsl/facts.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+Dim resized(const Dim& extent, const ir::Substitution& sizes) {
+  return extent.as_integer() ? extent : Dim(Facts().simplify(ir::substitute(extent, sizes)));
+}
+
+std::vector<Dim> resized(std::vector<Dim> shape, const ir::Substitution& sizes) {
+  for (Dim& extent : shape) extent = resized(extent, sizes);
+  return shape;
+}
+
+Stage resized(Stage stage, const ir::Substitution& sizes) {
+  if (sizes.empty()) return stage;
+  for (TensorSpec& result : stage.results) result.shape = resized(result.shape, sizes);
+
+  ir::Substitution values = sizes;
+  for (std::vector<Axis>* axes : {&stage.axes, &stage.reduction_axes}) {
+    for (Axis& axis : *axes) {
+      const Axis renewed(axis.name(), resized(axis.extent(), sizes), axis->where);
+      values.emplace(axis, renewed);
+      axis = renewed;
+    }
+  }
+  for (Expr& value : stage.values) value = ir::substitute(value, values);
+
+  if (stage.kind == StageKind::script) {
+    std::map<Tensor, Tensor> buffers;
+    for (Tensor& buffer : stage.buffers) {
+      const std::vector<Dim> shape = resized(buffer.shape(), sizes);
+      const Tensor renewed = ir::storage(buffer.name(), buffer.dtype(), {shape.begin(), shape.end()});
+      buffers.emplace(buffer, renewed);
+      buffer = renewed;
+    }
+    stage.body = ir::substitute(ir::replace_tensors(stage.body, buffers), sizes);
+  }
+  return stage;
+}
+
+TensorSpec spec_of(const Tensor& tensor) { return tensor.stage()->results[tensor.index()]; }
+
+bool same_shape(const std::vector<Dim>& a, const std::vector<Dim>& b) {
+  return std::ranges::equal(
+      a, b, [](const Dim& x, const Dim& y) { return ir::same(x, y) || Facts().proves(x == y); });
+}
+
+bool is_load_of(const Expr& expr, const Tensor& tensor) {
+  return expr->op == Op::load && expr->tensor == tensor;
+}
+
+std::string unused_name(std::string name, std::set<std::string>& taken) {
+  while (!taken.insert(name).second) name += '_';
+  return name;
+}
+
+}  // namespace
+
+std::vector<Tensor> instantiate(const Operator& op, const std::vector<Tensor>& arguments,
+                                const std::string& prefix, SourceLocation where) {
+  const std::vector<Tensor>& inputs = op.inputs();
+  if (arguments.size() != inputs.size()) {
+    fail_at(where, "operator '{}' takes {} inputs, but was given {}", op.name(), inputs.size(),
+            arguments.size());
+  }
+  ir::Substitution sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t axis = 0; axis < std::min(inputs[i].rank(), arguments[i].rank()); ++axis) {
+      if (inputs[i].dim(axis)->op == Op::size) sizes.emplace(inputs[i].dim(axis), arguments[i].dim(axis));
+    }
+  }
+  std::map<Tensor, Tensor> replacements;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype() != arguments[i].dtype() ||
+        !same_shape(resized(inputs[i].shape(), sizes), arguments[i].shape())) {
+      fail_at(where, "operator '{}' takes {}, but was given {}", op.name(), to_string(spec_of(inputs[i])),
+              to_string(spec_of(arguments[i])));
+    }
+    replacements.emplace(inputs[i], arguments[i]);
+  }
+  return rebuild_stages(op, std::move(replacements), [&](Stage stage) {
+    stage.name.insert(0, prefix);
+    for (TensorSpec& result : stage.results) result.name.insert(0, prefix);
+    return resized(std::move(stage), sizes);
+  });
+}
+
+Operator with_sizes(const Operator& op, const ir::Substitution& values) {
+  std::vector<Tensor> inputs;
+  std::map<Tensor, Tensor> replacements;
+  for (const Tensor& old : op.inputs()) {
+    inputs.push_back(input(old.name(), old.dtype(), resized(old.shape(), values), old.stage()->where));
+    replacements.emplace(old, inputs.back());
+  }
+  const std::vector<Tensor> outputs = rebuild_stages(
+      op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
+  return Operator(op.name(), inputs, outputs, op.where()).with_kind(op.kind(), op.attributes());
+}
+
+bool is_injective(const Operator& op) {
+  return op.outputs().size() == 1 && !op.stages().empty() &&
+         std::ranges::all_of(op.stages(), [](const StagePtr& stage) {
+           return stage->kind == StageKind::compute && !stage->reducer;
+         });
+}
+
+Operator flatten(const Operator& op) {
+  if (!is_injective(op)) fail("operator '{}' is not injective, so it cannot be one stage", op.name());
+  if (op.stages().size() == 1) return op;
+  const std::vector<Tensor> outputs = rebuild_stages(op, {}, [](Stage stage) {
+    // Equal reads share one copy, or each diamond in a chain would double the expression.
+    ir::Substitution inlined;
+    return rewrite_stage(std::move(stage), [&](const Expr& expr) {
+      if (expr->op != Op::load || expr->tensor.stage()->kind != StageKind::compute) return expr;
+      Expr& value = inlined[expr];
+      if (!value.defined()) value = inline_load(expr);
+      return value;
+    });
+  });
+  return Operator(op.name(), op.inputs(), outputs, op.where()).with_kind(op.kind(), op.attributes());
+}
+
+bool is_elementwise_in(const Operator& op, size_t position) {
+  if (!is_injective(op)) return false;
+  const Tensor& source = op.inputs().at(position);
+  if (!same_shape(source.shape(), op.outputs()[0].shape())) return false;
+  const StagePtr stage = flatten(op).outputs()[0].stage();
+  const auto own_index = [](const Expr& index, const Axis& axis) {
+    return ir::same(index, axis) || (index.as_integer() == 0 && axis.extent().as_integer() == 1);
+  };
+  return !ir::contains(stage->values[0], [&](const Expr& expr) {
+    return is_load_of(expr, source) && !std::ranges::equal(expr->args, stage->axes, own_index);
+  });
+}
+
+Operator with_epilogue(const Operator& op, const Operator& epilogue, SourceLocation where) {
+  const Tensor& result = op.outputs()[0];
+  if (op.outputs().size() != 1 || result.stage()->kind != StageKind::compute || result.stage()->reducer) {
+    fail_at(where, "operator '{}' takes no epilogue: that needs one output, computed with no reduction",
+            op.name());
+  }
+  if (epilogue.inputs().empty() || !is_elementwise_in(epilogue, 0)) {
+    fail_at(where, "operator '{}' is no epilogue: it is not elementwise in its first input", epilogue.name());
+  }
+
+  std::set<std::string> taken;
+  for (const Tensor& each : op.inputs()) taken.insert(each.name());
+  for (const StagePtr& stage : op.stages()) {
+    for (const TensorSpec& each : stage->results) taken.insert(each.name);
+  }
+  std::vector<Tensor> inputs = op.inputs();
+  std::vector<Tensor> arguments = {result};
+  for (size_t i = 1; i < epilogue.inputs().size(); ++i) {
+    const Tensor& side = epilogue.inputs()[i];
+    inputs.push_back(input(unused_name(side.name(), taken), side.dtype(), side.shape()));
+    arguments.push_back(inputs.back());
+  }
+
+  const Tensor after = instantiate(flatten(epilogue), arguments, "", where)[0];
+  Stage stage = *result.stage();
+  const Expr value = inline_load(ir::load(after, {stage.axes.begin(), stage.axes.end()}));
+  const Expr own = stage.values[0];
+  stage.values[0] =
+      ir::rewrite(value, [&](const Expr& expr) { return is_load_of(expr, result) ? own : expr; });
+  stage.results[0].dtype = after.dtype();
+  return {op.name() + "_" + epilogue.name(), inputs, Tensor(std::make_shared<const Stage>(std::move(stage))),
+          op.where()};
+}
+
+}  // namespace weft

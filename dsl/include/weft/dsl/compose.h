@@ -1,0 +1,33 @@
+#pragma once
+// New operators made of existing ones.
+
+#include "weft/dsl/ir.h"
+#include "weft/dsl/operator.h"
+
+namespace weft {
+
+/// The outputs of `op` when it reads `arguments`, as stages that a larger operator can use. The arguments'
+/// extents take the place of its named sizes, and `prefix` goes before the name of each stage.
+std::vector<Tensor> instantiate(const Operator& op, const std::vector<Tensor>& arguments,
+                                const std::string& prefix = "",
+                                SourceLocation where = SourceLocation::current());
+
+/// `op` with `values` in place of those named sizes. It keeps its kind, and schedules for it still apply.
+Operator with_sizes(const Operator& op, const ir::Substitution& values);
+
+/// Whether `op` has one output and only compute stages with no reduction.
+bool is_injective(const Operator& op);
+
+/// An injective operator as a single stage.
+Operator flatten(const Operator& op);
+
+/// Whether `op` is injective, and each element of its output reads only the same element of that input.
+bool is_elementwise_in(const Operator& op, size_t position);
+
+/// `op` followed by `epilogue`, which is elementwise in its first input. That work joins the output stage of
+/// `op`, which must be no reduction and keeps its name and axes, so a schedule for `op` still applies. The
+/// epilogue's other inputs follow those of `op`.
+Operator with_epilogue(const Operator& op, const Operator& epilogue,
+                       SourceLocation where = SourceLocation::current());
+
+}  // namespace weft

@@ -1,0 +1,67 @@
+#include "defining.h"
+
+#include <algorithm>
+#include <set>
+
+#include "weft/dsl/ir.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::ops {
+
+Tensor declare_broadcast(std::string name, const SymbolicType& type, const std::vector<Dim>& shape) {
+  std::vector<Dim> own = type.shape;
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (own[i].as_integer() != 1) own[i] = shape[shape.size() - own.size() + i];
+  }
+  return input(std::move(name), type.dtype, std::move(own));
+}
+
+Expr read_broadcast(const Tensor& tensor, const Indices& at) {
+  Indices own;
+  for (size_t i = 0; i < tensor.rank(); ++i) {
+    own.push_back(tensor.dim(i).as_integer() == 1 ? Expr(0) : at[at.size() - tensor.rank() + i]);
+  }
+  return tensor(own);
+}
+
+Operator define(const std::string& kind, TensorList inputs, TensorList outputs, Attributes attributes) {
+  return Operator(kind, std::move(inputs), std::move(outputs)).with_kind(kind, std::move(attributes));
+}
+
+Operator define_with_sizes(const std::string& kind, TensorList inputs, const Tensor& output,
+                           const std::vector<Expr>& extents, Attributes attributes) {
+  std::set<std::string> bound;
+  for (const Tensor& tensor : inputs) {
+    for (const Dim& extent : tensor.shape()) {
+      if (extent->op == Op::size) bound.insert(extent->name);
+    }
+  }
+  for (const Expr& extent : extents) {
+    ir::visit(extent, [&](const Expr& part) {
+      if (part->op == Op::size && bound.insert(part->name).second) {
+        inputs.push_back(input("size_" + part->name, boolean, {Dim(part), Dim(0)}));
+      }
+    });
+  }
+  return define(kind, std::move(inputs), output, std::move(attributes));
+}
+
+Folding::Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folded_axes) {
+  std::vector<Dim> extents;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    const bool folds = std::ranges::count(folded_axes, i) > 0;
+    kept.emplace_back(fmt::format("i{}", i), folds ? Dim(1) : shape[i]);
+    if (folds) {
+      folded.emplace_back(fmt::format("r{}", i), shape[i]);
+      extents.push_back(shape[i]);
+    }
+    at.push_back(folds ? folded.back() : kept.back());
+  }
+  count = volume(extents);
+}
+
+void require_float(const std::string& kind, const SymbolicType& type) {
+  if (!is_float(type.dtype)) fail("{} takes floats, not {}", kind, to_string(type));
+}
+
+}  // namespace weft::ops

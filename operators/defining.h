@@ -1,0 +1,44 @@
+#pragma once
+// What the library's definitions share.
+
+#include "weft/dsl/compute.h"
+#include "weft/dsl/operator.h"
+#include "weft/operators/symbolic_type.h"
+
+namespace weft::ops {
+
+using Indices = std::vector<Expr>;
+
+inline Indices indices_of(const std::vector<Axis>& axes) { return {axes.begin(), axes.end()}; }
+
+inline Tensor declare(std::string name, const SymbolicType& type) {
+  return input(std::move(name), type.dtype, type.shape);
+}
+
+/// An input of `type` that is to be broadcast to `shape`, whose extents it takes where it has no 1.
+Tensor declare_broadcast(std::string name, const SymbolicType& type, const std::vector<Dim>& shape);
+
+/// The element of `tensor` that broadcasts to `at`.
+Expr read_broadcast(const Tensor& tensor, const Indices& at);
+
+/// An operator whose name is its kind.
+Operator define(const std::string& kind, TensorList inputs, TensorList outputs, Attributes attributes = {});
+
+/// Also adds, for each named size in `extents` that no input has, an input "size_<name>" of shape (size, 0),
+/// which holds nothing and binds it.
+Operator define_with_sizes(const std::string& kind, TensorList inputs, const Tensor& output,
+                           const std::vector<Expr>& extents, Attributes attributes = {});
+
+/// The loops of a stage that folds some axes of a tensor and leaves a 1 in their place.
+struct Folding {
+  Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folded_axes);
+
+  Axes kept;    ///< One for each axis of the tensor.
+  Axes folded;  ///< The reduction axes.
+  Indices at;   ///< The element that a step reads.
+  Dim count = 1;
+};
+
+void require_float(const std::string& kind, const SymbolicType& type);
+
+}  // namespace weft::ops

@@ -1,0 +1,23 @@
+#pragma once
+// Convolutions over any number of spatial axes, channels first. Inputs "x" and "w", output "y".
+
+#include "weft/dsl/operator.h"
+#include "weft/operators/sliding.h"
+
+namespace weft::ops {
+
+struct ConvNd {
+  TensorType image;
+  Shape weights;
+  Slides window;  ///< Its sizes are those of the weights.
+  int64_t groups = 1;
+};
+
+/// Kind "conv_nd". Weights are (outputs, inputs / groups, ...). For two spatial axes `conv2d` is faster.
+Operator conv_nd(const ConvNd& conv);
+
+/// Kind "conv_transpose". Weights are (inputs, outputs / groups, ...). Pads crop the result, and negative
+/// ones extend it.
+Operator conv_transpose(const ConvNd& conv);
+
+}  // namespace weft::ops

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "weft/dsl/operator.h"
+#include "weft/operators/symbolic_type.h"
+
+namespace weft {
+
+/// How to make an operator that is asked for by name.
+struct OperatorEntry {
+  std::string name;
+  std::string description;
+  /// The inputs whose types must be given. The operator may have others, whose types follow from these.
+  std::vector<std::string> inputs;
+  std::vector<std::string> attributes;
+  std::function<Operator(const std::vector<SymbolicType>& inputs, const Attributes& attributes)> make;
+};
+
+/// Operators by name. A value: adding to a copy changes no other.
+class OperatorRegistry {
+ public:
+  /// Weft's own operators.
+  static const OperatorRegistry& builtin();
+
+  /// Replaces any entry of the same name.
+  [[nodiscard]] OperatorRegistry with(OperatorEntry entry) const;
+
+  [[nodiscard]] const std::map<std::string, OperatorEntry>& entries() const { return entries_; }
+  /// Refuses an unknown name, with the choices.
+  [[nodiscard]] const OperatorEntry& at(const std::string& name) const;
+
+  /// Refuses an unknown or missing input and an unknown attribute, with the choices.
+  [[nodiscard]] Operator make(const std::string& name, const std::map<std::string, SymbolicType>& inputs,
+                              const Attributes& attributes = {}) const;
+
+ private:
+  std::map<std::string, OperatorEntry> entries_;
+};
+
+}  // namespace weft

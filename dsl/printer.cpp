@@ -35,7 +35,9 @@ class Printer {
   std::string take() { return std::move(text_); }
 
   void print(const Stmt& statement) {
-    if (statement.defined()) std::visit([&](const auto& kind) { print(kind); }, statement->kind);
+    if (!statement.defined()) return;
+    where_ = statement->where;
+    std::visit([&](const auto& kind) { print(kind); }, statement->kind);
   }
 
   void print(const Operator& op) {
@@ -190,7 +192,10 @@ class Printer {
 
   void print(const stmt::Assert& check) {
     const std::string condition = exprs_.print(check.condition);
-    line("assert {}, {}{}{}", condition, in_quotes(check.message), check.values.empty() ? "" : ", ",
+    // Moving a definition to another line must not change its text.
+    const std::string place = ir::escape_message(located(where_, ""));
+    const std::string message = check.message.substr(check.message.starts_with(place) ? place.size() : 0);
+    line("assert {}, {}{}{}", condition, in_quotes(message), check.values.empty() ? "" : ", ",
          exprs_.print(check.values));
   }
 
@@ -205,6 +210,7 @@ class Printer {
   ExprPrinter exprs_;
   std::string text_;
   size_t depth_ = 0;
+  SourceLocation where_;
 };
 
 template <class Value>

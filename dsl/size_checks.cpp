@@ -41,15 +41,10 @@ class SizeChecks {
         return;
       const Range range = facts.range(node);
       if (range.low >= INT32_MIN && range.high <= INT32_MAX) return;
-      // A counter whose bounds depend on data has no bounds in sizes; the indices made from it are checked.
       const Interval bounds = facts.bounds(node, Facts());
       const std::string message = fmt::format(
           "{} can overflow 32-bit index arithmetic; cast() an operand to i64, or to i32 if it should wrap",
           to_string(node));
-      const bool unbounded = contains(node, [&](const Expr& part) {
-        return part->op == Op::variable && !part->extent.defined() && facts.range(part).high >= INT32_MAX - 1;
-      });
-      if (unbounded) return;
       if (bounds.high.defined()) require(widen(bounds.high) <= INT32_MAX, node->where, message);
       if (bounds.low.defined()) require(widen(bounds.low) >= INT32_MIN, node->where, message);
     });

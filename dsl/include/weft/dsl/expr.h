@@ -29,6 +29,18 @@ class Expr {
       : Expr(std::is_floating_point_v<T> ? literal(dtype_of<T>(), 0, static_cast<double>(value))
                                          : literal(dtype_of<T>(), static_cast<int64_t>(value), 0)) {}
 
+  Expr(const Expr&) = default;
+  Expr(Expr&&) = default;
+  Expr& operator=(const Expr&) & = default;
+  Expr& operator=(Expr&&) & = default;
+
+  /// `x(i) = 1` on an input would otherwise compile, and do nothing.
+  template <class T>
+  void operator=(const T& /*value*/) const&& {
+    static_assert(!std::is_same_v<T, T>,
+                  "a Tensor is read-only: a script can store only to its own outputs, scratch and variables");
+  }
+
   [[nodiscard]] bool defined() const { return node_ != nullptr; }
   [[nodiscard]] DType type() const;
   /// The value of an integer or bool constant.

@@ -24,11 +24,24 @@ Expr read_broadcast(const Tensor& tensor, const Indices& at) {
   return tensor(own);
 }
 
+Tensor declare_indices(const SymbolicType& indices) {
+  if (!is_integer(indices.dtype)) fail("indices must be integers, not {}", to_string(indices));
+  return declare("indices", indices);
+}
+
+// An index that is too negative stays as it is, so that the failure shows what the user gave.
+Expr from_either_end(const Expr& index, const Dim& extent) {
+  if (is_unsigned_integer(index.type())) return index;
+  const Expr wide = index.type() == i32 ? index : cast(i64, index);
+  const Expr size = cast(wide.type(), extent);
+  return select(wide < 0 && wide >= -size, wide + size, wide);
+}
+
 Operator define(const std::string& kind, TensorList inputs, TensorList outputs, Attributes attributes) {
   return Operator(kind, std::move(inputs), std::move(outputs)).with_kind(kind, std::move(attributes));
 }
 
-Operator define_with_sizes(const std::string& kind, TensorList inputs, const Tensor& output,
+Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorList outputs,
                            const std::vector<Expr>& extents, Attributes attributes) {
   std::set<std::string> bound;
   for (const Tensor& tensor : inputs) {
@@ -43,7 +56,7 @@ Operator define_with_sizes(const std::string& kind, TensorList inputs, const Ten
       }
     });
   }
-  return define(kind, std::move(inputs), output, std::move(attributes));
+  return define(kind, std::move(inputs), std::move(outputs), std::move(attributes));
 }
 
 Folding::Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folded_axes) {

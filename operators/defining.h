@@ -21,12 +21,18 @@ Tensor declare_broadcast(std::string name, const SymbolicType& type, const std::
 /// The element of `tensor` that broadcasts to `at`.
 Expr read_broadcast(const Tensor& tensor, const Indices& at);
 
+/// The input "indices". Refuses a type that is not an integer.
+Tensor declare_indices(const SymbolicType& indices);
+
+/// `index`, counted from the end of `extent` if it is negative.
+Expr from_either_end(const Expr& index, const Dim& extent);
+
 /// An operator whose name is its kind.
 Operator define(const std::string& kind, TensorList inputs, TensorList outputs, Attributes attributes = {});
 
 /// Also adds, for each named size in `extents` that no input has, an input "size_<name>" of shape (size, 0),
 /// which holds nothing and binds it.
-Operator define_with_sizes(const std::string& kind, TensorList inputs, const Tensor& output,
+Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorList outputs,
                            const std::vector<Expr>& extents, Attributes attributes = {});
 
 /// The loops of a stage that folds some axes of a tensor and leaves a 1 in their place.

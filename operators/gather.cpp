@@ -6,19 +6,6 @@
 namespace weft::ops {
 namespace {
 
-Tensor declare_indices(const SymbolicType& indices) {
-  if (!is_integer(indices.dtype)) fail("indices must be integers, not {}", to_string(indices));
-  return declare("indices", indices);
-}
-
-// An index that is too negative stays as it is, so that the failure shows what the user gave.
-Expr from_either_end(const Expr& index, const Dim& extent) {
-  if (is_unsigned_integer(index.type())) return index;
-  const Expr wide = index.type() == i32 ? index : cast(i64, index);
-  const Expr size = cast(wide.type(), extent);
-  return select(wide < 0 && wide >= -size, wide + size, wide);
-}
-
 template <class T>
 std::vector<T> part(const std::vector<T>& all, size_t begin, size_t end) {
   return {all.begin() + static_cast<ptrdiff_t>(begin), all.begin() + static_cast<ptrdiff_t>(end)};

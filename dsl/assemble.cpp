@@ -121,17 +121,17 @@ class Tail {
   }
 
   // Nothing is stored between these reads, so they may be put in the order that their guards need.
-  void prepend_reads(std::span<const Step> reads) {
+  void prepend_reads(std::span<const Recorded> reads) {
     ReadGuards guards;
     for (const Part& part : parts_) {
-      const auto is_used = [&](const Step& read) { return part.names.contains(read.variable.node()); };
+      const auto is_used = [&](const Recorded& read) { return part.names.contains(read.variable.node()); };
       if (std::ranges::any_of(reads, is_used)) guards.add_uses(part.statement);
     }
     const auto not_yet_known = [last = reads.back().variable->serial](const Expr& condition) {
       return ir::contains(condition, [&](const Expr& node) { return node->serial > last; });
     };
-    std::unordered_map<const ExprNode*, Step> waiting;
-    for (Step read : reads | std::views::reverse) {
+    std::unordered_map<const ExprNode*, Recorded> waiting;
+    for (Recorded read : reads | std::views::reverse) {
       if (guards.of(read.variable) == nullptr) continue;
       Conditions conditions = read.value->args.empty() ? Conditions() : *guards.of(read.variable);
       std::erase_if(conditions, not_yet_known);
@@ -141,15 +141,16 @@ class Tail {
       waiting[read.variable.node()] = read;
     }
 
-    std::vector<Step> ordered;
+    std::vector<Recorded> ordered;
     const std::function<void(const Expr&)> place = [&](const Expr& node) {
       const auto entry = waiting.extract(node.node());
       if (entry.empty()) return;
       ir::visit(entry.mapped().value, place);
       ordered.push_back(entry.mapped());
     };
-    for (const Step& read : reads) place(read.variable);
-    for (const Step& read : ordered | std::views::reverse) prepend_let(read.variable, read.value, read.where);
+    for (const Recorded& read : reads) place(read.variable);
+    for (const Recorded& read : ordered | std::views::reverse)
+      prepend_let(read.variable, read.value, read.where);
   }
 
   [[nodiscard]] Stmt whole() const { return joined(parts_.size()); }
@@ -188,7 +189,7 @@ class Tail {
 Stmt chain(const std::vector<Arm>& arms) {
   Stmt rest;
   for (const Arm& arm : arms | std::views::reverse) {
-    std::vector<Step> steps = arm.reads;
+    std::vector<Recorded> steps = arm.reads;
     const bool always = arm.condition.as_integer() == 1;
     steps.push_back(
         {.statement = always ? arm.body : Stmt(stmt::If{arm.condition, arm.body, rest}, arm.where)});
@@ -199,26 +200,26 @@ Stmt chain(const std::vector<Arm>& arms) {
 
 }  // namespace
 
-Stmt assemble(const std::vector<Step>& steps) {
+Stmt assemble(const std::vector<Recorded>& steps) {
   Tail tail;
   for (size_t end = steps.size(); end > 0;) {
     size_t begin = end - 1;
-    const Step& step = steps[begin];
+    const Recorded& step = steps[begin];
     switch (step.kind) {
-      case Step::Kind::statement:
+      case Recorded::Kind::statement:
         tail.prepend(step.statement);
         break;
-      case Step::Kind::branch:
+      case Recorded::Kind::branch:
         tail.prepend(chain(step.arms));
         break;
-      case Step::Kind::let:
+      case Recorded::Kind::let:
         tail.prepend_let(step.variable, step.value, step.where);
         break;
-      case Step::Kind::allocation:
+      case Recorded::Kind::allocation:
         tail.prepend_allocation(step.storage, step.where);
         break;
-      case Step::Kind::read:
-        while (begin > 0 && steps[begin - 1].kind == Step::Kind::read) --begin;
+      case Recorded::Kind::read:
+        while (begin > 0 && steps[begin - 1].kind == Recorded::Kind::read) --begin;
         tail.prepend_reads(std::span(steps).subspan(begin, end - begin));
         break;
     }

@@ -100,7 +100,8 @@ Expr Recorder::read(const Expr& load) {
   const Expr variable =
       ir::make({.op = Op::variable, .type = load.type(), .name = load->tensor.name(), .where = load->where});
   current(load->where)
-      .steps.push_back({.kind = Step::Kind::read, .variable = variable, .value = load, .where = load->where});
+      .steps.push_back(
+          {.kind = Recorded::Kind::read, .variable = variable, .value = load, .where = load->where});
   return variable;
 }
 
@@ -108,13 +109,13 @@ Expr Recorder::let(std::string name, const Expr& value, const SourceLocation& wh
   const Expr variable =
       ir::make({.op = Op::variable, .type = value.type(), .name = std::move(name), .where = where});
   current(where).steps.push_back(
-      {.kind = Step::Kind::let, .variable = variable, .value = value, .where = where});
+      {.kind = Recorded::Kind::let, .variable = variable, .value = value, .where = where});
   return variable;
 }
 
 void Recorder::allocate(const Tensor& storage) {
   const SourceLocation& where = storage.stage()->where;
-  current(where).steps.push_back({.kind = Step::Kind::allocation, .storage = storage, .where = where});
+  current(where).steps.push_back({.kind = Recorded::Kind::allocation, .storage = storage, .where = where});
 }
 
 void Recorder::add_output(const Tensor& storage, const Stmt& fill) {
@@ -168,16 +169,16 @@ void Recorder::close_call() {
 }
 
 size_t Recorder::add_branch(const SourceLocation& where) {
-  current(where).steps.push_back({.kind = Step::Kind::branch, .branch_id = ++branches_, .where = where});
+  current(where).steps.push_back({.kind = Recorded::Kind::branch, .branch_id = ++branches_, .where = where});
   return branches_;
 }
 
 void Recorder::add_arm(size_t branch_id, const Expr& condition, const std::function<void()>& body,
                        const SourceLocation& where) {
   // What the condition read was recorded after the branch, but belongs inside it.
-  std::vector<Step>& steps = current(where).steps;
+  std::vector<Recorded>& steps = current(where).steps;
   auto first_read = steps.end();
-  while (first_read != steps.begin() && std::prev(first_read)->kind == Step::Kind::read) --first_read;
+  while (first_read != steps.begin() && std::prev(first_read)->kind == Recorded::Kind::read) --first_read;
   if (first_read == steps.begin() || std::prev(first_read)->branch_id != branch_id) {
     fail_at(where, "else_when() and otherwise() must follow their when() with no statement in between");
   }

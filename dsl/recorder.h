@@ -8,7 +8,7 @@ namespace weft {
 struct Arm;
 
 /// One thing recorded in a block.
-struct Step {
+struct Recorded {
   enum class Kind : uint8_t {
     statement,
     read,        ///< Binds `variable` to the load `value`.
@@ -27,14 +27,14 @@ struct Step {
 };
 
 struct Arm {
-  std::vector<Step> reads;  ///< What `condition` needs, and earlier arms do not.
+  std::vector<Recorded> reads;  ///< What `condition` needs, and earlier arms do not.
   Expr condition;
   Stmt body;
   SourceLocation where;
 };
 
 /// The statement that `steps` amount to. Whatever a step binds lasts up to its last use.
-Stmt assemble(const std::vector<Step>& steps);
+Stmt assemble(const std::vector<Recorded>& steps);
 
 class Recorder {
  public:
@@ -69,7 +69,7 @@ class Recorder {
  private:
   struct Frame {
     Block kind;
-    std::vector<Step> steps;
+    std::vector<Recorded> steps;
     bool may_stop = false;
     // Of a routine: a script's body, or one that it calls.
     std::vector<Tensor> outputs;

@@ -83,27 +83,27 @@ class Var {
   Array cell_;
 };
 
-/// What can be assigned to.
+/// A `Var`, or an element of an `Array` where it is named.
 template <class T>
-concept Place = std::same_as<T, Element> || std::same_as<T, Var&>;
+concept Assignable = std::same_as<T, Element> || std::same_as<T, Var&>;
 
-template <Place T>
+template <Assignable T>
 void update(T&& place, Expr (*operation)(const Operand&, const Operand&), const Operand& value) {
   const Expr result = operation({place, value.where}, value);
   std::forward<T>(place) = Operand(result, value.where);
 }
 
 // clang-format off
-template <Place T> void operator+=(T&& a, const Operand& b) { update(std::forward<T>(a), operator+, b); }
-template <Place T> void operator-=(T&& a, const Operand& b) { update(std::forward<T>(a), operator-, b); }
-template <Place T> void operator*=(T&& a, const Operand& b) { update(std::forward<T>(a), operator*, b); }
-template <Place T> void operator/=(T&& a, const Operand& b) { update(std::forward<T>(a), operator/, b); }
-template <Place T> void operator%=(T&& a, const Operand& b) { update(std::forward<T>(a), operator%, b); }
-template <Place T> void operator&=(T&& a, const Operand& b) { update(std::forward<T>(a), operator&, b); }
-template <Place T> void operator|=(T&& a, const Operand& b) { update(std::forward<T>(a), operator|, b); }
-template <Place T> void operator^=(T&& a, const Operand& b) { update(std::forward<T>(a), operator^, b); }
-template <Place T> void operator<<=(T&& a, const Operand& b) { update(std::forward<T>(a), operator<<, b); }
-template <Place T> void operator>>=(T&& a, const Operand& b) { update(std::forward<T>(a), operator>>, b); }
+template <Assignable T> void operator+=(T&& a, const Operand& b) { update(std::forward<T>(a), operator+, b); }
+template <Assignable T> void operator-=(T&& a, const Operand& b) { update(std::forward<T>(a), operator-, b); }
+template <Assignable T> void operator*=(T&& a, const Operand& b) { update(std::forward<T>(a), operator*, b); }
+template <Assignable T> void operator/=(T&& a, const Operand& b) { update(std::forward<T>(a), operator/, b); }
+template <Assignable T> void operator%=(T&& a, const Operand& b) { update(std::forward<T>(a), operator%, b); }
+template <Assignable T> void operator&=(T&& a, const Operand& b) { update(std::forward<T>(a), operator&, b); }
+template <Assignable T> void operator|=(T&& a, const Operand& b) { update(std::forward<T>(a), operator|, b); }
+template <Assignable T> void operator^=(T&& a, const Operand& b) { update(std::forward<T>(a), operator^, b); }
+template <Assignable T> void operator<<=(T&& a, const Operand& b) { update(std::forward<T>(a), operator<<, b); }
+template <Assignable T> void operator>>=(T&& a, const Operand& b) { update(std::forward<T>(a), operator>>, b); }
 // clang-format on
 
 /// A counted loop, for a range-based `for`, whose body C++ runs once. The kinds get the checks that the

@@ -1,0 +1,15 @@
+#pragma once
+// Rewrites of one loop's finished body. `facts` hold at the top of the body.
+
+#include "weft/dsl/facts.h"
+#include "weft/schedules/schedule.h"
+
+namespace weft {
+
+/// `body` under a test, with a second form for where the index conditions of its selects hold throughout.
+Stmt partition_body(const Stmt& body, const Facts& facts);
+
+/// Prefetches what `body` reads of the directive's tensor, as it will some rounds of `counter` later.
+Stmt prefetch_for(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive);
+
+}  // namespace weft

@@ -1,0 +1,109 @@
+#include "weft/schedules/schedule.h"
+
+namespace weft {
+
+Schedule Schedule::with(Directive directive) const {
+  Schedule result = *this;
+  result.directives_.push_back(std::move(directive));
+  return result;
+}
+
+Schedule Schedule::then(const Schedule& other) const {
+  Schedule result = *this;
+  result.directives_.insert(result.directives_.end(), other.directives_.begin(), other.directives_.end());
+  return result;
+}
+
+Schedule Schedule::split(Name stage, Name loop, int factor, Where where) const {
+  return with({"split", stage, {loop}, {factor}, where});
+}
+
+Schedule Schedule::tile(Name stage, Names loops, const std::vector<int>& factors, Where where) const {
+  return with({"tile", stage, loops, factors, where});
+}
+
+Schedule Schedule::fuse(Name stage, Names loops, Name fused, Where where) const {
+  std::vector<std::string> names = loops;
+  names.push_back(fused);
+  return with({"fuse", stage, names, {}, where});
+}
+
+Schedule Schedule::reorder(Name stage, Names loops, Where where) const {
+  return with({"reorder", stage, loops, {}, where});
+}
+
+Schedule Schedule::vectorize(Name stage, Name loop, Where where) const {
+  return with({"vectorize", stage, {loop}, {}, where});
+}
+
+Schedule Schedule::vectorize(Name stage, Name loop, int lanes, Where where) const {
+  return split(stage, loop, lanes, where).vectorize(stage, loop + ".inner", where);
+}
+
+Schedule Schedule::unroll(Name stage, Name loop, Where where) const {
+  return with({"unroll", stage, {loop}, {}, where});
+}
+
+Schedule Schedule::unroll(Name stage, Name loop, int factor, Where where) const {
+  return split(stage, loop, factor, where).unroll(stage, loop + ".inner", where);
+}
+
+Schedule Schedule::parallel(Name stage, Name loop, Where where) const {
+  return with({"parallel", stage, {loop}, {}, where});
+}
+
+Schedule Schedule::partition(Name stage, Name loop, Where where) const {
+  return with({"partition", stage, {loop}, {}, where});
+}
+
+Schedule Schedule::guard_tail(Name stage, Name split_loop, Where where) const {
+  return with({"guard_tail", stage, {split_loop}, {}, where});
+}
+
+Schedule Schedule::compute_at(Name stage, Name consumer, Name loop, Where where) const {
+  return with({"compute_at", stage, {consumer, loop}, {}, where});
+}
+
+Schedule Schedule::compute_root(Name stage, Where where) const { return with({"compute_root", stage, {}, {}, where}); }
+
+Schedule Schedule::compute_inline(Name stage, Where where) const {
+  return with({"compute_inline", stage, {}, {}, where});
+}
+
+Schedule Schedule::bound(Name stage, Name axis, Where where) const { return with({"bound", stage, {axis}, {}, where}); }
+
+Schedule Schedule::store_at(Name stage, Name consumer, Name loop, Where where) const {
+  return with({"store_at", stage, {consumer, loop}, {}, where});
+}
+
+Schedule Schedule::store_root(Name stage, Where where) const { return with({"store_root", stage, {}, {}, where}); }
+
+Schedule Schedule::store_in_registers(Name stage, Where where) const {
+  return with({"store_in_registers", stage, {}, {}, where});
+}
+
+Schedule Schedule::storage_order(Name stage, Names axes, Where where) const {
+  return with({"storage_order", stage, axes, {}, where});
+}
+
+Schedule Schedule::align_storage(Name stage, Name axis, int multiple, Where where) const {
+  return with({"align_storage", stage, {axis}, {multiple}, where});
+}
+
+Schedule Schedule::cache_read(Name consumer, Name tensor, Name copy, Where where) const {
+  return with({"cache_read", consumer, {tensor, copy}, {}, where});
+}
+
+Schedule Schedule::cache_write(Name stage, Name cache, Where where) const {
+  return with({"cache_write", stage, {cache}, {}, where});
+}
+
+Schedule Schedule::rfactor(Name stage, Name loop, Name partial, Where where) const {
+  return with({"rfactor", stage, {loop, partial}, {}, where});
+}
+
+Schedule Schedule::prefetch(Name stage, Name loop, Name tensor, int distance, Where where) const {
+  return with({"prefetch", stage, {loop, tensor}, {distance}, where});
+}
+
+}  // namespace weft

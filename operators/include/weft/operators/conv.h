@@ -13,6 +13,11 @@ struct Conv2d {
   Layout input_layout = Layout::nchw;
   Layout output_layout = Layout::nchw;
 
+  /// The extents of the image and of the result, in the order (batch, height, width, channels) whatever the
+  /// layout.
+  [[nodiscard]] Shape image_nhwc() const;
+  [[nodiscard]] Shape result_nhwc() const;
+
   /// The parameters of an operator that `conv2d` made.
   static Conv2d of(const Operator& op);
 };

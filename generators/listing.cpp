@@ -1,0 +1,26 @@
+#include "weft/generators/listing.h"
+
+#include <sstream>
+
+#include "module.h"
+#include "weft/runtime/files.h"
+
+namespace weft {
+
+std::string listing(const LoopProgram& program, const Target& target, Listing level) {
+  return with_halide(program.op, [&] {
+    const Halide::Module module = make_module(program, halide_target(target), "weft_kernel");
+    if (level == Listing::halide) {
+      std::ostringstream text;
+      text << module;
+      return text.str();
+    }
+    const Halide::Internal::TemporaryFile file("weft", ".txt");
+    const auto kind =
+        level == Listing::llvm ? Halide::OutputFileType::llvm_assembly : Halide::OutputFileType::assembly;
+    module.compile({{kind, file.pathname()}});
+    return read_file(file.pathname());
+  });
+}
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+#include "module.h"
+
+#include "stmt_emitter.h"
+
+namespace weft {
+namespace {
+
+namespace hl = Halide::Internal;
+
+// Sends parallel loops to the context's pool, not to Halide's global one.
+class UseOwnPool : public hl::IRMutator {
+  using IRMutator::visit;
+
+  Halide::Expr visit(const hl::Call* call) override {
+    if (call->name != "halide_do_par_for") return call;
+    return call_runtime(call->type, "weft_parallel_for", call->args);
+  }
+};
+
+}  // namespace
+
+Halide::Target halide_target(const Target& target) {
+  // Halide's VNNI feature also allows instructions that only AMD has, so floats on that target go without it.
+  static const std::map<InstructionSet, const char*> names = {
+      {InstructionSet::sse41, "x86-64-linux-sse41"},
+      {InstructionSet::avx2, "x86-64-linux-sse41-avx-avx2-f16c-fma"},
+      {InstructionSet::avx512, "x86-64-linux-sse41-avx-avx2-f16c-fma-avx512-avx512_skylake"},
+      {InstructionSet::avx512_vnni,
+       "x86-64-linux-sse41-avx-avx2-f16c-fma-avx512-avx512_skylake-avx512_cannonlake"},
+      {InstructionSet::neon, "arm-64-linux"},
+      {InstructionSet::neon_dot, "arm-64-linux-arm_dot_prod"},
+  };
+  return Halide::Target(names.at(target.instructions))
+      .with_feature(Halide::Target::StrictFloat)
+      .with_feature(Halide::Target::NoRuntime);
+}
+
+Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
+                           const std::string& symbol) {
+  std::vector<Halide::Argument> parameters;
+  for (const char* name : {thread_parameter, buffers_parameter, sizes_parameter}) {
+    parameters.emplace_back(name, Halide::Argument::InputScalar, Halide::Handle(), 0,
+                            Halide::ArgumentEstimates());
+  }
+  std::vector<hl::LoweredFunc> functions;
+  const hl::Stmt body = hl::lower_parallel_tasks(emit_kernel_body(program), functions, symbol, target);
+  // Halide's JIT insists on the wrapper that takes an argument array.
+  const auto linkage = target.has_feature(Halide::Target::JIT) ? Halide::LinkageType::ExternalPlusArgv
+                                                               : Halide::LinkageType::External;
+  functions.emplace_back(symbol, parameters, body, linkage, Halide::NameMangling::C);
+
+  Halide::Module module(symbol, target);
+  module.set_any_strict_float(true);
+  for (hl::LoweredFunc& function : functions) {
+    function.body = UseOwnPool().mutate(function.body);
+    module.append(function);
+  }
+  return module;
+}
+
+}  // namespace weft

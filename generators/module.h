@@ -1,0 +1,28 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "weft/dsl/loop_program.h"
+#include "weft/runtime/fail.h"
+#include "weft/schedules/target.h"
+
+namespace weft {
+
+Halide::Target halide_target(const Target& target);
+
+/// A module with the function `symbol`, a `weft_kernel_function`. It calls only kernel_abi.h and the C
+/// library.
+Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
+                           const std::string& symbol);
+
+/// Runs `action`. Whatever Halide objects to, we should have refused or avoided earlier.
+template <class Action>
+auto with_halide(const Operator& op, const Action& action) {
+  try {
+    return action();
+  } catch (const Halide::Error& error) {
+    internal_error(fmt::format("code generation for '{}' failed: {}", op.name(), error.what()));
+  }
+}
+
+}  // namespace weft

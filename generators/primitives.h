@@ -1,0 +1,20 @@
+#pragma once
+
+#include "weft/dsl/facts.h"
+
+namespace weft {
+
+/// `expr` with Weft's number rules spelled out in operations that the hardware has. In the result:
+///  - a shift's count is in range, and a float cast to an integer is either in range or not used;
+///  - integers are divided only by a positive constant, or with `trunc_divide` by a divisor that cannot trap;
+///  - there is no `pick`, no `less_equal` or `min` or `max` of floats, and no arithmetic on bools.
+Expr to_primitives(const Expr& expr);
+
+/// `expr` with every load safe to run whether or not its `select` chooses it. Where clamping would not do, or
+/// would break up a vector, the load gets the condition under which it may run as one more argument.
+Expr with_safe_loads(const Expr& expr, const Facts& facts, const std::function<bool(const Expr&)>& varies);
+
+/// `statement` without `Repeat`, `Break` and `Continue`, which Halide lacks.
+Stmt without_jumps(const Stmt& statement);
+
+}  // namespace weft

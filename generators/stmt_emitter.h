@@ -1,0 +1,20 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "weft/dsl/loop_program.h"
+
+namespace weft {
+
+/// The parameters of a `weft_kernel_function`. Halide passes the first on to parallel tasks under this name.
+inline constexpr const char* thread_parameter = "__user_context";
+inline constexpr const char* buffers_parameter = "buffers";
+inline constexpr const char* sizes_parameter = "sizes";
+
+/// The body of the kernel, unrolled and vectorized.
+Halide::Internal::Stmt emit_kernel_body(const LoopProgram& program);
+
+/// A call of a function in kernel_abi.h, from the current thread.
+Halide::Expr call_runtime(Halide::Type result, const std::string& name, std::vector<Halide::Expr> args);
+
+}  // namespace weft

@@ -1,0 +1,157 @@
+#include "weft/operators/conv.h"
+
+#include <algorithm>
+
+#include "conv_image.h"
+#include "weft/operators/packed.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::ops {
+namespace {
+
+using Pair = std::array<int64_t, 2>;
+
+std::vector<int64_t> listed(const Pair& pair) { return {pair[0], pair[1]}; }
+
+std::string layout_name(Layout layout) { return layout == Layout::nhwc ? "nhwc" : "nchw"; }
+
+int64_t padded_extent(const Conv2d& conv, size_t axis) {
+  return conv.window.pads_before[axis] + conv.image_nhwc()[1 + axis] + conv.window.pads_after[axis];
+}
+
+int64_t window_extent(const Conv2d& conv, size_t axis) {
+  return (conv.weights[2 + axis] - 1) * conv.window.dilations[axis] + 1;
+}
+
+void check(const Conv2d& conv) {
+  const auto refuse = [&](const std::string& problem) {
+    fail("conv2d of {} ({}) with weights {}: {}", to_string(conv.image), layout_name(conv.input_layout),
+         to_string(conv.weights), problem);
+  };
+  if (conv.image.shape.size() != 4 || conv.weights.size() != 4) refuse("both must have rank 4");
+  element_count(conv.image.shape);
+  element_count(conv.weights);
+  if (conv.groups < 1 || conv.groups > max_elements || conv.weights[0] % conv.groups != 0) {
+    refuse(fmt::format("{} filters do not make {} groups", conv.weights[0], conv.groups));
+  }
+  if (conv.weights[1] * conv.groups != conv.image_nhwc()[3]) {
+    refuse(fmt::format("the weights want {} input channels, and the image has {}",
+                       conv.weights[1] * conv.groups, conv.image_nhwc()[3]));
+  }
+  const Window& window = conv.window;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const auto within = [&](const Pair& pair, int64_t least) {
+      return pair[axis] >= least && pair[axis] <= max_elements;
+    };
+    if (!within(window.strides, 1) || !within(window.dilations, 1))
+      refuse("strides and dilations must be positive");
+    if (!within(window.pads_before, 0) || !within(window.pads_after, 0))
+      refuse("padding must not be negative");
+    if (conv.weights[2 + axis] < 1 || window_extent(conv, axis) > padded_extent(conv, axis)) {
+      refuse(fmt::format("the window spans {}, and must span from 1 to the padded image's {}",
+                         window_extent(conv, axis), padded_extent(conv, axis)));
+    }
+  }
+}
+
+}  // namespace
+
+Shape Conv2d::image_nhwc() const {
+  const Shape& shape = image.shape;
+  return input_layout == Layout::nhwc ? shape : Shape{shape.at(0), shape.at(2), shape.at(3), shape.at(1)};
+}
+
+Shape Conv2d::result_nhwc() const {
+  check(*this);
+  const auto steps = [&](size_t axis) {
+    return (padded_extent(*this, axis) - window_extent(*this, axis)) / window.strides[axis] + 1;
+  };
+  return {image.shape[0], steps(0), steps(1), weights[0]};
+}
+
+Conv2d Conv2d::of(const Operator& op) {
+  if (op.kind() != "conv2d") fail("operator '{}' is not a conv2d", op.name());
+  const Attributes& attributes = op.attributes();
+  const auto pair = [&](const char* name) {
+    return Pair{attributes.integers(name).at(0), attributes.integers(name).at(1)};
+  };
+  const auto layout = [&](const char* name) {
+    return attributes.text(name, "") == "nhwc" ? Layout::nhwc : Layout::nchw;
+  };
+  return {op.inputs()[0].type(),
+          op.inputs()[1].type().shape,
+          {pair("strides"), pair("dilations"), pair("pads_before"), pair("pads_after")},
+          attributes.integer("groups", 1),
+          layout("input_layout"),
+          layout("output_layout")};
+}
+
+Operator conv2d(const Conv2d& conv) {
+  const ImageAxes at(conv.result_nhwc());
+  const PaddedImage x(conv);
+  const Tensor w = input("w", {conv.image.dtype, conv.weights});
+  const Axis k("k", conv.weights[1]);
+  const Axis kh("kh", conv.weights[2]);
+  const Axis kw("kw", conv.weights[3]);
+  const Expr group = at.c / std::max<int64_t>(conv.weights[0] / conv.groups, 1);
+  const Expr product = x.tap(at.n, at.h, at.w, kh, kw, group * conv.weights[1] + k) * w(at.c, k, kh, kw);
+  return Operator("conv2d", {x.input(), w},
+                  compute("y", at.in(conv.output_layout), sum(product, {kh, kw, k})))
+      .with_kind("conv2d", {{"strides", listed(conv.window.strides)},
+                            {"dilations", listed(conv.window.dilations)},
+                            {"pads_before", listed(conv.window.pads_before)},
+                            {"pads_after", listed(conv.window.pads_after)},
+                            {"groups", conv.groups},
+                            {"input_layout", layout_name(conv.input_layout)},
+                            {"output_layout", layout_name(conv.output_layout)}});
+}
+
+PackedVariant conv2d_direct(const Conv2d& conv, int panel) {
+  const Shape result = conv.result_nhwc();
+  const int64_t filters = conv.weights[0] / conv.groups;
+  const Axis group("group", conv.groups);
+  const Axis k("k", conv.weights[1]);
+  const Axis kh("kh", conv.weights[2]);
+  const Axis kw("kw", conv.weights[3]);
+
+  const Tensor w = input("w", {conv.image.dtype, conv.weights});
+  const Axis block("panel", ceil_div(filters, panel));
+  const Axis lane("c", panel);
+  const Expr filter = block * panel + lane;
+  const Tensor packed = compute("packed", {group, block, kh, kw, k, lane},
+                                select(filter < filters, w(group * filters + filter, k, kh, kw), 0));
+
+  const PaddedImage x(conv);
+  const Tensor panels = input("w", packed.type());
+  const ImageAxes at(result);
+  const Axis pixel("pixel", result[1] * result[2]);
+  const Axis c("c", filters);
+  const Expr product =
+      x.tap(at.n, pixel / result[2], pixel % result[2], kh, kw, group * conv.weights[1] + k) *
+      panels(group, c / panel, kh, kw, k, c % panel);
+  const Tensor total = compute("sum", {at.n, pixel, group, c}, sum(product, {kh, kw, k}));
+  const Tensor y = compute("y", at.in(conv.output_layout),
+                           total(at.n, at.h * result[2] + at.w, at.c / filters, at.c % filters));
+  return {Operator("conv2d_direct", {x.input(), panels}, y), Operator("pack_conv2d", w, packed)};
+}
+
+PackedVariant conv2d_depthwise(const Conv2d& conv) {
+  const ImageAxes at(conv.result_nhwc());
+  if (conv.weights[0] != conv.groups || conv.weights[1] != 1) {
+    fail("conv2d_depthwise needs one filter a channel, not weights {} in {} groups", to_string(conv.weights),
+         conv.groups);
+  }
+  const Axis kh("kh", conv.weights[2]);
+  const Axis kw("kw", conv.weights[3]);
+  const Tensor w = input("w", {conv.image.dtype, conv.weights});
+  const Tensor packed = compute("packed", {kh, kw, at.c}, w(at.c, 0, kh, kw));
+
+  const PaddedImage x(conv);
+  const Tensor taps = input("w", packed.type());
+  const Tensor total = compute("sum", at.in(Layout::nhwc),
+                               sum(x.tap(at.n, at.h, at.w, kh, kw, at.c) * taps(kh, kw, at.c), {kh, kw}));
+  const Tensor y = compute("y", at.in(conv.output_layout), total(at.in(Layout::nhwc)));
+  return {Operator("conv2d_depthwise", {x.input(), taps}, y), Operator("pack_depthwise", w, packed)};
+}
+
+}  // namespace weft::ops

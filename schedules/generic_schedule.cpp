@@ -1,0 +1,110 @@
+// Which stages the generic schedule inlines, and where it places the others.
+
+#include <algorithm>
+
+#include "generic_stage_schedule.h"
+#include "recipes/recipes.h"
+#include "scheduled_stage.h"
+
+namespace weft {
+namespace {
+
+std::vector<Expr> reads_of(const ScheduledStage& reader, const ScheduledStage& producer) {
+  std::set<Expr, ir::Before> loads;
+  for (const Expr& value : reader.stage.values) {
+    ir::visit(value, [&](const Expr& node) {
+      if (node->op == Op::load && producer.makes(node->tensor)) loads.insert(node);
+    });
+  }
+  return {loads.begin(), loads.end()};
+}
+
+// A stage is inlined where computing it at each read costs no more than storing it and loading it again.
+Schedule inlining(const Operator& op) {
+  constexpr double store_cost = 3;
+  const ScheduledStages stages(op, {});
+  Schedule schedule;
+  std::map<std::string, double> costs;
+  for (const ScheduledStage& stage : stages.all) {
+    if (stage.is_output || stage.stage.reducer || stage.stage.kind == StageKind::script) continue;
+    auto cost = static_cast<double>(operation_count(stage.stage));
+    double reads = 0;
+    bool feeds_script = false;
+    for (const ScheduledStage& other : stages.all) {
+      if (costs.contains(other.name()))
+        cost += (costs[other.name()] - 1) * static_cast<double>(reads_of(stage, other).size());
+      feeds_script |= other.stage.kind == StageKind::script && other.reads(stage);
+      reads += static_cast<double>(reads_of(other, stage).size()) *
+               static_cast<double>(likely_count(other.stage.axes)) *
+               static_cast<double>(likely_count(other.stage.reduction_axes));
+    }
+    const auto size = static_cast<double>(likely_count(stage.stage.axes));
+    if (feeds_script || reads * cost > size * (cost + store_cost) + reads) continue;
+    schedule = schedule.compute_inline(stage.name());
+    costs[stage.name()] = cost;
+  }
+  return schedule;
+}
+
+// How many leading axes of the output every stage shares, so that all can be computed a row at a time.
+size_t shared_axes(const ScheduledStages& stages, const Target& target) {
+  const ScheduledStage& output = stages.all.back();
+  if (stages.all.size() == 1 ||
+      std::ranges::count_if(stages.all, std::mem_fn(&ScheduledStage::is_output)) > 1)
+    return 0;
+  size_t count = output.stage.axes.size();
+  for (const ScheduledStage& stage : stages.all) {
+    if (stage.stage.kind == StageKind::script) return 0;
+    count = std::min(count, GenericStageSchedule(stage.stage, target).free_axes());
+  }
+  for (const ScheduledStage& reader : stages.all) {
+    for (const ScheduledStage& producer : stages.all) {
+      for (const Expr& load : reads_of(reader, producer)) {
+        const auto is_shared = [&](size_t i) {
+          const Axis& axis = reader.stage.axes[i];
+          if (!ir::same(axis.extent(), load->tensor.dim(i))) return false;
+          return likely_extent(axis) == 1 || ir::same(load->args[i], axis);
+        };
+        size_t shared = 0;
+        while (shared < count && is_shared(shared)) ++shared;
+        count = shared;
+      }
+    }
+  }
+  const auto rows = output.stage.axes.begin();
+  return likely_count({rows, rows + static_cast<std::ptrdiff_t>(count)}) >= std::max(target.threads, 2)
+             ? count
+             : 0;
+}
+
+}  // namespace
+
+Schedule generic_schedule(const Operator& op, const Target& target) {
+  Schedule schedule = inlining(op);
+  const ScheduledStages stages(op, schedule);
+  std::set<std::string> taken;
+  for (const Tensor& tensor : op.inputs()) taken.insert(tensor.name());
+  for (const StagePtr& stage : op.stages()) {
+    taken.insert(stage->name);
+    for (const TensorSpec& result : stage->results) taken.insert(result.name);
+  }
+
+  const size_t outer_axes = shared_axes(stages, target);
+  int64_t work = 0;
+  std::string row_loop;
+  for (const ScheduledStage& stage : stages.all) {
+    if (stage.stage.kind == StageKind::script) continue;
+    const GenericStageSchedule loops(stage.stage, target);
+    const bool is_placed = outer_axes > 0 && !stage.is_output;
+    work = (outer_axes > 0 ? work : 0) + loops.work();
+    const bool parallel = !is_placed && target.threads > 1 && work >= recipes::least_parallel_work;
+    schedule = schedule.then(loops.schedule(outer_axes, parallel, taken, row_loop));
+  }
+  for (const ScheduledStage& stage : stages.all) {
+    if (outer_axes > 0 && !stage.is_output)
+      schedule = schedule.compute_at(stage.name(), stages.all.back().name(), row_loop);
+  }
+  return schedule;
+}
+
+}  // namespace weft

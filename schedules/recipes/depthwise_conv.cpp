@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "recipes/recipes.h"
+
+namespace weft::recipes {
+
+// A few pixels of one row share their taps and most of their inputs. Channels run inside that, so that the
+// tests for padding are made once for all of them.
+Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) {
+  const Shape result = conv.result_nhwc();
+  const int64_t most_pixels = 8;
+  const auto even_pixels = static_cast<int>(parts(result[2], parts(result[2], most_pixels)));
+  const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, even_pixels), 1,
+                          target.lanes(conv.image.dtype)};
+
+  Schedule schedule = Schedule()
+                          .reorder("y", {"n", "h", "w", "c"})
+                          .fuse("y", {"n", "h"}, "row")
+                          .tile("y", {"w", "c"}, {tile.rows, tile.columns()})
+                          .then(tile.spread("y", "w.inner", "c.inner"))
+                          .compute_at("sum", "y", "c.outer")
+                          .store_in_registers("sum")
+                          .reorder("sum", {"kh", "kw", "w", "c"})
+                          .then(tile.spread("sum", "w", "c"));
+  const int64_t longest_unrolled = 11;
+  if (conv.weights[3] <= longest_unrolled) schedule = schedule.unroll("sum", "kw");
+  if (conv.weights[2] <= 3) schedule = schedule.unroll("sum", "kh");
+  const int64_t work = element_count(result) * conv.weights[2] * conv.weights[3];
+  if (target.threads > 1 && work >= least_parallel_work) schedule = schedule.parallel("y", "row");
+
+  const ops::PackedVariant variant = ops::conv2d_depthwise(conv);
+  if (has_stage(variant.op, "padded")) schedule = schedule.compute_inline("padded").partition("y", "w.outer");
+  return packed_plan(variant, schedule);
+}
+
+}  // namespace weft::recipes

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "register_tile.h"
+#include "weft/operators/packed.h"
+
+namespace weft::recipes {
+
+std::optional<Plan> dense(const Operator& op, const Target& target, Knobs& knobs);
+std::optional<Plan> matmul(const Operator& op, const Target& target, Knobs& knobs);
+std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knobs);
+
+Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
+Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
+Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs);
+
+/// Estimated cycles on one core, for choosing between variants.
+double direct_cycles(const ops::Conv2d& conv, const Target& target);
+double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target);
+
+/// The cycles that it takes to bring weights from memory. In a network they are never in the core's own
+/// caches.
+double streaming_cycles(int64_t bytes);
+
+/// How a product of rows of activations with panels of weights is cut up. A block of rows stays in the L2
+/// cache while all panels pass over it.
+struct Blocking {
+  int rows = 1;
+  bool parallel_blocks = false;
+  bool parallel_panels = false;
+};
+
+struct Product {
+  int64_t images = 1;  ///< A block does not span two.
+  int64_t rows = 1;
+  int64_t row_multiple = 1;
+  int64_t row_bytes = 1;  ///< What one row keeps in the cache.
+  int64_t panels = 1;
+  int64_t weight_bytes = 1;
+  int64_t multiply_adds = 1;
+};
+
+/// Under the knobs "block_rows" and "parallel_panels".
+Blocking choose_blocking(const Product& product, const Target& target, Knobs& knobs);
+
+/// Below this many simple operations, waking other threads costs more than it saves.
+inline constexpr int64_t least_parallel_work = 200000;
+
+bool is_empty(const Operator& op);
+bool has_stage(const Operator& op, const std::string& name);
+
+/// The plan for a variant whose second input is packed.
+Plan packed_plan(const ops::PackedVariant& variant, Schedule schedule);
+
+}  // namespace weft::recipes

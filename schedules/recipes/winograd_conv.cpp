@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "recipes/recipes.h"
+
+namespace weft::recipes {
+namespace {
+
+constexpr int most_rows = 14;
+constexpr int cache_line = 64;
+
+struct Sizes {
+  Sizes(const ops::Conv2d& conv, int tile)
+      : result(conv.result_nhwc()),
+        points(int64_t{tile + 2} * (tile + 2)),
+        tile_rows(result[0] * parts(result[1], tile)),
+        across(parts(result[2], tile)),
+        bytes(size_in_bytes(conv.image.dtype)),
+        weight_bytes(points * conv.weights[0] * conv.weights[1] * bytes) {}
+
+  Shape result;
+  int64_t points, tile_rows, across, bytes, weight_bytes;
+};
+
+// One half of a transform: all its points for one vector of channels, in straight-line code.
+Schedule unrolled_points(const std::string& stage, int lanes) {
+  return Schedule()
+      .vectorize(stage, "c", lanes)
+      .reorder(stage, {"c.outer", "a", "b", "c.inner"})
+      .unroll(stage, "a")
+      .unroll(stage, "b");
+}
+
+}  // namespace
+
+double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) {
+  const Sizes sizes(conv, tile);
+  const int64_t tiles = sizes.tile_rows * sizes.across;
+  const int64_t filters = conv.weights[0];
+  const double step = best_tile(target, conv.image.dtype, tiles, filters, most_rows).cycles(tiles, filters);
+  const int lanes = target.lanes(conv.image.dtype);
+  const int64_t transformed_vectors =
+      tiles * sizes.points * (parts(conv.weights[1], lanes) + parts(filters, lanes));
+  constexpr double cycles_a_vector = 6;
+  return step * static_cast<double>(sizes.points * conv.weights[1]) +
+         cycles_a_vector * static_cast<double>(transformed_vectors) + streaming_cycles(sizes.weight_bytes);
+}
+
+Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs) {
+  const Sizes sizes(conv, tile);
+  const int64_t channels = conv.weights[1];
+  const int64_t tiles = sizes.tile_rows * sizes.across;
+  const int lanes = target.lanes(conv.image.dtype);
+  const int usual_columns = best_tile(target, conv.image.dtype, tiles, conv.weights[0], most_rows).columns();
+  const Blocking blocking =
+      choose_blocking({.rows = sizes.tile_rows,
+                       .row_bytes = sizes.across * sizes.points * channels * sizes.bytes,
+                       .panels = parts(conv.weights[0], usual_columns),
+                       .weight_bytes = sizes.weight_bytes,
+                       .multiply_adds = tiles * sizes.weight_bytes / sizes.bytes},
+                      target, knobs);
+  const RegisterTile product =
+      choose_tile(target, conv.image.dtype, blocking.rows * sizes.across, conv.weights[0], most_rows, knobs);
+
+  Schedule schedule =
+      Schedule()
+          .reorder("y", {"n", "h", "w", "c"})
+          .tile("y", {"h", "w", "c"}, {tile, tile, product.columns()})
+          .guard_tail("y", "h")
+          .guard_tail("y", "w")
+          .fuse("y", {"n", "h.outer"}, "rows")
+          .split("y", "rows", blocking.rows)
+          .vectorize("y", "c.inner", lanes)
+          .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
+          .unroll("y", "h.inner")
+          .unroll("y", "w.inner")
+          .compute_at("half_out", "y", "c.inner.outer")
+          .store_in_registers("half_out")
+          .then(unrolled_points("half_out", lanes))
+          .reorder("half_out", {"b", "a"})
+          // One panel of filters for the whole block, a point at a time.
+          .compute_at("product", "y", "c.outer")
+          .split("product", "t", product.rows)
+          .reorder("product", {"a", "b", "t.outer", "t.inner", "c"})
+          .fuse("product", {"a", "b"}, "point")
+          .then(product.spread("product", "t.inner", "c"))
+          .compute_at("sum", "product", "t.outer")
+          .store_in_registers("sum")
+          .reorder("sum", {"k", "t", "c"})
+          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
+          .then(product.spread("sum", "t", "c"))
+          .compute_at("in", "y", "rows.outer")
+          .storage_order("in", {"a", "b", "t", "c"})
+          .then(unrolled_points("in", lanes))
+          .compute_at("half_in", "in", "c.outer")
+          .store_in_registers("half_in")
+          .then(unrolled_points("half_in", lanes))
+          .reorder("half_in", {"b", "a"});
+  // Rows a power of two apart would fall in the same few cache sets.
+  const int64_t padded_channels = channels + cache_line / sizes.bytes;
+  if (channels * sizes.bytes % (4 * int64_t{cache_line}) == 0 && padded_channels <= 4096) {
+    schedule = schedule.align_storage("in", "c", static_cast<int>(padded_channels));
+  }
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
+  if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
+
+  const ops::PackedVariant variant = ops::conv2d_winograd(conv, tile, product.columns());
+  if (has_stage(variant.op, "padded")) schedule = schedule.compute_inline("padded").partition("in", "t");
+  return packed_plan(variant, schedule);
+}
+
+}  // namespace weft::recipes

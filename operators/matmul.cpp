@@ -21,7 +21,7 @@ Shape dense_result(const TensorType& x, const Shape& w, bool transposed_w) {
 std::vector<Expr> batch_indices(const Shape& shape, const std::vector<Axis>& axes) {
   std::vector<Expr> indices;
   for (size_t i = 0; i + 2 < shape.size(); ++i) {
-    indices.push_back(shape[i] == 1 ? Expr(0) : axes[axes.size() - shape.size() + i]);
+    indices.push_back(shape[i] == 1 ? Expr(0) : Expr(axes[axes.size() - shape.size() + i]));
   }
   return indices;
 }

@@ -1,0 +1,223 @@
+// Whatever directives meet an operator, they are refused or leave its result alone.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "sample_operators.h"
+#include "support/checks.h"
+#include "weft/dsl/interpreter.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
+#include "weft/generators/jit.h"
+#include "weft/schedules/lower.h"
+#include "weft/schedules/recipe.h"
+
+namespace weft::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Tracks names well enough that most of its directives name things that exist. It knows nothing of legality.
+class RandomSchedule {
+ public:
+  RandomSchedule(const Operator& op, std::mt19937& random) : op_(op), random_(random) {
+    for (const StagePtr& stage : op.stages()) {
+      Known& known = stages_[stage->name];
+      for (const Axis& axis : stage->axes) known.axes.push_back(axis.name());
+      known.loops = known.axes;
+      for (const Axis& axis : stage->reduction_axes) known.loops.push_back(axis.name());
+      for (const Tensor& tensor : tensors_read(*stage)) known.reads.push_back(tensor.name());
+    }
+  }
+
+  /// Keeps one more directive, unless it is refused. Returns its name if kept.
+  std::string grow() {
+    const std::map<std::string, Known> before = stages_;
+    const Schedule longer = with_one_more();
+    try {
+      static_cast<void>(lower(op_, longer));
+    } catch (const Error&) {
+      stages_ = before;
+      return "refused";
+    }
+    schedule = longer;
+    return schedule.directives().back().name;
+  }
+
+  Schedule schedule;
+
+ private:
+  struct Known {
+    Names axes, loops, reads, split;
+  };
+
+  std::string any(const Names& names) { return names.empty() ? "none" : names[random_() % names.size()]; }
+  std::string any_stage() {
+    return std::next(stages_.begin(), static_cast<int>(random_() % stages_.size()))->first;
+  }
+  int factor() { return std::array{1, 2, 3, 4, 5, 8, 16, 40}[random_() % 8]; }
+  Names shuffled(Names names) {
+    std::shuffle(names.begin(), names.end(), random_);
+    return names;
+  }
+
+  static void note_split(Known& known, const std::string& loop) {
+    if (known.loops.empty()) return;
+    const auto place = std::ranges::find(known.loops, loop);
+    *place = loop + ".inner";
+    known.loops.insert(place, loop + ".outer");
+    known.split.push_back(loop);
+  }
+
+  Schedule with_one_more() {
+    const std::string stage = any_stage();
+    Known& known = stages_[stage];
+    const std::string loop = any(known.loops);
+    const std::string read = any(known.reads);
+    const std::string fresh = "new" + std::to_string(schedule.directives().size());
+    const std::string other = any_stage();
+    switch (random_() % 26) {
+      case 0:
+      case 1:
+        note_split(known, loop);
+        return schedule.split(stage, loop, factor());
+      case 2: {
+        const std::string second = any(known.loops);
+        if (second == loop) return schedule.tile(stage, {loop, loop}, {2, 2});
+        note_split(known, loop);
+        note_split(known, second);
+        return schedule.tile(stage, {loop, second}, {factor(), factor()});
+      }
+      case 3:
+      case 4: {
+        const auto first = std::ranges::find(known.loops, loop);
+        if (known.loops.end() - first < 2) return schedule.fuse(stage, {loop, loop}, fresh);
+        const Names pair = {first[0], first[1]};
+        *known.loops.erase(first) = fresh;
+        return schedule.fuse(stage, pair, fresh);
+      }
+      case 5:
+      case 6:
+        return schedule.reorder(stage, known.loops = shuffled(known.loops));
+      case 7:
+        return schedule.vectorize(stage, loop);
+      case 8:
+        note_split(known, loop);
+        return schedule.vectorize(stage, loop, factor());
+      case 9:
+        note_split(known, loop);
+        return schedule.unroll(stage, loop, std::min(factor(), 3));
+      case 10:
+        return schedule.parallel(stage, loop);
+      case 11:
+        return schedule.partition(stage, loop);
+      case 12:
+        return schedule.guard_tail(stage, any(known.split));
+      case 13:
+        return schedule.compute_inline(stage);
+      case 14:
+        return random_() % 2 == 0 ? schedule.store_root(stage) : schedule.store_at(read, stage, loop);
+      case 15:
+        return schedule.store_in_registers(stage);
+      case 16:
+        return schedule.storage_order(stage, shuffled(known.axes));
+      case 17:
+        return random_() % 2 == 0 ? schedule.align_storage(stage, any(known.axes), factor())
+                                  : schedule.bound(stage, any(known.axes));
+      case 18:
+        std::ranges::replace(known.reads, read, fresh);
+        stages_[fresh] = {{"i0"}, {"i0"}, {read}};
+        return schedule.cache_read(stage, read, fresh);
+      case 19:
+        stages_[fresh] = known;
+        known.reads = {fresh};
+        return schedule.cache_write(stage, fresh);
+      case 20:
+        stages_[fresh] = known;
+        known.reads = {fresh};
+        return schedule.rfactor(stage, known.loops.empty() ? loop : known.loops.back(), fresh);
+      case 21:
+        return schedule.prefetch(stage, loop, read, 2);
+      case 22:
+        return random_() % 4 == 0 ? schedule.compute_root(stage) : schedule.compute_at(other, stage, loop);
+      default:
+        return schedule.compute_at(read, stage, loop);
+    }
+  }
+
+  Operator op_;
+  std::mt19937& random_;
+  std::map<std::string, Known> stages_;
+};
+
+// A copy that touches an unreadable page at its start or its end, so that a stray access is a crash.
+Buffer fenced(const Buffer& buffer, bool at_end) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t usable = (buffer.bytes() + page - 1) / page * page;
+  auto* pages =
+      static_cast<char*>(mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + page, usable, PROT_READ | PROT_WRITE);
+  char* data = pages + page + (at_end ? usable - buffer.bytes() : 0);
+  if (buffer.bytes() > 0) std::memcpy(data, buffer.data(), buffer.bytes());
+  return Buffer::borrow(buffer.type(), data, {pages, [=](char* all) { munmap(all, usable + 2 * page); }});
+}
+
+void expect_same_result(const Sample& sample, const Schedule& schedule, unsigned seed, bool compile) {
+  SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(sample.op) + "\n" + to_string(schedule));
+  const std::vector<Buffer> expected = interpret(sample.op, sample.inputs);
+  try {
+    const LoopProgram program = lower(sample.op, Schedule::from_json(schedule.to_json()));
+    const std::vector<Buffer> stepped = interpret(program, sample.inputs);
+    for (size_t i = 0; i < expected.size(); ++i)
+      ASSERT_TRUE(agrees(stepped[i], expected[i])) << to_string(program);
+    if (!compile) return;
+
+    std::vector<Buffer> inputs;
+    std::vector<Buffer> outputs;
+    for (const Buffer& buffer : sample.inputs) inputs.push_back(fenced(buffer, seed % 2 == 0));
+    for (const Buffer& buffer : expected)
+      outputs.push_back(fenced(random_buffer(buffer.type()), seed % 2 == 0));
+    static Context context(3);
+    jit(program).run(context, inputs, outputs);
+    for (size_t i = 0; i < expected.size(); ++i)
+      ASSERT_TRUE(agrees(outputs[i], expected[i])) << to_string(program);
+  } catch (const std::exception& error) {
+    FAIL() << error.what();
+  }
+}
+
+unsigned setting(const char* name, unsigned usual) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? usual : std::stoul(text);
+}
+
+TEST(RandomSchedules, AreRefusedOrAgreeWithTheInterpreter) {
+  const unsigned first = setting("WEFT_FIRST_SEED", 0);
+  std::map<std::string, int> kept;
+  for (unsigned seed = first; seed < first + setting("WEFT_SEEDS", 400) && !HasFailure(); ++seed) {
+    std::mt19937 random(seed);
+    const Sample sample = random_sample(random);
+    RandomSchedule grower(sample.op, random);
+    for (unsigned count = 4 + random() % 20; count > 0; --count) ++kept[grower.grow()];
+    expect_same_result(sample, grower.schedule, seed, seed % 4 < 2);
+  }
+  EXPECT_EQ(kept.size(), 23U) << "every directive, and a refusal, must have had its turn";
+}
+
+TEST(GenericSchedule, IsNeverRefusedAndAgreesWithTheInterpreter) {
+  const unsigned first = setting("WEFT_FIRST_SEED", 0);
+  for (unsigned seed = first; seed < first + setting("WEFT_SEEDS", 400) / 2 && !HasFailure(); ++seed) {
+    std::mt19937 random(seed);
+    const Sample sample = random_sample(random);
+    const Target target =
+        Target::parse(std::array{"sse4.1", "avx2", "avx512"}[seed % 3]).with_threads(seed % 5 < 2 ? 1 : 4);
+    expect_same_result(sample, generic_schedule(sample.op, target), seed, seed % 8 < 2);
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

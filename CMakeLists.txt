@@ -11,6 +11,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Layers.cmake)
 include(cmake/LocateHalide.cmake)
 
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 find_package(Threads REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
@@ -20,6 +21,8 @@ find_package(Halide 21 REQUIRED COMPONENTS shared)
 add_library(weft SHARED)
 add_library(weft::weft ALIAS weft)
 target_compile_features(weft PUBLIC cxx_std_20)
+# The kernel cache tells one build from another by this.
+target_link_options(weft PRIVATE LINKER:--build-id)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 add_subdirectory(runtime)

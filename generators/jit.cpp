@@ -1,6 +1,7 @@
 #include "weft/generators/jit.h"
 
 #include "module.h"
+#include "weft/generators/object_code.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"
 
@@ -24,11 +25,15 @@ hl::JITModule runtime_symbols() {
 
 }  // namespace
 
-Kernel jit(const LoopProgram& program, const Target& target) {
+void require_runnable(const Operator& op, const Target& target) {
   if (!cpu_supports(target.instructions)) {
-    fail("operator '{}': this CPU cannot run {} code; the most it has is {}", program.op.name(),
-         target.name(), Target::host().name());
+    fail("operator '{}': this CPU cannot run {} code; the most it has is {}", op.name(), target.name(),
+         Target::host().name());
   }
+}
+
+Kernel jit(const LoopProgram& program, const Target& target) {
+  require_runnable(program.op, target);
   return with_halide(program.op, [&] {
     const std::string symbol = "weft_kernel";
     const Halide::Target machine =

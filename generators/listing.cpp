@@ -3,7 +3,6 @@
 #include <sstream>
 
 #include "module.h"
-#include "weft/runtime/files.h"
 
 namespace weft {
 
@@ -15,11 +14,9 @@ std::string listing(const LoopProgram& program, const Target& target, Listing le
       text << module;
       return text.str();
     }
-    const Halide::Internal::TemporaryFile file("weft", ".txt");
     const auto kind =
         level == Listing::llvm ? Halide::OutputFileType::llvm_assembly : Halide::OutputFileType::assembly;
-    module.compile({{kind, file.pathname()}});
-    return read_file(file.pathname());
+    return compile_module(module, kind);
   });
 }
 

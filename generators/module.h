@@ -15,6 +15,9 @@ Halide::Target halide_target(const Target& target);
 Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
                            const std::string& symbol);
 
+/// One of the files that Halide can make of `module`.
+std::string compile_module(const Halide::Module& module, Halide::OutputFileType kind);
+
 /// Runs `action`. Whatever Halide objects to, we should have refused or avoided earlier.
 template <class Action>
 auto with_halide(const Operator& op, const Action& action) {

@@ -1,0 +1,167 @@
+#include "weft/generators/kernel_cache.h"
+
+#include <link.h>
+#include <sys/stat.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "cache/object_loader.h"
+#include "weft/dsl/printer.h"
+#include "weft/generators/object_code.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+// An entry is this line, the digest of its key and its code, and the code.
+constexpr std::string_view format_line = "weft kernel 1\n";
+constexpr size_t digest_size = 32;
+constexpr const char* symbol = "weft_cached_kernel";
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+/// Tells one build of the compiler from another: the notes of libweft and libHalide, which hold build IDs.
+std::string compiler_identity() {
+  const auto add_notes = [](dl_phdr_info* library, size_t, void* identity) {
+    const std::string name = fs::path(library->dlpi_name).filename();
+    if (!name.starts_with("libweft.") && !name.starts_with("libHalide")) return 0;
+    for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (segment.p_type != PT_NOTE) continue;
+      static_cast<std::string*>(identity)->append(
+          reinterpret_cast<const char*>(library->dlpi_addr + segment.p_vaddr), segment.p_memsz);
+    }
+    return 0;
+  };
+  std::string identity;
+  dl_iterate_phdr(add_notes, &identity);
+  const char* const llvm_flags = std::getenv("HL_LLVM_ARGS");
+  return digest(identity + (llvm_flags == nullptr ? "" : llvm_flags));
+}
+
+std::string key_of(const LoopProgram& program, const Target& target) {
+  static const std::string compiler = compiler_identity();
+  std::string key =
+      fmt::format("{}\n{}\n{}\n{}", compiler, target.name(), to_string(program.op), to_string(program));
+  // The printed form leaves out what only failure messages show.
+  ir::visit_exprs(program.body, [&](const Expr& expr) {
+    if (expr->op == Op::checked_index) key += expr->name + '\n';
+    if (expr->op == Op::load) key += to_string(expr->where) + '\n';
+  });
+  ir::visit(program.body, [&](const Stmt& statement) {
+    if (statement.as<stmt::Repeat>() != nullptr) key += to_string(statement->where) + '\n';
+  });
+  return digest(key);
+}
+
+std::string entry_bytes(const std::string& key, const std::string& code) {
+  return fmt::format("{}{}{}", format_line, digest(key + code), code);
+}
+
+std::optional<std::string> read_entry(const fs::path& path, const std::string& key) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return {};
+  try {
+    const std::string bytes = read_file(path);
+    std::string code = bytes.substr(std::min(bytes.size(), format_line.size() + digest_size));
+    if (bytes != entry_bytes(key, code)) return {};
+    fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+    return code;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+struct Entry {
+  fs::file_time_type used;
+  uint64_t bytes;
+  fs::path path;
+};
+
+/// With the drafts of `write_file`, which a process that was killed may have left.
+std::vector<Entry> list_entries(const fs::path& folder) {
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
+       at.increment(error)) {
+    if (at->path().extension() != ".kernel" && !at->path().filename().string().starts_with(".weft-"))
+      continue;
+    std::error_code gone;
+    const uint64_t bytes = at->file_size(gone);
+    if (!gone) entries.push_back({at->last_write_time(gone), bytes, at->path()});
+  }
+  return entries;
+}
+
+}  // namespace
+
+KernelCache::KernelCache(fs::path folder, uint64_t max_bytes)
+    : folder_(std::move(folder)), max_bytes_(max_bytes) {}
+
+std::optional<KernelCache> KernelCache::of_user(uint64_t max_bytes) {
+  // The XDG specification says to ignore a relative path.
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "weft"}, {"HOME", ".cache/weft"}}) {
+    const char* const base = std::getenv(variable);
+    if (base != nullptr && base[0] == '/') return KernelCache(fs::path(base) / below, max_bytes);
+  }
+  return {};
+}
+
+Kernel KernelCache::jit(const LoopProgram& program, const Target& target) const {
+  require_runnable(program.op, target);
+  const std::string key = key_of(program, target);
+  const fs::path entry = folder_ / (key + ".kernel");
+  std::optional<std::string> code = read_entry(entry, key);
+  if (!code) {
+    code = object_code({{symbol, program}}, target);
+    keep(entry, entry_bytes(key, *code));
+  }
+  const std::shared_ptr<const void> function = load_object(*code, symbol);
+  return {program.op, reinterpret_cast<weft_kernel_function>(const_cast<void*>(function.get())), function};
+}
+
+void KernelCache::keep(const fs::path& entry, const std::string& bytes) const {
+  std::error_code ignored;
+  fs::create_directories(folder_.parent_path(), ignored);
+  // Entries are run as code, so other users may not write here.
+  mkdir(folder_.c_str(), S_IRWXU);
+  fs::remove(entry, ignored);
+  try {
+    write_file(entry, bytes);
+  } catch (const Error&) {
+    return;
+  }
+  std::vector<Entry> entries = list_entries(folder_);
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  uint64_t total = 0;
+  for (const Entry& each : entries) {
+    total += each.bytes;
+    if (total > max_bytes_) fs::remove(each.path, ignored);
+  }
+}
+
+KernelCache::Usage KernelCache::usage() const {
+  Usage usage;
+  for (const Entry& entry : list_entries(folder_)) usage = {usage.entries + 1, usage.bytes + entry.bytes};
+  return usage;
+}
+
+void KernelCache::clear() const {
+  for (const Entry& entry : list_entries(folder_)) {
+    std::error_code error;
+    fs::remove(entry.path, error);
+    if (error) fail("cannot remove '{}': {}", entry.path.string(), error.message());
+  }
+}
+
+}  // namespace weft

@@ -1,5 +1,7 @@
 weft_layer(dsl USES runtime)
 
-# Constant folding and the property tests spend their time in the interpreter.
-set_source_files_properties(arithmetic.cpp evaluator.cpp executor.cpp interpreter.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+# Compiling a kernel, folding constants and the property tests spend their time in these.
+set_source_files_properties(
+  arithmetic.cpp evaluator.cpp executor.cpp interpreter.cpp
+  bounds.cpp facts.cpp ir.cpp polynomial.cpp prove.cpp simplify.cpp stmt.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)

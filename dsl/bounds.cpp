@@ -38,7 +38,7 @@ std::optional<Polynomial> Reasoner::eliminate(const Polynomial& value, bool uppe
 std::optional<Polynomial> Reasoner::eliminate_in_atom(const Expr& atom, bool upper, const Facts::Fact* loop) {
   const Range known = atom_range(atom);
   const Polynomial by_range = Polynomial::number(upper ? known.high : known.low);
-  const auto arg = [&](size_t position) { return eliminate(polynomial(atom->args[position]), upper, loop); };
+  const auto arg = [&](size_t position) { return eliminate(Polynomial::of(atom->args[position]), upper, loop); };
   // A condition may have narrowed the atom's range below what its parts give.
   const auto tightened = [&](const std::optional<Polynomial>& found) {
     if (!found || !found->is_constant()) return found ? *found : by_range;
@@ -68,13 +68,13 @@ std::optional<Polynomial> Reasoner::eliminate_in_atom(const Expr& atom, bool upp
       return tightened(arg(0));
     case Op::checked_index:
     case Op::modulo:
-      if (!upper || atom->args[1].as_integer() || range(atom->args[1]).low < 0) break;
+      if (!upper || atom->args[1].as_integer() || atom_range(atom->args[1]).low < 0) break;
       if (const auto extent = arg(1)) return extreme(Op::max, extent->plus(-1), {});
       break;
     case Op::divide:
       if (const int64_t divisor = constant_divisor(atom, Op::divide); divisor > 0) {
         if (const auto value = arg(0)) return tightened(quotient(*value, divisor));
-      } else if (upper && range(atom->args[0]).low >= 0 && range(atom->args[1]).low >= 0) {
+      } else if (upper && atom_range(atom->args[0]).low >= 0 && atom_range(atom->args[1]).low >= 0) {
         return tightened(arg(0));
       }
       break;

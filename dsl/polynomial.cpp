@@ -33,6 +33,14 @@ std::vector<Expr> factors_of(const Expr& atom) {
   return factors;
 }
 
+Polynomial Polynomial::of(const Expr& expr) {
+  if (expr->op == Op::constant) return number(expr->integer);
+  if (!expr->is_index) return atom(expr);
+  if (expr->op == Op::multiply) return of(expr->args[0]).times(of(expr->args[1]));
+  if (expr->op != Op::add && expr->op != Op::subtract) return atom(expr);
+  return of(expr->args[0]).plus(of(expr->args[1]), expr->op == Op::add ? 1 : -1);
+}
+
 int64_t Polynomial::coefficient(const Expr& atom) const {
   const auto found = terms.find(atom);
   return found == terms.end() ? 0 : found->second;

@@ -14,6 +14,9 @@ struct Polynomial {
   static Polynomial number(int64_t value) { return {.constant = value}; }
   static Polynomial atom(const Expr& expr) { return {.terms = {{expr, 1}}}; }
 
+  /// The sums and products at the top of `expr`, taken apart with nothing simplified.
+  static Polynomial of(const Expr& expr);
+
   [[nodiscard]] bool is_constant() const { return terms.empty(); }
   [[nodiscard]] int64_t coefficient(const Expr& atom) const;
   [[nodiscard]] Polynomial without(const Expr& atom) const;

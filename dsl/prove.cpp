@@ -39,6 +39,7 @@ Range Reasoner::range(const Expr& integer) {
 }
 
 Range Reasoner::atom_range(const Expr& atom) {
+  if (atom->op == Op::constant) return {atom->integer, atom->integer};
   if (const auto found = ranges_.find(atom.node()); found != ranges_.end()) return found->second.second;
   Range known = operation_range(atom);
   if (!atom->is_index) {
@@ -57,10 +58,11 @@ Range Reasoner::atom_range(const Expr& atom) {
 }
 
 Range Reasoner::operation_range(const Expr& atom) {
-  const auto arg = [&](size_t position) { return range(atom->args[position]); };
+  const auto arg = [&](size_t position) {
+    const Expr& part = atom->args[position];
+    return size_in_bytes(part.type()) == 8 ? type_range(part.type()) : atom_range(part);
+  };
   switch (atom->op) {
-    case Op::constant:
-      return {atom->integer, atom->integer};
     case Op::size:
       return {0, INT32_MAX};
     case Op::checked_index:
@@ -107,46 +109,57 @@ Range Reasoner::operation_range(const Expr& atom) {
   return type_range(atom.type());
 }
 
-bool Reasoner::proves_not_negative(const Polynomial& value, int depth) {
+bool Reasoner::proves_not_negative(const Polynomial& value) {
+  constexpr int deepest = 6;
+  constexpr int most_steps = 48;
   const Range known = range(value);
   if (known.low >= 0) return true;
-  if (known.high < 0 || depth == 0) return false;
+  if (proof_depth_ == 0) proof_steps_ = 0;
+  if (known.high < 0 || proof_depth_ == deepest || ++proof_steps_ > most_steps) return false;
+  ++proof_depth_;
+  const bool proven = proves_from_inequality(value) || proves_by_taking_apart(value);
+  --proof_depth_;
+  return proven;
+}
 
+bool Reasoner::proves_from_inequality(const Polynomial& value) {
   for (const Facts::Fact* fact = newest_; fact != nullptr; fact = fact->older.get()) {
     if (fact->kind != Kind::not_negative) continue;
-    // A known inequality helps only if it takes an atom out.
     for (const auto& [atom, count] : fact->low.terms) {
       const int64_t wanted = value.coefficient(atom);
       if (wanted / count <= 0 || wanted % count != 0) continue;
+      // Only a step that takes an atom out is followed further.
       const Polynomial rest = value.plus(fact->low, -wanted / count);
-      if (rest.terms.size() <= value.terms.size() && proves_not_negative(rest, std::min(depth - 1, 2)))
-        return true;
+      if (rest.terms.size() < value.terms.size() ? proves_not_negative(rest) : range(rest).low >= 0) return true;
       break;
     }
   }
+  return false;
+}
+
+bool Reasoner::proves_by_taking_apart(const Polynomial& value) {
   for (const auto& [atom, count] : value.terms) {
     const bool has_parts = atom->op == Op::min || atom->op == Op::max || atom->op == Op::select ||
                            atom->op == Op::checked_index || atom->op == Op::cast || atom->op == Op::modulo ||
                            constant_divisor(atom, Op::divide) > 0;
     if (!has_parts) continue;
-    if (proves_by_parts(value.without(atom), atom, count, depth - 1)) return true;
+    if (proves_by_parts(value.without(atom), atom, count)) return true;
     break;
   }
   for (const Facts::Fact* fact = newest_; fact != nullptr; fact = fact->older.get()) {
     if (fact->kind != Kind::loop || (fact->low.is_constant() && fact->high.is_constant())) continue;
-    if (std::ranges::none_of(value.terms,
-                             [&](const auto& term) { return ir::uses(term.first, fact->subject); }))
-      continue;
+    const auto uses_counter = [&](const auto& term) { return ir::uses(term.first, fact->subject); };
+    if (std::ranges::none_of(value.terms, uses_counter)) continue;
     const std::optional<Polynomial> least = eliminate(value, false, fact);
-    return least && proves_not_negative(*least, depth - 1);
+    return least && proves_not_negative(*least);
   }
   return false;
 }
 
 // Whether `rest + count * atom` is at least 0, by what the atom is made of.
-bool Reasoner::proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t count, int depth) {
+bool Reasoner::proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t count) {
   const auto holds_with = [&](size_t position, int64_t offset = 0) {
-    return proves_not_negative(rest.plus(polynomial(atom->args[position]).plus(offset), count), depth);
+    return proves_not_negative(rest.plus(Polynomial::of(atom->args[position]).plus(offset), count));
   };
   switch (atom->op) {
     case Op::min:
@@ -160,11 +173,11 @@ bool Reasoner::proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t
     case Op::checked_index:
       return count < 0 && holds_with(1, -1);
     case Op::modulo:
-      return count < 0 && proves_not_negative(polynomial(atom->args[1]).plus(-1), depth) && holds_with(1, -1);
+      return count < 0 && proves_not_negative(Polynomial::of(atom->args[1]).plus(-1)) && holds_with(1, -1);
     default: {
       const int64_t divisor = constant_divisor(atom, Op::divide);
-      const Polynomial scaled = polynomial(atom->args[0]).plus(count > 0 ? 1 - divisor : 0);
-      return proves_not_negative(rest.times(divisor).plus(scaled, count).plus(divisor - 1), depth);
+      const Polynomial scaled = Polynomial::of(atom->args[0]).plus(count > 0 ? 1 - divisor : 0);
+      return proves_not_negative(rest.times(divisor).plus(scaled, count).plus(divisor - 1));
     }
   }
 }

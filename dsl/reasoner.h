@@ -33,7 +33,7 @@ class Reasoner {
 
   Range range(const Polynomial& value);
   Range range(const Expr& integer);
-  bool proves_not_negative(const Polynomial& value, int depth = 5);
+  bool proves_not_negative(const Polynomial& value);
 
   /// A bound on `value` that is free of data and of the loops newer than `outer`.
   std::optional<Polynomial> bound(Polynomial value, bool upper, const Facts::Fact* outer);
@@ -53,13 +53,18 @@ class Reasoner {
 
   Range atom_range(const Expr& atom);
   Range operation_range(const Expr& atom);
-  bool proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t count, int depth);
+  bool proves_from_inequality(const Polynomial& value);
+  bool proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t count);
+  bool proves_by_taking_apart(const Polynomial& value);
 
   /// A bound on `value` with the variable of `loop` taken out, or with all data taken out if `loop` is null.
   std::optional<Polynomial> eliminate(const Polynomial& value, bool upper, const Facts::Fact* loop);
   std::optional<Polynomial> eliminate_in_atom(const Expr& atom, bool upper, const Facts::Fact* loop);
 
   const Facts::Fact* newest_;
+  // A proof may branch, and start others; these bound its depth and its total work.
+  int proof_depth_ = 0;
+  int proof_steps_ = 0;
   // The keys are held beside the values, so that no address is reused while it is in a table.
   std::unordered_map<const ExprNode*, std::pair<Expr, Expr>> simplified_;
   std::unordered_map<const ExprNode*, std::pair<Expr, Polynomial>> polynomials_;

@@ -181,11 +181,11 @@ Polynomial Reasoner::quotient(const Polynomial& value, int64_t divisor) {
   if (rest.terms.size() == 1 && rest.terms.begin()->second == 1) {
     const Expr& atom = rest.terms.begin()->first;
     if (const int64_t inner = constant_divisor(atom, Op::divide); inner > 0 && inner * divisor <= INT32_MAX) {
-      return whole.plus(quotient(polynomial(atom->args[0]).plus(rest.constant * inner), inner * divisor));
+      return whole.plus(quotient(Polynomial::of(atom->args[0]).plus(rest.constant * inner), inner * divisor));
     }
     if (const int64_t period = constant_divisor(atom, Op::modulo);
         period > 0 && period % divisor == 0 && rest.constant == 0) {
-      return whole.plus(remainder(quotient(polynomial(atom->args[0]), divisor), period / divisor));
+      return whole.plus(remainder(quotient(Polynomial::of(atom->args[0]), divisor), period / divisor));
     }
   }
   return whole.plus(settled(ir::make(Op::divide, i32, {rest.to_expr(), ir::integer(divisor)})));
@@ -204,7 +204,7 @@ Polynomial Reasoner::remainder(const Polynomial& value, int64_t divisor) {
   for (const auto& [atom, count] : rest.terms) {
     if (const int64_t period = constant_divisor(atom, Op::modulo);
         count == 1 && period > 0 && period % divisor == 0) {
-      return remainder(rest.without(atom).plus(polynomial(atom->args[0])), divisor);
+      return remainder(rest.without(atom).plus(Polynomial::of(atom->args[0])), divisor);
     }
   }
   return settled(ir::make(Op::modulo, i32, {rest.to_expr(), ir::integer(divisor)}));
@@ -234,7 +234,7 @@ Polynomial Reasoner::recombine(Polynomial value) {
   for (const auto& [atom, count] : value.terms) {
     const int64_t divisor = constant_divisor(atom, Op::modulo);
     if (divisor == 0 || !atom->is_index) continue;
-    const Polynomial whole = polynomial(atom->args[0]);
+    const Polynomial whole = Polynomial::of(atom->args[0]);
     const Polynomial upper = quotient(whole, divisor).times(count * divisor);
     const auto present = [&](const auto& term) { return value.coefficient(term.first) == term.second; };
     if (!upper.is_constant() && std::ranges::all_of(upper.terms, present)) {

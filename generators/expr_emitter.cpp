@@ -122,7 +122,7 @@ std::vector<Halide::Expr> ExprEmitter::operands(const std::vector<Expr>& args) {
 }
 
 Halide::Expr ExprEmitter::multiply_add(const Expr& expr) {
-  if (!is_float(expr.type()) || (expr->op != Op::add && expr->op != Op::subtract)) return {};
+  if (!at_.has_fma || !is_float(expr.type()) || (expr->op != Op::add && expr->op != Op::subtract)) return {};
   const bool product_is_last = expr->args[1]->op == Op::multiply;
   if (!product_is_last && expr->args[0]->op != Op::multiply) return {};
   std::vector<Expr> args = expr->args[product_is_last ? 1 : 0]->args;
@@ -130,7 +130,7 @@ Halide::Expr ExprEmitter::multiply_add(const Expr& expr) {
   if (Expr& negated = args[product_is_last ? 1 : 2]; expr->op == Op::subtract) negated = -negated;
   std::vector<Halide::Expr> values = operands(args);
   for (Halide::Expr& each : values) each = bind(each);
-  return native_call("llvm.fmuladd", values[0].type(), values);
+  return native_call("llvm.fma", values[0].type(), values);
 }
 
 Halide::Expr ExprEmitter::operation(const Expr& expr) {

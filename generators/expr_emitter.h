@@ -38,6 +38,7 @@ class Symbols {
 /// The place in the program where code is being emitted.
 struct Position {
   Facts facts;
+  bool has_fma = false;
   int lanes = 1;
   Expr lane;          ///< The counter of the vector loop, if there is one.
   Halide::Expr mask;  ///< The lanes that run, if not all. At least one does.

@@ -43,7 +43,7 @@ Halide::Module make_module(const LoopProgram& program, const Halide::Target& tar
                             Halide::ArgumentEstimates());
   }
   std::vector<hl::LoweredFunc> functions;
-  const hl::Stmt body = hl::lower_parallel_tasks(emit_kernel_body(program), functions, symbol, target);
+  const hl::Stmt body = hl::lower_parallel_tasks(emit_kernel_body(program, target), functions, symbol, target);
   // Halide's JIT insists on the wrapper that takes an argument array.
   const auto linkage = target.has_feature(Halide::Target::JIT) ? Halide::LinkageType::ExternalPlusArgv
                                                                : Halide::LinkageType::External;

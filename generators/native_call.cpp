@@ -1,5 +1,5 @@
 // Halide offers floats that are strict and never fused, or fused and assumed never to be NaN. Weft wants
-// strict and fused, and so needs llvm.fmuladd, which Halide's IR cannot name. This node hands the call to
+// strict and fused, and so needs llvm.fma, which Halide's IR cannot name. This node hands the call to
 // Halide's own code generator when that visits it; to every other visitor it is an ordinary pure call.
 
 #include "native_call.h"

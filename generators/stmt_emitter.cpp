@@ -80,7 +80,7 @@ class StmtEmitter {
   }
 
   hl::Stmt vectorized(const stmt::For& loop, int lanes, const Position& at, ExprEmitter& exprs) {
-    Position inside{.facts = at.facts, .lanes = lanes, .lane = loop.counter};
+    Position inside{.facts = at.facts, .has_fma = at.has_fma, .lanes = lanes, .lane = loop.counter};
     Stmt body = loop.body;
     if (loop.begin.as_integer() != 0) {
       // Addresses are worked out from lane 0, so the counter must start there.
@@ -206,7 +206,7 @@ Halide::Expr call_runtime(Halide::Type result, const std::string& name, std::vec
   return hl::Call::make(result, name, args, hl::Call::Extern);
 }
 
-hl::Stmt emit_kernel_body(const LoopProgram& program) {
+hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& target) {
   Symbols symbols;
   std::vector<std::pair<std::string, Halide::Expr>> arguments;
   for (const std::vector<Tensor>* tensors : {&program.op.inputs(), &program.outputs}) {
@@ -223,7 +223,8 @@ hl::Stmt emit_kernel_body(const LoopProgram& program) {
   }
   arguments.emplace_back(Symbols::zero, 0);
 
-  hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), {});
+  const Position top{.has_fma = target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA)};
+ hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), top);
   for (auto argument = arguments.rbegin(); argument != arguments.rend(); ++argument) {
     body = hl::LetStmt::make(argument->first, argument->second, body);
   }

@@ -12,7 +12,7 @@ inline constexpr const char* buffers_parameter = "buffers";
 inline constexpr const char* sizes_parameter = "sizes";
 
 /// The body of the kernel, unrolled and vectorized.
-Halide::Internal::Stmt emit_kernel_body(const LoopProgram& program);
+Halide::Internal::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& target);
 
 /// A call of a function in kernel_abi.h, from the current thread.
 Halide::Expr call_runtime(Halide::Type result, const std::string& name, std::vector<Halide::Expr> args);

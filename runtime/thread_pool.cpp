@@ -13,6 +13,9 @@ namespace {
 // Long enough to stay awake across the serial kernels of a network, since waking costs tens of microseconds.
 constexpr std::chrono::microseconds spin_time{1000};
 
+// After this, the thread waited for may itself be waiting for this core, so spinning gives way.
+constexpr std::chrono::microseconds greedy_time{50};
+
 // A claim takes this fraction of what is left: few atomic operations, yet single indices near the end.
 constexpr int32_t claims_per_share = 16;
 
@@ -27,8 +30,9 @@ void relax() {
 template <class Condition>
 bool spin_until(const Condition& holds) {
   if (holds()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + spin_time;
-  while (std::chrono::steady_clock::now() < deadline) {
+  const auto start = std::chrono::steady_clock::now();
+  for (auto now = start; now < start + spin_time; now = std::chrono::steady_clock::now()) {
+    if (now > start + greedy_time) std::this_thread::yield();
     for (int i = 0; i < 64; ++i) {
       if (holds()) return true;
       relax();

@@ -105,7 +105,14 @@ Scalar Evaluator::read(const Term& load) {
     fail_at(load.source->where, "element {} of '{}' is read before it is written", to_string(indices(load)),
             load.source->tensor.name());
   }
+  if (race_watch != nullptr) race_watch->note(load.source, indices(load), false);
   return source.read(position);
+}
+
+void Evaluator::store(const Term& load, Scalar value) {
+  const int64_t position = offset(load);
+  if (race_watch != nullptr) race_watch->note(load.source, indices(load), true);
+  load.cells->write(position, value);
 }
 
 void fail_with_values(const SourceLocation& where, const std::string& message, int64_t first,

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "arithmetic.h"
+#include "race_watch.h"
 
 namespace weft {
 
@@ -60,10 +61,13 @@ class Evaluator {
     return term->value;
   }
 
-  /// The position of the element that `load` names. Refuses one outside its tensor.
-  int64_t offset(const Term& load);
+  /// Writes the element that `load` names.
+  void store(const Term& load, Scalar value);
+
+  RaceWatch* race_watch = nullptr;
 
  private:
+  int64_t offset(const Term& load);
   Scalar compute(const Term& term);
   Scalar read(const Term& load);
   Shape indices(const Term& load);

@@ -47,15 +47,20 @@ class Translator {
 
   Action translate(const stmt::For& loop, Where /*where*/) {
     return [state = evaluator_, counter = term(loop.counter), begin = term(loop.begin),
-            extent = term(loop.extent), body = translate(loop.body)] {
+            extent = term(loop.extent), body = translate(loop.body), kind = loop.kind] {
       state->advance();
       const Scalar first = state->value(begin);
       const Scalar end = first + state->value(extent);
       const Scope scope(counter);
+      const bool at_once = kind == LoopKind::parallel || kind == LoopKind::vectorized;
+      RaceWatch* watch = at_once ? state->race_watch : nullptr;
+      if (watch != nullptr) watch->enter(counter->source, kind);
       for (Scalar round = first; round < end; ++round) {
+        if (watch != nullptr) watch->start_round(round);
         counter->bind(round);
         if (body() == Flow::leave_loop) break;
       }
+      if (watch != nullptr) watch->leave();
       return Flow::onward;
     };
   }
@@ -98,8 +103,7 @@ class Translator {
     return [state = evaluator_, target = term(ir::load(store.tensor, store.indices, where)),
             value = term(store.value)] {
       state->advance();
-      const Scalar stored = state->value(value);
-      target->cells->write(state->offset(*target), stored);
+      state->store(*target, state->value(value));
       return Flow::onward;
     };
   }
@@ -108,6 +112,7 @@ class Translator {
     return [state = evaluator_, tensor = allocation.tensor, cells = &evaluator_->cells(allocation.tensor),
             body = translate(allocation.body)] {
       cells->allocate(current_type(tensor, *state));
+      if (state->race_watch != nullptr) state->race_watch->renew(tensor);
       const Flow flow = body();
       cells->exists = false;
       return flow;

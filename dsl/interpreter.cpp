@@ -130,6 +130,14 @@ std::vector<Buffer> interpret(const LoopProgram& program, const std::vector<Buff
   return run_statements(program.body, program.outputs, evaluator);
 }
 
+void check_independence(const LoopProgram& program, const std::vector<Buffer>& inputs) {
+  RaceWatch watch;
+  Evaluator evaluator;
+  evaluator.race_watch = &watch;
+  bind_call(program.op, inputs, evaluator);
+  run_statements(program.body, program.outputs, evaluator);
+}
+
 Expr evaluate(const Expr& expr) {
   Evaluator evaluator;
   return constant_of(evaluator.value(evaluator.resolve(expr)), expr.type());

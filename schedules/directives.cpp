@@ -8,6 +8,11 @@
 namespace weft {
 namespace {
 
+void refuse_promise(ScheduledStages& /*stages*/, const Directive& directive) {
+  refuse(directive, "'{}' is not a script, so Weft knows which of its loops are independent",
+         directive.stage);
+}
+
 constexpr auto forms = std::to_array<DirectiveForm>({
     {"split", "sn", directives::split},
     {"tile", "SN", directives::tile},
@@ -16,6 +21,7 @@ constexpr auto forms = std::to_array<DirectiveForm>({
     {"vectorize", "s", directives::vectorize},
     {"unroll", "s", directives::unroll},
     {"parallel", "s", directives::parallel},
+    {"assume_independent", "s", refuse_promise},
     {"partition", "s", directives::partition},
     {"guard_tail", "s", directives::guard_tail},
     {"prefetch", "ssn", directives::prefetch},
@@ -71,8 +77,8 @@ const DirectiveForm& form_of(const Directive& directive) {
   const size_t names = directive.names.size();
   const size_t wanted_names = count_of(form, 's');
   if (count_of(form, 'S') != 0 ? names <= wanted_names : names != wanted_names) {
-    refuse(directive, "it takes {}{} names after the stage, not {}", count_of(form, 'S') != 0 ? "more than " : "",
-           wanted_names, names);
+    refuse(directive, "it takes {}{} names after the stage, not {}",
+           count_of(form, 'S') != 0 ? "more than " : "", wanted_names, names);
   }
   const size_t wanted_numbers = count_of(form, 'N') != 0 ? names : count_of(form, 'n');
   if (directive.numbers.size() != wanted_numbers) {

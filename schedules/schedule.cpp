@@ -52,6 +52,10 @@ Schedule Schedule::parallel(Name stage, Name loop, Where where) const {
   return with({"parallel", stage, {loop}, {}, where});
 }
 
+Schedule Schedule::assume_independent(Name stage, Name loop, Where where) const {
+  return with({"assume_independent", stage, {loop}, {}, where});
+}
+
 Schedule Schedule::partition(Name stage, Name loop, Where where) const {
   return with({"partition", stage, {loop}, {}, where});
 }
@@ -64,19 +68,25 @@ Schedule Schedule::compute_at(Name stage, Name consumer, Name loop, Where where)
   return with({"compute_at", stage, {consumer, loop}, {}, where});
 }
 
-Schedule Schedule::compute_root(Name stage, Where where) const { return with({"compute_root", stage, {}, {}, where}); }
+Schedule Schedule::compute_root(Name stage, Where where) const {
+  return with({"compute_root", stage, {}, {}, where});
+}
 
 Schedule Schedule::compute_inline(Name stage, Where where) const {
   return with({"compute_inline", stage, {}, {}, where});
 }
 
-Schedule Schedule::bound(Name stage, Name axis, Where where) const { return with({"bound", stage, {axis}, {}, where}); }
+Schedule Schedule::bound(Name stage, Name axis, Where where) const {
+  return with({"bound", stage, {axis}, {}, where});
+}
 
 Schedule Schedule::store_at(Name stage, Name consumer, Name loop, Where where) const {
   return with({"store_at", stage, {consumer, loop}, {}, where});
 }
 
-Schedule Schedule::store_root(Name stage, Where where) const { return with({"store_root", stage, {}, {}, where}); }
+Schedule Schedule::store_root(Name stage, Where where) const {
+  return with({"store_root", stage, {}, {}, where});
+}
 
 Schedule Schedule::store_in_registers(Name stage, Where where) const {
   return with({"store_in_registers", stage, {}, {}, where});

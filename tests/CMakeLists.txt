@@ -16,3 +16,15 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
 endforeach()
+
+# Mistakes in a script that the C++ compiler is made to catch.
+function(add_slip_test slip message)
+  add_test(NAME slip_${slip}
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${slip} -I${PROJECT_SOURCE_DIR}/dsl/include
+                   -I${PROJECT_SOURCE_DIR}/runtime/include -x c++ ${CMAKE_CURRENT_SOURCE_DIR}/scripts/slips.inc)
+  set_tests_properties(slip_${slip} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+endfunction()
+add_slip_test(native_if "error: [^\n]*cannot steer C")
+add_slip_test(native_while "error: [^\n]*cannot steer C")
+add_slip_test(store_to_input "error: [^\n]*a Tensor is read-only")
+add_slip_test(returns_input "error: [^\n]*a script must return its outputs")

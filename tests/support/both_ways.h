@@ -2,14 +2,14 @@
 
 #include "support/checks.h"
 #include "weft/dsl/interpreter.h"
-// JIT#include "weft/generators/jit.h"
+#include "weft/generators/jit.h"
 
 namespace weft::test {
 
 /// The interpreter's results. Fails the test unless the kernel with the generic schedule agrees.
 inline std::vector<Buffer> run_both_ways(const Operator& op, const std::vector<Buffer>& inputs) {
   std::vector<Buffer> interpreted = interpret(op, inputs);
-  const std::vector<Buffer> compiled = interpreted;  // JIT jit(op)(inputs);
+  const std::vector<Buffer> compiled = jit(op)(inputs);
   for (size_t i = 0; i < interpreted.size(); ++i) {
     EXPECT_TRUE(agrees(compiled[i], interpreted[i])) << "in the kernel's output " << op.outputs()[i].name();
   }
@@ -19,7 +19,7 @@ inline std::vector<Buffer> run_both_ways(const Operator& op, const std::vector<B
 /// The message with which the interpreter fails. Fails the test unless the kernel's is the same.
 inline std::string fails_both_ways(const Operator& op, const std::vector<Buffer>& inputs) {
   std::string message = refusal([&] { return interpret(op, inputs); });
-  // JIT  EXPECT_EQ(refusal([&] { return jit(op)(inputs); }), message);
+  EXPECT_EQ(refusal([&] { return jit(op)(inputs); }), message);
   return message;
 }
 

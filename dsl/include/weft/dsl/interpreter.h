@@ -12,6 +12,10 @@ std::vector<Buffer> interpret(const Operator& op, const std::vector<Buffer>& inp
 /// Runs scheduled loops in the same way.
 std::vector<Buffer> interpret(const LoopProgram& program, const std::vector<Buffer>& inputs);
 
+/// Fails if, on these inputs, two rounds of a parallel or vectorized loop meet at an element that either
+/// writes. This tests the promise of `Schedule::assume_independent`.
+void check_independence(const LoopProgram& program, const std::vector<Buffer>& inputs);
+
 /// The constant that an expression with no variables, sizes or loads comes to.
 Expr evaluate(const Expr& expr);
 

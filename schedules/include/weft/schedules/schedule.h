@@ -44,6 +44,9 @@ class [[nodiscard]] Schedule {
   /// Splits by `factor` and unrolls the inner part.
   Schedule unroll(Name stage, Name loop, int factor, Where = Where::current()) const;
   Schedule parallel(Name stage, Name loop, Where = Where::current()) const;
+  /// A promise about a loop of a script, and the loops later split from it: where indices depend on data, no
+  /// round touches an element that another writes. `check_independence` tests it on given inputs.
+  Schedule assume_independent(Name stage, Name loop, Where = Where::current()) const;
 
   /// Gives the loop's body a second form, for the rounds in which every index condition of a `select` inside
   /// holds throughout. This takes the tests for padding out of an image's interior.

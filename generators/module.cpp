@@ -7,13 +7,18 @@ namespace {
 
 namespace hl = Halide::Internal;
 
-// Sends parallel loops to the context's pool, not to Halide's global one.
-class UseOwnPool : public hl::IRMutator {
+// Sends parallel loops to the context's pool, not to Halide's global one, and gives each call of the runtime
+// its thread. Named before tasks are split off, the thread would be captured, and every task would use the
+// caller's.
+class UseOwnRuntime : public hl::IRMutator {
   using IRMutator::visit;
 
   Halide::Expr visit(const hl::Call* call) override {
-    if (call->name != "halide_do_par_for") return call;
-    return call_runtime(call->type, "weft_parallel_for", call->args);
+    const std::string name = call->name == "halide_do_par_for" ? "weft_parallel_for" : call->name;
+    if (!name.starts_with("weft_")) return call;
+    std::vector<Halide::Expr> args = call->args;
+    args.insert(args.begin(), hl::Variable::make(Halide::Handle(), thread_parameter));
+    return hl::Call::make(call->type, name, args, hl::Call::Extern);
   }
 };
 
@@ -43,7 +48,8 @@ Halide::Module make_module(const LoopProgram& program, const Halide::Target& tar
                             Halide::ArgumentEstimates());
   }
   std::vector<hl::LoweredFunc> functions;
-  const hl::Stmt body = hl::lower_parallel_tasks(emit_kernel_body(program, target), functions, symbol, target);
+  const hl::Stmt body =
+      hl::lower_parallel_tasks(emit_kernel_body(program, target), functions, symbol, target);
   // Halide's JIT insists on the wrapper that takes an argument array.
   const auto linkage = target.has_feature(Halide::Target::JIT) ? Halide::LinkageType::ExternalPlusArgv
                                                                : Halide::LinkageType::External;
@@ -52,7 +58,7 @@ Halide::Module make_module(const LoopProgram& program, const Halide::Target& tar
   Halide::Module module(symbol, target);
   module.set_any_strict_float(true);
   for (hl::LoweredFunc& function : functions) {
-    function.body = UseOwnPool().mutate(function.body);
+    function.body = UseOwnRuntime().mutate(function.body);
     module.append(function);
   }
   return module;

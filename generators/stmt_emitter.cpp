@@ -14,6 +14,11 @@ constexpr int64_t all_register_buffers = 262144;
 
 hl::Stmt nothing() { return hl::Evaluate::make(0); }
 
+Halide::Expr call_runtime(Halide::Type result, const std::string& name,
+                          const std::vector<Halide::Expr>& args) {
+  return hl::Call::make(result, name, args, hl::Call::Extern);
+}
+
 hl::Stmt check(const Halide::Expr& condition, const std::string& message, std::vector<Halide::Expr> values) {
   values.resize(2, 0);
   return hl::AssertStmt::make(
@@ -201,11 +206,6 @@ Halide::Expr parameter_element(const char* parameter, Halide::Type type, size_t 
 
 }  // namespace
 
-Halide::Expr call_runtime(Halide::Type result, const std::string& name, std::vector<Halide::Expr> args) {
-  args.insert(args.begin(), hl::Variable::make(Halide::Handle(), thread_parameter));
-  return hl::Call::make(result, name, args, hl::Call::Extern);
-}
-
 hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& target) {
   Symbols symbols;
   std::vector<std::pair<std::string, Halide::Expr>> arguments;
@@ -223,8 +223,9 @@ hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& targ
   }
   arguments.emplace_back(Symbols::zero, 0);
 
-  const Position top{.has_fma = target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA)};
- hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), top);
+  const Position top{.has_fma =
+                         target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA)};
+  hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), top);
   for (auto argument = arguments.rbegin(); argument != arguments.rend(); ++argument) {
     body = hl::LetStmt::make(argument->first, argument->second, body);
   }

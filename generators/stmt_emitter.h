@@ -11,10 +11,7 @@ inline constexpr const char* thread_parameter = "__user_context";
 inline constexpr const char* buffers_parameter = "buffers";
 inline constexpr const char* sizes_parameter = "sizes";
 
-/// The body of the kernel, unrolled and vectorized.
+/// The body of the kernel, unrolled and vectorized. Its calls of the runtime lack their first argument.
 Halide::Internal::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& target);
-
-/// A call of a function in kernel_abi.h, from the current thread.
-Halide::Expr call_runtime(Halide::Type result, const std::string& name, std::vector<Halide::Expr> args);
 
 }  // namespace weft

@@ -88,7 +88,8 @@ Expr unable_to_fail(const Expr& condition) {
     for (size_t axis = 0; axis < node->args.size(); ++axis) {
       const Expr& index = node->args[axis];
       const Expr raw = index->op == Op::checked_index ? cast(i64, index->args[0]) : index;
-      in_range.push_back(raw >= 0 && raw < node->tensor.dim(axis));
+      const Expr fits = raw >= 0 && raw < node->tensor.dim(axis);
+      if (fits.as_integer() != 1) in_range.push_back(fits);
     }
     return only_if(in_range, node);
   });

@@ -78,6 +78,10 @@ bool ExprEmitter::varies(const Expr& expr) const {
 
 Halide::Expr ExprEmitter::bind(const Halide::Expr& value) {
   if (value.as<hl::Variable>() != nullptr || value.node_type() <= hl::IRNodeType::FloatImm) return value;
+  return named(value);
+}
+
+Halide::Expr ExprEmitter::named(const Halide::Expr& value) {
   bindings_.emplace_back(symbols_.fresh("t"), value);
   return hl::Variable::make(value.type(), bindings_.back().first);
 }
@@ -155,7 +159,7 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
     case Op::subtract: return arithmetic<hl::Sub>(expr, a, b);
     case Op::multiply: return arithmetic<hl::Mul>(expr, a, b);
     case Op::negate: return arithmetic<hl::Sub>(expr, hl::make_const(type, type.is_float() ? -0.0 : 0.0), a);
-    case Op::divide: return hl::Div::make(a, b);
+    case Op::divide: return hl::Div::make(a, hl::is_const_zero(b) ? named(b) : b);  // Halide refuses x / 0.0.
     case Op::modulo: return hl::Mod::make(a, b);
     case Op::trunc_divide: return intrinsic(hl::Call::div_round_to_zero);
     case Op::min: return hl::Min::make(a, b);

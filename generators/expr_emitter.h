@@ -69,6 +69,7 @@ class ExprEmitter {
 
  private:
   [[nodiscard]] Expr prepare(const Expr& expr) const;
+  Halide::Expr named(const Halide::Expr& value);
   Halide::Expr value(const Expr& expr);
   Halide::Expr operation(const Expr& expr);
   Halide::Expr multiply_add(const Expr& expr);

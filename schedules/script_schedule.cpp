@@ -7,6 +7,7 @@
 #include "directives.h"
 #include "script_dependences.h"
 #include "script_loops.h"
+#include "weft/dsl/index_checks.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -249,7 +250,8 @@ class ScriptScheduler {
 Stmt schedule_script(const Stage& stage, const std::vector<Directive>& directives) {
   ScriptScheduler scheduler(stage);
   for (const Directive& directive : directives) scheduler.apply(directive);
-  return scheduler.finish();
+  // Ahead of simplification, which would drop the check of a read whose value turns out not to matter.
+  return ir::hoist_index_checks(scheduler.finish());
 }
 
 }  // namespace weft

@@ -190,11 +190,6 @@ void expect_same_result(const Sample& sample, const Schedule& schedule, unsigned
   }
 }
 
-unsigned setting(const char* name, unsigned usual) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? usual : std::stoul(text);
-}
-
 TEST(RandomSchedules, AreRefusedOrAgreeWithTheInterpreter) {
   const unsigned first = setting("WEFT_FIRST_SEED", 0);
   std::map<std::string, int> kept;

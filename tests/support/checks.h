@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <random>
 #include <string>
 
@@ -64,6 +65,12 @@ std::string refusal(const Action& action) {
     return error.what();
   }
   return "(not refused)";
+}
+
+/// The number in the environment variable `name`, by which a property test can be made to run longer.
+inline unsigned setting(const char* name, unsigned usual) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? usual : std::stoul(text);
 }
 
 /// Matches text that has all of `parts`.

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <random>
+
+#include "weft/dsl/operator.h"
+#include "weft/schedules/schedule.h"
+
+namespace weft::test {
+
+/// An operator with one script, whose results involve no rounding that a kernel may do differently.
+struct RandomScript {
+  Operator op;
+  std::vector<Buffer> inputs;
+  /// Random directives, less those that were refused.
+  Schedule schedule;
+  int refused = 0;
+};
+
+RandomScript random_script(unsigned seed);
+
+}  // namespace weft::test

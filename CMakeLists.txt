@@ -10,6 +10,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Layers.cmake)
 include(cmake/LocateHalide.cmake)
+include(cmake/WeftPlugin.cmake)
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 find_package(Threads REQUIRED)
@@ -30,6 +31,8 @@ add_subdirectory(dsl)
 add_subdirectory(operators)
 add_subdirectory(schedules)
 add_subdirectory(generators)
+add_subdirectory(graph)
+add_subdirectory(cli)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

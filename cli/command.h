@@ -1,0 +1,49 @@
+#pragma once
+// A subcommand, as data. Only main.cpp knows the option parser, which is slow to compile.
+
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace weft::cli {
+
+struct Flag {
+  std::string name;         ///< "--threads", or a bare word for an argument by position.
+  std::string placeholder;  ///< "N"
+  std::string help;
+  std::variant<bool*, std::optional<int>*, std::optional<double>*, std::string*, std::vector<std::string>*>
+      value;
+  bool required = false;
+  bool takes_several = false;  ///< After one mention. Any flag with a list may be repeated.
+};
+
+using Flags = std::vector<Flag>;
+
+struct Command {
+  std::string name, description, example;
+  Flags flags;
+  std::function<int()> run;  ///< Gives the exit status. It owns what the flags point to.
+};
+
+/// A mistake on the command line, which exits with 2. Bad input is an `Error`, and exits with 1.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline Flags operator+(Flags first, const Flags& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Command run_command();
+Command check_command();
+Command bench_command();
+Command show_command();
+Command ops_command();
+Command passes_command();
+
+}  // namespace weft::cli

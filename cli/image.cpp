@@ -1,0 +1,137 @@
+#include "image.h"
+
+#include <stb_image.h>
+#include <stb_image_resize.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "settings.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
+
+namespace weft::cli {
+namespace {
+
+// Pixels are u8[height, width, channels].
+
+// How a model wants its image. A size that is left open is 0.
+struct Format {
+  bool batched = true;
+  bool channels_first = true;
+  int64_t channels = 3, height = 0, width = 0;
+};
+
+Format format_of(const OnnxType& wanted) {
+  if (!wanted.shape) return {};
+  Shape shape;
+  for (const OnnxExtent& extent : *wanted.shape) {
+    shape.push_back(std::holds_alternative<int64_t>(extent) ? std::get<int64_t>(extent) : 0);
+  }
+  const bool batched = shape.size() == 4;
+  if (batched) shape.erase(shape.begin());
+  const auto is_channels = [](int64_t extent) { return extent == 1 || extent == 3; };
+  if (shape.size() == 3 && is_channels(shape[0])) return {batched, true, shape[0], shape[1], shape[2]};
+  if (shape.size() == 3 && is_channels(shape[2])) return {batched, false, shape[2], shape[0], shape[1]};
+  if (shape.size() == 3 && shape[0] == 0) return {batched, true, 3, shape[1], shape[2]};
+  fail("the input {} is not an image with 1 or 3 channels", to_string(wanted));
+}
+
+Buffer decode(const std::filesystem::path& path, int64_t channels) {
+  const std::string bytes = read_file(path);
+  int width = 0;
+  int height = 0;
+  stbi_uc* const data = stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
+                                              static_cast<int>(std::min<size_t>(bytes.size(), INT32_MAX)),
+                                              &width, &height, nullptr, static_cast<int>(channels));
+  if (data == nullptr) {
+    fail("'{}' is not a .npy or .pb file, and cannot be read as an image: {}", path.string(),
+         stbi_failure_reason());
+  }
+  return Buffer::borrow({u8, {height, width, channels}}, data, std::shared_ptr<void>(data, stbi_image_free));
+}
+
+// A triangle filter that widens when shrinking: the "bilinear" with which most models were trained.
+Buffer resized(const Buffer& pixels, Shape size) {
+  const Shape& from = pixels.shape();
+  if (size.size() == 1) {
+    const int64_t shorter = std::min(from[0], from[1]);
+    size = {from[0] * size[0] / shorter, from[1] * size[0] / shorter};
+  }
+  if (size[0] == from[0] && size[1] == from[1]) return pixels;
+  Buffer result(u8, {size[0], size[1], from[2]});
+  const auto side = [](int64_t extent) { return static_cast<int>(extent); };
+  if (stbir_resize_uint8_generic(pixels.values<uint8_t>().data(), side(from[1]), side(from[0]), 0,
+                                 result.values<uint8_t>().data(), side(size[1]), side(size[0]), 0,
+                                 side(from[2]), STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
+                                 STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, nullptr) == 0) {
+    throw std::bad_alloc();
+  }
+  return result;
+}
+
+Buffer cropped(const Buffer& pixels, const Shape& size) {
+  const Shape& from = pixels.shape();
+  Buffer result(u8, {size.front(), size.back(), from[2]});
+  if (size.front() > from[0] || size.back() > from[1]) {
+    fail("cannot crop {}x{} from an image of {}x{}; give --resize", size.front(), size.back(), from[0],
+         from[1]);
+  }
+  const int64_t row_bytes = size.back() * from[2];
+  for (int64_t y = 0; y < size.front(); ++y) {
+    const int64_t start =
+        ((y + (from[0] - size.front()) / 2) * from[1] + (from[1] - size.back()) / 2) * from[2];
+    std::copy_n(pixels.values<uint8_t>().begin() + start, row_bytes,
+                result.values<uint8_t>().begin() + y * row_bytes);
+  }
+  return result;
+}
+
+double for_channel(const char* flag, const std::vector<double>& values, size_t channel, size_t channels,
+                   double if_absent) {
+  if (values.size() > 1 && values.size() != channels)
+    fail("{} has {} numbers for {} channels", flag, values.size(), channels);
+  return values.empty() ? if_absent : values[channel % values.size()];
+}
+
+template <class T>
+Buffer laid_out(const Buffer& pixels, const Format& format, const Preprocessing& steps) {
+  Shape shape = pixels.shape();
+  if (format.channels_first) std::ranges::rotate(shape, shape.end() - 1);
+  if (format.batched) shape.insert(shape.begin(), 1);
+  Buffer result(dtype_of<T>(), shape);
+  const auto channels = static_cast<size_t>(format.channels);
+  const size_t area = pixels.size() / channels;
+  const std::span<uint8_t> bytes = pixels.values<uint8_t>();
+  const std::span<T> values = result.values<T>();
+  for (size_t c = 0; c < channels; ++c) {
+    const double mean = for_channel("--mean", steps.mean, c, channels, 0);
+    const double deviation = for_channel("--std", steps.deviation, c, channels, 1);
+    for (size_t i = 0; i < area; ++i) {
+      const uint8_t byte = bytes[i * channels + c];
+      values[format.channels_first ? c * area + i : i * channels + c] =
+          static_cast<T>(std::is_floating_point_v<T> ? (byte / 255.0 - mean) / deviation : byte);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Buffer load_image(const std::filesystem::path& path, const OnnxType& wanted, const Preprocessing& steps) {
+  const Format format = format_of(wanted);
+  Buffer pixels = decode(path, format.channels);
+  if (!steps.resize.empty()) pixels = resized(pixels, steps.resize);
+  if (!steps.crop.empty()) pixels = cropped(pixels, steps.crop);
+  if (steps.resize.empty() && steps.crop.empty() && format.height > 0 && format.width > 0 &&
+      pixels.shape() != Shape{format.height, format.width, format.channels}) {
+    note(fmt::format("resized '{}' to {}x{}", path.string(), format.height, format.width));
+    pixels = resized(pixels, {format.height, format.width});
+  }
+  if (is_float(wanted.dtype.value_or(f32))) return laid_out<float>(pixels, format, steps);
+  if (!steps.mean.empty() || !steps.deviation.empty())
+    fail("--mean and --std do not apply to the integers of {}", to_string(wanted));
+  return laid_out<uint8_t>(pixels, format, steps);
+}
+
+}  // namespace weft::cli

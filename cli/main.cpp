@@ -1,0 +1,73 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "command.h"
+#include "weft/runtime/error.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr int bad_input = 1;
+constexpr int bad_usage = 2;
+
+void add_flag(CLI::App& app, const Flag& flag) {
+  const auto add = [&]<class T>(T* value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return app.add_flag(flag.name, *value, flag.help);
+    } else {
+      return app.add_option(flag.name, *value, flag.help)
+          ->type_name(flag.placeholder)
+          ->allow_extra_args(flag.takes_several);
+    }
+  };
+  std::visit(add, flag.value)->required(flag.required);
+}
+
+int parse_and_run(int argc, char** argv) {
+  const std::vector<Command> commands = {run_command(),  check_command(), bench_command(),
+                                         show_command(), ops_command(),   passes_command()};
+  CLI::App app("Compiles tensor operators and ONNX models to SIMD kernels, and runs them.", "weft");
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  app.require_subcommand(0, 1);
+  for (const Command& command : commands) {
+    CLI::App* parser =
+        app.add_subcommand(command.name, command.description)->footer("Example:\n  " + command.example);
+    for (const Flag& flag : command.flags) add_flag(*parser, flag);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : bad_usage;
+  }
+  for (const Command& command : commands) {
+    if (app.got_subcommand(command.name)) return command.run();
+  }
+  std::cerr << app.help();
+  return bad_usage;
+}
+
+int report(const std::string& message, int status) {
+  std::cerr << "weft: " << message << '\n';
+  return status;
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int argc, char** argv) {
+  using namespace weft::cli;
+  try {
+    const int status = parse_and_run(argc, argv);
+    return std::cout.flush() ? status : report("cannot write to the standard output", bad_input);
+  } catch (const UsageError& error) {
+    return report(error.what(), bad_usage);
+  } catch (const weft::Error& error) {
+    return report(error.what(), bad_input);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", bad_input);
+  } catch (const std::system_error& error) {
+    return report(error.what(), bad_input);
+  } catch (const std::exception& error) {
+    return report(std::string("this is a bug in Weft: ") + error.what(), bad_input);
+  }
+}

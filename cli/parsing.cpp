@@ -1,0 +1,92 @@
+#include "parsing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace weft::cli {
+namespace {
+
+template <class Number>
+std::optional<std::vector<Number>> numbers(const std::string& text, std::string_view separators) {
+  std::vector<Number> values;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data();; ++next) {
+    while (next != end && *next == ' ') ++next;
+    const std::from_chars_result read = std::from_chars(next, end, values.emplace_back());
+    if (read.ec != std::errc()) return std::nullopt;
+    next = read.ptr;
+    if (next == end) return values;
+    if (separators.find(*next) == std::string_view::npos) return std::nullopt;
+  }
+}
+
+DType parse_dtype(const std::string& text) {
+  std::string choices;
+  for (const DType type : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64}) {
+    if (to_string(type) == text) return type;
+    choices += " " + to_string(type);
+  }
+  throw UsageError(fmt::format("--shape: '{}' is not one of the types{}", text, choices));
+}
+
+}  // namespace
+
+Shape parse_shape(const std::string& flag, const std::string& text) {
+  const std::optional<Shape> shape = text.empty() ? Shape() : numbers<int64_t>(text, "xX,");
+  if (!shape || std::ranges::any_of(*shape, [](int64_t extent) { return extent < 0; })) {
+    throw UsageError(fmt::format("{}: '{}' is not a shape such as 1x128", flag, text));
+  }
+  return *shape;
+}
+
+std::vector<double> parse_reals(const std::string& flag, const std::string& text) {
+  const std::optional<std::vector<double>> values = numbers<double>(text, ",");
+  if (!values)
+    throw UsageError(fmt::format("{}: '{}' is not a list of numbers such as 0.5,0.5,0.5", flag, text));
+  return *values;
+}
+
+std::map<std::string, TensorType> parse_shapes(const std::vector<std::string>& texts) {
+  std::map<std::string, TensorType> types;
+  for (const std::string& text : texts) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos)
+      throw UsageError(fmt::format("--shape takes INPUT=1x128, not '{}'", text));
+    const std::string rest = text.substr(equals + 1);
+    const size_t colon = rest.find(':');
+    const TensorType type = {colon == std::string::npos ? f32 : parse_dtype(rest.substr(colon + 1)),
+                             parse_shape("--shape", rest.substr(0, colon))};
+    if (!types.emplace(text.substr(0, equals), type).second) {
+      throw UsageError(fmt::format("--shape is given twice for '{}'", text.substr(0, equals)));
+    }
+  }
+  return types;
+}
+
+Attributes parse_attributes(const std::vector<std::string>& texts) {
+  Attributes attributes;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) throw UsageError(fmt::format("--attr takes KEY=VALUE, not '{}'", text));
+    const std::string rest = text.substr(equals + 1);
+    Attribute value = rest;
+    if (const auto integers = numbers<int64_t>(rest, "x,")) {
+      value = integers->size() == 1 ? Attribute(integers->front()) : Attribute(*integers);
+    } else if (const auto reals = numbers<double>(rest, ",")) {
+      value = reals->size() == 1 ? Attribute(reals->front()) : Attribute(*reals);
+    }
+    attributes = attributes.with(text.substr(0, equals), value);
+  }
+  return attributes;
+}
+
+int in_range(const std::string& flag, std::optional<int> value, int if_absent, int least, int greatest) {
+  if (value && (*value < least || *value > greatest)) {
+    throw UsageError(fmt::format("{} must be from {} to {}, not {}", flag, least, greatest, *value));
+  }
+  return value.value_or(if_absent);
+}
+
+}  // namespace weft::cli

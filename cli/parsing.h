@@ -1,0 +1,25 @@
+#pragma once
+// The values of flags. Each function throws `UsageError`, naming the flag.
+
+#include "command.h"
+#include "weft/dsl/attributes.h"
+#include "weft/runtime/buffer.h"
+
+namespace weft::cli {
+
+/// "1x3x224x224". Nothing at all is rank 0.
+Shape parse_shape(const std::string& flag, const std::string& text);
+
+/// "0.485,0.456,0.406"
+std::vector<double> parse_reals(const std::string& flag, const std::string& text);
+
+/// "x=1x128" or "x=1x128:i64" for each input. The type is f32 if none is given.
+std::map<std::string, TensorType> parse_shapes(const std::vector<std::string>& texts);
+
+/// "strides=2,2", "epsilon=1e-5" or "layout=nhwc" for each.
+Attributes parse_attributes(const std::vector<std::string>& texts);
+
+/// `value`, or `if_absent`. Refuses one that is out of range.
+int in_range(const std::string& flag, std::optional<int> value, int if_absent, int least, int greatest);
+
+}  // namespace weft::cli

@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <numeric>
+#include <sstream>
+
+#include "parsing.h"
+#include "subject.h"
+#include "weft/graph/compile.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
+#include "weft/runtime/npy.h"
+
+namespace weft::cli {
+namespace {
+
+std::vector<std::string> read_labels(const std::string& path) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::string text = read_file(path);
+  if (text.find('\0') != std::string::npos) fail("'{}' is not UTF-8 text; save it as that", path);
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  std::istringstream lines(text);
+  std::vector<std::string> labels;
+  for (std::string line; std::getline(lines, line);) labels.push_back(line.substr(0, line.find('\r')));
+  return labels;
+}
+
+void check_labels(const std::vector<std::string>& labels, const std::string& path, const Graph& graph) {
+  const Value scores = graph.outputs().empty() ? Value() : graph.outputs()[0].value;
+  if (!scores.defined() || !is_float(scores.dtype()) || !scores.type().is_fixed() ||
+      std::ranges::count(scores.bound().shape, std::ssize(labels)) == 0 ||
+      element_count(scores.bound().shape) !=
+          std::ssize(labels) * (scores.rank() > 1 ? scores.bound().shape[0] : 1)) {
+    fail("'{}' has {} labels, but the model's first output is {}", path, labels.size(),
+         scores.defined() ? type_text(scores) : "absent");
+  }
+}
+
+// Scores that are not already probabilities go through a softmax.
+void to_probabilities(std::span<double> scores) {
+  const auto total = [&] { return std::accumulate(scores.begin(), scores.end(), 0.0); };
+  if (std::ranges::min(scores) >= 0 && std::abs(total() - 1) < 1e-3) return;
+  const double peak = std::ranges::max(scores);
+  for (double& score : scores) score = std::exp(score - peak);
+  const double sum = total();
+  for (double& score : scores) score /= sum;
+}
+
+void print_classes(const Buffer& output, const std::vector<std::string>& labels, size_t top) {
+  std::vector<double> all;
+  visit_dtype(output.dtype(),
+              [&]<class T>(T) { all.assign(output.values<T>().begin(), output.values<T>().end()); });
+  for (size_t start = 0; start < all.size(); start += labels.size()) {
+    const std::span<double> scores = std::span(all).subspan(start, labels.size());
+    to_probabilities(scores);
+    std::vector<size_t> order(labels.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return scores[i]; });
+    order.resize(std::min(top, order.size()));
+    if (start > 0) std::cout << '\n';
+    for (const size_t i : order) std::cout << fmt::format("{:5.1f}%  {}\n", 100 * scores[i], labels[i]);
+  }
+}
+
+std::string first_elements(const Buffer& buffer) {
+  constexpr size_t most_shown = 6;
+  std::string text;
+  visit_dtype(buffer.dtype(), [&]<class T>(T) {
+    for (const T value : buffer.values<T>().first(std::min(buffer.size(), most_shown)))
+      text += fmt::format(" {}", +value);
+  });
+  return buffer.size() > most_shown ? text + " ..." : text;
+}
+
+struct Run {
+  SubjectFlags subject;
+  CompileFlags compiling;
+  std::string folder, labels_file;
+  std::optional<int> top;
+
+  [[nodiscard]] int run() const {
+    const int classes = in_range("--top", top, 5, 1, INT32_MAX);
+    const Settings settings = compiling.settings();
+    const Subject model = subject.load(settings.extensions, Missing::refused);
+    const std::vector<std::string> labels =
+        labels_file.empty() ? std::vector<std::string>() : read_labels(labels_file);
+    if (!labels_file.empty()) check_labels(labels, labels_file, model.graph);
+    std::error_code error;
+    if (!folder.empty()) std::filesystem::create_directories(folder, error);
+    if (error) fail("cannot make the folder '{}': {}", folder, error.message());
+
+    Workspace workspace(compile(model.graph, settings.options));
+    const std::vector<Buffer>& outputs = workspace.run(values_of(model.arguments));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::filesystem::path file = std::filesystem::path(folder) / fmt::format("output_{}.npy", i);
+      if (!folder.empty()) save_npy(file, outputs[i]);
+      if (!labels.empty()) continue;
+      std::cout << fmt::format("{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
+                               folder.empty() ? first_elements(outputs[i]) : " in " + file.string());
+    }
+    if (!labels.empty()) print_classes(outputs[0], labels, classes);
+    return 0;
+  }
+};
+
+}  // namespace
+
+Command run_command() {
+  const auto state = std::make_shared<Run>();
+  const Flags own = {
+      {"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here", &state->folder},
+      {"--labels", "FILE", "Print the top classes, named by this file's lines", &state->labels_file},
+      {"--top", "N", "How many classes to print; 5 by default", &state->top}};
+  return {"run", "Run a model on tensors or an image", "weft run model.onnx --input x=x.npy --output-dir out",
+          state->subject.model_flags() + own + state->compiling.flags(), [state] { return state->run(); }};
+}
+
+}  // namespace weft::cli

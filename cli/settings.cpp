@@ -1,0 +1,69 @@
+#include "settings.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "parsing.h"
+#include "weft/graph/program.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr int most_threads = 1024;
+
+void draw_progress(size_t done, size_t total) {
+  constexpr size_t width = 30;
+  if (done == total) {
+    std::cerr << "\r\x1b[K";
+    return;
+  }
+  std::cerr << fmt::format("\rcompiling [{:<{}}] {}/{} kernels", std::string(width * done / total, '#'),
+                           width, done, total);
+}
+
+}  // namespace
+
+Flags PluginFlags::flags() {
+  return {{"--plugin", "LIB.so", "Load operators, recipes, passes and ONNX converters", &libraries_}};
+}
+
+Extensions PluginFlags::load() const {
+  Extensions extensions;
+  for (const std::string& library : libraries_) extensions = load_plugin(library, std::move(extensions));
+  return extensions;
+}
+
+Flags CompileFlags::flags() {
+  return Flags{
+             {"--threads", "N", "Threads to run on; all cores by default", &threads_},
+             {"--target", "T", "host, sse4.1, avx2, avx512, avx512-vnni, neon or neon-dot", &target_},
+             {"--opt-level", "0..3", "Which passes run; 3 by default", &level_},
+             {"--disable-pass", "PASS", "Leave a pass out", &disabled_},
+             {"--require-pass", "PASS", "Run a pass whatever the level", &required_},
+             {"--time-passes", "", "Report how long each pass takes", &time_passes_},
+             {"--print-passes", "", "Report the graph after each pass", &print_passes_},
+             {"--diff-passes", "", "Report what each pass changes", &diff_passes_},
+         } +
+         plugins_.flags();
+}
+
+Settings CompileFlags::settings() const {
+  Settings settings{plugins_.load(), {}};
+  CompileOptions& options = settings.options;
+  options = settings.extensions.options();
+  options.target = Target::parse(target_).with_threads(
+      in_range("--threads", threads_, available_cores(), 1, most_threads));
+  options.passes = {in_range("--opt-level", level_, highest_level, 0, highest_level), disabled_, required_};
+  static_cast<void>(chosen_passes(options));
+  if (time_passes_) options.passes.instruments.push_back(time_passes(std::cerr));
+  if (print_passes_) options.passes.instruments.push_back(print_after_passes(std::cerr));
+  if (diff_passes_) options.passes.instruments.push_back(diff_passes(std::cerr));
+  if (isatty(STDERR_FILENO) != 0) options.progress = draw_progress;
+  return settings;
+}
+
+void note(const std::string& text) { std::cerr << "weft: note: " << text << '\n'; }
+
+}  // namespace weft::cli

@@ -1,0 +1,35 @@
+find_package(Protobuf REQUIRED)
+
+# The schema is the ONNX project's own, from its Python package or from a system package.
+block(SCOPE_FOR VARIABLES)
+  find_program(python python3 NO_CACHE)
+  if(python AND NOT WEFT_ONNX_PROTO)
+    execute_process(
+      COMMAND ${python} -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+      OUTPUT_VARIABLE wheel OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  endif()
+  find_file(WEFT_ONNX_PROTO onnx.proto HINTS ${wheel} PATH_SUFFIXES onnx DOC "The ONNX schema")
+  if(NOT WEFT_ONNX_PROTO)
+    message(FATAL_ERROR "onnx.proto was not found. Install the Python package onnx, or set WEFT_ONNX_PROTO.")
+  endif()
+  # Under a package name of our own, it cannot clash with a program's other copy of ONNX.
+  file(READ ${WEFT_ONNX_PROTO} schema)
+  string(REPLACE "package onnx;" "package weft_onnx;" schema "${schema}")
+  file(CONFIGURE OUTPUT weft_onnx.proto CONTENT "@schema@" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${WEFT_ONNX_PROTO})
+endblock()
+
+add_custom_command(
+  OUTPUT weft_onnx.pb.cc weft_onnx.pb.h
+  COMMAND protobuf::protoc --cpp_out=. weft_onnx.proto
+  DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/weft_onnx.proto)
+add_library(weft_onnx_proto STATIC weft_onnx.pb.cc)
+target_include_directories(weft_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(weft_onnx_proto PUBLIC protobuf::libprotobuf-lite)
+set_target_properties(weft_onnx_proto PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+weft_layer(graph USES generators LIBRARIES weft_onnx_proto ${CMAKE_DL_LIBS})
+
+# A plugin records the version that it is built against.
+target_compile_definitions(weft_graph PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(weft INTERFACE WEFT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,37 @@
+#pragma once
+// Questions that passes, lowering and import ask about nodes.
+
+#include <functional>
+
+#include "weft/graph/graph.h"
+
+namespace weft {
+
+/// The nodes of `roots` and all that they read, each after its inputs. The walk stops short of a node that
+/// is `known`.
+std::vector<NodePtr> ancestors(const std::vector<Value>& roots,
+                               const std::function<bool(const NodePtr&)>& known);
+
+/// Whether the result is the first input's memory under another shape.
+bool is_alias(const Node& node);
+
+/// Whether a transpose by `order` leaves each element where it is.
+bool moves_nothing(const std::vector<Dim>& shape, const std::vector<int64_t>& order);
+
+/// Whether every stage is a `compute`.
+bool is_declarative(const Operator& op);
+
+/// The steps that a call's definition takes at most, counting a multiply-add as two. For a script, the
+/// elements that it reads and writes.
+double arithmetic(const Node& node);
+
+/// The result of a call, if it takes the interpreter next to no time.
+std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const std::vector<Buffer>& inputs);
+
+/// The number that `value` holds, if it is one element that is known at load.
+std::optional<Expr> scalar_value(const Value& value);
+
+/// Element `position` of `buffer`, as a constant.
+Expr element_of(const Buffer& buffer, size_t position);
+
+}  // namespace weft

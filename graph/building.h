@@ -1,0 +1,28 @@
+#pragma once
+// Shorthands that add library operators to a graph.
+
+#include "weft/graph/graph.h"
+
+namespace weft {
+
+std::vector<SymbolicType> types_of(const std::vector<Value>& values);
+
+/// One of `ops::element_functions`.
+Value mapped(const std::string& function, const std::vector<Value>& inputs, const std::string& name);
+
+/// A reshape to a constant shape. It merges with one before it, and adds nothing if the shape is already so.
+Value reshaped(const Value& x, const Shape& shape, const std::string& name);
+
+/// A transpose, which likewise merges with one before it.
+Value transposed(const Value& x, const std::vector<int64_t>& order, const std::string& name);
+
+/// The order of a transpose node.
+std::vector<int64_t> order_of(const Node& transpose);
+
+/// The order that undoes `order`.
+std::vector<int64_t> inverse(const std::vector<int64_t>& order);
+
+/// `values`, one for each place along `axis` of a tensor of `rank`, shaped to broadcast against that tensor.
+Value along_axis(const Value& values, size_t axis, size_t rank, const std::string& name);
+
+}  // namespace weft

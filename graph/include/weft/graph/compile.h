@@ -1,0 +1,56 @@
+#pragma once
+
+#include "weft/graph/program.h"
+
+namespace weft {
+
+/// A network as machine code and packed weights. Immutable, cheap to copy, and shared by threads.
+class CompiledModel {
+ public:
+  /// `kernels` are as from `compile_kernels`. The weights get packed here, and the unpacked ones let go.
+  CompiledModel(Program program, std::vector<Kernel> kernels);
+
+  /// Each constant that a step reads has its data, and no other has.
+  [[nodiscard]] const Program& program() const;
+  [[nodiscard]] const std::vector<Kernel>& kernels() const;
+
+  /// One run in a new workspace. To run often, keep a `Workspace`.
+  std::vector<Buffer> operator()(const std::vector<Buffer>& inputs) const;
+
+ private:
+  struct Contents;
+  std::shared_ptr<const Contents> contents_;
+};
+
+/// `optimize`, `lower` and `compile_kernels`.
+CompiledModel compile(const Graph& graph, const CompileOptions& options = {});
+
+/// When a call began, counted from the start of its run, and how long it took, in seconds.
+struct CallTime {
+  double start = 0, duration = 0;
+};
+
+/// The memory and threads with which one thread runs a model. A warm run allocates nothing, but for the shape
+/// of an output whose count has changed.
+class Workspace {
+ public:
+  /// With as many threads as the model's target has.
+  explicit Workspace(const CompiledModel& model);
+  Workspace(const CompiledModel& model, int threads);
+  Workspace(Workspace&&) noexcept;
+  Workspace& operator=(Workspace&&) noexcept;
+  ~Workspace();
+
+  /// Reads the inputs in place, after checking them. The outputs are views of the workspace, which the next
+  /// run overwrites.
+  const std::vector<Buffer>& run(const std::vector<Buffer>& inputs);
+
+  /// Runs, and times each `step::Call` in order.
+  std::vector<CallTime> profile(const std::vector<Buffer>& inputs);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft

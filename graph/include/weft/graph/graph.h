@@ -1,0 +1,132 @@
+#pragma once
+// A graph is an immutable value. Nodes are made from their inputs and never change, so a graph has no cycle,
+// every value has a type, and whatever is built from a graph leaves it as it was.
+
+#include <optional>
+
+#include "weft/dsl/operator.h"
+#include "weft/operators/symbolic_type.h"
+
+namespace weft {
+
+struct Node;
+using NodePtr = std::shared_ptr<const Node>;
+
+/// One result of a node. A cheap handle; copies compare equal.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(NodePtr node, size_t index = 0) : node_(std::move(node)), index_(index) {}
+
+  static Value input(std::string name, const TensorType& type);
+  /// Shares the elements of `data`, which must not change afterwards.
+  static Value constant(Buffer data, std::string name = "");
+
+  [[nodiscard]] bool defined() const { return node_ != nullptr; }
+  [[nodiscard]] const NodePtr& node() const { return node_; }
+  [[nodiscard]] size_t index() const { return index_; }
+
+  /// What to make an operator for. An extent that depends on data is a named size.
+  [[nodiscard]] SymbolicType type() const;
+  [[nodiscard]] DType dtype() const { return bound().dtype; }
+  [[nodiscard]] size_t rank() const { return bound().shape.size(); }
+  /// The type with each extent at its greatest.
+  [[nodiscard]] const TensorType& bound() const;
+  /// The extents in terms of the graph's counts.
+  [[nodiscard]] const std::vector<Dim>& extents() const;
+
+  bool operator==(const Value&) const = default;
+  auto operator<=>(const Value&) const = default;
+
+ private:
+  NodePtr node_;
+  size_t index_ = 0;
+};
+
+/// The results of a node. When there is just one, this also serves as that `Value`.
+struct Values : std::vector<Value> {
+  Values() = default;
+  Values(const Value& value) : std::vector<Value>{value} {}
+  Values(std::initializer_list<Value> values) : std::vector<Value>(values) {}
+  Values(std::vector<Value> values) : std::vector<Value>(std::move(values)) {}
+
+  operator Value() const;
+};
+
+enum class NodeKind : uint8_t { input, constant, call, trim };
+
+/// What a fused node was made of. Its inputs are the anchor's, and then the epilogue's after the first.
+struct Fusion {
+  Operator anchor, epilogue;
+};
+
+/// Made by `Value::input`, `Value::constant`, `call` and `trim`.
+struct Node {
+  struct Result {
+    TensorType bound;
+    std::vector<Dim> extents;
+  };
+
+  NodeKind kind = NodeKind::input;
+  std::string name;  ///< For people. That of a trim also names its count.
+  std::vector<Value> inputs;
+  std::vector<Result> results;
+  bool known_at_load = false;  ///< Depends on constants alone.
+
+  std::optional<Buffer> data;  ///< Of a constant.
+  std::optional<Operator> op;  ///< Of a call.
+  std::optional<Fusion> fusion;
+  std::vector<Expr> sizes;  ///< The values of `op->sizes()`, in terms of the graph's counts.
+  /// Extents that depend on data, with what each must equal when the graph runs.
+  std::vector<std::pair<Expr, Expr>> equalities;
+
+  /// Whether this calls an operator of that kind.
+  [[nodiscard]] bool is(std::string_view operator_kind) const { return op && op->kind() == operator_kind; }
+};
+
+/// A node that applies any operator, Weft's or yours. Refuses inputs of a wrong count, type or shape.
+Values call(const Operator& op, const std::vector<Value>& inputs, std::string name = "",
+            SourceLocation where = SourceLocation::current());
+/// Also refuses an operator whose outputs differ from `declared`, showing both lists.
+Values call(const Operator& op, const std::vector<Value>& inputs, const std::vector<TensorType>& declared,
+            std::string name = "", SourceLocation where = SourceLocation::current());
+
+/// The first `count` elements of `buffer` along `axis`, where `count` holds one i32. That extent becomes the
+/// named size `name`, which no other trim in the graph may have. Along the first axis it costs nothing.
+Value trim(const Value& buffer, const Value& count, const std::string& name, int64_t axis = 0,
+           SourceLocation where = SourceLocation::current());
+
+Values results_of(const NodePtr& node);
+/// The same node on other inputs.
+NodePtr with_inputs(const NodePtr& node, const std::vector<Value>& inputs);
+
+struct Output {
+  std::string name;
+  Value value;
+};
+
+class Graph {
+ public:
+  /// Refuses an undeclared input, and two inputs or two counts of one name. Any value may be an output, any
+  /// number of times.
+  Graph(std::vector<Value> inputs, std::vector<Output> outputs,
+        SourceLocation where = SourceLocation::current());
+
+  [[nodiscard]] const std::vector<Value>& inputs() const;
+  [[nodiscard]] const std::vector<Output>& outputs() const;
+  /// The inputs, and then all that the outputs depend on, each after the nodes that it reads.
+  [[nodiscard]] const std::vector<NodePtr>& nodes() const;
+  /// How many times nodes and outputs name `value`.
+  [[nodiscard]] size_t uses(const Value& value) const;
+
+ private:
+  struct Contents;
+  std::shared_ptr<const Contents> contents_;
+};
+
+/// "f32[kept, 4]"
+std::string type_text(const Value& value);
+/// A line for each node.
+std::string to_string(const Graph& graph);
+
+}  // namespace weft

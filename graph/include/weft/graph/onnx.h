@@ -1,0 +1,68 @@
+#pragma once
+
+#include "weft/graph/onnx_converter.h"
+
+namespace weft {
+
+/// What is given for one input of a model. With no name, it binds by order.
+struct Argument {
+  Argument(const Buffer& data) : Argument("", data) {}
+  Argument(std::string input, const Buffer& data) : name(std::move(input)), type(data.type()), value(data) {}
+  /// Enough to compile, unless the model takes a shape or the like from this input's elements.
+  Argument(std::string input, TensorType of) : name(std::move(input)), type(std::move(of)) {}
+
+  std::string name;
+  TensorType type;
+  std::optional<Buffer> value;
+};
+
+/// Told of what was put right or ignored.
+using Notify = std::function<void(const std::string& note)>;
+
+/// A model for one set of input types.
+struct Specialization {
+  Graph graph;
+  std::vector<size_t> fixed_inputs;  ///< The inputs whose elements it holds for, too.
+};
+
+/// An ONNX model before its input sizes are known. Immutable and cheap to copy.
+class OnnxModel {
+ public:
+  struct Input {
+    OnnxType type;
+    bool has_default = false;  ///< An initializer serves if it is not given.
+    bool is_read = true;
+  };
+
+  /// Names all unsupported operators in one refusal.
+  static OnnxModel load(const std::filesystem::path& path,
+                        const OnnxConverters& converters = OnnxConverters::builtin());
+  explicit OnnxModel(OnnxDefinition definition, const OnnxConverters& converters = OnnxConverters::builtin());
+
+  [[nodiscard]] const std::vector<Input>& inputs() const;
+
+  /// The arguments as the model takes them: named, in its order, converted to its types, and without those
+  /// that it never reads. Refuses a wrong name, type or shape, listing what the model wants.
+  [[nodiscard]] std::vector<Argument> bind(std::vector<Argument> arguments, const Notify& notify = {}) const;
+
+  /// `bind`, after adding an argument with no elements for each needed input that has none. Its shape is in
+  /// `shapes`, or else as declared, with 1 for each open size.
+  [[nodiscard]] std::vector<Argument> bind_shapes(const std::map<std::string, Shape>& shapes,
+                                                  std::vector<Argument> arguments = {},
+                                                  const Notify& notify = {}) const;
+
+  /// The graph whose inputs are `bind(arguments)`.
+  [[nodiscard]] Specialization specialize(const std::vector<Argument>& arguments) const;
+
+  /// The graph for `bind_shapes(shapes)`.
+  [[nodiscard]] Graph graph(const std::map<std::string, Shape>& shapes = {}) const;
+
+ private:
+  struct Contents;
+  std::shared_ptr<const Contents> contents_;
+};
+
+/// The elements of each argument. Refuses one that has none.
+std::vector<Buffer> values_of(const std::vector<Argument>& arguments);
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+#pragma once
+// How an ONNX node becomes nodes of a graph.
+
+#include <functional>
+
+#include "weft/graph/graph.h"
+#include "weft/graph/onnx_definition.h"
+
+namespace weft {
+
+class OnnxScope;
+
+/// What a converter sees of its node.
+class OnnxCall {
+ public:
+  OnnxCall(OnnxScope& scope, const OnnxNode& node, std::vector<Value> inputs)
+      : scope_(scope), node_(node), inputs_(std::move(inputs)) {}
+
+  [[nodiscard]] const std::string& name() const { return node_.name; }
+  /// The version of the node's domain that the model uses.
+  [[nodiscard]] int64_t opset() const;
+  [[nodiscard]] const Attributes& attributes() const { return node_.attributes.plain; }
+  [[nodiscard]] const OnnxNode& node() const { return node_; }
+
+  [[nodiscard]] bool has_input(size_t i) const { return i < inputs_.size() && inputs_[i].defined(); }
+  /// Refuses an input that is left out.
+  [[nodiscard]] const Value& input(size_t i) const;
+  [[nodiscard]] std::vector<Value> inputs() const;
+  [[nodiscard]] bool wants_output(size_t i) const {
+    return i < node_.outputs.size() && !node_.outputs[i].empty();
+  }
+
+  /// The elements of a value that must be known to compile, such as a list of axes. If they come from small
+  /// inputs of the model, the graph is specialized on those. Otherwise, if they depend on data, refuses.
+  [[nodiscard]] Buffer constant(const Value& value) const;
+  [[nodiscard]] std::vector<int64_t> integers(size_t input) const;
+  [[nodiscard]] std::vector<double> reals(size_t input) const;
+  /// Like `integers`, as i32 expressions that may use named sizes. Numbers saturate.
+  [[nodiscard]] std::vector<Expr> sizes(size_t input) const;
+
+  /// `call`, under the node's name. Inputs that only bind a size may be left out.
+  [[nodiscard]] Values apply(const Operator& op, std::vector<Value> inputs) const;
+  /// `trim`, under a new name.
+  [[nodiscard]] Value trim(const Value& buffer, const Value& count, int64_t axis = 0) const;
+  /// Converts the subgraph in that attribute.
+  [[nodiscard]] Values subgraph(const std::string& attribute, const std::vector<Value>& inputs) const;
+
+ private:
+  OnnxScope& scope_;
+  const OnnxNode& node_;
+  std::vector<Value> inputs_;
+};
+
+/// Gives the node's outputs in order. It may leave out the last ones if they are not wanted.
+using OnnxConverter = std::function<Values(const OnnxCall&)>;
+
+/// Converters by domain and operator. A value: adding to a copy changes no other.
+class OnnxConverters {
+ public:
+  using Table = std::map<std::pair<std::string, std::string>, OnnxConverter>;
+
+  static const OnnxConverters& builtin();
+
+  /// ONNX's own domain is "". Replaces any converter that the operator had.
+  [[nodiscard]] OnnxConverters with(const std::string& domain, const std::string& op_type,
+                                    OnnxConverter converter) const;
+
+  [[nodiscard]] const Table& all() const { return table_; }
+
+ private:
+  Table table_;
+};
+
+}  // namespace weft

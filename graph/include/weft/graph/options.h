@@ -1,0 +1,32 @@
+#pragma once
+
+#include "weft/dsl/loop_program.h"
+#include "weft/generators/jit.h"
+#include "weft/graph/pipeline.h"
+
+namespace weft {
+
+/// Rewrites the scheduled loops of every kernel. It sees equal kernels once, and is called from one thread.
+struct LoopPass {
+  std::string name;
+  std::string description;
+  std::function<LoopProgram(const LoopProgram&)> run;
+};
+
+/// Everything that steers the way from a graph to machine code.
+struct CompileOptions {
+  Target target = Target::host();
+  Pipeline pipeline = Pipeline::builtin();
+  PassOptions passes = {};
+  RecipeBook recipes = RecipeBook::builtin();
+  std::vector<LoopPass> loop_passes = {};
+
+  /// Stored knob values for a logical operator: an anchor without its epilogue, or else the whole kernel.
+  std::function<Knobs(const Operator& logical, const Target&)> knobs = {};
+  /// Takes the place of `jit`, as a cache does. It gets loops after all passes, from many threads at once.
+  std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
+  /// Told as kernels finish compiling, by one thread at a time.
+  std::function<void(size_t done, size_t total)> progress = {};
+};
+
+}  // namespace weft

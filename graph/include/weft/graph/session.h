@@ -1,0 +1,25 @@
+#pragma once
+
+#include "weft/graph/compile.h"
+#include "weft/graph/onnx.h"
+
+namespace weft {
+
+/// A model that is compiled for each set of input shapes on first use. Copies share what was compiled, and
+/// any number of threads may use them.
+class Session {
+ public:
+  explicit Session(OnnxModel model, CompileOptions options = {});
+
+  /// Its inputs are those of `OnnxModel::bind`.
+  [[nodiscard]] CompiledModel compiled_for(const std::vector<Argument>& arguments) const;
+
+  /// One run in a new workspace.
+  [[nodiscard]] std::vector<Buffer> run(const std::vector<Argument>& arguments) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace weft

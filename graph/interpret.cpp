@@ -1,0 +1,116 @@
+#include "weft/graph/interpret.h"
+
+#include <cmath>
+#include <map>
+
+#include "weft/dsl/interpreter.h"
+#include "weft/graph/compile.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+using Known = std::map<Value, Buffer>;
+
+Known given_values(const Graph& graph, const std::vector<Buffer>& inputs) {
+  if (inputs.size() != graph.inputs().size()) {
+    fail("the graph takes {} inputs, but was given {}", graph.inputs().size(), inputs.size());
+  }
+  Known known;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value& input = graph.inputs()[i];
+    if (inputs[i].type() != input.bound()) {
+      fail("input '{}' must be {}, but is {}", input.node()->name, type_text(input),
+           to_string(inputs[i].type()));
+    }
+    known.emplace(input, inputs[i]);
+  }
+  for (const NodePtr& node : graph.nodes()) {
+    if (node->data) known.emplace(Value(node), *node->data);
+  }
+  return known;
+}
+
+std::vector<Buffer> interpret_node(const Node& node, const Known& known) {
+  std::vector<Buffer> inputs;
+  for (const Value& input : node.inputs) inputs.push_back(known.at(input));
+  try {
+    if (node.op) return interpret(*node.op, inputs);
+    TensorType type = inputs[0].type();
+    const int32_t count = inputs[1].values<int32_t>()[0];
+    if (count < 0 || count > type.shape[0]) fail("the count is not between 0 and {}", type.shape[0]);
+    type.shape[0] = count;
+    return {Buffer::borrow(type, inputs[0].data()).clone()};
+  } catch (const Error& error) {
+    fail("node '{}': {}", node.name, error.what());
+  }
+}
+
+bool is_computed(const Node& node) { return node.kind == NodeKind::call || node.kind == NodeKind::trim; }
+
+}  // namespace
+
+std::vector<Buffer> interpret(const Graph& graph, const std::vector<Buffer>& inputs) {
+  Known known = given_values(graph, inputs);
+  for (const NodePtr& node : graph.nodes()) {
+    if (!is_computed(*node)) continue;
+    const std::vector<Buffer> results = interpret_node(*node, known);
+    for (size_t i = 0; i < results.size(); ++i) known.emplace(Value(node, i), results[i]);
+  }
+  std::vector<Buffer> outputs;
+  for (const Output& output : graph.outputs()) outputs.push_back(known.at(output.value).clone());
+  return outputs;
+}
+
+std::optional<std::string> difference(const Buffer& actual, const Buffer& expected,
+                                      const Tolerance& tolerance) {
+  if (actual.type() != expected.type()) {
+    return fmt::format("it is {}, not {}", to_string(actual.type()), to_string(expected.type()));
+  }
+  return visit_dtype(expected.dtype(), [&]<class T>(T) -> std::optional<std::string> {
+    const std::span<T> got = actual.values<T>();
+    const std::span<T> wanted = expected.values<T>();
+    double largest = 0;
+    for (const T value : wanted) {
+      if (std::isfinite(value)) largest = std::max(largest, std::abs(static_cast<double>(value)));
+    }
+    for (size_t i = 0; i < got.size(); ++i) {
+      if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+      const auto value = static_cast<double>(wanted[i]);
+      const double allowed =
+          tolerance.absolute + tolerance.relative * std::abs(value) + tolerance.of_largest * largest;
+      if (std::is_floating_point_v<T> && std::isfinite(value) &&
+          std::abs(static_cast<double>(got[i]) - value) <= allowed)
+        continue;
+      return fmt::format("element {} is {}, not {}", i, +got[i], +wanted[i]);
+    }
+    return std::nullopt;
+  });
+}
+
+std::optional<std::string> first_differing_node(const Graph& graph, const std::vector<Buffer>& inputs,
+                                                const CompileOptions& options, const Tolerance& tolerance) {
+  const Graph optimized = optimize(graph, options);
+  std::vector<Output> every_result;
+  for (const NodePtr& node : optimized.nodes()) {
+    if (!is_computed(*node)) continue;
+    for (const Value& result : results_of(node)) every_result.push_back({node->name, result});
+  }
+  const Program program = lower(Graph(optimized.inputs(), every_result), options);
+  const std::vector<Buffer> compiled = CompiledModel(program, compile_kernels(program, options))(inputs);
+
+  Known known = given_values(optimized, inputs);
+  for (size_t i = 0; i < compiled.size(); ++i) known.emplace(every_result[i].value, compiled[i]);
+  for (const NodePtr& node : optimized.nodes()) {
+    if (!is_computed(*node)) continue;
+    const std::vector<Buffer> expected = interpret_node(*node, known);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (const auto how = difference(known.at(Value(node, i)), expected[i], tolerance)) {
+        return fmt::format("output {} of node '{}' differs from the interpreter's: {}", i, node->name, *how);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace weft

@@ -1,0 +1,208 @@
+#include <algorithm>
+#include <set>
+
+#include "analysis.h"
+#include "memory_plan.h"
+#include "parallel.h"
+#include "planning.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/printer.h"
+#include "weft/runtime/fail.h"
+#include "weft/schedules/lower.h"
+
+namespace weft {
+namespace {
+
+std::string types_text(const std::vector<Value>& values) {
+  std::string text;
+  for (const Value& value : values) text += (text.empty() ? "" : ", ") + type_text(value);
+  return text;
+}
+
+bool has_elements(const Node& node) {
+  return std::ranges::any_of(node.results,
+                             [](const Node::Result& result) { return result.bound.bytes() > 0; });
+}
+
+// Turns a planned graph into steps. Until `finish`, a place in the arena holds the index of a lifetime.
+class Emitter {
+ public:
+  Emitter(const PlannedGraph& planned, const Target& target) : planned_(planned) {
+    program_.target = target;
+    for (const Output& output : planned.graph.outputs()) {
+      const Node* owner = output.value.node().get();
+      while (is_alias(*owner)) owner = owner->inputs[0].node().get();
+      returned_.insert(owner);
+    }
+    for (const NodePtr& node : planned.graph.nodes()) emit(node);
+  }
+
+  Program finish() && {
+    for (const Output& output : planned_.graph.outputs()) {
+      program_.outputs.push_back(
+          {output.name, output.value.bound(), output.value.extents(), read(output.value).position});
+    }
+    const MemoryPlan plan = plan_memory(lifetimes_);
+    const auto settle = [&](Place& place) {
+      if (place.space == Place::Space::arena) place.position = plan.offsets[place.position];
+    };
+    for (Step& each : program_.steps) {
+      if (auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, settle);
+      if (auto* count = std::get_if<step::ReadCount>(&each)) settle(count->place);
+    }
+    for (ProgramOutput& output : program_.outputs) output.offset = plan.offsets[output.offset];
+    program_.arena_bytes = plan.bytes;
+    return std::move(program_);
+  }
+
+ private:
+  void emit(const NodePtr& node) {
+    if (node->kind == NodeKind::input) {
+      places_[Value(node)] = {Place::Space::input, program_.inputs.size()};
+      program_.inputs.push_back({node->name, node->results[0].bound});
+    } else if (node->data) {
+      places_[Value(node)] = new_constant({node->data->type(), node->data});
+    } else if (node->kind == NodeKind::trim) {
+      places_[Value(node)] = places_.at(node->inputs[0]);
+      program_.steps.emplace_back(step::ReadCount{node->name, read(node->inputs[1])});
+      const Dim count(node->name);
+      const Dim& room = node->inputs[0].extents()[0];
+      require(*node, count >= 0 && count <= room,
+              fmt::format("the count is not between 0 and {}", to_string(room)));
+    } else {
+      emit_checks(*node);
+      if (is_alias(*node)) {
+        places_[Value(node)] = places_.at(node->inputs[0]);
+      } else {
+        emit_call(node);
+      }
+    }
+  }
+
+  void require(const Node& node, const Expr& condition, const std::string& message) {
+    if (Facts().proves(condition)) return;
+    program_.steps.emplace_back(step::Require{condition, fmt::format("node '{}': {}", node.name, message)});
+  }
+
+  void emit_checks(const Node& node) {
+    for (const auto& [given, wanted] : node.equalities) {
+      require(node, given == wanted,
+              fmt::format("the extents {} and {} of its inputs differ", to_string(given), to_string(wanted)));
+    }
+    if (node.is("reshape")) {
+      require(node, volume(node.inputs[0].extents()) == volume(node.results[0].extents),
+              fmt::format("cannot reshape {} to {}", type_text(node.inputs[0]),
+                          to_string(node.results[0].extents)));
+    }
+    ir::Substitution sizes;
+    for (size_t i = 0; i < node.sizes.size(); ++i) sizes.emplace(Dim(node.op->sizes()[i]), node.sizes[i]);
+    for (const stmt::Assert& check : node.op->size_checks()) {
+      require(node, ir::substitute(check.condition, sizes), check.message);
+    }
+  }
+
+  void emit_call(const NodePtr& node) {
+    const bool at_load = node->known_at_load && !returned_.contains(node.get());
+    const Choice& choice = planned_.choices.at(node);
+    step::Call call{.name = node->name, .sizes = node->sizes, .flops = choice.flops};
+    call.signature = types_text(node->inputs) + " -> " + types_text(results_of(node));
+    for (const Value& input : node->inputs) {
+      call.buffers.push_back(read(input));
+      call.bytes += input.bound().bytes();
+    }
+    for (const Value& result : results_of(node)) {
+      places_[result] = at_load ? new_constant({result.bound(), std::nullopt}) : new_temporary(result);
+      call.buffers.push_back(places_[result]);
+      call.bytes += result.bound().bytes();
+    }
+    if (!has_elements(*node)) return;
+    call.kernel = kernel_for(*node->op, choice);
+    if (at_load) {
+      program_.setup.push_back(std::move(call));
+    } else {
+      program_.steps.emplace_back(std::move(call));
+    }
+  }
+
+  size_t kernel_for(const Operator& op, const Choice& choice) {
+    const auto [known, is_new] =
+        kernels_.try_emplace(to_string(op) + to_string(choice.schedule), kernels_.size());
+    if (is_new) {
+      program_.kernels.push_back({fmt::format("k{}_{}", known->second, op.name()), choice.logical,
+                                  choice.knobs, choice.schedule, LoopProgram{op, {}, {}}});
+    }
+    return known->second;
+  }
+
+  Place new_constant(ProgramConstant constant) {
+    program_.constants.push_back(std::move(constant));
+    return {Place::Space::constant, program_.constants.size() - 1};
+  }
+
+  Place new_temporary(const Value& value) {
+    lifetimes_.push_back({value.bound().bytes(), program_.steps.size(), program_.steps.size()});
+    return {Place::Space::arena, lifetimes_.size() - 1};
+  }
+
+  // The place of a value that the next step reads.
+  Place read(const Value& value) {
+    const Place place = places_.at(value);
+    if (place.space == Place::Space::arena) lifetimes_[place.position].last = program_.steps.size();
+    return place;
+  }
+
+  const PlannedGraph& planned_;
+  Program program_;
+  std::set<const Node*> returned_;
+  std::map<Value, Place> places_;
+  std::vector<Lifetime> lifetimes_;
+  std::map<std::string, size_t> kernels_;
+};
+
+LoopProgram apply_pass(const LoopPass& pass, const ProgramKernel& kernel) {
+  try {
+    LoopProgram result = pass.run(kernel.loops);
+    if (result.op.inputs() != kernel.loops.op.inputs() || result.outputs != kernel.loops.outputs) {
+      fail("it changed the kernel's inputs or outputs");
+    }
+    return result;
+  } catch (const Error& error) {
+    fail("loop pass '{}' failed on kernel '{}': {}", pass.name, kernel.name, error.what());
+  }
+}
+
+}  // namespace
+
+Pipeline chosen_passes(const CompileOptions& options) {
+  // Stand-ins for the loop passes, so that one set of rules and messages covers both kinds.
+  Pipeline all = options.pipeline;
+  for (const LoopPass& pass : options.loop_passes) {
+    all = all.with({pass.name, highest_level + 1, pass.description,
+                    [](const Graph& graph, const PassContext&) { return graph; }});
+  }
+  return all.select(options.passes);
+}
+
+Graph optimize(const Graph& graph, const CompileOptions& options) {
+  return chosen_passes(options).run(graph, {options.target, options.recipes}, options.passes.instruments);
+}
+
+Program lower(const Graph& graph, const CompileOptions& options) {
+  const PlannedGraph planned = plan_kernels(graph, options);
+  Program program = Emitter(planned, options.target).finish();
+  for_each_in_parallel(program.kernels.size(), [&](size_t i) {
+    ProgramKernel& kernel = program.kernels[i];
+    try {
+      kernel.loops = lower(kernel.loops.op, kernel.schedule);
+    } catch (const Error& error) {
+      fail("kernel '{}': {}", kernel.name, error.what());
+    }
+  });
+  for (const LoopPass& pass : options.loop_passes) {
+    if (std::ranges::count(options.passes.disabled, pass.name) > 0) continue;
+    for (ProgramKernel& kernel : program.kernels) kernel.loops = apply_pass(pass, kernel);
+  }
+  return program;
+}
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+#include "memory_plan.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+size_t padded_size(size_t bytes) {
+  constexpr size_t cache_line = 64;
+  return (bytes + cache_line - 1) / cache_line * cache_line;
+}
+
+// Largest first, each in the lowest gap among the buffers that it must live beside.
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return buffers[i].bytes; });
+
+  MemoryPlan plan{std::vector<size_t>(buffers.size()), 0};
+  std::map<size_t, std::vector<size_t>> live_at;
+  std::multimap<size_t, size_t> starting_at;
+  for (const size_t i : order) {
+    const Lifetime& buffer = buffers[i];
+    std::vector<size_t> neighbours = live_at[buffer.first];
+    for (auto later = starting_at.upper_bound(buffer.first);
+         later != starting_at.end() && later->first <= buffer.last; ++later) {
+      neighbours.push_back(later->second);
+    }
+    std::ranges::sort(neighbours, {}, [&](size_t other) { return plan.offsets[other]; });
+    size_t& offset = plan.offsets[i];
+    for (const size_t other : neighbours) {
+      if (offset + padded_size(buffer.bytes) <= plan.offsets[other]) break;
+      offset = std::max(offset, plan.offsets[other] + padded_size(buffers[other].bytes));
+    }
+    plan.bytes = std::max(plan.bytes, offset + padded_size(buffer.bytes));
+    starting_at.emplace(buffer.first, i);
+    for (size_t time = buffer.first; time <= buffer.last; ++time) live_at[time].push_back(i);
+  }
+  return plan;
+}
+
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  constexpr size_t huge_page = size_t{2} << 20;
+  const size_t alignment = bytes >= huge_page / 2 ? huge_page : 1;
+  const size_t used = (bytes / alignment + 1) * alignment;
+  const size_t mapped = used + alignment;
+  void* const memory = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) fail("there is not enough memory for {} bytes", bytes);
+  void* start = memory;
+  size_t space = mapped;
+  std::align(alignment, used, start, space);
+  if (alignment == huge_page) madvise(start, used, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [memory, mapped](std::byte*) { munmap(memory, mapped); }};
+}
+
+}  // namespace weft

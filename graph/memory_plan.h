@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace weft {
+
+/// A buffer that is needed from step `first` to step `last`, both included.
+struct Lifetime {
+  size_t bytes = 0;
+  size_t first = 0, last = 0;
+};
+
+struct MemoryPlan {
+  std::vector<size_t> offsets;
+  size_t bytes = 0;
+};
+
+/// `bytes`, rounded up to whole cache lines.
+size_t padded_size(size_t bytes);
+
+/// Offsets, each on a cache line, at which no two buffers that are needed at once overlap.
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers);
+
+/// Zeroed memory on huge pages where the system has them, which spares a network's sweep many TLB misses.
+std::shared_ptr<std::byte> allocate_pages(size_t bytes);
+
+}  // namespace weft

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "weft/graph/graph.h"
+
+namespace weft {
+
+/// A call of `whole` that remembers its parts, so that the anchor's recipe can still plan it.
+Value call_fused(const Operator& whole, Fusion fusion, const std::vector<Value>& inputs, std::string name);
+
+}  // namespace weft

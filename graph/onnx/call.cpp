@@ -1,0 +1,60 @@
+#include "analysis.h"
+#include "onnx/importer.h"
+#include "weft/dsl/ir.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+int64_t OnnxCall::opset() const { return scope_.opset(node_.domain); }
+
+const Value& OnnxCall::input(size_t i) const {
+  if (!has_input(i)) fail("it lacks input {}", i);
+  return inputs_[i];
+}
+
+std::vector<Value> OnnxCall::inputs() const {
+  std::vector<Value> all;
+  all.reserve(inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) all.push_back(input(i));
+  return all;
+}
+
+Buffer OnnxCall::constant(const Value& value) const { return scope_.import().known.constant(value); }
+
+std::vector<int64_t> OnnxCall::integers(size_t i) const {
+  if (is_float(input(i).dtype())) fail("input {} must hold integers, but is {}", i, type_text(input(i)));
+  const Buffer data = constant(input(i));
+  std::vector<int64_t> values;
+  for (size_t k = 0; k < data.size(); ++k) values.push_back(element_of(data, k)->integer);
+  return values;
+}
+
+std::vector<double> OnnxCall::reals(size_t i) const {
+  const Buffer data = constant(input(i));
+  std::vector<double> values;
+  for (size_t k = 0; k < data.size(); ++k) values.push_back(cast(f64, element_of(data, k))->real);
+  return values;
+}
+
+std::vector<Expr> OnnxCall::sizes(size_t i) const { return scope_.import().known.sizes(input(i)); }
+
+Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
+  while (inputs.size() < op.inputs().size()) {
+    const Tensor& next = op.inputs()[inputs.size()];
+    if (next.rank() != 2 || next.dim(0)->op != Op::size || next.dim(1).as_integer() != 0) break;
+    inputs.push_back(scope_.import().known.carrier(next.dim(0)->name));
+  }
+  return call(op, inputs, name(), SourceLocation());
+}
+
+Value OnnxCall::trim(const Value& buffer, const Value& count, int64_t axis) const {
+  return weft::trim(buffer, count, fmt::format("count{}", scope_.import().counts++), axis, SourceLocation());
+}
+
+Values OnnxCall::subgraph(const std::string& attribute, const std::vector<Value>& inputs) const {
+  const auto found = node_.attributes.graphs.find(attribute);
+  if (found == node_.attributes.graphs.end()) fail("it lacks the subgraph '{}'", attribute);
+  return scope_.inner().convert(*found->second, inputs);
+}
+
+}  // namespace weft

@@ -1,0 +1,90 @@
+// Operators that are scripts: they sort, scan, scatter or choose.
+
+#include <algorithm>
+
+#include "analysis.h"
+#include "onnx/converters/converters.h"
+#include "weft/dsl/ir.h"
+#include "weft/operators/nms.h"
+#include "weft/operators/roi_align.h"
+#include "weft/operators/scan.h"
+#include "weft/operators/scatter.h"
+#include "weft/operators/sorting.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::onnx_import {
+namespace {
+
+Values top_k(Call c) {
+  const std::vector<Expr> k = c.has_input(1) ? c.sizes(1) : std::vector<Expr>{required_integer(c, "k")};
+  if (k.size() != 1) fail("k must be one number, but has {}", k.size());
+  const ops::Direction direction =
+      flag(c, "largest", true) ? ops::Direction::descending : ops::Direction::ascending;
+  const Value& x = c.input(0);
+  return c.apply(
+      ops::top_k(x.type(), Dim(k[0], SourceLocation()), c.attributes().integer("axis", -1), direction), {x});
+}
+
+Values nonzero(Call c) {
+  const Values found = c.apply(ops::nonzero(c.input(0).type()), c.inputs());
+  return c.trim(found[0], found[1], 1);
+}
+
+Values non_max_suppression(Call c) {
+  std::vector<Value> inputs = {c.input(0), c.input(1),
+                               c.has_input(2) ? scalar(c, c.input(2)) : number(i64, 0),
+                               c.has_input(3) ? scalar(c, c.input(3)) : number(f32, 0)};
+  if (c.has_input(4)) inputs.push_back(scalar(c, c.input(4)));
+  ops::OnnxNms options = {flag(c, "center_point_box"), c.has_input(4)};
+  if (const std::optional<Expr> limit = scalar_value(inputs[2])) {
+    options.most_per_class = std::clamp<int64_t>((*limit)->integer, 0, max_elements);
+  }
+  const Values chosen = c.apply(ops::onnx_nms(c.input(1).type(), options), inputs);
+  return c.trim(chosen[0], chosen[1]);
+}
+
+Values roi_align(Call c) {
+  const Attributes& given = c.attributes();
+  const ops::RoiPooling pooling = {{given.integer("output_height", 1), given.integer("output_width", 1)},
+                                   static_cast<float>(given.real("spatial_scale", 1)),
+                                   given.integer("sampling_ratio", 0),
+                                   choice(c, "mode", {"avg", "max"}) == 1};
+  const bool half_pixel = c.opset() >= 16 && choice(c, "coordinate_transformation_mode",
+                                                    {"half_pixel", "output_half_pixel"}) == 0;
+  if (c.input(1).rank() != 2) fail("its regions must be a matrix, not {}", type_text(c.input(1)));
+  return c.apply(ops::onnx_roi_align(c.input(0).type(), c.input(1).type().shape[0], pooling, half_pixel),
+                 c.inputs());
+}
+
+ops::Combine combine(Call c) { return ops::parse_combine(c.attributes().text("reduction", "none")); }
+
+Values scatter_elements(Call c) {
+  return c.apply(ops::scatter_elements(c.input(0).type(), c.input(1).type(),
+                                       c.attributes().integer("axis", 0), combine(c)),
+                 c.inputs());
+}
+
+Values cumsum(Call c) {
+  return c.apply(ops::cumsum(c.input(0).type(), one_integer(c, 1), flag(c, "exclusive"), flag(c, "reverse")),
+                 {c.input(0)});
+}
+
+}  // namespace
+
+Family selection_family() {
+  return {
+      {"TopK", top_k},
+      {"NonZero", nonzero},
+      {"NonMaxSuppression", non_max_suppression},
+      {"RoiAlign", roi_align},
+      {"CumSum", cumsum},
+      {"Scatter", scatter_elements},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND",
+       [](Call c) {
+         return c.apply(ops::scatter_nd(c.input(0).type(), c.input(1).type(), combine(c)), c.inputs());
+       }},
+  };
+}
+
+}  // namespace weft::onnx_import

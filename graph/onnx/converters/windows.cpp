@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "building.h"
+#include "onnx/converters/converters.h"
+#include "weft/operators/conv.h"
+#include "weft/operators/conv_nd.h"
+#include "weft/operators/pooling.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::onnx_import {
+namespace {
+
+enum class AutoPad : uint8_t { as_given, valid, same_upper, same_lower };
+
+AutoPad auto_pad(Call c) {
+  if (c.attributes().text("auto_pad", "").empty()) return AutoPad::as_given;
+  return static_cast<AutoPad>(choice(c, "auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+}
+
+bool keeps_size(Call c) { return auto_pad(c) == AutoPad::same_upper || auto_pad(c) == AutoPad::same_lower; }
+
+std::vector<int64_t> list(Call c, const char* name, size_t count, int64_t if_absent) {
+  std::vector<int64_t> values = c.attributes().integers(name);
+  if (values.empty()) values.resize(count, if_absent);
+  if (values.size() != count) fail("'{}' needs {} numbers, but has {}", name, count, values.size());
+  for (const int64_t value : values) {
+    if (value < 0 || value > max_elements) fail("'{}' cannot hold {}", name, value);
+  }
+  return values;
+}
+
+Shape spatial_extents(const Value& x) {
+  if (x.rank() < 3) fail("it needs a batch, channels and a spatial axis, unlike {}", type_text(x));
+  const std::vector<Dim>& shape = x.extents();
+  return SymbolicType(f32, {shape.begin() + 2, shape.end()}).fixed().shape;
+}
+
+// The window with the pads that are written out.
+ops::Slides written_window(Call c, const Shape& sizes) {
+  const size_t rank = spatial_extents(c.input(0)).size();
+  if (sizes.size() != rank) fail("a kernel of {} does not fit {}", to_string(sizes), type_text(c.input(0)));
+  const std::vector<int64_t> pads =
+      auto_pad(c) == AutoPad::as_given ? list(c, "pads", 2 * rank, 0) : Shape(2 * rank);
+  ops::Slides window;
+  for (size_t i = 0; i < rank; ++i) {
+    window.push_back({sizes[i], list(c, "strides", rank, 1)[i], list(c, "dilations", rank, 1)[i], pads[i],
+                      pads[rank + i]});
+    if (window[i].stride == 0) fail("a stride cannot be 0");
+  }
+  return window;
+}
+
+void share_padding(ops::Slide& slide, int64_t total, bool more_after) {
+  const int64_t half = total >> 1;
+  slide.pad_before = more_after ? half : total - half;
+  slide.pad_after = total - slide.pad_before;
+}
+
+ops::Slides window(Call c, const Shape& sizes) {
+  ops::Slides slides = written_window(c, sizes);
+  for (size_t i = 0; keeps_size(c) && i < slides.size(); ++i) {
+    const int64_t extent = spatial_extents(c.input(0))[i];
+    const int64_t reach = (extent - 1) / slides[i].stride * slides[i].stride + slides[i].span();
+    share_padding(slides[i], std::max<int64_t>(reach - extent, 0), auto_pad(c) == AutoPad::same_upper);
+  }
+  return slides;
+}
+
+Value with_bias(Call c, const Value& y) {
+  return c.has_input(2) ? map(c, "add", {y, along_axis(c.input(2), 1, y.rank(), c.name())}) : y;
+}
+
+Value conv2d(Call c, const Value& x, const Value& w, const ops::Slide& down, const ops::Slide& across,
+             int64_t groups) {
+  const ops::Window window = {{down.stride, across.stride},
+                              {down.dilation, across.dilation},
+                              {down.pad_before, across.pad_before},
+                              {down.pad_after, across.pad_after}};
+  return c.apply(ops::conv2d({x.type().fixed(), w.type().fixed().shape, window, groups}), {x, w});
+}
+
+Values conv(Call c) {
+  const Value& x = c.input(0);
+  const Value& w = c.input(1);
+  const ops::Slides slides = window(c, spatial_extents(w));
+  const int64_t groups = c.attributes().integer("group", 1);
+  if (slides.size() == 2) return with_bias(c, conv2d(c, x, w, slides[0], slides[1], groups));
+  if (slides.size() == 1) {
+    return squeeze(
+        c, with_bias(c, conv2d(c, unsqueeze(c, x, {2}), unsqueeze(c, w, {2}), {}, slides[0], groups)), {2});
+  }
+  return with_bias(c,
+                   c.apply(ops::conv_nd({x.type().fixed(), w.type().fixed().shape, slides, groups}), {x, w}));
+}
+
+Values conv_transpose(Call c) {
+  const Value& x = c.input(0);
+  const Value& w = c.input(1);
+  ops::Slides slides = written_window(c, spatial_extents(w));
+  const Shape extents = spatial_extents(x);
+  const std::vector<int64_t> extra = list(c, "output_padding", slides.size(), 0);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    const int64_t full = (extents[i] - 1) * slides[i].stride + slides[i].span() + extra[i];
+    if (c.attributes().has("output_shape") || keeps_size(c)) {
+      const int64_t wanted = c.attributes().has("output_shape") ? list(c, "output_shape", slides.size(), 0)[i]
+                                                                : extents[i] * slides[i].stride;
+      share_padding(slides[i], std::max<int64_t>(full - wanted, 0), auto_pad(c) == AutoPad::same_upper);
+      slides[i].pad_after -= std::max<int64_t>(wanted - full, 0);
+    }
+    slides[i].pad_after -= extra[i];
+  }
+  const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, slides,
+                            c.attributes().integer("group", 1)};
+  return with_bias(c, c.apply(ops::conv_transpose(conv), {x, w}));
+}
+
+ops::Pool pool(Call c) {
+  const bool round_up = flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given;
+  return {c.input(0).type(), window(c, list(c, "kernel_shape", spatial_extents(c.input(0)).size(), 0)),
+          ops::Layout::nchw, round_up};
+}
+
+Values max_pool(Call c) {
+  const Value y = c.apply(ops::max_pool(pool(c)), c.inputs());
+  if (!c.wants_output(1)) return y;
+  return {y, c.apply(ops::max_pool_positions(pool(c), flag(c, "storage_order")), c.inputs())};
+}
+
+}  // namespace
+
+Family window_family() {
+  return {
+      {"Conv", conv},
+      {"ConvTranspose", conv_transpose},
+      {"MaxPool", max_pool},
+      {"AveragePool",
+       [](Call c) { return c.apply(ops::average_pool(pool(c), flag(c, "count_include_pad")), c.inputs()); }},
+  };
+}
+
+}  // namespace weft::onnx_import

@@ -1,0 +1,155 @@
+#include "onnx/importer.h"
+
+#include <algorithm>
+
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t deepest_nesting = 64;
+constexpr size_t most_nodes = 1'000'000;
+
+bool fits(const OnnxType& declared, const Value& value) {
+  if (declared.dtype && declared.dtype != value.dtype()) return false;
+  return !declared.shape ||
+         std::ranges::equal(*declared.shape, value.extents(), [](const OnnxExtent& a, const Dim& b) {
+           return !std::holds_alternative<int64_t>(a) ||
+                  b.as_integer().value_or(std::get<int64_t>(a)) == std::get<int64_t>(a);
+         });
+}
+
+// Exporters leave stale shapes on ONNX's own operators, whose meaning the specification settles anyway. For
+// any other, what the model declares is all there is to check a converter against.
+void check_outputs(const OnnxNode& node, const Values& results,
+                   const std::map<std::string, OnnxType>& declared) {
+  bool agrees = true;
+  std::vector<std::string> wanted;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    const auto found = declared.find(node.outputs[i]);
+    wanted.push_back(found == declared.end() ? node.outputs[i] : to_string(found->second));
+    agrees = agrees && i < results.size() && results[i].defined() &&
+             (node.domain.empty() || found == declared.end() || fits(found->second, results[i]));
+  }
+  if (agrees) return;
+  std::vector<std::string> given;
+  for (const Value& result : results) given.push_back(result.defined() ? type_text(result) : "nothing");
+  fail("it declares the outputs {}, but its operator gives {}", quoted_list(wanted), quoted_list(given));
+}
+
+// Copies the attribute `from` of `source` to `target` as `to`, if it has one.
+bool copy_attribute(const OnnxAttributes& source, const std::string& from, OnnxAttributes& target,
+                    const std::string& to) {
+  if (source.plain.has(from)) target.plain = target.plain.with(to, source.plain.all().at(from));
+  if (source.tensors.contains(from)) target.tensors[to] = source.tensors.at(from);
+  if (source.graphs.contains(from)) target.graphs[to] = source.graphs.at(from);
+  return source.plain.has(from) || source.tensors.contains(from) || source.graphs.contains(from);
+}
+
+}  // namespace
+
+const OnnxFunction* find_function(const OnnxDefinition& definition, const OnnxNode& node) {
+  for (const OnnxFunction& function : definition.functions) {
+    if (function.name == node.op_type && function.domain == node.domain) return &function;
+  }
+  return nullptr;
+}
+
+OnnxScope OnnxScope::inner() const {
+  if (depth_ == deepest_nesting) fail("functions and subgraphs nest more than {} deep", deepest_nesting);
+  OnnxScope scope(import_);
+  scope.opsets_ = opsets_;
+  scope.outer_ = this;
+  scope.given_ = given_;
+  scope.defaults_ = defaults_;
+  scope.prefix_ = prefix_;
+  scope.depth_ = depth_ + 1;
+  return scope;
+}
+
+int64_t OnnxScope::opset(const std::string& domain) const {
+  for (const OnnxOpsets* opsets : {opsets_, &import_.definition.opsets}) {
+    if (const auto found = opsets->find(domain); found != opsets->end()) return found->second;
+  }
+  fail("the model imports no opset for the domain '{}'", domain);
+}
+
+Value OnnxScope::find(const std::string& name) const {
+  if (name.empty()) return {};
+  for (const OnnxScope* scope = this; scope != nullptr; scope = scope->outer_) {
+    if (const auto found = scope->values_.find(name); found != scope->values_.end()) return found->second;
+  }
+  fail("nothing before it gives '{}': the value is missing, or the nodes are out of order or in a cycle",
+       name);
+}
+
+OnnxNode OnnxScope::resolved(const OnnxNode& node) const {
+  OnnxNode result = node;
+  result.name = prefix_ + (node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+  for (const auto& [name, source] : node.attributes.references) {
+    if (given_ != nullptr && !copy_attribute(*given_, source, result.attributes, name)) {
+      copy_attribute(*defaults_, source, result.attributes, name);
+    }
+  }
+  return result;
+}
+
+Values OnnxScope::inline_function(const OnnxFunction& function, const OnnxNode& node,
+                                  std::vector<Value> inputs) {
+  OnnxScope scope = inner();
+  scope.opsets_ = &function.opsets;
+  scope.outer_ = nullptr;
+  scope.given_ = &node.attributes;
+  scope.defaults_ = &function.defaults;
+  scope.prefix_ = node.name + "/";
+  inputs.resize(std::max(inputs.size(), function.body.inputs.size()));
+  return scope.convert(function.body, inputs);
+}
+
+Values OnnxScope::convert(const OnnxNode& node) {
+  if (++import_.nodes > most_nodes) fail("the model has more than {} nodes once inlined", most_nodes);
+  std::vector<Value> inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(find(name));
+  const auto converter = import_.converters.all().find({node.domain, node.op_type});
+  if (converter != import_.converters.all().end()) return converter->second(OnnxCall(*this, node, inputs));
+  return inline_function(*find_function(import_.definition, node), node, inputs);
+}
+
+Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inputs) {
+  if (inputs.size() != graph.inputs.size()) {
+    fail("its body takes {} inputs, but was given {}", graph.inputs.size(), inputs.size());
+  }
+  for (const auto& [name, data] : graph.initializers) values_[name] = Value::constant(data, name);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Value& value = values_[graph.inputs[i].name];
+    if (inputs[i].defined()) value = inputs[i];
+  }
+  std::map<std::string, OnnxType> declared;
+  for (const std::vector<OnnxType>* types : {&graph.outputs, &graph.inner_values}) {
+    for (const OnnxType& type : *types) declared.emplace(type.name, type);
+  }
+
+  for (const OnnxNode& written : graph.nodes) {
+    const OnnxNode node = resolved(written);
+    try {
+      const Values results = convert(node);
+      check_outputs(node, results, declared);
+      for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i)
+        values_[node.outputs[i]] = results[i];
+    } catch (const Error& error) {
+      fail("node '{}' ({}): {}", node.name, node.op_type, error.what());
+    }
+  }
+
+  Values outputs;
+  for (const OnnxType& output : graph.outputs) {
+    if (outer_ == nullptr && !values_.contains(output.name))
+      fail("nothing gives the output '{}'", output.name);
+    outputs.push_back(find(output.name));
+    if (!outputs.back().defined()) fail("nothing gives the output '{}'", output.name);
+  }
+  return outputs;
+}
+
+}  // namespace weft

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "onnx/known_values.h"
+#include "weft/graph/onnx_converter.h"
+
+namespace weft {
+
+/// What all the graphs and functions of one import share.
+struct OnnxImport {
+  const OnnxDefinition& definition;
+  const OnnxConverters& converters;
+  KnownValues known = {};
+  size_t counts = 0;
+  size_t nodes = 0;
+};
+
+/// The named values of a graph, subgraph or function body, as it is converted.
+class OnnxScope {
+ public:
+  /// The scope of the main graph.
+  explicit OnnxScope(OnnxImport& import) : import_(import), opsets_(&import.definition.opsets) {}
+
+  /// Converts `graph` with `inputs` in place of its inputs; an undefined one is left out. Gives its outputs.
+  Values convert(const OnnxGraph& graph, const std::vector<Value>& inputs);
+
+  /// A scope that also sees the values of this one.
+  [[nodiscard]] OnnxScope inner() const;
+
+  [[nodiscard]] OnnxImport& import() const { return import_; }
+  [[nodiscard]] int64_t opset(const std::string& domain) const;
+
+ private:
+  [[nodiscard]] Value find(const std::string& name) const;
+  [[nodiscard]] OnnxNode resolved(const OnnxNode& node) const;
+  Values convert(const OnnxNode& node);
+  Values inline_function(const OnnxFunction& function, const OnnxNode& node, std::vector<Value> inputs);
+
+  OnnxImport& import_;
+  const OnnxOpsets* opsets_;
+  const OnnxScope* outer_ = nullptr;
+  const OnnxAttributes* given_ =
+      nullptr;  // Those of the function call that this is inside, and its defaults.
+  const OnnxAttributes* defaults_ = nullptr;
+  std::string prefix_;
+  size_t depth_ = 0;
+  std::map<std::string, Value> values_;
+};
+
+/// The function that a node calls, or null.
+const OnnxFunction* find_function(const OnnxDefinition& definition, const OnnxNode& node);
+
+}  // namespace weft

@@ -1,0 +1,173 @@
+#include <weft_onnx.pb.h>
+
+#include "onnx/element_types.h"
+#include "onnx/tensors.h"
+#include "weft/graph/onnx_definition.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
+
+namespace weft {
+namespace {
+
+namespace pb = weft_onnx;
+
+// What to say of a file that is not a model.
+const char* diagnosis(std::string_view bytes) {
+  constexpr size_t safetensors_header = 8;
+  const auto has = [&](std::string_view text) { return bytes.find(text) != std::string_view::npos; };
+  if (bytes.empty()) return "is empty";
+  if (bytes.starts_with("version https://git-lfs"))
+    return "is a Git LFS pointer, not the model; run `git lfs pull`";
+  if (bytes.starts_with("\x89HDF") || (bytes.starts_with("PK\x03\x04") && has("model.weights.h5"))) {
+    return "is a Keras model, not ONNX; load it in Keras and call model.export(\"model.onnx\", "
+           "format=\"onnx\")";
+  }
+  if (bytes.starts_with("\x80\x02") || (bytes.starts_with("PK\x03\x04") && has("data.pkl"))) {
+    return "is a PyTorch file, not ONNX; load it in PyTorch and call torch.onnx.export(model, inputs, "
+           "\"model.onnx\")";
+  }
+  if (bytes.starts_with("PK\x03\x04")) return "is a zip archive, not an ONNX model";
+  if (bytes.size() > safetensors_header && bytes[safetensors_header] == '{' && has("data_offsets")) {
+    return "holds safetensors weights, but no graph; load them into their model and export that with "
+           "torch.onnx.export";
+  }
+  return "is not an ONNX model, or is cut short";
+}
+
+std::string plain_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+template <class Imports>
+OnnxOpsets read_opsets(const Imports& imports) {
+  OnnxOpsets opsets;
+  for (const pb::OperatorSetIdProto& each : imports) opsets[plain_domain(each.domain())] = each.version();
+  return opsets;
+}
+
+OnnxType read_type(const pb::ValueInfoProto& info) {
+  OnnxType type{info.name()};
+  if (!info.type().has_tensor_type()) {
+    if (info.type().value_case() != pb::TypeProto::VALUE_NOT_SET)
+      type.unsupported = "a sequence, map, optional or sparse tensor";
+    return type;
+  }
+  const pb::TypeProto::Tensor& tensor = info.type().tensor_type();
+  type.dtype = exact_onnx_dtype(tensor.elem_type());
+  if (!type.dtype && tensor.elem_type() != pb::TensorProto::UNDEFINED) {
+    type.unsupported = "a tensor of " + onnx_dtype_name(tensor.elem_type());
+  }
+  if (!tensor.has_shape()) return type;
+  type.shape.emplace();
+  for (const auto& dim : tensor.shape().dim()) {
+    // Some exporters write -1 for an open size.
+    const bool is_number = dim.has_dim_value() && dim.dim_value() >= 0;
+    type.shape->push_back(is_number ? OnnxExtent(dim.dim_value()) : OnnxExtent(dim.dim_param()));
+  }
+  return type;
+}
+
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& file) : file_(file) {}
+
+  OnnxGraph graph(pb::GraphProto& proto) const {
+    if (!proto.sparse_initializer().empty()) fail("sparse initializers are not supported");
+    OnnxGraph result;
+    for (const pb::ValueInfoProto& info : proto.input()) result.inputs.push_back(read_type(info));
+    for (const pb::ValueInfoProto& info : proto.output()) result.outputs.push_back(read_type(info));
+    for (const pb::ValueInfoProto& info : proto.value_info()) result.inner_values.push_back(read_type(info));
+    for (pb::NodeProto& each : *proto.mutable_node()) result.nodes.push_back(node(each));
+    for (pb::TensorProto& tensor : *proto.mutable_initializer())
+      result.initializers[tensor.name()] = take_tensor(tensor, file_);
+    return result;
+  }
+
+  OnnxFunction function(pb::FunctionProto& proto) const {
+    OnnxFunction result{plain_domain(proto.domain()),
+                        with_overload(proto.name(), proto.overload()),
+                        {},
+                        {},
+                        read_opsets(proto.opset_import())};
+    for (const std::string& name : proto.input()) result.body.inputs.push_back({name});
+    for (const std::string& name : proto.output()) result.body.outputs.push_back({name});
+    for (pb::NodeProto& each : *proto.mutable_node()) result.body.nodes.push_back(node(each));
+    for (pb::AttributeProto& each : *proto.mutable_attribute_proto()) add(each, result.defaults);
+    return result;
+  }
+
+ private:
+  static std::string with_overload(const std::string& name, const std::string& overload) {
+    return overload.empty() ? name : name + ":" + overload;
+  }
+
+  OnnxNode node(pb::NodeProto& proto) const {
+    OnnxNode result{with_overload(proto.op_type(), proto.overload()),
+                    {proto.input().begin(), proto.input().end()},
+                    {proto.output().begin(), proto.output().end()},
+                    {},
+                    proto.name(),
+                    plain_domain(proto.domain())};
+    for (pb::AttributeProto& each : *proto.mutable_attribute()) add(each, result.attributes);
+    return result;
+  }
+
+  // No supported operator has an attribute of any other type.
+  void add(pb::AttributeProto& proto, OnnxAttributes& all) const {
+    const auto set = [&](Attribute value) { all.plain = all.plain.with(proto.name(), std::move(value)); };
+    if (!proto.ref_attr_name().empty()) {
+      all.references[proto.name()] = proto.ref_attr_name();
+      return;
+    }
+    // clang-format off
+    switch (proto.type()) {
+      case pb::AttributeProto::INT: return set(proto.i());
+      case pb::AttributeProto::FLOAT: return set(double{proto.f()});
+      case pb::AttributeProto::STRING: return set(proto.s());
+      case pb::AttributeProto::INTS: return set(std::vector<int64_t>(proto.ints().begin(), proto.ints().end()));
+      case pb::AttributeProto::FLOATS: return set(std::vector<double>(proto.floats().begin(), proto.floats().end()));
+      case pb::AttributeProto::TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_t(), file_); return;
+      case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(graph(*proto.mutable_g())); return;
+      default: return;
+    }
+    // clang-format on
+  }
+
+  const std::filesystem::path& file_;
+};
+
+pb::ModelProto parse(const std::filesystem::path& path) {
+  const std::string bytes = read_file(path);
+  if (bytes.size() > INT32_MAX)
+    fail("'{}' is over 2 GB, which ONNX allows only with external data", path.string());
+  pb::ModelProto proto;
+  if (!proto.ParseFromString(bytes) || !proto.has_graph() || proto.opset_import().empty()) {
+    fail("'{}' {}", path.string(), diagnosis(bytes));
+  }
+  return proto;
+}
+
+}  // namespace
+
+OnnxDefinition read_onnx(const std::filesystem::path& path) {
+  pb::ModelProto proto = parse(path);
+  try {
+    const Reader reader(path);
+    OnnxDefinition definition{reader.graph(*proto.mutable_graph()), read_opsets(proto.opset_import())};
+    for (pb::FunctionProto& each : *proto.mutable_functions())
+      definition.functions.push_back(reader.function(each));
+    return definition;
+  } catch (const Error& error) {
+    fail("'{}': {}", path.string(), error.what());
+  }
+}
+
+std::string to_string(const OnnxType& type) {
+  std::string extents;
+  for (const OnnxExtent& extent : type.shape.value_or(std::vector<OnnxExtent>{"..."})) {
+    const auto* size = std::get_if<std::string>(&extent);
+    extents += extents.empty() ? "" : ", ";
+    extents += size == nullptr ? std::to_string(std::get<int64_t>(extent)) : size->empty() ? "?" : *size;
+  }
+  return fmt::format("{}: {}[{}]", type.name, type.dtype ? to_string(*type.dtype) : "?", extents);
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "weft/runtime/buffer.h"
+
+namespace weft_onnx {
+class TensorProto;
+}
+
+namespace weft {
+
+/// Takes the elements out of `proto`, or reads them from the folder of `file`.
+Buffer take_tensor(weft_onnx::TensorProto& proto, const std::filesystem::path& file);
+
+}  // namespace weft

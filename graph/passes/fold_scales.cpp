@@ -1,0 +1,67 @@
+#include "building.h"
+#include "passes/passes.h"
+#include "weft/graph/rewrite.h"
+#include "weft/operators/conv.h"
+
+namespace weft {
+namespace {
+
+// Where the output channels are in a product's result and in its weights.
+struct Channels {
+  size_t in_result, in_weights;
+};
+
+Channels channels_of(const Value& product) {
+  const Operator& op = *product.node()->op;
+  if (op.kind() == "dense")
+    return {product.rank() - 1, op.attributes().integer("transposed_w", 0) != 0 ? 0U : 1U};
+  return {ops::Conv2d::of(op).output_layout == ops::Layout::nchw ? 1U : 3U, 0};
+}
+
+bool varies_only_along(const Value& values, size_t axis, const Value& whole) {
+  if (values.rank() > whole.rank()) return false;
+  for (size_t i = 0; i < values.rank(); ++i) {
+    const size_t place = whole.rank() - values.rank() + i;
+    const int64_t extent = values.bound().shape[i];
+    if (extent != 1 && (place != axis || extent != whole.bound().shape[place])) return false;
+  }
+  return true;
+}
+
+std::optional<Value> scale_weights(const Match& match) {
+  const Value& product = match["product"];
+  const Channels channels = channels_of(product);
+  if (!is_float(product.dtype()) || !varies_only_along(match["scale"], channels.in_result, product)) {
+    return std::nullopt;
+  }
+  const std::string& name = match.root().node()->name;
+  const Value scale = along_axis(match["scale"], channels.in_weights, match["w"].rank(), name);
+  const Value scaled(
+      with_inputs(product.node(), {match["x"], mapped("multiply", {match["w"], scale}, name)}));
+  if (!match.has("bias")) return scaled;
+  return mapped("add", {scaled, mapped("multiply", {match["bias"], match["scale"]}, name)}, name);
+}
+
+std::optional<Value> merge_shifts(const Match& match) {
+  const Value& product = match["product"];
+  if (!is_float(product.dtype()) ||
+      !varies_only_along(match["shift"], channels_of(product).in_result, product)) {
+    return std::nullopt;
+  }
+  const std::string& name = match.root().node()->name;
+  return mapped("add", {product, mapped("add", {match["bias"], match["shift"]}, name)}, name);
+}
+
+}  // namespace
+
+Graph fold_scales(const Graph& graph, const PassContext& /*context*/) {
+  const std::vector<Pattern> operands = {Pattern::any("x"), Pattern::constant("w")};
+  const Pattern product =
+      (Pattern::call("conv2d", operands) | Pattern::call("dense", operands)).named("product").unshared();
+  const Pattern biased = Pattern::commuted("add", product, Pattern::constant("bias")).unshared();
+  return rewrite(
+      graph, {{Pattern::commuted("multiply", product | biased, Pattern::constant("scale")), scale_weights},
+              {Pattern::commuted("add", biased, Pattern::constant("shift")), merge_shifts}});
+}
+
+}  // namespace weft

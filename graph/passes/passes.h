@@ -1,0 +1,27 @@
+#pragma once
+// Weft's own passes. `Pipeline::builtin` says what each does.
+
+#include "weft/graph/pipeline.h"
+
+namespace weft {
+
+[[nodiscard]] Graph infer_shapes(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph simplify_inference(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph simplify_algebra(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph fold_padding(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph fold_scales(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph choose_layout(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph fold_constants(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph merge_common(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph remove_dead_code(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph fuse(const Graph& graph, const PassContext& context);
+
+/// Refuses an `after` whose nodes are inconsistent, or that callers could not use in place of `before`.
+void verify(const Graph& before, const Graph& after);
+
+/// Whether a recipe plans this node, so that a pass must not restructure its operator.
+inline bool is_anchor(const Node& node, const PassContext& context) {
+  return node.op && (node.fusion || context.recipes.has(node.op->kind()));
+}
+
+}  // namespace weft

@@ -1,0 +1,67 @@
+#include "analysis.h"
+#include "building.h"
+#include "passes/passes.h"
+#include "weft/dsl/compose.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/stage.h"
+#include "weft/graph/rewrite.h"
+
+namespace weft {
+namespace {
+
+Pattern number(int wanted) {
+  return Pattern::constant("number").where([wanted](const Value& value) {
+    const std::optional<Expr> scalar = scalar_value(value);
+    return scalar && cast(f64, *scalar)->real == wanted;
+  });
+}
+
+std::optional<Value> unless_broadcast(const Match& match) {
+  if (match["x"].rank() != match.root().rank()) return std::nullopt;
+  return match["x"];
+}
+
+// Finds a cast to the same type, a pad of nothing, a slice of everything and their like, whoever wrote them.
+std::optional<Value> unchanged_input(const Match& match) {
+  const Node& node = *match.root().node();
+  if (!node.op || node.inputs.empty() || !is_injective(*node.op) || !node.equalities.empty() ||
+      node.inputs[0].bound() != match.root().bound()) {
+    return std::nullopt;
+  }
+  const Operator op = flatten(*node.op);
+  const Stage& stage = *op.outputs()[0].stage();
+  const Facts facts = Facts().with_axes(stage.axes);
+  const Expr value = facts.simplify(stage.values[0]);
+  if (value->op != Op::load || value->tensor != op.inputs()[0]) return std::nullopt;
+  for (size_t i = 0; i < stage.axes.size(); ++i) {
+    if (!facts.proves(value->args[i] == stage.axes[i]) ||
+        !ir::same(node.inputs[0].extents()[i], match.root().extents()[i])) {
+      return std::nullopt;
+    }
+  }
+  return node.inputs[0];
+}
+
+std::optional<Value> merge_reshapes(const Match& match) {
+  if (!match.root().type().is_fixed()) return std::nullopt;
+  return reshaped(match["x"], match.root().bound().shape, match.root().node()->name);
+}
+
+std::optional<Value> merge_transposes(const Match& match) {
+  return transposed(match["x"], order_of(*match.root().node()), match.root().node()->name);
+}
+
+}  // namespace
+
+Graph simplify_algebra(const Graph& graph, const PassContext& /*context*/) {
+  const Pattern x = Pattern::any("x");
+  const Pattern neutral = Pattern::commuted("multiply", x, number(1)) |
+                          Pattern::commuted("add", x, number(0)) | Pattern::call("divide", {x, number(1)}) |
+                          Pattern::call("subtract", {x, number(0)});
+  return rewrite(graph, {{neutral, unless_broadcast},
+                         {Pattern::call("reshape", {x}), merge_reshapes},
+                         {Pattern::call("transpose", {x}), merge_transposes},
+                         {x, unchanged_input}});
+}
+
+}  // namespace weft

@@ -1,0 +1,18 @@
+#pragma once
+// Moving a transpose or reshape from a node's inputs to its results. Each function gives the new results, or
+// nothing where that cannot be done or would not pay.
+
+#include "weft/graph/graph.h"
+
+namespace weft {
+
+/// Through any declarative operator that keeps its axes apart: elementwise, pad, pool, reduce, concat, ...
+std::optional<Values> sink_transpose(const Node& node);
+
+/// Through a reshape that only splits and joins axes that the transpose leaves side by side.
+std::optional<Values> sink_transpose_through_reshape(const Node& reshape);
+
+/// Through an elementwise operator, which can then fuse with what made its input.
+std::optional<Values> sink_reshape(const Node& node);
+
+}  // namespace weft

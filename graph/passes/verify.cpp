@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <set>
+
+#include "passes/passes.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+// Extents that depend on data may be spelled in more than one way.
+std::string signature(const std::string& name, const Value& value) {
+  std::string text;
+  for (const Dim& extent : value.extents()) {
+    text += (text.empty() ? "" : ", ") + (extent.as_integer() ? std::to_string(*extent.as_integer()) : "?");
+  }
+  return fmt::format("{}: {}[{}]", name, to_string(value.dtype()), text);
+}
+
+std::vector<std::string> inputs_of(const Graph& graph) {
+  std::vector<std::string> all;
+  for (const Value& input : graph.inputs()) all.push_back(signature(input.node()->name, input));
+  return all;
+}
+
+std::vector<std::string> outputs_of(const Graph& graph) {
+  std::vector<std::string> all;
+  for (const Output& output : graph.outputs()) all.push_back(signature(output.name, output.value));
+  return all;
+}
+
+void require_same(const char* what, const std::vector<std::string>& before,
+                  const std::vector<std::string>& after) {
+  if (before != after) fail("its {} were {}, and are now {}", what, quoted_list(before), quoted_list(after));
+}
+
+// A node that was filled in by hand need not agree with itself.
+void check_node(const NodePtr& node) {
+  if ((node->kind == NodeKind::call) != node->op.has_value() ||
+      (node->kind == NodeKind::constant) != node->data.has_value()) {
+    fail("node '{}' does not hold what its kind needs", node->name);
+  }
+  if (node->inputs.empty() && !node->op && !node->data) return;
+  const Values expected = node->op     ? call(*node->op, node->inputs, node->name, SourceLocation())
+                          : node->data ? Values(Value::constant(*node->data))
+                                       : Values(trim(node->inputs.at(0), node->inputs.at(1), node->name));
+  if (!std::ranges::equal(results_of(node), expected, {}, &Value::bound, &Value::bound) ||
+      node->known_at_load != expected[0].node()->known_at_load) {
+    fail("the results of node '{}' are not those that its inputs give", node->name);
+  }
+}
+
+}  // namespace
+
+void verify(const Graph& before, const Graph& after) {
+  require_same("inputs", inputs_of(before), inputs_of(after));
+  require_same("outputs", outputs_of(before), outputs_of(after));
+  const std::set<NodePtr> old(before.nodes().begin(), before.nodes().end());
+  for (const NodePtr& node : after.nodes()) {
+    if (!old.contains(node)) check_node(node);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,203 @@
+#include "weft/graph/pipeline.h"
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include "passes/passes.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+bool has(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool is_vetoed(const Pass& pass, const Graph& graph, const std::vector<Instrument>& instruments) {
+  bool vetoed = false;
+  for (const Instrument& instrument : instruments) {
+    if (instrument.before && !instrument.before(pass, graph)) vetoed = true;
+  }
+  if (vetoed && !pass.mandatory_because.empty()) {
+    fail("pass '{}' cannot be vetoed: {}", pass.name, pass.mandatory_because);
+  }
+  return vetoed;
+}
+
+}  // namespace
+
+const Pipeline& Pipeline::builtin() {
+  // Passes look through nodes that are known at load, so folding can wait for the constants that they add.
+  static const Pipeline pipeline = [] {
+    Pipeline all;
+    all.passes_ = {
+        {"infer_shapes",
+         0,
+         "Give operators with named sizes the constant extents of their inputs",
+         infer_shapes,
+         {},
+         {"shapes"}},
+        {"simplify_inference",
+         1,
+         "Turn batch norm into a scale and a shift, and remove dropout",
+         simplify_inference,
+         {},
+         {"inference"}},
+        {"simplify_algebra",
+         1,
+         "Remove operators that change nothing, and merge reshapes and transposes",
+         simplify_algebra,
+         {},
+         {"simplified"}},
+        {"fold_padding",
+         2,
+         "Move zero padding into the convolution that reads it",
+         fold_padding,
+         {},
+         {"folded_padding"}},
+        {"fold_scales",
+         3,
+         "Move a scale for each channel into the weights before it, and merge shifts",
+         fold_scales,
+         {},
+         {"folded_scales"}},
+        {"choose_layout",
+         2,
+         "Put channels last, and sink transposes and reshapes until they cancel",
+         choose_layout,
+         {"shapes"},
+         {"layout"}},
+        {"fold_constants",
+         1,
+         "Compute small values that depend on constants alone",
+         fold_constants,
+         {},
+         {"constants"}},
+        {"merge_common", 1, "Compute common subexpressions once", merge_common, {}, {"distinct"}},
+        {"remove_dead_code",
+         1,
+         "Drop the outputs that nothing reads, with the work and inputs that only they need",
+         remove_dead_code,
+         {},
+         {"live"}},
+        {"fuse",
+         2,
+         "Join each anchor with its elementwise epilogue, and chains of other operators",
+         fuse,
+         {"shapes"},
+         {"fused"}},
+    };
+    return all;
+  }();
+  return pipeline;
+}
+
+size_t Pipeline::position(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const Pass& pass : passes_) {
+    if (pass.name == name) return names.size();
+    names.push_back(pass.name);
+  }
+  fail("there is no pass '{}'.{} The passes are {}.", name, suggestion(name, names), quoted_list(names));
+}
+
+Pipeline Pipeline::inserted(size_t at, Pass pass) const {
+  if (pass.name.empty() || !pass.run) fail("a pass needs a name and a function to run");
+  if (std::ranges::count(passes_, pass.name, &Pass::name) > 0)
+    fail("there is already a pass '{}'", pass.name);
+  Pipeline result = *this;
+  result.passes_.insert(result.passes_.begin() + static_cast<ptrdiff_t>(at), std::move(pass));
+  return result;
+}
+
+Pipeline Pipeline::with(Pass pass) const { return inserted(passes_.size(), std::move(pass)); }
+
+Pipeline Pipeline::with_before(const std::string& name, Pass pass) const {
+  return inserted(position(name), std::move(pass));
+}
+
+Pipeline Pipeline::with_after(const std::string& name, Pass pass) const {
+  return inserted(position(name) + 1, std::move(pass));
+}
+
+Pipeline Pipeline::through(const std::string& name) const {
+  Pipeline result = *this;
+  result.passes_.resize(position(name) + 1);
+  return result;
+}
+
+Pipeline Pipeline::select(const PassOptions& options) const {
+  if (options.level < 0 || options.level > highest_level) {
+    fail("the optimization level must be from 0 to {}, not {}", highest_level, options.level);
+  }
+  std::vector<bool> chosen;
+  for (const Pass& pass : passes_)
+    chosen.push_back(pass.level <= options.level || !pass.mandatory_because.empty());
+  for (const std::string& name : options.required) chosen[position(name)] = true;
+  for (const std::string& name : options.disabled) {
+    const Pass& pass = passes_[position(name)];
+    if (!pass.mandatory_because.empty())
+      fail("pass '{}' cannot be disabled: {}", name, pass.mandatory_because);
+    if (has(options.required, name)) fail("pass '{}' is both disabled and required", name);
+    chosen[position(name)] = false;
+  }
+
+  // From the end, so that a provider that gets chosen has its own needs met in turn.
+  for (size_t i = passes_.size(); i-- > 0;) {
+    if (!chosen[i]) continue;
+    for (const std::string& need : passes_[i].needs) {
+      std::optional<size_t> provider;
+      const auto rank = [&](size_t k) {
+        return chosen[k] ? 2 : has(options.disabled, passes_[k].name) ? 0 : 1;
+      };
+      for (size_t k = 0; k < i; ++k) {
+        if (has(passes_[k].provides, need) && (!provider || rank(k) > rank(*provider))) provider = k;
+      }
+      if (!provider) fail("pass '{}' needs '{}', which no pass before it provides", passes_[i].name, need);
+      if (rank(*provider) == 0) {
+        fail("pass '{}' cannot be disabled while '{}' runs, which needs the '{}' that it provides",
+             passes_[*provider].name, passes_[i].name, need);
+      }
+      chosen[*provider] = true;
+    }
+  }
+
+  Pipeline result;
+  for (size_t i = 0; i < passes_.size(); ++i) {
+    if (chosen[i]) result.passes_.push_back(passes_[i]);
+  }
+  return result;
+}
+
+Graph Pipeline::run(const Graph& graph, const PassContext& context,
+                    const std::vector<Instrument>& instruments) const {
+  Graph current = graph;
+  std::set<std::string> provided;
+  for (const Pass& pass : passes_) {
+    if (is_vetoed(pass, current, instruments)) continue;
+    for (const std::string& need : pass.needs) {
+      if (!provided.contains(need)) fail("pass '{}' needs '{}', which no pass has provided", pass.name, need);
+    }
+    const Graph before = current;
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      current = pass.run(before, context);
+    } catch (const Error& error) {
+      fail("pass '{}' failed: {}", pass.name, error.what());
+    }
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    try {
+      verify(before, current);
+    } catch (const Error& error) {
+      fail("pass '{}' broke the graph: {}", pass.name, error.what());
+    }
+    provided.insert(pass.provides.begin(), pass.provides.end());
+    for (const Instrument& instrument : instruments) {
+      if (instrument.after) instrument.after(pass, before, current, took.count());
+    }
+  }
+  return current;
+}
+
+}  // namespace weft

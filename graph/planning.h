@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+
+#include "weft/graph/program.h"
+
+namespace weft {
+
+/// How one call is to be computed.
+struct Choice {
+  Operator logical;
+  std::vector<Knobs::Knob> knobs;
+  Schedule schedule;
+  double flops = 0;
+};
+
+/// A graph in which each call is a kernel or an alias: operators are as their plans have them, and packers
+/// are calls of their own.
+struct PlannedGraph {
+  Graph graph;
+  std::map<NodePtr, Choice> choices;  ///< For each call that is no alias.
+};
+
+PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options);
+
+}  // namespace weft

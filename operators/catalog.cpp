@@ -1,0 +1,291 @@
+// The library's entries in the registry.
+
+#include <algorithm>
+#include <numeric>
+
+#include "weft/operators/conv.h"
+#include "weft/operators/conv_nd.h"
+#include "weft/operators/elementwise.h"
+#include "weft/operators/gather.h"
+#include "weft/operators/matmul.h"
+#include "weft/operators/movement.h"
+#include "weft/operators/normalization.h"
+#include "weft/operators/pooling.h"
+#include "weft/operators/reduce.h"
+#include "weft/operators/registry.h"
+#include "weft/operators/resize.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+using In = const std::vector<SymbolicType>&;
+using At = const Attributes&;
+using Entries = std::vector<OperatorEntry>;
+
+// The position among `choices` of a text attribute. The first is the default.
+size_t choice(At attributes, const std::string& name, const std::vector<std::string>& choices) {
+  const std::string text = attributes.text(name, choices[0]);
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end()) fail("'{}' must be one of {}, not '{}'", name, quoted_list(choices), text);
+  return static_cast<size_t>(found - choices.begin());
+}
+
+ops::Layout layout(At attributes, const std::string& name) {
+  return static_cast<ops::Layout>(choice(attributes, name, {"nchw", "nhwc"}));
+}
+
+// One number serves for every axis.
+std::vector<int64_t> per_axis(At attributes, const std::string& name, size_t count, int64_t if_absent) {
+  std::vector<int64_t> values = attributes.integers(name, {if_absent});
+  if (values.size() == 1) values.resize(count, int64_t{values[0]});
+  if (values.size() != count) fail("'{}' needs 1 or {} numbers, but has {}", name, count, values.size());
+  return values;
+}
+
+size_t spatial_rank(const SymbolicType& image) {
+  if (image.rank() < 3)
+    fail("an image needs a batch, channels and a spatial axis, unlike {}", to_string(image));
+  return image.rank() - 2;
+}
+
+ops::Slides slides(At attributes, const std::vector<int64_t>& sizes) {
+  ops::Slides window;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const auto value = [&](const char* name, int64_t if_absent) {
+      return per_axis(attributes, name, sizes.size(), if_absent)[i];
+    };
+    const int64_t both = value("pads", 0);
+    window.push_back({sizes[i], value("strides", 1), value("dilations", 1), value("pads_before", both),
+                      value("pads_after", both)});
+  }
+  return window;
+}
+
+std::vector<std::string> window_attributes(std::vector<std::string> others) {
+  others.insert(others.begin(), {"strides", "dilations", "pads", "pads_before", "pads_after"});
+  return others;
+}
+
+ops::Pool pool(In in, At at) {
+  return {in[0], slides(at, per_axis(at, "kernel", spatial_rank(in[0]), 2)), layout(at, "layout"),
+          at.integer("round_up", 0) != 0};
+}
+
+ops::ConvNd convolution(In in, At at) {
+  const Shape weights = in[1].fixed().shape;
+  const Shape sizes(weights.end() - static_cast<ptrdiff_t>(spatial_rank(in[1])), weights.end());
+  return {in[0].fixed(), weights, slides(at, sizes), at.integer("groups", 1)};
+}
+
+Operator conv2d(In in, At at) {
+  const ops::ConvNd conv = convolution(in, at);
+  if (conv.window.size() != 2) fail("conv2d needs weights of rank 4, not {}", to_string(in[1]));
+  const ops::Slide& y = conv.window[0];
+  const ops::Slide& x = conv.window[1];
+  const ops::Window window = {{y.stride, x.stride},
+                              {y.dilation, x.dilation},
+                              {y.pad_before, x.pad_before},
+                              {y.pad_after, x.pad_after}};
+  const auto side = [&](const char* name) { return layout(at, at.has(name) ? name : "layout"); };
+  return ops::conv2d(
+      {conv.image, conv.weights, window, conv.groups, side("input_layout"), side("output_layout")});
+}
+
+Entries networks() {
+  return {
+      {"conv2d",
+       "Convolution of images",
+       {"x", "w"},
+       window_attributes({"groups", "layout", "input_layout", "output_layout"}),
+       conv2d},
+      {"conv_nd",
+       "Convolution over any number of axes",
+       {"x", "w"},
+       window_attributes({"groups"}),
+       [](In in, At at) { return ops::conv_nd(convolution(in, at)); }},
+      {"conv_transpose",
+       "Transposed convolution",
+       {"x", "w"},
+       window_attributes({"groups"}),
+       [](In in, At at) { return ops::conv_transpose(convolution(in, at)); }},
+      {"dense",
+       "Product with a matrix of weights",
+       {"x", "w"},
+       {"transposed_w"},
+       [](In in, At at) {
+         return ops::dense(in[0].fixed(), in[1].fixed().shape, at.integer("transposed_w", 0) != 0);
+       }},
+      {"matmul",
+       "Batched matrix product",
+       {"a", "b"},
+       {},
+       [](In in, At) { return ops::matmul(in[0].fixed(), in[1].fixed().shape); }},
+      {"einsum",
+       "Sum of products over labelled axes",
+       {"a", "b"},
+       {"equation"},
+       [](In in, At at) { return ops::einsum(at.text("equation", "ij,jk"), in); }},
+      {"max_pool",
+       "Maximum of each window",
+       {"x"},
+       window_attributes({"kernel", "layout", "round_up"}),
+       [](In in, At at) { return ops::max_pool(pool(in, at)); }},
+      {"average_pool",
+       "Mean of each window",
+       {"x"},
+       window_attributes({"kernel", "layout", "round_up", "count_padding"}),
+       [](In in, At at) { return ops::average_pool(pool(in, at), at.integer("count_padding", 0) != 0); }},
+      {"batch_norm",
+       "Batch normalization, for inference",
+       {"x"},
+       {"epsilon", "axis"},
+       [](In in, At at) { return ops::batch_norm(in[0], at.real("epsilon", 1e-5), at.integer("axis", 1)); }},
+      {"standardize",
+       "Mean 0 and variance 1: the core of layer norm",
+       {"x"},
+       {"axes", "epsilon"},
+       [](In in, At at) {
+         return ops::standardize(in[0], at.integers("axes", {-1}), at.real("epsilon", 1e-5));
+       }},
+      {"local_response_norm",
+       "Division by a power of nearby channels' energy",
+       {"x"},
+       {"size", "alpha", "beta", "bias"},
+       [](In in, At at) {
+         return ops::local_response_norm(in[0], at.integer("size", 5), at.real("alpha", 1e-4),
+                                         at.real("beta", 0.75), at.real("bias", 1));
+       }},
+  };
+}
+
+Entries reductions() {
+  const auto over_axes = [](const char* name, const char* description, auto make) {
+    return OperatorEntry{name, description, {"x"}, {"axes"}, [make](In in, At at) {
+                           return make(in[0], at.integers("axes", {-1}));
+                         }};
+  };
+  const auto position = [](const char* name, const char* description, auto make) {
+    return OperatorEntry{name, description, {"x"}, {"axis", "last"}, [make](In in, At at) {
+                           return make(in[0], at.integer("axis", -1), at.integer("last", 0) != 0);
+                         }};
+  };
+  return {over_axes("reduce_sum", "Sum over axes", ops::reduce_sum),
+          over_axes("reduce_mean", "Mean over axes", ops::reduce_mean),
+          over_axes("reduce_product", "Product over axes", ops::reduce_product),
+          over_axes("reduce_min", "Minimum over axes", ops::reduce_min),
+          over_axes("reduce_max", "Maximum over axes", ops::reduce_max),
+          over_axes("softmax", "Exponentials that sum to 1", ops::softmax),
+          over_axes("log_softmax", "Logarithm of softmax", ops::log_softmax),
+          position("arg_min", "Position of the minimum", ops::arg_min),
+          position("arg_max", "Position of the maximum", ops::arg_max)};
+}
+
+Operator slice(In in, At at) {
+  const size_t rank = in[0].rank();
+  std::vector<ops::Stride> strides;
+  strides.reserve(rank);
+  for (size_t i = 0; i < rank; ++i) {
+    strides.push_back({Dim(per_axis(at, "starts", rank, 0)[i]),
+                       at.has("counts") ? Dim(per_axis(at, "counts", rank, 0)[i]) : in[0].shape[i],
+                       per_axis(at, "steps", rank, 1)[i]});
+  }
+  return ops::slice(in[0], strides);
+}
+
+Entries movements() {
+  return {
+      {"reshape",
+       "The same elements in another shape",
+       {"x"},
+       {"shape"},
+       [](In in, At at) { return ops::reshape(in[0], to_dims(at.integers("shape"))); }},
+      {"transpose",
+       "Axes in another order",
+       {"x"},
+       {"order"},
+       [](In in, At at) {
+         std::vector<int64_t> reversed(in[0].rank());
+         std::iota(reversed.rbegin(), reversed.rend(), 0);
+         return ops::transpose(in[0], at.integers("order", reversed));
+       }},
+      {"slice", "Evenly spaced elements of each axis", {"x"}, {"starts", "counts", "steps"}, slice},
+      {"concat",
+       "Tensors joined along an axis",
+       {"a", "b"},
+       {"axis"},
+       [](In in, At at) { return ops::concat(in, at.integer("axis", 0)); }},
+      {"pad",
+       "A border around a tensor",
+       {"x"},
+       {"before", "after", "mode"},
+       [](In in, At at) {
+         return ops::pad(
+             in[0], per_axis(at, "before", in[0].rank(), 0), per_axis(at, "after", in[0].rank(), 0),
+             static_cast<ops::PadMode>(choice(at, "mode", {"constant", "edge", "reflect", "wrap"})));
+       }},
+      {"broadcast",
+       "Axes of extent 1 stretched to a shape",
+       {"x"},
+       {"shape"},
+       [](In in, At at) { return ops::broadcast(in[0], to_dims(at.integers("shape"))); }},
+      {"repeat",
+       "Copies of a tensor side by side",
+       {"x"},
+       {"repeats"},
+       [](In in, At at) { return ops::repeat(in[0], per_axis(at, "repeats", in[0].rank(), 1)); }},
+      {"triangle",
+       "Zeros on one side of a diagonal",
+       {"x"},
+       {"upper"},
+       [](In in, At at) { return ops::triangle(in[0], at.integer("upper", 1) != 0); }},
+      {"gather",
+       "Slices picked by index",
+       {"x", "indices"},
+       {"axis"},
+       [](In in, At at) { return ops::gather(in[0], in[1], at.integer("axis", 0)); }},
+      {"gather_elements",
+       "Elements picked along an axis",
+       {"x", "indices"},
+       {"axis"},
+       [](In in, At at) { return ops::gather_elements(in[0], in[1], at.integer("axis", 0)); }},
+      {"gather_nd",
+       "Slices picked by tuples of indices",
+       {"x", "indices"},
+       {"batch_axes"},
+       [](In in, At at) { return ops::gather_nd(in[0], in[1], at.integer("batch_axes", 0)); }},
+      {"resample",
+       "Resizing along an axis, by a table of taps",
+       {"x"},
+       {"axis", "extent", "taps"},
+       [](In in, At at) {
+         return ops::resample(in[0], at.integer("axis", -1), at.integer("extent", 1), at.integer("taps", 2));
+       }},
+  };
+}
+
+Entries elementwise() {
+  Entries entries;
+  for (const ops::ElementFunction& function : ops::element_functions()) {
+    std::vector<std::string> attributes;
+    for (const auto& each : function.defaults.all()) attributes.push_back(each.first);
+    entries.push_back({function.name, function.description, ops::operand_names(function.arity), attributes,
+                       [&function](In in, At at) { return ops::elementwise(function.name, in, at); }});
+  }
+  return entries;
+}
+
+}  // namespace
+
+const OperatorRegistry& OperatorRegistry::builtin() {
+  static const OperatorRegistry registry = [] {
+    OperatorRegistry all;
+    for (const Entries& family : {networks(), reductions(), movements(), elementwise()}) {
+      for (const OperatorEntry& entry : family) all.entries_.emplace(entry.name, entry);
+    }
+    return all;
+  }();
+  return registry;
+}
+
+}  // namespace weft

@@ -1,12 +1,13 @@
 #include "image.h"
 
 #include <stb_image.h>
-#include <stb_image_resize.h>
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "settings.h"
+#include "weft/operators/resize.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -51,23 +52,42 @@ Buffer decode(const std::filesystem::path& path, int64_t channels) {
   return Buffer::borrow({u8, {height, width, channels}}, data, std::shared_ptr<void>(data, stbi_image_free));
 }
 
-// A triangle filter that widens when shrinking: the "bilinear" with which most models were trained.
+// With a triangle filter that widens when shrinking: the "bilinear" with which most models were trained.
+Buffer resized_along(const Buffer& pixels, size_t axis, int64_t extent) {
+  Shape shape = pixels.shape();
+  const int64_t from = std::exchange(shape[axis], extent);
+  const Buffer result(u8, shape);
+  const double stride = static_cast<double>(from) / static_cast<double>(extent);
+  std::vector<double> centers(extent);
+  for (size_t i = 0; i < centers.size(); ++i) centers[i] = (static_cast<double>(i) + 0.5) * stride - 0.5;
+  const ops::ResamplingTable table = ops::interpolation_table(
+      centers, from, f32, {.stretch = std::max(stride, 1.0), .exclude_outside = true});
+
+  const int64_t taps = table.positions.shape()[1];
+  const int64_t inner = axis == 0 ? shape[1] * shape[2] : shape[2];
+  const int32_t* const positions = table.positions.values<int32_t>().data();
+  const float* const weights = table.weights.values<float>().data();
+  const uint8_t* const source = pixels.values<uint8_t>().data();
+  int64_t flat = 0;
+  for (uint8_t& value : result.values<uint8_t>()) {
+    const int64_t place = flat / inner % extent;
+    const uint8_t* const line = source + flat / inner / extent * from * inner + flat % inner;
+    float total = 0;
+    for (int64_t t = place * taps; t < (place + 1) * taps; ++t)
+      total += weights[t] * static_cast<float>(line[positions[t] * inner]);
+    value = static_cast<uint8_t>(std::lround(total));
+    ++flat;
+  }
+  return result;
+}
+
 Buffer resized(const Buffer& pixels, Shape size) {
   const Shape& from = pixels.shape();
   if (size.size() == 1) {
     const int64_t shorter = std::min(from[0], from[1]);
     size = {from[0] * size[0] / shorter, from[1] * size[0] / shorter};
   }
-  if (size[0] == from[0] && size[1] == from[1]) return pixels;
-  Buffer result(u8, {size[0], size[1], from[2]});
-  const auto side = [](int64_t extent) { return static_cast<int>(extent); };
-  if (stbir_resize_uint8_generic(pixels.values<uint8_t>().data(), side(from[1]), side(from[0]), 0,
-                                 result.values<uint8_t>().data(), side(size[1]), side(size[0]), 0,
-                                 side(from[2]), STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
-                                 STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, nullptr) == 0) {
-    throw std::bad_alloc();
-  }
-  return result;
+  return resized_along(resized_along(pixels, 1, size[1]), 0, size[0]);
 }
 
 Buffer cropped(const Buffer& pixels, const Shape& size) {

@@ -19,6 +19,13 @@ Halide::Expr load_from(const std::string& buffer, DType type, const Halide::Expr
   return hl::Load::make(stored_type(type).with_lanes(lanes), buffer, offset, {}, {}, predicate, {});
 }
 
+// Halide cuts a masked access into native vectors, and aborts if the last has one lane. Such an access goes
+// lane by lane.
+bool may_leave_one_lane(DType type, int lanes) {
+  constexpr int narrowest_vector = 16;
+  return lanes % (narrowest_vector / size_in_bytes(type)) == 1;
+}
+
 }  // namespace
 
 std::optional<int64_t> ExprEmitter::stride_of(const Expr& expr) const {
@@ -96,6 +103,7 @@ Halide::Expr ExprEmitter::load(const Expr& expr) {
     const bool always_there = buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr;
     if (at_.mask.defined() && !always_there) predicate = predicate.defined() ? masked(predicate) : at_.mask;
   }
+  if (predicate.defined() && may_leave_one_lane(expr.type(), at_.lanes)) at = bind(at);
   const Halide::Expr loaded = load_from(buffer.name, expr.type(), at, predicate);
   return expr.type() == boolean ? loaded != 0 : loaded;
 }
@@ -115,6 +123,7 @@ hl::Stmt ExprEmitter::emit_store(const Expr& target, const Expr& value) {
       stored = hl::Select::make(at_.mask, stored, load_from(buffer.name, target.type(), at));
     } else if (at_.mask.defined()) {
       predicate = at_.mask;
+      if (may_leave_one_lane(target.type(), at_.lanes)) at = bind(at);
     }
   }
   return hl::Store::make(buffer.name, stored, at, {}, predicate, {});

@@ -1,5 +1,8 @@
 #include "weft/dsl/facts.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "reasoner.h"
 #include "weft/dsl/stage.h"
 
@@ -93,6 +96,24 @@ bool Facts::proves_in_range(const Expr& index, const Expr& extent) const {
 }
 
 Range Facts::range(const Expr& integer) const { return Reasoner(newest_.get()).range(integer); }
+
+std::optional<int64_t> Facts::at_most(const Expr& count, int64_t limit) const {
+  Reasoner reasoner(newest_.get());
+  const Polynomial value = reasoner.polynomial(count);
+  const auto holds = [&](int64_t bound) { return reasoner.proves_not_negative(value.times(-1).plus(bound)); };
+  const Range known = reasoner.range(value);
+  int64_t high = std::clamp<int64_t>(known.high, 0, limit);
+  if (!holds(high)) return std::nullopt;
+  for (int64_t low = std::max<int64_t>(known.low, 0); low < high;) {
+    const int64_t middle = std::midpoint(low, high);
+    if (holds(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return high;
+}
 
 Expr Facts::simplify(const Expr& expr) const { return Reasoner(newest_.get()).simplify(expr); }
 

@@ -128,9 +128,10 @@ bool Reasoner::proves_from_inequality(const Polynomial& value) {
     for (const auto& [atom, count] : fact->low.terms) {
       const int64_t wanted = value.coefficient(atom);
       if (wanted / count <= 0 || wanted % count != 0) continue;
-      // Only a step that takes an atom out is followed further.
+      // A step that brings in more atoms than it takes out is not followed further.
       const Polynomial rest = value.plus(fact->low, -wanted / count);
-      if (rest.terms.size() < value.terms.size() ? proves_not_negative(rest) : range(rest).low >= 0) return true;
+      if (rest.terms.size() <= value.terms.size() ? proves_not_negative(rest) : range(rest).low >= 0)
+        return true;
       break;
     }
   }

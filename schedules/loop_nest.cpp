@@ -1,6 +1,6 @@
-// Nests are built from the outside in and finished from the inside out: once a loop's body stands, what it reads
-// gives the region of each stage placed there. Each short last round is built apart, so with constant sizes every
-// extent and region is a constant, and nothing is computed twice or out of range.
+// Nests are built from the outside in and finished from the inside out: once a loop's body stands, what it
+// reads gives the region of each stage placed there. Each short last round is built apart, so with constant
+// sizes every extent and region is a constant, and nothing is computed twice or out of range.
 
 #include "loop_nest.h"
 
@@ -32,18 +32,20 @@ class NestBuilder {
   Stmt build(const Surroundings& around) {
     std::vector<Expr> extents;
     for (const Span& span : region_) extents.push_back(span.extent);
-    return from_loop(0, {around, LoopValues(stage_, extents), stage_.stage.reducer ? Phase::shared : Phase::compute});
+    return from_loop(
+        0, {around, LoopValues(stage_, extents), stage_.stage.reducer ? Phase::shared : Phase::compute});
   }
 
  private:
-  /// A reduction's loops are shared down to its first reduction loop. From there one nest starts it and one folds.
+  /// A reduction's loops are shared down to its first reduction loop. From there one nest starts it and one
+  /// folds.
   enum class Phase : uint8_t { shared, start, compute };
 
   struct Position {
     Surroundings around;
     LoopValues values;
     Phase phase;
-    Expr counter;  ///< Of the innermost loop.
+    Expr counter;                     ///< Of the innermost loop.
     bool follows_like_round = false;  ///< The round before, if any, ran this same code.
 
     [[nodiscard]] Position in_phase(Phase next) const { return {around, values, next}; }
@@ -57,7 +59,8 @@ class NestBuilder {
   Stmt from_loop(size_t depth, const Position& at) {
     const bool is_innermost = depth == stage_.loops.size();
     if (at.phase == Phase::shared && (is_innermost || stage_.loops[depth].is_reduction)) {
-      return ir::sequence({from_loop(depth, at.in_phase(Phase::start)), from_loop(depth, at.in_phase(Phase::compute))});
+      return ir::sequence(
+          {from_loop(depth, at.in_phase(Phase::start)), from_loop(depth, at.in_phase(Phase::compute))});
     }
     if (is_innermost) return stores(at);
     const Loop& loop = stage_.loops[depth];
@@ -68,13 +71,13 @@ class NestBuilder {
       return loop_over(depth, extent, loop.kind, at);
     }
     if (at.around.in_rare_tail) return loop_over(depth, extent, LoopKind::serial, at);
-    const int64_t most = at.around.facts.range(extent).high;
-    if (most > most_lanes) {
-      refuse(loop.kind_directive, "the extent of '{}' is {}, which is not a constant; split the loop first", loop.name,
-             to_string(extent));
+    const std::optional<int64_t> most = at.around.facts.at_most(extent, most_lanes);
+    if (!most) {
+      refuse(loop.kind_directive, "the extent of '{}' is {}, which is not a constant; split the loop first",
+             loop.name, to_string(extent));
     }
-    const Expr is_full = extent >= most;
-    return stmt::If{is_full, loop_over(depth, ir::integer(most), loop.kind, at.assuming(is_full)),
+    const Expr is_full = extent >= *most;
+    return stmt::If{is_full, loop_over(depth, ir::integer(*most), loop.kind, at.assuming(is_full)),
                     loop_over(depth, extent, LoopKind::serial, at.assuming(!is_full))};
   }
 
@@ -88,18 +91,21 @@ class NestBuilder {
     if (!runs_once) at.around.facts = at.around.facts.with_loop(at.counter, ir::integer(0), extent);
     at.values.set(loop.name, at.counter);
     const Stmt body = through_tails(depth, at);
-    return runs_once || !body.defined() ? body : Stmt(stmt::For{at.counter, ir::integer(0), extent, kind, body});
+    return runs_once || !body.defined() ? body
+                                        : Stmt(stmt::For{at.counter, ir::integer(0), extent, kind, body});
   }
 
   static void check_size(const Loop& loop, LoopKind kind, const Expr& extent, Surroundings& around) {
     if (kind == LoopKind::vectorized && extent->integer > most_lanes) {
-      refuse(loop.kind_directive, "'{}' has {} rounds, and a vector has at most {} lanes; split the loop first", loop.name,
+      refuse(loop.kind_directive,
+             "'{}' has {} rounds, and a vector has at most {} lanes; split the loop first", loop.name,
              extent->integer, most_lanes);
     }
     if (kind != LoopKind::unrolled) return;
     around.unrolled_copies *= extent->integer;
     if (around.unrolled_copies > most_unrolled_copies) {
-      refuse(loop.kind_directive, "that makes {} copies of the body, and the limit is {}; split the loop first",
+      refuse(loop.kind_directive,
+             "that makes {} copies of the body, and the limit is {}; split the loop first",
              around.unrolled_copies, most_unrolled_copies);
     }
   }
@@ -123,7 +129,8 @@ class NestBuilder {
     if (known != 1 && step->split != nullptr) {
       Position inside = at.assuming(!condition);
       inside.values = at.values.in_last_round(*step->split);
-      inside.around.in_rare_tail |= !at.around.facts.simplify(inside.values.extent(step->split->to[1])).as_integer();
+      inside.around.in_rare_tail |=
+          !at.around.facts.simplify(inside.values.extent(step->split->to[1])).as_integer();
       inside.follows_like_round = false;
       last = through_tails(depth, inside);
     }
@@ -145,8 +152,9 @@ class NestBuilder {
       if (!region) continue;
       if (access == Access::read) {
         const bool slides = !is_stored_here && at.follows_like_round;
-        body = ir::sequence(
-            {NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region).build(at.around), body});
+        body = ir::sequence({NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region)
+                                 .build(at.around),
+                             body});
       }
       if (is_stored_here) body = allocate(*producer, *region, body, {});
     }
@@ -164,14 +172,16 @@ class NestBuilder {
            std::count_if(inner, stage_.loops.end(), std::mem_fn(&Loop::is_reduction)) == 1;
   }
 
-  // A buffer that outlives the loop still holds what the round before computed. That helps where the region moves
-  // forward along just one axis.
+  // A buffer that outlives the loop still holds what the round before computed. That helps where the region
+  // moves forward along just one axis.
   static Region not_yet_computed(Region region, const Position& at) {
     const auto moves = [&](const Span& span) { return ir::uses(span.begin + span.extent * 2, at.counter); };
     if (std::ranges::count_if(region, moves) != 1) return region;
     Span& span = *std::ranges::find_if(region, moves);
     const Facts& facts = at.around.facts;
-    const auto before = [&](const Expr& value) { return ir::substitute(value, {{at.counter, at.counter - 1}}); };
+    const auto before = [&](const Expr& value) {
+      return ir::substitute(value, {{at.counter, at.counter - 1}});
+    };
     if (!facts.proves(before(span.begin) <= span.begin)) return region;
     const Expr end = span.begin + span.extent;
     const Expr done = select(at.counter == 0, 0, clamp(before(end) - span.begin, 0, span.extent));
@@ -185,13 +195,15 @@ class NestBuilder {
     ir::Substitution axes;
     std::vector<Expr> indices;
     for (const Axis& axis : stage.axes) {
-      indices.push_back(axes[axis] = facts.simplify(region_[indices.size()].begin + at.values.value(axis.name())));
+      indices.push_back(axes[axis] =
+                            facts.simplify(region_[indices.size()].begin + at.values.value(axis.name())));
     }
     std::vector<Expr> values = at.phase == Phase::start ? stage.reducer->start() : stage.values;
     if (at.phase == Phase::compute && stage.reducer) {
       for (const Axis& axis : stage.reduction_axes) axes[axis] = at.values.value(axis.name());
       std::vector<Expr> so_far;
-      for (const Tensor& result : stage_.results) so_far.push_back(ir::load(result, {stage.axes.begin(), stage.axes.end()}));
+      for (const Tensor& result : stage_.results)
+        so_far.push_back(ir::load(result, {stage.axes.begin(), stage.axes.end()}));
       values = stage.reducer->step(so_far, values);
       for (size_t i = 0; i < values.size() && stage_.step_condition.defined(); ++i) {
         values[i] = select(stage_.step_condition, values[i], so_far[i]);

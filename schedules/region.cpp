@@ -25,7 +25,8 @@ class BoxFinder {
   Stmt search(const Stmt& statement, const Facts& facts) {
     if (statement.as<stmt::Prefetch>() != nullptr) return statement;
     const auto* store = statement.as<stmt::Store>();
-    if (access_ == Access::write && store != nullptr && matches_(store->tensor)) include(store->indices, facts);
+    if (access_ == Access::write && store != nullptr && matches_(store->tensor))
+      include(store->indices, facts);
     const auto on_expr = [&](const Expr& expr) {
       if (access_ == Access::write) return expr;
       ir::visit(expr, [&](const Expr& node) {
@@ -64,10 +65,12 @@ Span span_within(const Interval& wanted, const Dim& whole, const Facts& facts) {
   const Expr high = wanted.high.defined() ? wanted.high : whole - 1;
   const Expr begin = facts.simplify(max(low, 0));
   const Expr extent = facts.simplify(max(min(high, whole - 1) - begin + 1, 0));
-  const int64_t most = std::min({facts.range(high - low + 1).high, facts.range(extent).high, facts.range(whole).high});
-  if (most > largest_real_bound) return {begin, extent, extent};
-  const Expr capacity = ir::integer(std::max<int64_t>(most, 0));
-  return {begin, facts.simplify(min(extent, capacity)), capacity};
+  std::optional<int64_t> most;
+  for (const Expr& bound : {extent, high - low + 1, Expr(whole)}) {
+    if (const auto found = facts.at_most(bound, most.value_or(largest_real_bound))) most = found;
+  }
+  if (!most) return {begin, extent, extent};
+  return {begin, facts.simplify(min(extent, *most)), ir::integer(*most)};
 }
 
 Tensor buffer_for(const ScheduledStage& stage, const Tensor& result, const Region& region) {
@@ -76,20 +79,24 @@ Tensor buffer_for(const ScheduledStage& stage, const Tensor& result, const Regio
   for (const size_t axis : stage.storage_order) {
     const auto multiple = stage.storage_multiples.find(axis);
     const Expr& capacity = region[axis].capacity;
-    shape.push_back(multiple == stage.storage_multiples.end() ? capacity
-                                                              : ceil_div(capacity, multiple->second) * multiple->second);
+    shape.push_back(multiple == stage.storage_multiples.end()
+                        ? capacity
+                        : ceil_div(capacity, multiple->second) * multiple->second);
     count = std::min(count * shape.back().as_integer().value_or(1), max_elements + 1);
     if (stage.in_registers && !shape.back().as_integer()) {
-      refuse(*stage.in_registers, "the extent of '{}' along '{}' has no constant bound here; compute it in an inner loop",
+      refuse(*stage.in_registers,
+             "the extent of '{}' along '{}' has no constant bound here; compute it in an inner loop",
              stage.name(), stage.stage.axes[axis].name());
     }
   }
   if (count > max_elements) {
-    fail_at(stage.stage.where, "the buffer of '{}' is too large: it may hold at most {} elements", result.name(), max_elements);
+    fail_at(stage.stage.where, "the buffer of '{}' is too large: it may hold at most {} elements",
+            result.name(), max_elements);
   }
-  if (const int64_t bytes = count * size_in_bytes(result.dtype()); stage.in_registers && bytes > most_register_bytes) {
-    refuse(*stage.in_registers, "'{}' needs {} bytes here, and the limit is {}; compute it in an inner loop", stage.name(),
-           bytes, most_register_bytes);
+  if (const int64_t bytes = count * size_in_bytes(result.dtype());
+      stage.in_registers && bytes > most_register_bytes) {
+    refuse(*stage.in_registers, "'{}' needs {} bytes here, and the limit is {}; compute it in an inner loop",
+           stage.name(), bytes, most_register_bytes);
   }
   return ir::storage(result.name(), result.dtype(), shape, stage.stage.where);
 }
@@ -109,12 +116,15 @@ std::optional<std::vector<Interval>> accessed_box(const Stmt& body, const Facts&
   return finder.box;
 }
 
-std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, Access access, const ScheduledStage& stage) {
-  const auto box = accessed_box(body, facts, access, [&](const Tensor& tensor) { return stage.makes(tensor); });
+std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, Access access,
+                                      const ScheduledStage& stage) {
+  const auto box =
+      accessed_box(body, facts, access, [&](const Tensor& tensor) { return stage.makes(tensor); });
   if (!box) return std::nullopt;
   Region region = whole_region(stage.results[0]);
   for (size_t axis = 0; axis < region.size(); ++axis) {
-    if (!stage.whole_axes.contains(axis)) region[axis] = span_within((*box)[axis], stage.results[0].dim(axis), facts);
+    if (!stage.whole_axes.contains(axis))
+      region[axis] = span_within((*box)[axis], stage.results[0].dim(axis), facts);
   }
   return region;
 }
@@ -127,22 +137,24 @@ Stmt allocate(const ScheduledStage& stage, const Region& region, const Stmt& bod
     if (given.contains(result.name())) {
       buffers.push_back(given.at(result.name()));
     } else {
-      buffers.push_back(is_script ? stage.stage.buffers[result.index()]
-                                  : buffer_for(stage, result, region));
+      buffers.push_back(is_script ? stage.stage.buffers[result.index()] : buffer_for(stage, result, region));
     }
   }
   std::map<Tensor, Tensor> written_by_script;
-  for (size_t i = 0; i < stage.stage.buffers.size(); ++i) written_by_script[stage.stage.buffers[i]] = buffers[i];
+  for (size_t i = 0; i < stage.stage.buffers.size(); ++i)
+    written_by_script[stage.stage.buffers[i]] = buffers[i];
 
-  Stmt result = ir::rewrite_exprs(is_script ? ir::replace_tensors(body, written_by_script) : body, [&](const Expr& node) {
-    if (node->op != Op::load || !stage.makes(node->tensor)) return node;
-    std::vector<Expr> indices = node->args;
-    for (size_t i = 0; i < stage.storage_order.size(); ++i) {
-      const size_t axis = stage.storage_order[i];
-      indices[i] = region[axis].begin.as_integer() == 0 ? node->args[axis] : node->args[axis] - region[axis].begin;
-    }
-    return ir::load(buffers[node->tensor.index()], indices, node->where);
-  });
+  Stmt result = ir::rewrite_exprs(
+      is_script ? ir::replace_tensors(body, written_by_script) : body, [&](const Expr& node) {
+        if (node->op != Op::load || !stage.makes(node->tensor)) return node;
+        std::vector<Expr> indices = node->args;
+        for (size_t i = 0; i < stage.storage_order.size(); ++i) {
+          const size_t axis = stage.storage_order[i];
+          indices[i] =
+              region[axis].begin.as_integer() == 0 ? node->args[axis] : node->args[axis] - region[axis].begin;
+        }
+        return ir::load(buffers[node->tensor.index()], indices, node->where);
+      });
   for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
     if (given.contains(buffer->name())) continue;
     result = stmt::Allocate{*buffer, stage.in_registers ? Memory::registers : Memory::automatic, result};

@@ -26,7 +26,11 @@ Operator product(int m = 2, int n = 2, int k = 4) {
 }
 
 std::string loops(const Operator& op, const Schedule& schedule) {
-  return to_string(lower(op, schedule).body);
+  // The checks of named sizes hold this file's path.
+  const auto unless_assert = [](const Stmt& each) {
+    return each.as<stmt::Assert>() != nullptr ? Stmt() : each;
+  };
+  return to_string(ir::rewrite(lower(op, schedule).body, unless_assert));
 }
 
 std::string refusal_of(const Operator& op, const Schedule& schedule) {

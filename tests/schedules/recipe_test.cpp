@@ -149,7 +149,8 @@ TEST(Products, AgreeWithTheirDefinitions) {
   }
 }
 
-// The straight run of instructions with the most multiply-adds that jumps back to its own start.
+// The straight run of instructions with the most multiply-adds that jumps back to its own start. Winograd's
+// transforms, which subtract, do not count.
 std::vector<std::string> hottest_loop(const std::string& assembly, const std::string& multiply_add) {
   std::vector<std::string> hottest;
   std::vector<std::string> block;
@@ -165,6 +166,7 @@ std::vector<std::string> hottest_loop(const std::string& assembly, const std::st
       block.clear();
     }
     block.push_back(line);
+    if (line.find("subps") != std::string::npos || line.find("fsub") != std::string::npos) label.clear();
     if (!label.empty() && line.ends_with(label) && work(block) > work(hottest)) hottest = block;
   }
   return hottest;

@@ -29,6 +29,8 @@ class Facts {
   [[nodiscard]] bool proves(const Expr& condition) const;
   [[nodiscard]] bool proves_in_range(const Expr& index, const Expr& extent) const;
   [[nodiscard]] Range range(const Expr& integer) const;
+  /// The least constant from 0 to `limit` that the i32 `count` is proven not to exceed. Tighter than `range`.
+  [[nodiscard]] std::optional<int64_t> at_most(const Expr& count, int64_t limit) const;
 
   /// An equal expression, with index arithmetic in canonical form and the choices that are settled made.
   [[nodiscard]] Expr simplify(const Expr& expr) const;

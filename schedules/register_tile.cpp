@@ -19,9 +19,11 @@ double step_cycles(int64_t rows, int64_t vectors) {
          0.12 * static_cast<double>(vectors);
 }
 
-// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element.
+// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element. With 32, LLVM
+// loads ahead, and spills unless a few are left over.
 int rows_that_fit(const Target& target, int vectors) {
-  return std::max((target.vector_registers() - 1) / vectors - 1, 1);
+  const int usable = std::min(target.vector_registers(), 29);
+  return std::max((usable - 1) / vectors - 1, 1);
 }
 
 RegisterTile best_with(const Target& target, DType type, int64_t rows, int64_t columns, int most_rows,

@@ -38,22 +38,16 @@ std::pair<Tensor, Tensor> transform_loc(const Predictions& given, const Decoding
     const Array rows = s.output("rows", type, {batch, n, 6}, -1);
     const Array valid_count = s.output("valid_count", i32, {batch});
     for (const Expr& b : s.range("b", batch).parallel()) {
-      const Array score = s.scratch("score", type, {n}, -1);
-      const Array best = s.scratch("best", i32, {n});
-      for (const Expr& c : s.range("class", first_class, cls_prob.dim(1))) {
-        for (const Expr& i : s.range("i", n).vectorize()) {
-          const Expr wins = cls_prob(b, c, i) > score(i);
-          best(i) = select(wins, c, best(i));
-          score(i) = select(wins, cls_prob(b, c, i), score(i));
+      const Array decoded = s.scratch("decoded", type, {6, n});
+      for (const Expr& i : s.range("anchor", n).vectorize()) {
+        Var score = s.var("score", type, -1);
+        Var best = s.var("best", 0);
+        for (const Expr& c : s.range("class", first_class, cls_prob.dim(1))) {
+          best = select(cls_prob(b, c, i) > score, c, best);
+          score = select(cls_prob(b, c, i) > score, cls_prob(b, c, i), score);
         }
-      }
-
-      Var kept = s.var("kept", 0);
-      for (const Expr& i : s.range("anchor", n)) {
-        const Expr winner = select(score(i) < options.threshold, 0, best(i));
-        s.continue_if(winner < first_class);
-        rows(b, kept, 0) = cast(type, winner - first_class);
-        rows(b, kept, 1) = score(i);
+        decoded(0, i) = cast(type, select(score < options.threshold, 0, best) - first_class);
+        decoded(1, i) = score;
         for (int axis = 0; axis < 2; ++axis) {
           const Expr low = anchor(0, i, axis);
           const Expr high = anchor(0, i, axis + 2);
@@ -61,10 +55,17 @@ std::pair<Tensor, Tensor> transform_loc(const Predictions& given, const Decoding
               (low + high) / 2 + loc_pred(b, i * 4 + axis) * options.variances[axis] * (high - low);
           const Expr half = s.let(
               "half", exp(loc_pred(b, i * 4 + axis + 2) * options.variances[axis + 2]) * (high - low) / 2);
-          rows(b, kept, axis + 2) = clipped(centre - half, options.clip);
-          rows(b, kept, axis + 4) = clipped(centre + half, options.clip);
+          decoded(axis + 2, i) = clipped(centre - half, options.clip);
+          decoded(axis + 4, i) = clipped(centre + half, options.clip);
         }
-        kept += 1;
+      }
+
+      Var kept = s.var("kept", 0);
+      for (const Expr& i : s.range("row", n)) {
+        s.when(decoded(0, i) >= 0, [&] {
+          for (int column = 0; column < 6; ++column) rows(b, kept, column) = decoded(column, i);
+          kept += 1;
+        });
       }
       valid_count(b) = kept;
     }

@@ -75,6 +75,11 @@ std::vector<stmt::Assert> size_checks(const Operator& op) {
     checks.add_tensor(tensor.stage()->results[0], tensor.stage()->where);
   for (const StagePtr& stage : op.stages()) {
     for (const TensorSpec& result : stage->results) checks.add_tensor(result, stage->where);
+    ir::visit(stage->body, [&](const Stmt& statement) {
+      const auto* allocation = statement.as<stmt::Allocate>();
+      if (allocation != nullptr && allocation->tensor.rank() > 0)
+        checks.add_tensor(allocation->tensor.stage()->results[0], statement->where);
+    });
     const Facts inside = Facts().with_axes(stage->axes).with_axes(stage->reduction_axes);
     for (const Expr& value : stage->values) checks.add_arithmetic(value, inside);
     rewrite_with_facts(stage->body, Facts(), [&](const Expr& expr, const Facts& facts) {

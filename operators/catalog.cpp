@@ -1,5 +1,7 @@
 // The library's entries in the registry.
 
+#include "catalog.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -17,13 +19,8 @@
 #include "weft/runtime/fail.h"
 
 namespace weft {
-namespace {
+namespace catalog {
 
-using In = const std::vector<SymbolicType>&;
-using At = const Attributes&;
-using Entries = std::vector<OperatorEntry>;
-
-// The position among `choices` of a text attribute. The first is the default.
 size_t choice(At attributes, const std::string& name, const std::vector<std::string>& choices) {
   const std::string text = attributes.text(name, choices[0]);
   const auto found = std::ranges::find(choices, text);
@@ -42,6 +39,8 @@ std::vector<int64_t> per_axis(At attributes, const std::string& name, size_t cou
   if (values.size() != count) fail("'{}' needs 1 or {} numbers, but has {}", name, count, values.size());
   return values;
 }
+
+namespace {
 
 size_t spatial_rank(const SymbolicType& image) {
   if (image.rank() < 3)
@@ -276,11 +275,14 @@ Entries elementwise() {
 }
 
 }  // namespace
+}  // namespace catalog
 
 const OperatorRegistry& OperatorRegistry::builtin() {
   static const OperatorRegistry registry = [] {
+    using namespace catalog;
     OperatorRegistry all;
-    for (const Entries& family : {networks(), reductions(), movements(), elementwise()}) {
+    for (const Entries& family :
+         {networks(), reductions(), movements(), elementwise(), orderings(), detections()}) {
       for (const OperatorEntry& entry : family) all.entries_.emplace(entry.name, entry);
     }
     return all;

@@ -107,15 +107,19 @@ bool is_written(Instance& reader, const Path& path, const std::vector<Linear>& e
 }  // namespace
 
 std::string to_string(const Conflict& conflict) {
-  const auto describe = [](const Access& access) {
+  const auto element = [](const Access& access) {
     const Expr plain = ir::rewrite(access.element, [](const Expr& node) {
       return node->op == Op::checked_index ? node->args[0] : node;
     });
-    const std::string what = plain->args.empty() ? "'" + plain->tensor.name() + "'" : weft::to_string(plain);
-    return access.where.line() == 0 ? what : fmt::format("{} (at {})", what, weft::to_string(access.where));
+    return plain->args.empty() ? "'" + plain->tensor.name() + "'" : weft::to_string(plain);
   };
-  return fmt::format("one round writes {}, and another may {} it as {}", describe(conflict.first),
-                     conflict.second.writes ? "write" : "read", describe(conflict.second));
+  const auto at = [](const Access& access) {
+    return access.where.line() == 0 ? "" : " (at " + weft::to_string(access.where) + ")";
+  };
+  const auto& [first, second, depends_on_data] = conflict;
+  return fmt::format("one round writes {}{}, and another may {} {}{}{}", element(first), at(first),
+                     second.writes ? "write" : "read",
+                     first.element->args.empty() ? "" : "the same element as ", element(second), at(second));
 }
 
 std::optional<Conflict> conflict_between_rounds(const Path& path, const Stmt& loop, bool trust_data) {

@@ -27,7 +27,9 @@ def minimax(basis: Values, target: Values) -> Values:
     return np.asarray(solution)
 
 
-def fit(name: str, x: Values, y: Values, weight: Values, terms: int, rounded: Callable[[float], float]) -> None:
+def fit(
+    name: str, x: Values, y: Values, weight: Values, terms: int, rounded: Callable[[float], float]
+) -> None:
     """Fits y(x), lowest power first. Each coefficient is rounded before the later ones make up for it."""
     basis = np.vander(x, terms, increasing=True) * weight[:, None]
     rest = y * weight

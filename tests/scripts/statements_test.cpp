@@ -252,6 +252,13 @@ TEST(ScriptSlips, WrongTypesAndStrayJumps) {
   EXPECT_THAT(slip(late_arm), says("no statement in between"));
 }
 
+TEST(ScriptSlips, ScratchThatSizesWouldMakeTooLarge) {
+  const Operator op = on_ints(1, [](Script& s, const Tensor& x, const Array& y) {
+    y(0) = cast(i32, s.scratch("pairs", u8, {x.dim(0), x.dim(0)})(0, 0));
+  });
+  EXPECT_THAT(fails_both_ways(op, {Buffer(i32, {50000})}), says("pairs: u8[n, n] is too large"));
+}
+
 TEST(ScriptSlips, ArithmeticOnACounterThatSizesWouldOverflow) {
   const Operator op = on_ints(1, [](Script& s, const Tensor& x, const Array& y) {
     for (const Expr& i : s.range("i", x.dim(0))) y(0) ^= i * 1'000'000'000;

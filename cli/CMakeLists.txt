@@ -4,6 +4,7 @@ find_library(STB_LIBRARY stb REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weft_cli ${sources})
+add_executable(weft::cli ALIAS weft_cli)
 weft_own_code(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_include_directories(weft_cli SYSTEM PRIVATE ${STB_INCLUDE_DIR})

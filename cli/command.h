@@ -43,6 +43,8 @@ Command run_command();
 Command check_command();
 Command bench_command();
 Command show_command();
+Command compile_command();
+Command cache_command();
 Command ops_command();
 Command passes_command();
 

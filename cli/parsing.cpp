@@ -65,6 +65,30 @@ std::map<std::string, TensorType> parse_shapes(const std::vector<std::string>& t
   return types;
 }
 
+std::map<std::string, SymbolicType> parse_symbolic_shapes(const std::vector<std::string>& texts) {
+  // Each name is set aside, and the rest is parsed with a 1 in its place.
+  std::map<std::pair<std::string, size_t>, std::string> names;
+  std::vector<std::string> numeric = texts;
+  for (std::string& text : numeric) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos) continue;
+    const char* const ends = text.find(',', equals) == std::string::npos ? "x:" : ",:";
+    for (size_t at = equals + 1, axis = 0; at < text.size() && text[at - 1] != ':'; ++axis) {
+      const size_t length = std::min(text.find_first_of(ends, at), text.size()) - at;
+      const bool is_name = length > 0 && std::isalpha(static_cast<unsigned char>(text[at])) != 0;
+      if (is_name) {
+        names[{text.substr(0, equals), axis}] = text.substr(at, length);
+        text.replace(at, length, "1");
+      }
+      at += (is_name ? 1 : length) + 1;
+    }
+  }
+  std::map<std::string, SymbolicType> types;
+  for (const auto& [input, type] : parse_shapes(numeric)) types.emplace(input, type);
+  for (const auto& [place, name] : names) types.at(place.first).shape.at(place.second) = Dim(name);
+  return types;
+}
+
 Attributes parse_attributes(const std::vector<std::string>& texts) {
   Attributes attributes;
   for (const std::string& text : texts) {

@@ -3,7 +3,7 @@
 
 #include "command.h"
 #include "weft/dsl/attributes.h"
-#include "weft/runtime/buffer.h"
+#include "weft/operators/symbolic_type.h"
 
 namespace weft::cli {
 
@@ -15,6 +15,9 @@ std::vector<double> parse_reals(const std::string& flag, const std::string& text
 
 /// "x=1x128" or "x=1x128:i64" for each input. The type is f32 if none is given.
 std::map<std::string, TensorType> parse_shapes(const std::vector<std::string>& texts);
+
+/// The same, where a word is a named size: "x=rows,8" or "x=nx8".
+std::map<std::string, SymbolicType> parse_symbolic_shapes(const std::vector<std::string>& texts);
 
 /// "strides=2,2", "epsilon=1e-5" or "layout=nhwc" for each.
 Attributes parse_attributes(const std::vector<std::string>& texts);

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <charconv>
+#include <cstring>
 #include <iostream>
+#include <sstream>
 
 #include "parsing.h"
 #include "weft/graph/program.h"
@@ -12,6 +15,8 @@ namespace weft::cli {
 namespace {
 
 constexpr int most_threads = 1024;
+// For a named target, so that what is compiled does not depend on the machine that compiles it.
+constexpr int portable_threads = 4;
 
 void draw_progress(size_t done, size_t total) {
   constexpr size_t width = 30;
@@ -45,16 +50,18 @@ Flags CompileFlags::flags() {
              {"--time-passes", "", "Report how long each pass takes", &time_passes_},
              {"--print-passes", "", "Report the graph after each pass", &print_passes_},
              {"--diff-passes", "", "Report what each pass changes", &diff_passes_},
+             {"--no-cache", "", "Neither read nor write the kernel cache", &no_cache_},
          } +
          plugins_.flags();
 }
 
-Settings CompileFlags::settings() const {
-  Settings settings{plugins_.load(), {}};
+Settings CompileFlags::settings_for(Extensions extensions, const std::string& target,
+                                    int usual_threads) const {
+  Settings settings{std::move(extensions), {}, target};
   CompileOptions& options = settings.options;
   options = settings.extensions.options();
-  options.target = Target::parse(target_).with_threads(
-      in_range("--threads", threads_, available_cores(), 1, most_threads));
+  options.target =
+      Target::parse(target).with_threads(in_range("--threads", threads_, usual_threads, 1, most_threads));
   options.passes = {in_range("--opt-level", level_, highest_level, 0, highest_level), disabled_, required_};
   static_cast<void>(chosen_passes(options));
   if (time_passes_) options.passes.instruments.push_back(time_passes(std::cerr));
@@ -62,6 +69,34 @@ Settings CompileFlags::settings() const {
   if (diff_passes_) options.passes.instruments.push_back(diff_passes(std::cerr));
   if (isatty(STDERR_FILENO) != 0) options.progress = draw_progress;
   return settings;
+}
+
+Settings CompileFlags::settings() const {
+  Settings settings = settings_for(plugins_.load(), target_, available_cores());
+  const std::optional<KernelCache> cache = no_cache_ ? std::nullopt : user_cache();
+  if (cache && cache->max_bytes() > 0)
+    settings.options.compile_kernel = std::bind_front(&KernelCache::jit, *cache);
+  return settings;
+}
+
+std::vector<Settings> CompileFlags::settings_for_each_target() const {
+  const Extensions extensions = plugins_.load();
+  std::vector<Settings> all;
+  std::istringstream names(target_ + ",");
+  for (std::string name; std::getline(names >> std::ws, name, ',');) {
+    all.push_back(settings_for(extensions, name, name == "host" ? available_cores() : portable_threads));
+  }
+  return all;
+}
+
+std::optional<KernelCache> user_cache() {
+  const char* const text = std::getenv("WEFT_CACHE_MB");
+  if (text == nullptr || *text == '\0') return KernelCache::of_user();
+  uint32_t megabytes = 0;
+  const auto [end, error] = std::from_chars(text, text + std::strlen(text), megabytes);
+  if (error != std::errc() || *end != '\0')
+    throw UsageError(fmt::format("WEFT_CACHE_MB must be a whole number of megabytes, not '{}'", text));
+  return KernelCache::of_user(uint64_t{megabytes} << 20);
 }
 
 void note(const std::string& text) { std::cerr << "weft: note: " << text << '\n'; }

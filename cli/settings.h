@@ -2,6 +2,7 @@
 // The flags that subcommands share.
 
 #include "command.h"
+#include "weft/generators/kernel_cache.h"
 #include "weft/graph/plugin.h"
 
 namespace weft::cli {
@@ -19,6 +20,7 @@ class PluginFlags {
 struct Settings {
   Extensions extensions;
   CompileOptions options;
+  std::string target_name;  ///< As the user spelled it.
 };
 
 class CompileFlags {
@@ -26,14 +28,22 @@ class CompileFlags {
   Flags flags();
   /// Refuses a wrong choice of passes at once. Progress goes to the standard error, if that is a terminal.
   [[nodiscard]] Settings settings() const;
+  /// For code that runs elsewhere: `--target` is a list with commas.
+  [[nodiscard]] std::vector<Settings> settings_for_each_target() const;
 
  private:
+  [[nodiscard]] Settings settings_for(Extensions extensions, const std::string& target,
+                                      int usual_threads) const;
+
   PluginFlags plugins_;
   std::optional<int> threads_, level_;
   std::string target_ = "host";
   std::vector<std::string> disabled_, required_;
-  bool time_passes_ = false, print_passes_ = false, diff_passes_ = false;
+  bool time_passes_ = false, print_passes_ = false, diff_passes_ = false, no_cache_ = false;
 };
+
+/// The user's kernel cache, bounded by WEFT_CACHE_MB.
+std::optional<KernelCache> user_cache();
 
 /// Tells the user, on the standard error.
 void note(const std::string& text);

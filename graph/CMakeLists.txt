@@ -1,16 +1,10 @@
 find_package(Protobuf REQUIRED)
 
-# The schema is the ONNX project's own, from its Python package or from a system package.
+# The schema is the ONNX project's own.
 block(SCOPE_FOR VARIABLES)
-  find_program(python python3 NO_CACHE)
-  if(python AND NOT WEFT_ONNX_PROTO)
-    execute_process(
-      COMMAND ${python} -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
-      OUTPUT_VARIABLE wheel OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  endif()
-  find_file(WEFT_ONNX_PROTO onnx.proto HINTS ${wheel} PATH_SUFFIXES onnx DOC "The ONNX schema")
   if(NOT WEFT_ONNX_PROTO)
-    message(FATAL_ERROR "onnx.proto was not found. Install the Python package onnx, or set WEFT_ONNX_PROTO.")
+    weft_find_wheel(onnx wheel WEFT_ONNX_PROTO)
+    find_file(WEFT_ONNX_PROTO onnx.proto PATHS ${wheel} NO_DEFAULT_PATH REQUIRED DOC "The ONNX schema")
   endif()
   # Under a package name of our own, it cannot clash with a program's other copy of ONNX.
   file(READ ${WEFT_ONNX_PROTO} schema)

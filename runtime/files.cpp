@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <random>
 
@@ -64,6 +65,17 @@ void write_file(const fs::path& path, std::string_view bytes) {
   const fs::file_status old = fs::status(path, error);
   error = fs::is_other(old) ? write_bytes(path, "wbe", bytes) : replace(path, old, bytes);
   if (error) fail("cannot write '{}': {}", path.string(), error.message());
+}
+
+ScratchFolder::ScratchFolder(const std::string& prefix) {
+  std::string name = fs::absolute(fs::temp_directory_path()) / (prefix + "XXXXXX");
+  if (mkdtemp(name.data()) == nullptr) fail("cannot make the folder '{}': {}", name, last_error().message());
+  path_ = name;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 }  // namespace weft

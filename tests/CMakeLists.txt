@@ -14,8 +14,16 @@ foreach(folder IN LISTS folders)
   target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${folder}_tests PRIVATE weft::weft fmt::fmt GTest::gmock GTest::gtest_main)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
+
+if(WEFT_INSTALL)
+  find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+  find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+  add_test(NAME aot COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/aot/aot_test.py)
+  set_tests_properties(aot PROPERTIES
+    TIMEOUT 900 COST 1000 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};DLPACK_INCLUDE_DIR=${DLPACK_INCLUDE_DIR}")
+endif()
 
 # Mistakes in a script that the C++ compiler is made to catch.
 function(add_slip_test slip message)

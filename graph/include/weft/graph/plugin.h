@@ -4,7 +4,7 @@
 
 #include "weft/graph/onnx_converter.h"
 #include "weft/graph/options.h"
-#include "weft/operators/registry.h"
+#include "weft/schedules/registration.h"
 
 namespace weft {
 
@@ -15,6 +15,8 @@ struct Extensions {
   RecipeBook recipes = RecipeBook::builtin();
   Pipeline pipeline = Pipeline::builtin();
   std::vector<LoopPass> loop_passes = {};
+  /// From `WEFT_OPERATOR`, by the operator's name and their own.
+  std::map<std::pair<std::string, std::string>, Scheduler> schedules = {};
 
   /// Default options, with these recipes and passes.
   [[nodiscard]] CompileOptions options() const;

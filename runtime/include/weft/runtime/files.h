@@ -13,4 +13,19 @@ std::string read_file(const std::filesystem::path& path);
 /// a symbolic link and keeps an existing file's permissions. A device or pipe is simply written to.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
+/// A new folder among the temporary files, which is removed with its contents.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const std::string& prefix = "weft-");
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 }  // namespace weft

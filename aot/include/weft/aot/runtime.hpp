@@ -1,0 +1,70 @@
+// Typed views and owning handles over <weft/aot/runtime.h>. C++17. Nothing here throws.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "weft/aot/runtime.h"
+
+namespace weft::aot {
+
+template <class T>
+constexpr weft_dtype dtype_of() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "elements are bool, integers, float or double");
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return WEFT_BOOL;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? WEFT_F32 : WEFT_F64;
+  const int width = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
+  return static_cast<weft_dtype>((std::is_signed_v<T> ? WEFT_I8 : WEFT_U8) + width);
+}
+
+/// The caller's dense row-major array, written `{values, rows, columns}`. A wrong type or rank does not
+/// compile.
+template <class T, int Rank>
+class View {
+ public:
+  template <class... Extents, std::enable_if_t<sizeof...(Extents) == Rank, int> = 0>
+  View(T* data, Extents... extents)
+      : tensor_{const_cast<std::remove_const_t<T>*>(data),
+                dtype_of<T>(),
+                Rank,
+                {static_cast<int64_t>(extents)...}} {}
+
+  template <class Mutable, std::enable_if_t<std::is_same_v<const Mutable, T>, int> = 0>
+  View(const View<Mutable, Rank>& other) : tensor_(*other.get()) {}
+
+  [[nodiscard]] const weft_tensor* get() const { return &tensor_; }
+
+ private:
+  weft_tensor tensor_;
+};
+
+/// Owns a C object. Pass `out()` where a function fills in a pointer.
+template <class T, void (*destroy)(T*)>
+class Handle {
+ public:
+  Handle() = default;
+  Handle(Handle&& other) noexcept : pointer_(other.pointer_) { other.pointer_ = nullptr; }
+  Handle& operator=(Handle other) noexcept {
+    std::swap(pointer_, other.pointer_);
+    return *this;
+  }
+  ~Handle() { destroy(pointer_); }
+
+  [[nodiscard]] T* get() const { return pointer_; }
+
+  /// Destroys what is held, and gives the place for a new pointer.
+  T** out() {
+    *this = Handle();
+    return &pointer_;
+  }
+
+ private:
+  T* pointer_ = nullptr;
+};
+
+using Context = Handle<weft_context, weft_context_destroy>;
+using Packed = Handle<weft_packed, weft_packed_destroy>;
+using Model = Handle<weft_model, weft_model_destroy>;
+using Workspace = Handle<weft_workspace, weft_workspace_destroy>;
+
+}  // namespace weft::aot

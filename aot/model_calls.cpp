@@ -1,0 +1,101 @@
+// The C interface of models.
+
+#include <vector>
+
+#include "../runtime/allocate.h"
+#include "calls.h"
+#include "weights_file.h"
+
+struct weft_model {
+  const weft_model_library* library;
+  const weft_model_variant* variant;
+  std::shared_ptr<const std::byte> weights;
+};
+
+struct weft_workspace {
+  weft_model model;
+  weft::Context context;
+  weft::Memory memory;
+  std::vector<void*> buffers;
+  std::vector<int64_t> extents;
+  bool has_outputs = false;
+};
+
+using namespace weft::aot;
+
+const char* weft_model_target_v1(const weft_model_library* library) {
+  const weft_model_variant* const variant = usable_variant(*library);
+  return variant == nullptr ? nullptr : variant->target.name;
+}
+
+weft_status weft_model_load_v1(const weft_model_library* library, const char* path, weft_model** model) {
+  return guarded([&] {
+    require_pointer(model, "the place for the model");
+    *model = nullptr;
+    require_pointer(path, "the path of the weights file");
+    *model = new weft_model{library, &require_variant(*library), map_weights(*library, path)};
+  });
+}
+
+void weft_model_destroy(weft_model* model) { delete model; }
+
+weft_status weft_workspace_create(const weft_model* model, int threads, weft_workspace** workspace) {
+  return guarded([&] {
+    require_pointer(workspace, "the place for the workspace");
+    *workspace = nullptr;
+    require_pointer(model, "the model");
+    weft_workspace result{
+        *model, make_context(threads), weft::allocate(model->variant->workspace_bytes), {}, {}};
+    if (!result.memory) throw std::bad_alloc();
+    const std::span<const weft_parameter> all = parameters(model->library->signature);
+    size_t extent_count = 0;
+    for (const weft_parameter& parameter : all) extent_count += parameter.rank;
+    result.extents.assign(model->library->extents, model->library->extents + extent_count);
+    result.buffers.resize(all.size());
+    result.buffers.insert(result.buffers.end(), {const_cast<std::byte*>(model->weights.get()),
+                                                 result.memory.get(), result.extents.data()});
+    *workspace = new weft_workspace(std::move(result));
+  });
+}
+
+void weft_workspace_destroy(weft_workspace* workspace) { delete workspace; }
+
+weft_status weft_model_run_v1(const weft_model_library* library, weft_workspace* workspace,
+                              const weft_tensor* const* tensors) {
+  return guarded([&] {
+    const weft_signature& signature = library->signature;
+    require_pointer(workspace, "the workspace");
+    if (workspace->model.library != library) {
+      refuse(signature,
+             std::string("this workspace was made for ") + workspace->model.library->signature.name);
+    }
+    workspace->has_outputs = false;
+    const int64_t* extents = library->extents;
+    for (size_t i = 0; i < parameters(signature).size(); ++i) {
+      check_type(signature, i, tensors[i]);
+      check_shape(signature, i, *tensors[i], take_tensor(signature.parameters[i], extents));
+      workspace->buffers[i] = tensors[i]->data;
+    }
+    check_memory(signature, tensors);
+    workspace->context.run(workspace->model.variant->run, workspace->buffers.data(), nullptr);
+    workspace->has_outputs = true;
+  });
+}
+
+weft_status weft_workspace_output(const weft_workspace* workspace, int index, weft_tensor* output) {
+  return guarded([&] {
+    require_pointer(workspace, "the workspace");
+    require_pointer(output, "the place for the output");
+    const weft_signature& signature = workspace->model.library->signature;
+    if (index < 0 || index >= signature.output_count) {
+      refuse(signature, "it has " + std::to_string(signature.output_count) +
+                            " output(s), and none numbered " + std::to_string(index));
+    }
+    if (!workspace->has_outputs)
+      refuse(signature, "this workspace has no outputs: it has not run, or its last run failed");
+    const int64_t* extents = workspace->extents.data();
+    for (int i = 0; i <= signature.input_count + index; ++i)
+      *output = take_tensor(signature.parameters[i], extents);
+    output->data = workspace->buffers[signature.input_count + index];
+  });
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "weft/exporter/library.h"
+
+namespace weft::cli {
+
+/// `files` with its C source and objects replaced by libNAME.a, which also holds the runtime, and with the
+/// runtime's headers. Runs $CXX and $AR, or else the usual tools for the target's processor.
+GeneratedFiles archive(GeneratedFiles files, const std::string& name, const Target& target);
+
+}  // namespace weft::cli

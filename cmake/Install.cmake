@@ -1,0 +1,31 @@
+# The installed tree finds its own parts by relative paths, so it can be moved.
+include(CMakePackageConfigHelpers)
+
+set(share share/weft)
+set(package lib/cmake/weft)
+
+set_target_properties(weft PROPERTIES INSTALL_RPATH "$ORIGIN/weft")
+set_target_properties(weft_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" EXPORT_NAME cli)
+install(TARGETS weft weft_cli EXPORT weftTargets
+        RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION lib/weft)
+install(FILES ${Halide_DIR}/../../../share/doc/Halide/LICENSE.txt DESTINATION share/doc/weft/Halide OPTIONAL)
+
+get_property(headers GLOBAL PROPERTY WEFT_HEADER_FOLDERS)
+install(DIRECTORY include ${headers} DESTINATION . PATTERN fail.h EXCLUDE)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${share}/ examples DESTINATION ${share})
+
+install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package})
+configure_package_config_file(cmake/weftConfig.cmake.in ${PROJECT_BINARY_DIR}/package/weftConfig.cmake
+                              INSTALL_DESTINATION ${package} PATH_VARS share)
+# A project that cross-compiles uses this same package, whatever its pointer size.
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/package/weftConfigVersion.cmake
+                                 COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package})
+install(FILES cmake/WeftAheadOfTime.cmake cmake/WeftPlugin.cmake DESTINATION ${package})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  include(CPack)
+endif()

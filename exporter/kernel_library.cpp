@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+
+#include "c_text.h"
+#include "size_text.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
+#include "weft/exporter/library.h"
+#include "weft/generators/listing.h"
+#include "weft/generators/object_code.h"
+#include "weft/operators/symbolic_type.h"
+#include "weft/runtime/fail.h"
+#include "weft/schedules/lower.h"
+
+namespace weft {
+namespace {
+
+using aot::Function;
+using aot::Interface;
+using aot::Parameter;
+
+std::vector<Tensor> parameter_tensors(const Operator& op) {
+  std::vector<Tensor> tensors = op.inputs();
+  tensors.insert(tensors.end(), op.outputs().begin(), op.outputs().end());
+  return tensors;
+}
+
+Interface make_interface(const std::string& name, const Operator& op,
+                         const std::vector<KernelVariant>& variants) {
+  std::vector<Parameter> parameters;
+  for (const Tensor& tensor : parameter_tensors(op)) {
+    const size_t position = parameters.size();
+    const bool packed =
+        std::ranges::any_of(variants, [&](const auto& each) { return each.plan.packers.contains(position); });
+    parameters.push_back({tensor.name(), tensor.dtype(), tensor.rank(),
+                          to_string(SymbolicType(tensor.dtype(), tensor.shape())),
+                          position >= op.inputs().size(),
+                          packed ? std::optional(tensor.type().shape) : std::nullopt});
+  }
+  return {name, parameters};
+}
+
+/// Defines the function `extents` that `weft_kernel_library` describes.
+std::string extents_function(const Operator& op) {
+  std::string body;
+  for (const stmt::Assert& check : op.size_checks()) {
+    body += fmt::format("  if (!{}) return {};\n", aot::size_text(check.condition, op.sizes()),
+                        aot::c_string(check.message));
+  }
+  for (const Tensor& tensor : parameter_tensors(op)) {
+    for (const Dim& extent : tensor.shape())
+      body += fmt::format("  *next++ = {};\n", aot::size_text(extent, op.sizes()));
+  }
+  return fmt::format(
+      "\nstatic const char* extents(const int32_t* sizes, int64_t* next) {{\n  (void)sizes, (void)next;\n{}  "
+      "return NULL;\n}}\n",
+      body);
+}
+
+std::string size_table(const Operator& op) {
+  std::string rows;
+  for (const std::string& size : op.sizes()) {
+    std::string row;
+    for (size_t input = 0; input < op.inputs().size() && row.empty(); ++input) {
+      const std::vector<Dim>& shape = op.inputs()[input].shape();
+      const auto axis =
+          std::ranges::find_if(shape, [&](const Dim& extent) { return ir::same(extent, Dim(size)); });
+      if (axis != shape.end())
+        row = fmt::format("{{{}, {}, {}}}, ", aot::c_string(size), input, axis - shape.begin());
+    }
+    rows += row;
+  }
+  return rows.empty() ? "0, NULL" : fmt::format("{}, (const weft_size[]){{{}}}", op.sizes().size(), rows);
+}
+
+struct Functions {
+  Function infer, run, pack, run_packed;
+
+  [[nodiscard]] bool packs() const { return !pack.tensors.empty(); }
+  [[nodiscard]] std::vector<Function> all() const {
+    return packs() ? std::vector{run, infer, pack, run_packed} : std::vector{run, infer};
+  }
+};
+
+Functions functions_of(const Interface& interface) {
+  const Function::Other context{"weft_context*", "context", "const weft::aot::Context&", ".get()"};
+  Functions functions{
+      {"infer",
+       "Gives the outputs' types and shapes for these inputs, with null data. Reads no elements.",
+       {},
+       {}},
+      {"run",
+       "A null context stands for one of the calling thread's, with all cores.",
+       {context},
+       interface.parameters()},
+      {"pack",
+       "Packs the weights once, which running otherwise does on every call.",
+       {context},
+       {},
+       {{"weft_packed**", "packed", "weft::aot::Packed&", ".out()"}}},
+      {"run_packed",
+       "Runs with weights that were packed before.",
+       {context, {"const weft_packed*", "packed", "const weft::aot::Packed&", ".get()"}},
+       {}}};
+  for (const Parameter& parameter : interface.parameters()) {
+    (parameter.packed_shape ? functions.pack : functions.run_packed).tensors.push_back(parameter);
+    if (parameter.is_output) {
+      functions.infer.after.push_back({"weft_tensor*", parameter.identifier, "weft_tensor*", ""});
+    } else {
+      functions.infer.tensors.push_back(parameter);
+    }
+  }
+  return functions;
+}
+
+std::string definitions(const Interface& interface, const Functions& functions) {
+  const auto define = [&](const Function& function, const std::string& rest) {
+    return fmt::format("\n{} {{\n{}  {};\n}}\n", interface.prototype(function),
+                       interface.tensor_list(function), rest);
+  };
+  std::string outputs;
+  for (const Function::Other& output : functions.infer.after) outputs += output.name + ", ";
+  std::string text =
+      define(functions.run, "return weft_kernel_run_v1(&library, context, tensors)") +
+      define(functions.infer,
+             fmt::format("return weft_kernel_infer_v1(&library, tensors, (weft_tensor* const[]){{{}}})",
+                         outputs));
+  if (functions.packs()) {
+    text +=
+        define(functions.pack, "return weft_kernel_pack_v1(&library, context, tensors, packed)") +
+        define(functions.run_packed, "return weft_kernel_run_packed_v1(&library, context, packed, tensors)");
+  }
+  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v1(&library); }}\n",
+                            interface.name());
+}
+
+struct LoweredVariant {
+  std::vector<NamedProgram> programs;  ///< The kernel itself comes first.
+  std::string entry;                   ///< An initializer for a `weft_kernel_variant`.
+};
+
+LoweredVariant lower_variant(const std::string& name, const Operator& op, const KernelVariant& variant) {
+  const std::string prefix = aot::symbol_prefix(name, variant.target);
+  const Plan& plan = variant.plan;
+  if (plan.op.sizes() != op.sizes()) fail("the plan for '{}' does not keep its named sizes", op.name());
+  LoweredVariant lowered{{{prefix + "main", lower(plan.op, plan.schedule)}}, ""};
+  std::vector<std::string> packers(std::max<size_t>(op.inputs().size(), 1), "{NULL, 0}");
+  for (const auto& [position, packer] : plan.packers) {
+    const std::string symbol = fmt::format("{}pack{}", prefix, position);
+    const Plan packing = RecipeBook::builtin().plan(packer, variant.target);
+    lowered.programs.push_back({symbol, lower(packing.op, packing.schedule)});
+    packers.at(position) = fmt::format("{{{}, {}}}", symbol, packer.outputs()[0].type().bytes());
+  }
+  lowered.entry = fmt::format("    {{{0}, {1}main, (const weft_packer[]){{{2}}}}},\n",
+                              aot::target_entry(variant.target), prefix, fmt::join(packers, ", "));
+  return lowered;
+}
+
+}  // namespace
+
+GeneratedFiles generate_kernel_library(const std::string& name, const Operator& op,
+                                       std::vector<KernelVariant> variants) {
+  aot::sort_best_first(variants, [](const KernelVariant& variant) { return variant.target; });
+  const Interface interface = make_interface(name, op, variants);
+  const Functions functions = functions_of(interface);
+
+  GeneratedFiles files;
+  std::string source = interface.source_start() + extents_function(op) + "\n";
+  std::string entries;
+  for (const KernelVariant& variant : variants) {
+    const LoweredVariant lowered = lower_variant(name, op, variant);
+    for (const NamedProgram& program : lowered.programs) source += aot::kernel_declaration(program.symbol);
+    entries += lowered.entry;
+    const std::string stem = name + "." + variant.label;
+    files[stem + ".o"] = object_code(lowered.programs, variant.target);
+    files[stem + ".loops"] = to_string(lowered.programs[0].program);
+    files[stem + ".s"] = listing(lowered.programs[0].program, variant.target, Listing::assembly);
+  }
+  source += fmt::format("\nstatic const weft_kernel_variant variants[] = {{\n{}}};\n", entries);
+  source +=
+      fmt::format("\nstatic const weft_kernel_library library = {{\n    {}, {}, extents, {}, variants}};\n",
+                  interface.signature(), size_table(op), variants.size());
+  files[name + ".c"] = source + definitions(interface, functions);
+  files[name + ".h"] = interface.c_header(functions.all());
+  files[name + ".hpp"] = interface.cpp_header(functions.all());
+  return files;
+}
+
+}  // namespace weft

@@ -1,0 +1,205 @@
+"""Uses Weft as a user would: from the unpacked archive, moved to a path with a space and an accent."""
+
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+
+BUILD = Path(os.environ["WEFT_BUILD"])
+PROJECT = Path(__file__).parent / "project"
+ON_X86 = platform.machine() == "x86_64"
+
+scratch = tempfile.TemporaryDirectory()
+HOME = Path(scratch.name) / "a usér"
+PREFIX = HOME / "moved"
+WEFT = PREFIX / "bin" / "weft"
+TOOLCHAIN = PREFIX / "share" / "weft" / "examples" / "aarch64.cmake"
+ARM = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+
+NETWORK = """
+<ir_version: 8, opset_import: ["" : 17]>
+network (float[batch, 3, height, width] image) => (float[batch, 10] classes) {
+  stem = Conv<pads = [1, 1, 1, 1]>(image, w1)
+  active = Relu(stem)
+  deeper = Conv<pads = [1, 1, 1, 1]>(active, w2)
+  residual = Add(deeper, active)
+  smaller = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(residual)
+  mean = GlobalAveragePool(smaller)
+  flat = Flatten(mean)
+  logits = MatMul(flat, w3)
+  classes = Softmax(logits)
+}
+"""
+
+DIFFERENCE = """
+<ir_version: 8, opset_import: ["" : 17]>
+difference (float[2] "x:0", float[2] "x-0") => (float[2] y, int64[1, count] where) {
+  y = Sub("x:0", "x-0")
+  where = NonZero(y)
+}
+"""
+
+
+def run(*command: str | Path, cwd: Path = HOME, status: int = 0) -> str:
+    """What the command printed, with CMake's line breaks undone."""
+    result = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if result.returncode != status:
+        raise AssertionError(f"{command} ended with {result.returncode}:\n{result.stdout}")
+    return " ".join(result.stdout.split())
+
+
+def configure(source: Path, *flags: str, name: str = "build", status: int = 0) -> str:
+    where = f"-DCMAKE_PREFIX_PATH={PREFIX}"
+    return run("cmake", "-S", source, "-B", source / name, where, *flags, status=status)
+
+
+def build(folder: Path, status: int = 0) -> str:
+    return run("cmake", "--build", folder, "--parallel", "2", status=status)
+
+
+def write_models(source: Path, *builds: Path) -> None:
+    random = np.random.default_rng(1)
+    network = onnx.parser.parse_model(NETWORK)
+    for name, shape in {"w1": (32, 3, 3, 3), "w2": (32, 32, 3, 3), "w3": (32, 10)}.items():
+        weights = 0.1 * random.standard_normal(shape, dtype=np.float32)
+        network.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(network, source / "network.onnx")
+    onnx.save(onnx.parser.parse_model(DIFFERENCE), source / "difference.onnx")
+    image = random.standard_normal((2, 3, 16, 16), dtype=np.float32)
+    [classes] = onnxruntime.InferenceSession(source / "network.onnx").run(None, {"image": image})
+    for folder in builds:
+        folder.mkdir()
+        image.tofile(folder / "image.raw")
+        classes.tofile(folder / "classes.raw")
+
+
+def setUpModule() -> None:
+    HOME.mkdir()
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", HOME / "packed")
+    [archive] = (HOME / "packed").glob("*.tar.gz")
+    run("cmake", "-E", "tar", "xf", archive)
+    (HOME / archive.name.removesuffix(".tar.gz")).rename(PREFIX)
+    shutil.rmtree(HOME / "packed")
+
+
+def tearDownModule() -> None:
+    scratch.cleanup()
+
+
+class Archive(unittest.TestCase):
+    def test_refers_to_nothing_of_the_checkout(self) -> None:
+        checkout = str(Path(__file__).resolve().parents[2])
+        self.assertNotIn(checkout, run("ldd", WEFT))
+        for path in (PREFIX / "lib" / "cmake").rglob("*.cmake"):
+            self.assertNotIn(checkout, path.read_text())
+
+    def test_example_builds_with_make_and_needs_no_compiler_to_run(self) -> None:
+        app = shutil.copytree(PREFIX / "share" / "weft" / "examples" / "app", HOME / "app")
+        configure(app, "-G", "Unix Makefiles", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+        build(app / "build")
+        self.assertEqual(run(app / "build" / "app"), "edges in columns: 1 3")
+        self.assertNotIn("Generating", build(app / "build"))
+        self.assertNotIn(" -W", (app / "build" / "compile_commands.json").read_text())
+        self.assertNotRegex(run("ldd", app / "build" / "app"), "libweft|Halide|protobuf")
+
+    def test_compile_gives_a_library_that_plain_cc_links(self) -> None:
+        app = PREFIX / "share" / "weft" / "examples" / "app"
+        run(WEFT, "compile", app / "edges.onnx", "--shape", "image=1x1x3x3", "-o", "out")
+        (HOME / "main.c").write_text("""
+            #include "edges.h"
+            int main(void) {
+              float pixels[9] = {0, 0, 5}, edge;
+              weft_tensor image = {pixels, WEFT_F32, 4, {1, 1, 3, 3}}, out = {&edge, WEFT_F32, 2, {1, 1}};
+              weft_model* model;
+              weft_workspace* workspace;
+              if (edges_load("out/edges.weights", &model) || weft_workspace_create(model, 1, &workspace)) return 1;
+              return edges_run(workspace, &image, &out) ? 1 : (int)edge;
+            }
+        """)
+        run("cc", "-s", "main.c", "-Iout", "out/libedges.a", "-lstdc++", "-lm", "-o", "main")
+        run(HOME / "main", status=5)
+        self.assertLess((HOME / "main").stat().st_size, 300_000)
+
+    def test_mistakes_list_the_choices(self) -> None:
+        source = HOME / "mistaken"
+        source.mkdir()
+
+        def write(call: str) -> None:
+            start = "cmake_minimum_required(VERSION 3.22)\nproject(p)\nfind_package(weft REQUIRED)\n"
+            (source / "CMakeLists.txt").write_text(start + call)
+
+        for call in ["OPERATR relu", "OPERATOR relu PARAMS x=4 TARGET avx2"]:
+            write(f"weft_add_kernel(k {call})")
+            self.assertRegex(configure(source, "-GNinja", status=1), "is not a keyword.*OPERATOR.*TARGETS")
+        for call, message in {
+            "OPERATOR relo": "no operator 'relo'.*'relu'.*'softmax'",
+            "OPERATOR relu PARAMS x=4 TARGETS avx3": "avx3.*avx2.*neon",
+            "OPERATOR relu PARAMS x=4 TARGETS avx2 neon": "different processors",
+            "OPERATOR relu PARAMS x=4 SCHEDULE fast": "no schedule 'fast'.*'default'",
+        }.items():
+            write(f"weft_add_kernel(k {call})")
+            configure(source, "-GNinja")
+            self.assertRegex(build(source / "build", status=1), message)
+
+
+class Project(unittest.TestCase):
+    source = HOME / "project"
+    native = source / "build"
+    arm = source / "arm"
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        shutil.copytree(PROJECT, cls.source)
+        shutil.copytree(Path(os.environ["DLPACK_INCLUDE_DIR"]) / "dlpack", cls.source / "dlpack_headers/dlpack")
+        write_models(cls.source, cls.native, cls.arm)
+        configure(cls.source, "-GNinja")
+        build(cls.native)
+
+    def test_runs_here(self) -> None:
+        self.assertRegex(run("./check", cwd=self.native), "^(sse|avx|neon)")
+
+    @unittest.skipUnless(ON_X86, "emulates older x86 processors")
+    def test_picks_the_best_target_that_a_cpu_has(self) -> None:
+        for cpu, target in {"Nehalem": "sse4.1", "Haswell": "avx2"}.items():
+            printed = run("qemu-x86_64", "-cpu", cpu, "./check", cwd=self.native)
+            self.assertRegex(printed, f"{target} {target} {target} none$")
+
+    @unittest.skipUnless(ON_X86, "cross-compiles from x86")
+    def test_cross_compiles_for_aarch64(self) -> None:
+        configure(self.source, "-GNinja", "--toolchain", str(TOOLCHAIN), name="arm")
+        build(self.arm)
+        self.assertEqual(run(*ARM, "-cpu", "cortex-a53", "./check", cwd=self.arm), "neon neon neon none")
+        self.assertEqual(run(*ARM, "-cpu", "max", "./check", cwd=self.arm), " ".join(4 * ["neon-dot"]))
+
+    def test_a_change_rebuilds_only_what_depends_on_it(self) -> None:
+        self.assertIn("no work to do", build(self.native))
+        schedule = self.source / "lookup.json"
+        schedule.write_text(schedule.read_text().replace("[2]", "[3]"))
+        steps = build(self.native)
+        self.assertRegex(steps, "Generating lookup.*liblookup.a.*executable check")
+        self.assertNotRegex(steps, "Building|Generating (?!lookup)")
+        (self.source / "operators.cpp").touch()
+        steps = build(self.native)
+        self.assertIn("Generating keep", steps)
+        self.assertNotRegex(steps, "Generating (conv|network)|executable check")
+
+    def test_output_is_the_same_from_another_folder(self) -> None:
+        other = shutil.copytree(self.source, HOME / "other", ignore=shutil.ignore_patterns("build", "arm"))
+        configure(other, "-GNinja")
+        run("cmake", "--build", other / "build", "--target", "keep", "lookup", "network")
+        files = list((other / "build").glob("*.weft/*.*"))
+        self.assertGreater(len(files), 15)
+        for path in files:
+            self.assertTrue(path.read_bytes() == (self.native / path.relative_to(other / "build")).read_bytes(), path)
+
+
+if __name__ == "__main__":
+    unittest.main()

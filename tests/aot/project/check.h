@@ -1,0 +1,33 @@
+#ifndef CHECK_H
+#define CHECK_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "weft/aot/runtime.h"
+
+#define CHECK(condition)                                                                                 \
+  do {                                                                                                   \
+    if (!(condition)) {                                                                                  \
+      fprintf(stderr, "%s:%d: %s\nlast error: %s\n", __FILE__, __LINE__, #condition, weft_last_error()); \
+      exit(1);                                                                                           \
+    }                                                                                                    \
+  } while (0)
+
+#define OK(call) CHECK((call) == WEFT_OK)
+#define REFUSED(call, status, words) CHECK((call) == (status) && strstr(weft_last_error(), words))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+void check_kernels(void);
+void check_models(void);
+void check_wrappers(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,14 @@
+#include "check.h"
+#include "conv.h"
+#include "demanding.h"
+#include "network.h"
+#include "product.h"
+
+int main(void) {
+  check_kernels();
+  check_models();
+  check_wrappers();
+  printf("%s %s %s %s\n", product_target(), conv_target(), network_target(),
+         demanding_target() ? demanding_target() : "none");
+  return 0;
+}

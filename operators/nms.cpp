@@ -31,6 +31,27 @@ Dim at_most(const Dim& extent, int64_t limit) {
   return min(extent, static_cast<int32_t>(std::min(limit, max_elements)));
 }
 
+// In ascending order. Often hardly any pass, so vectors first look for stretches that can be skipped.
+void for_each_passing(Script& s, const Dim& n, const std::function<Expr(const Expr&)>& passes,
+                      const std::function<void(const Expr&)>& body) {
+  constexpr int lanes = 16;
+  constexpr int stretch = 8 * lanes;
+  for (const Expr& start : s.range("stretch", 0, n, stretch)) {
+    s.when(start + stretch <= n, [&] {
+      const Array hits = s.scratch("hits", i32, {lanes});
+      for (const Expr& lane : s.range("probe", lanes).vectorize()) {
+        Expr hit = false;
+        for (int offset = 0; offset < stretch; offset += lanes) hit = hit | passes(start + offset + lane);
+        hits(lane) = cast(i32, hit);
+      }
+      Expr any = 0;
+      for (int lane = 0; lane < lanes; ++lane) any = any | hits(lane);
+      s.continue_if(any == 0);
+    });
+    for (const Expr& i : s.range("i", start, min(start + stretch, n))) s.when(passes(i), [&] { body(i); });
+  }
+}
+
 // One image's rows, from best to worst, and which of them survive.
 class RankedRows {
  public:
@@ -223,10 +244,10 @@ Operator onnx_nms(const SymbolicType& scores, const OnnxNms& options) {
     for (const Expr& b : s.range("b", batch)) {
       for (const Expr& c : s.range("class", classes)) {
         ranking.count = 0;
-        for (const Expr& i : s.range("i", n)) {
-          s.when(least_score.defined() ? score(b, c, i) > least_score : Expr(true),
-                 [&] { ranking.add(~sort_key(score(b, c, i)), i); });
-        }
+        const auto passes = [&](const Expr& i) {
+          return least_score.defined() ? score(b, c, i) > least_score : Expr(true);
+        };
+        for_each_passing(s, n, passes, [&](const Expr& i) { ranking.add(~sort_key(score(b, c, i)), i); });
         ranking.sort();
         const auto select_box = [&](const Expr& rank) {
           const Expr row = found++;

@@ -268,7 +268,7 @@ bool implies(const std::vector<std::string>& unknowns, const Formula& premise, c
   const std::unique_ptr<isl_ctx, decltype(&isl_ctx_free)> context(isl_ctx_alloc(), isl_ctx_free);
   isl_options_set_on_error(context.get(), ISL_ON_ERROR_CONTINUE);
   // Counted in steps and not in time, so that a schedule is accepted on every machine or on none.
-  isl_ctx_set_max_operations(context.get(), 2'000'000);
+  isl_ctx_set_max_operations(context.get(), 100'000);
   const auto solutions = [&](const Formula& formula) {
     const std::string text = fmt::format("{{ [{}] : {} }}", fmt::join(unknowns, ", "), formula);
     return std::unique_ptr<isl_set, decltype(&isl_set_free)>(

@@ -11,8 +11,8 @@ namespace weft::scripts {
 namespace {
 
 constexpr int default_lanes = 16;
-constexpr int most_lanes = 64;
-constexpr int most_unrolled = 1024;
+constexpr int default_unrolled = 8;
+constexpr int largest_group = 64;
 
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
@@ -146,18 +146,18 @@ Expr holds_throughout(const Expr& guard, const stmt::For& loop) {
 }
 
 Stmt in_groups(const Stmt& loop) {
+  require_no_break(loop);
   const stmt::For& old = loop_of(loop);
+  const int size = old.kind == LoopKind::vectorized ? default_lanes : default_unrolled;
   return with_index_bounds(loop, [&](const Expr& begin, const Expr& extent) {
     const Expr group = ir::index_variable(name_of(loop) + ".outer");
     const Expr lane = ir::index_variable(name_of(loop) + ".inner");
     const Expr rest = ir::index_variable(name_of(loop) + ".rest");
-    const Expr groups = extent / default_lanes;
-    const Expr left_over = extent % default_lanes;
-    const Stmt full = counted(lane, default_lanes, LoopKind::vectorized,
-                              body_at(old, begin + group * default_lanes + lane), loop);
-    const LoopKind last_kind = left_over.as_integer() > 1 ? LoopKind::vectorized : LoopKind::serial;
-    const Stmt last =
-        counted(rest, left_over, last_kind, body_at(old, begin + groups * default_lanes + rest), loop);
+    const Expr groups = extent / size;
+    const Expr left_over = extent % size;
+    const Stmt full = counted(lane, size, old.kind, body_at(old, begin + group * size + lane), loop);
+    const LoopKind last_kind = left_over.as_integer() > 1 ? old.kind : LoopKind::serial;
+    const Stmt last = counted(rest, left_over, last_kind, body_at(old, begin + groups * size + rest), loop);
     return ir::sequence(
         {counted(group, groups, LoopKind::serial, full, loop), left_over.as_integer() == 0 ? Stmt() : last});
   });
@@ -261,10 +261,7 @@ Stmt with_full_rounds(const Stmt& loop) {
   full.extent = Facts().simplify(full.extent);
   const std::optional<int64_t> rounds = full.extent.as_integer();
   if (!full.body.defined() || (rounds && *rounds < 1)) return {};
-  if (full.kind == LoopKind::vectorized && (!rounds || *rounds > most_lanes)) return in_groups(loop);
-  if (!rounds) refuse("its extent is not a constant; split it, and unroll the inner part");
-  if (*rounds > most_unrolled)
-    refuse("it has {} rounds, and at most {} can be unrolled; split it first", *rounds, most_unrolled);
+  if (!rounds || *rounds > largest_group) return in_groups(loop);
 
   Expr all_rounds_run;
   while (full.body.as<stmt::If>() != nullptr && guarded_body(full.body).defined()) {

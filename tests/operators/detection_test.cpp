@@ -190,6 +190,15 @@ TEST(OnnxNms, KeepsTheBestOfEachClass) {
   EXPECT_THAT(refusal([&] { return chosen(4); }), says("max_per_class is 4", "at most 3"));
 }
 
+TEST(OnnxNms, FindsEachOfTheFewBoxesThatPass) {
+  const Buffer scores(f32, {1, 1, 700});
+  for (const int box : {127, 384, 699}) floats(scores)[box] = 1;
+  const Operator op = ops::onnx_nms({f32, {1, 1, "n"}}, {.has_score_threshold = true, .most_per_class = 3});
+  const auto results =
+      run_both_ways(op, {Buffer(f32, {1, 700, 4}), scores, scalar<int64_t>(3), scalar(0.5F), scalar(0.F)});
+  EXPECT_THAT(results[0].to_vector<int64_t>(), ElementsAre(0, 0, 127, 0, 0, 384, 0, 0, 699));
+}
+
 TEST(OnnxNms, TakesCentresAndSizes) {
   const Buffer boxes = rows_of({{5, 5, 2, 2}, {5.2, 5, 2, 2}, {5, 5, 8, 8}});
   const Operator op = ops::onnx_nms({f32, {1, 1, 3}}, {.center_point_box = true});

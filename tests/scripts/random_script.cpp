@@ -296,7 +296,7 @@ Schedule with_random_directive(const Schedule& schedule, std::vector<std::string
       replace(1, {loop + ".outer", loop + ".inner"});
       return schedule.unroll("s", loop, 2);
     case 5:
-      return schedule.vectorize("s", loop);
+      return dice.one_in(6) ? schedule.unroll("s", loop) : schedule.vectorize("s", loop);
     case 6:
     case 7:
       replace(1, {loop + ".outer", loop + ".inner"});

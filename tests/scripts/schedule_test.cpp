@@ -55,7 +55,7 @@ TEST(ScriptSchedule, TakesTheLoopDirectivesAtAnyExtent) {
               .unroll("s", "i.inner")
               .vectorize("s", "j.inner"),
           Schedule().fuse("s", {"i", "j"}, "ij").split("s", "ij", 5).parallel("s", "ij.outer"),
-          Schedule().vectorize("s", "i", 32)}) {
+          Schedule().vectorize("s", "i", 32).unroll("s", "j")}) {
       expect_same_result(op, schedule, {random_buffer({i32, {7, 21}})});
     }
   }
@@ -209,7 +209,7 @@ TEST(ScriptSchedule, RefusesWhatItCannotDoAndSaysWhy) {
   EXPECT_THAT(why_refused(op, Schedule().split("s", "column", 2)), says("leaves loop 'column' early"));
   EXPECT_THAT(why_refused(op, Schedule().fuse("s", {"row", "column"}, "f")),
               says("'row' holds more than the next loop"));
-  EXPECT_THAT(why_refused(op, Schedule().unroll("s", "column")), says("extent is not a constant"));
+  EXPECT_THAT(why_refused(op, Schedule().unroll("s", "column")), says("cannot be unrolled", "early"));
   EXPECT_THAT(why_refused(op, Schedule().split("s", "rows", 2)), says("no loop 'rows'", "'row', 'column'"));
   EXPECT_THAT(why_refused(op, Schedule().split("s", "row", 0)), says("factor"));
   EXPECT_THAT(why_refused(op, Schedule().compute_inline("s")), says("is a script"));

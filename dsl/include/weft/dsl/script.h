@@ -111,7 +111,7 @@ template <Assignable T> void operator>>=(T&& a, const Operand& b) { update(std::
 class [[nodiscard]] LoopRange {
  public:
   LoopRange parallel() const;
-  /// In groups of 16 rounds, unless the count is a constant of at most 64.
+  /// Unless the count is a constant of at most 64, these take 16 and 8 rounds at a time.
   LoopRange vectorize() const;
   LoopRange unroll() const;
 

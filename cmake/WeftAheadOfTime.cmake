@@ -152,6 +152,7 @@ function(_weft_add_library name extras extras_per_target)
   endif()
 
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name}.weft)
+  string(MAKE_C_IDENTIFIER ${name} stem)
   set(parts c h hpp)
   foreach(target IN LISTS arg_TARGETS)
     list(APPEND parts ${target}.o)
@@ -159,13 +160,13 @@ function(_weft_add_library name extras extras_per_target)
       list(APPEND extras ${target}.${ending})
     endforeach()
   endforeach()
-  list(TRANSFORM parts PREPEND ${folder}/${name}.)
-  list(TRANSFORM extras PREPEND ${folder}/${name}.)
+  list(TRANSFORM parts PREPEND ${folder}/${stem}.)
+  list(TRANSFORM extras PREPEND ${folder}/${stem}.)
 
   # The command leaves unchanged files alone, so a new schedule recompiles nothing that includes the header.
   add_custom_command(
     OUTPUT ${folder}/stamp BYPRODUCTS ${parts} ${extras} DEPENDS weft::cli weft::weft ${depends}
-    COMMAND $<TARGET_FILE:weft::cli> compile ${flags} --name ${name} --no-archive --output-dir ${folder}
+    COMMAND $<TARGET_FILE:weft::cli> compile ${flags} --name ${stem} --no-archive --output-dir ${folder}
     COMMAND ${CMAKE_COMMAND} -E touch ${folder}/stamp
     COMMENT "Generating ${name}" VERBATIM)
   add_library(${name} STATIC ${folder}/stamp ${parts})
@@ -204,5 +205,6 @@ function(_weft_add_model name)
     endif()
   endforeach()
   _weft_add_library(${name} weights "")
-  set(${name}_WEIGHTS ${CMAKE_CURRENT_BINARY_DIR}/${name}.weft/${name}.weights PARENT_SCOPE)
+  string(MAKE_C_IDENTIFIER ${name} stem)
+  set(${name}_WEIGHTS ${CMAKE_CURRENT_BINARY_DIR}/${name}.weft/${stem}.weights PARENT_SCOPE)
 endfunction()

@@ -14,7 +14,8 @@ import onnx.parser
 import onnxruntime
 
 BUILD = Path(os.environ["WEFT_BUILD"])
-PROJECT = Path(__file__).parent / "project"
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parents[1]
 ON_X86 = platform.machine() == "x86_64"
 
 scratch = tempfile.TemporaryDirectory()
@@ -83,6 +84,8 @@ def write_models(source: Path, *builds: Path) -> None:
 
 def setUpModule() -> None:
     HOME.mkdir()
+    os.environ["XDG_CACHE_HOME"] = str(HOME / "cache")
+    os.environ.pop("WEFT_CACHE_MB", None)
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", HOME / "packed")
     [archive] = (HOME / "packed").glob("*.tar.gz")
     run("cmake", "-E", "tar", "xf", archive)
@@ -96,10 +99,9 @@ def tearDownModule() -> None:
 
 class Archive(unittest.TestCase):
     def test_refers_to_nothing_of_the_checkout(self) -> None:
-        checkout = str(Path(__file__).resolve().parents[2])
-        self.assertNotIn(checkout, run("ldd", WEFT))
+        self.assertNotIn(str(CHECKOUT), run("ldd", WEFT))
         for path in (PREFIX / "lib" / "cmake").rglob("*.cmake"):
-            self.assertNotIn(checkout, path.read_text())
+            self.assertNotIn(str(CHECKOUT), path.read_text())
 
     def test_example_builds_with_make_and_needs_no_compiler_to_run(self) -> None:
         app = shutil.copytree(PREFIX / "share" / "weft" / "examples" / "app", HOME / "app")
@@ -120,13 +122,62 @@ class Archive(unittest.TestCase):
               weft_tensor image = {pixels, WEFT_F32, 4, {1, 1, 3, 3}}, out = {&edge, WEFT_F32, 2, {1, 1}};
               weft_model* model;
               weft_workspace* workspace;
-              if (edges_load("out/edges.weights", &model) || weft_workspace_create(model, 1, &workspace)) return 1;
+              if (edges_load("out/edges.weights", &model)) return 1;
+              if (weft_workspace_create(model, 1, &workspace)) return 1;
               return edges_run(workspace, &image, &out) ? 1 : (int)edge;
             }
         """)
         run("cc", "-s", "main.c", "-Iout", "out/libedges.a", "-lstdc++", "-lm", "-o", "main")
         run(HOME / "main", status=5)
         self.assertLess((HOME / "main").stat().st_size, 300_000)
+
+    def test_the_command_keeps_kernels_unless_told_not_to(self) -> None:
+        np.save(HOME / "image.npy", np.array([[[[0, 0, 5], [0, 0, 0], [0, 0, 0]]]], np.float32))
+        model = PREFIX / "share" / "weft" / "examples" / "app" / "edges.onnx"
+
+        def kernels_after_run(*flags: str, megabytes: str = "") -> int:
+            command: list[str | Path] = [WEFT, "run", model, "--input", "image.npy", "--output-dir", "ran"]
+            run("env", f"WEFT_CACHE_MB={megabytes}", *command, *flags)
+            self.assertEqual(np.load(HOME / "ran" / "output_0.npy"), 5)
+            return len(list((HOME / "cache" / "weft").glob("*")))
+
+        self.assertEqual(kernels_after_run("--no-cache"), 0)
+        self.assertEqual(kernels_after_run(megabytes="0"), 0)
+        count = kernels_after_run()
+        self.assertGreater(count, 0)
+        self.assertEqual(kernels_after_run(), count)
+        self.assertIn(f": {count} kernels", run(WEFT, "cache"))
+        self.assertIn(": 0 kernels", run(WEFT, "cache", "--clear"))
+        self.assertIn("not '1G'", run("env", "WEFT_CACHE_MB=1G", WEFT, "cache", status=2))
+
+    def test_built_in_operators_take_named_sizes(self) -> None:
+        for shape, listed in {"x=nx8": "f32[n, 8]", "x=max_rows,8:f64": "f64[max_rows, 8]"}.items():
+            run(WEFT, "compile", "--op", "softmax", "--shape", shape, "--no-archive", "-o", "named")
+            self.assertIn(listed, (HOME / "named" / "softmax.h").read_text())
+
+    @unittest.skipUnless(ON_X86, "cross-compiles from x86")
+    def test_the_caches_loader_links_aarch64_code(self) -> None:
+        sources = [HERE / "load_object.cpp", CHECKOUT / "generators/cache/object_loader.cpp"]
+        includes = [f"-I{CHECKOUT}/generators", f"-I{CHECKOUT}/runtime/include"]
+        run("aarch64-linux-gnu-g++", "-std=c++20", "-rdynamic", *includes, *sources, "-o", "load")
+        for name in ["sin", "softmax"]:
+            run(
+                WEFT,
+                "compile",
+                "--op",
+                name,
+                "--shape",
+                "x=8",
+                "--target",
+                "neon",
+                "--no-archive",
+                "-o",
+                "neon",
+            )
+        x = np.arange(8)
+        for name, wanted in {"sin": np.sin(x), "softmax": np.exp(x) / np.exp(x).sum()}.items():
+            printed = run(*ARM, "./load", f"neon/{name}.neon.o", f"weft_code_4_{name}_main")
+            np.testing.assert_allclose(np.array(printed.split(), float), wanted, atol=1e-6)
 
     def test_mistakes_list_the_choices(self) -> None:
         source = HOME / "mistaken"
@@ -157,8 +208,10 @@ class Project(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls) -> None:
-        shutil.copytree(PROJECT, cls.source)
-        shutil.copytree(Path(os.environ["DLPACK_INCLUDE_DIR"]) / "dlpack", cls.source / "dlpack_headers/dlpack")
+        shutil.copytree(HERE / "project", cls.source)
+        shutil.copytree(
+            Path(os.environ["DLPACK_INCLUDE_DIR"]) / "dlpack", cls.source / "dlpack_headers/dlpack"
+        )
         write_models(cls.source, cls.native, cls.arm)
         configure(cls.source, "-GNinja")
         build(cls.native)
@@ -198,7 +251,9 @@ class Project(unittest.TestCase):
         files = list((other / "build").glob("*.weft/*.*"))
         self.assertGreater(len(files), 15)
         for path in files:
-            self.assertTrue(path.read_bytes() == (self.native / path.relative_to(other / "build")).read_bytes(), path)
+            self.assertTrue(
+                path.read_bytes() == (self.native / path.relative_to(other / "build")).read_bytes(), path
+            )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 #include "check.h"
 #include "conv.h"
-#include "demanding.h"
+#include "demanding_relu.h"
 #include "keep.h"
 #include "lookup.h"
 #include "product.h"
@@ -91,11 +91,11 @@ static void check_failures(weft_context* context) {
   float values[8] = {-1, 2, -3, 4};
   const weft_tensor from = {values, WEFT_F32, 1, {4}};
   const weft_tensor to = {values + 4, WEFT_F32, 1, {4}};
-  if (demanding_target()) {
-    OK(demanding_run(context, &from, &to));
+  if (demanding_relu_target()) {
+    OK(demanding_relu_run(context, &from, &to));
     CHECK(values[4] == 0 && values[7] == 4);
   } else {
-    REFUSED(demanding_run(context, &from, &to), WEFT_UNSUPPORTED_CPU, "runs none of the targets");
+    REFUSED(demanding_relu_run(context, &from, &to), WEFT_UNSUPPORTED_CPU, "runs none of the targets");
   }
 }
 

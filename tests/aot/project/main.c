@@ -1,6 +1,6 @@
 #include "check.h"
 #include "conv.h"
-#include "demanding.h"
+#include "demanding_relu.h"
 #include "network.h"
 #include "product.h"
 
@@ -9,6 +9,6 @@ int main(void) {
   check_models();
   check_wrappers();
   printf("%s %s %s %s\n", product_target(), conv_target(), network_target(),
-         demanding_target() ? demanding_target() : "none");
+         demanding_relu_target() ? demanding_relu_target() : "none");
   return 0;
 }

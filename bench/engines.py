@@ -64,15 +64,21 @@ class OnnxRuntime:
 
         self.version = f"ONNX Runtime {onnxruntime.__version__}"
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = threads
-        # Weft compiles for the shapes that it is given, so the peers are told them too.
-        for declared in onnxruntime.InferenceSession(model, options).get_inputs():
-            for size, extent in zip(declared.shape, inputs[declared.name].shape, strict=True):
-                if isinstance(size, str):
-                    options.add_free_dimension_override_by_name(size, extent)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(model, options)
+        # Weft compiles for the shapes that it is given, so the peers are told them too.
+        open_sizes = {
+            size: extent
+            for declared in self._session.get_inputs()
+            for size, extent in zip(declared.shape, inputs[declared.name].shape, strict=True)
+            if isinstance(size, str)
+        }
+        if open_sizes:
+            del self._session
+            for size, extent in open_sizes.items():
+                options.add_free_dimension_override_by_name(size, extent)
+            self._session = onnxruntime.InferenceSession(model, options)
         self._binding = self._session.io_binding()
         for name, value in inputs.items():
             self._binding.bind_cpu_input(name, value)

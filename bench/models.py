@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from bench import chart
 from bench.engines import Array, Engine, Inputs, OnnxRuntime, OpenVino, Weft
 from tools import zoo
 
@@ -138,6 +139,7 @@ def main() -> int:
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=6, help="time spent racing, for each row")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the results in")
     parser.add_argument("--shim", type=Path, default=Path("build/lib/libmodel_shim.so"))
     arguments = parser.parse_args()
     for name in arguments.models:
@@ -145,17 +147,23 @@ def main() -> int:
             parser.error(f"'{name}' is no folder with a model.onnx, and none of: {', '.join(zoo.MODELS)}")
 
     status = 0
+    ratios = {}
     versions: set[str] = set()
     times = ["Weft ms", "ORT ms", "OV ms"]
     print_line(["network", "threads", *times, "ORT / Weft", "OV / Weft", "faster / Weft", "error"])
     for name in arguments.models:
         for threads in arguments.threads:
             try:
-                print_row(measure(name, threads, arguments, versions))
+                row = measure(name, threads, arguments, versions)
+                print_row(row)
+                ratios[row.model, threads] = row.ratios_to_faster_peer()
             except RuntimeError as error:
                 print(f"{name}, {threads} thread(s): {error}", flush=True)
                 status = 1
-    print("; ".join([cpu_name(), *sorted(versions)]))
+    caption = "; ".join([cpu_name(), *sorted(versions)])
+    print(caption)
+    if arguments.chart and ratios:
+        chart.draw(ratios, caption, arguments.chart)
     return status
 
 

@@ -24,6 +24,20 @@ memory view(const Buffer& buffer, const memory::dims& dims, Tag tag) {
   return {floats(dims, tag), engine(), buffer.data()};
 }
 
+Work run_once(const dnnl::primitive& primitive, const std::unordered_map<int, memory>& arguments) {
+  Work work = [primitive, arguments, stream = dnnl::stream(engine())]() mutable {
+    primitive.execute(stream, arguments);
+    stream.wait();
+  };
+  work();
+  return work;
+}
+
+Work map_rows(const dnnl::primitive& primitive, const Buffer& x, const Buffer& y) {
+  return run_once(primitive,
+                  {{DNNL_ARG_SRC, view(x, x.shape(), Tag::ab)}, {DNNL_ARG_DST, view(y, y.shape(), Tag::ab)}});
+}
+
 /// Runs `how` once from `x` and `w` into `y`, and gives the work of running it again in its own layouts.
 template <class Description>
 Work prepare(const Description& how, memory x, memory w, memory y) {
@@ -33,13 +47,9 @@ Work prepare(const Description& how, memory x, memory w, memory y) {
   memory result(how.dst_desc(), engine());
   dnnl::reorder(x, source).execute(stream, x, source);
   dnnl::reorder(w, weights).execute(stream, w, weights);
-  const std::unordered_map<int, memory> arguments{
-      {DNNL_ARG_SRC, source}, {DNNL_ARG_WEIGHTS, weights}, {DNNL_ARG_DST, result}};
-  Work work = [primitive = dnnl::primitive(how), stream, arguments]() mutable {
-    primitive.execute(stream, arguments);
-    stream.wait();
-  };
-  work();
+  stream.wait();
+  Work work = run_once(dnnl::primitive(how),
+                       {{DNNL_ARG_SRC, source}, {DNNL_ARG_WEIGHTS, weights}, {DNNL_ARG_DST, result}});
   dnnl::reorder(result, y).execute(stream, result, y);
   stream.wait();
   return work;
@@ -87,6 +97,21 @@ Work conv(const ops::Conv2d& conv, const Buffer& x, const Buffer& w, const Buffe
                                  view(y, result, Tag::nhwc)));
   }
   return fastest(candidates, threads);
+}
+
+Work softmax(const Buffer& x, const Buffer& y, int threads) {
+  omp_set_num_threads(threads);
+  const memory::desc rows = floats(x.shape(), Tag::ab);
+  return map_rows(
+      dnnl::softmax_forward({engine(), inference, dnnl::algorithm::softmax_accurate, rows, rows, 1}), x, y);
+}
+
+Work layer_norm(const Buffer& x, const Buffer& y, int threads) {
+  omp_set_num_threads(threads);
+  const memory::desc rows = floats(x.shape(), Tag::ab);
+  return map_rows(dnnl::layer_normalization_forward(
+                      {engine(), inference, rows, rows, 1e-5F, dnnl::normalization_flags::none}),
+                  x, y);
 }
 
 }  // namespace weft::bench::onednn

@@ -4,6 +4,7 @@
 
 #include "onednn.h"
 #include "weft/operators/matmul.h"
+#include "weft/operators/normalization.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -54,12 +55,24 @@ Problem conv(const std::string& name, const std::array<int64_t, 6>& row) {
           }};
 }
 
+/// Counts one operation for each element.
+Problem over_rows(const std::string& family, const std::string& name, const Operator& op,
+                  Work (*peer)(const Buffer&, const Buffer&, int)) {
+  return {family, name, op, static_cast<double>(element_count(op.inputs()[0].type().shape)),
+          [peer](const auto& inputs, const Buffer& y, int threads) { return peer(inputs[0], y, threads); }};
+}
+
 }  // namespace
 
 std::vector<Problem> read_problems(const std::filesystem::path& folder) {
   std::vector<Problem> problems;
   for (const auto& [name, row] : read_rows<3>(folder / "gemm.txt")) problems.push_back(gemm(name, row));
   for (const auto& [name, row] : read_rows<6>(folder / "conv.txt")) problems.push_back(conv(name, row));
+  for (const auto& [name, row] : read_rows<2>(folder / "rows.txt")) {
+    const TensorType matrix{f32, {row[0], row[1]}};
+    problems.push_back(over_rows("softmax", name, ops::softmax(matrix), onednn::softmax));
+    problems.push_back(over_rows("layer_norm", name, ops::standardize(matrix, {1}), onednn::layer_norm));
+  }
   return problems;
 }
 

@@ -9,7 +9,7 @@ namespace weft::bench {
 
 /// One shape of one operator.
 struct Problem {
-  std::string family;  ///< "gemm", "conv" or "depthwise".
+  std::string family;  ///< Such as "gemm" or "conv".
   std::string name;
   Operator op;
   double flops = 0;  ///< Of the direct method.

@@ -67,19 +67,17 @@ double arithmetic(const Node& node) {
       total += static_cast<double>(element_count(result.bound.shape));
     return total;
   }
+  double products = 0;
   for (const StagePtr& stage : node.op->stages()) {
-    double steps = stage->reducer && ir::contains(stage->values[0],
-                                                  [](const Expr& part) {
-                                                    return part->op == Op::multiply && !part->is_index;
-                                                  })
-                       ? 2
-                       : 1;
+    double steps = 1;
     for (const std::vector<Axis>* axes : {&stage->axes, &stage->reduction_axes}) {
       for (const Axis& axis : *axes) steps *= static_cast<double>(Facts().range(axis.extent()).high);
     }
     total += steps;
+    if (stage->reducer && stage->values[0]->op == Op::multiply) products += steps;
   }
-  return total;
+  // Padding and epilogues are left out beside a product's multiply-adds, as published counts leave them.
+  return 2 * products > total ? 2 * products : total;
 }
 
 std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const std::vector<Buffer>& inputs) {

@@ -1,6 +1,7 @@
 #include "size_evaluation.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "weft/dsl/ir.h"
 #include "weft/runtime/fail.h"
@@ -8,37 +9,36 @@
 namespace weft {
 namespace {
 
-int64_t floor_divide(int64_t a, int64_t b) {
-  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
-
-}  // namespace
-
-int64_t evaluate_sizes(const Expr& expr, const Counts& counts) {
-  const auto arg = [&](size_t i) { return evaluate_sizes(expr->args[i], counts); };
+// An operator's size checks are written in f64, which also holds every i32 exactly.
+double value_of(const Expr& expr, const Counts& counts) {
+  const auto arg = [&](size_t i) { return value_of(expr->args[i], counts); };
+  const bool whole = !is_float(expr->type);
   // clang-format off
   switch (expr->op) {
-    case Op::constant: return expr->integer;
-    case Op::size: return counts.at(expr->name);
-    case Op::cast: return arg(0);
+    case Op::constant: return whole ? static_cast<double>(expr->integer) : expr->real;
+    case Op::size: return static_cast<double>(counts.at(expr->name));
+    case Op::cast: return whole ? std::trunc(arg(0)) : arg(0);
     case Op::negate: return -arg(0);
     case Op::abs: return std::abs(arg(0));
+    case Op::floor: return std::floor(arg(0));
     case Op::logical_not: return arg(0) == 0;
     case Op::logical_and: return arg(0) != 0 && arg(1) != 0;
     case Op::logical_or: return arg(0) != 0 || arg(1) != 0;
     case Op::select: return arg(arg(0) != 0 ? 1 : 2);
     default: break;
   }
-  const int64_t a = arg(0);
-  const int64_t b = arg(1);
+  if (expr->args.size() != 2) internal_error("an extent uses an operation that sizes do not have");
+  const double a = arg(0);
+  const double b = arg(1);
+  const double quotient = b == 0 ? 0 : a / b;
   switch (expr->op) {
     case Op::add: return a + b;
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
-    case Op::divide: return floor_divide(a, b);
-    case Op::modulo: return b == 0 ? 0 : a - floor_divide(a, b) * b;
-    case Op::trunc_divide: return b == 0 ? 0 : a / b;
-    case Op::trunc_modulo: return b == 0 ? 0 : a % b;
+    case Op::divide: return whole ? std::floor(quotient) : quotient;
+    case Op::modulo: return b == 0 ? 0 : a - std::floor(quotient) * b;
+    case Op::trunc_divide: return std::trunc(quotient);
+    case Op::trunc_modulo: return b == 0 ? 0 : std::fmod(a, b);
     case Op::min: return std::min(a, b);
     case Op::max: return std::max(a, b);
     case Op::equal: return a == b;
@@ -48,6 +48,12 @@ int64_t evaluate_sizes(const Expr& expr, const Counts& counts) {
     default: internal_error("an extent uses an operation that sizes do not have");
   }
   // clang-format on
+}
+
+}  // namespace
+
+int64_t evaluate_sizes(const Expr& expr, const Counts& counts) {
+  return static_cast<int64_t>(value_of(expr, counts));
 }
 
 }  // namespace weft

@@ -26,7 +26,7 @@ Expr read_part(const TensorList& parts, const std::vector<Expr>& starts, size_t 
                 read_part(parts, starts, middle, last, axis, at));
 }
 
-Expr padded_index(const Expr& index, const Dim& extent, PadMode mode) {
+Expr padded_index(const Expr& index, const Expr& extent, PadMode mode) {
   if (mode == PadMode::edge) return clamp(index, 0, extent - 1);
   if (mode == PadMode::wrap) return index % extent;
   const Expr period = max(2 * extent - 2, 1);
@@ -126,7 +126,11 @@ Operator pad(const SymbolicType& x, const std::vector<int64_t>& before, const st
     axes.emplace_back(fmt::format("i{}", i), extent);
     const Expr index = axes.back() - before[i];
     const bool grows = before[i] > 0 || after[i] > 0;
-    at.push_back(grows && mode != PadMode::constant ? padded_index(index, x.shape[i], mode) : index);
+    // The border is made of what cropping leaves.
+    const int64_t cropped = std::max<int64_t>(-before[i], 0);
+    const Expr kept = x.shape[i] - cropped + std::min<int64_t>(after[i], 0);
+    at.push_back(grows && mode != PadMode::constant ? padded_index(index - cropped, kept, mode) + cropped
+                                                    : index);
     if (before[i] > 0) inside = inside && index >= 0;
     if (after[i] > 0) inside = inside && index < x.shape[i];
   }

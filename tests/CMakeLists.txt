@@ -36,3 +36,10 @@ add_slip_test(native_if "error: [^\n]*cannot steer C")
 add_slip_test(native_while "error: [^\n]*cannot steer C")
 add_slip_test(store_to_input "error: [^\n]*a Tensor is read-only")
 add_slip_test(returns_input "error: [^\n]*a script must return its outputs")
+
+# The command's tests run it, with the tutorial's plugin and with one that claims another version.
+add_library(stale_plugin MODULE cli/plugins/stale.c)
+add_dependencies(cli_tests weft_cli min_max stale_plugin)
+target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>"
+                           MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")

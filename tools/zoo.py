@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +21,12 @@ import onnxruntime
 Inputs = dict[str, npt.NDArray[Any]]
 
 ZOO = Path(__file__).parent.parent / ".deps" / "zoo"
+
+
+class Exportable(Protocol):
+    def inputs(self) -> Inputs: ...
+
+    def export(self, path: Path) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -151,7 +157,7 @@ def write_demo(folder: Path) -> None:
     (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, model: Exportable | None = None) -> Path:
     """The folder appears only once it is whole, so an interrupted export is simply done again."""
     if not (ZOO / name).exists():
         print(f"Exporting {name}", file=sys.stderr)
@@ -162,8 +168,9 @@ def fetch(name: str) -> Path:
             if name == "demo":
                 write_demo(draft)
             else:
-                MODELS[name].export(draft / "model.onnx")
-                write_test_data(draft, MODELS[name].inputs())
+                model = model or MODELS[name]
+                model.export(draft / "model.onnx")
+                write_test_data(draft, model.inputs())
             draft.rename(ZOO / name)
     return ZOO / name
 

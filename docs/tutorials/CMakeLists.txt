@@ -9,3 +9,9 @@ foreach(source IN LISTS tutorials)
   add_test(NAME tutorial_${name} COMMAND tutorial_${name})
   set_tests_properties(tutorial_${name} PROPERTIES TIMEOUT 300 LABELS tutorial)
 endforeach()
+
+weft_add_plugin(min_max SOURCES plugin/min_max.cpp)
+weft_own_code(min_max)
+add_dependencies(tutorial_07_plugin min_max)
+target_compile_definitions(tutorial_07_plugin PRIVATE MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>"
+                           MIN_MAX_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/plugin/model/model.onnx")

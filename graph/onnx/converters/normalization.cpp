@@ -91,6 +91,16 @@ Values group_norm(Call c) {
                         : per_channel_affine(c, reshape(c, y, shape));
 }
 
+Values mean_variance_norm(Call c) {
+  const Value& x = c.input(0);
+  AxisList axes = c.attributes().integers("axes", {0, 2, 3});
+  if (axes.empty()) axes = counting(0, x.rank());
+  const Value centered = map(c, "subtract", {x, mean(c, x, axes)});
+  const Value deviation = map(c, "sqrt", {mean(c, map(c, "multiply", {centered, centered}), axes)});
+  return map(c, "divide",
+             {centered, map(c, "add", {deviation, number(x.dtype(), c.attributes().real("epsilon", 1e-9))})});
+}
+
 Values local_response_norm(Call c) {
   const Attributes& given = c.attributes();
   return c.apply(
@@ -113,12 +123,7 @@ Family normalization_family() {
        [](Call c) {
          return per_channel_affine(c, standardize(c, c.input(0), counting(2, c.input(0).rank())));
        }},
-      {"MeanVarianceNormalization",
-       [](Call c) {
-         return c.apply(
-             ops::standardize(c.input(0).type(), c.attributes().integers("axes", {0, 2, 3}), 1e-18),
-             c.inputs());
-       }},
+      {"MeanVarianceNormalization", mean_variance_norm},
       {"LRN", local_response_norm},
   };
 }

@@ -11,6 +11,12 @@
 namespace weft::onnx_import {
 namespace {
 
+Value swap_last_axes(Call c, const Value& x) {
+  std::vector<int64_t> order = counting(0, x.rank());
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return transpose(c, x, order);
+}
+
 // Of matrices, or batches of them.
 Value product(Call c, const Value& a, const Value& b, bool transposed_b = false) {
   if (!a.type().is_fixed() || !b.type().is_fixed()) {
@@ -19,9 +25,7 @@ Value product(Call c, const Value& a, const Value& b, bool transposed_b = false)
         {a, b});
   }
   if (b.rank() == 2) return c.apply(ops::dense(a.bound(), b.bound().shape, transposed_b), {a, b});
-  std::vector<int64_t> order = counting(0, b.rank());
-  std::swap(order[b.rank() - 2], order[b.rank() - 1]);
-  const Value right = transposed_b ? transpose(c, b, order) : b;
+  const Value right = transposed_b ? swap_last_axes(c, b) : b;
   return c.apply(ops::matmul(a.bound(), right.bound().shape), {a, right});
 }
 
@@ -44,9 +48,10 @@ Values matmul(Call c) {
 Values gemm(Call c) {
   const Value& a = c.input(0);
   const Value& b = c.input(1);
-  if (a.rank() != 2 || b.rank() != 2) fail("it needs matrices, not {} and {}", type_text(a), type_text(b));
-  const Value y = scaled(c, product(c, flag(c, "transA") ? transpose(c, a, {1, 0}) : a, b, flag(c, "transB")),
-                         c.attributes().real("alpha", 1));
+  if (a.rank() == 0 || b.rank() != 2) fail("it cannot multiply {} and {}", type_text(a), type_text(b));
+  const Value rows = a.rank() == 1 ? unsqueeze(c, a, {0}) : flag(c, "transA") ? swap_last_axes(c, a) : a;
+  const Value all = product(c, rows, b, flag(c, "transB"));
+  const Value y = scaled(c, a.rank() == 1 ? squeeze(c, all, {0}) : all, c.attributes().real("alpha", 1));
   const double beta = c.attributes().real("beta", 1);
   return c.has_input(2) && beta != 0 ? map(c, "add", {y, scaled(c, c.input(2), beta)}) : y;
 }

@@ -51,13 +51,13 @@ double source_coordinate(Mapping how, const Scaling& s, double x) {
     case Mapping::half_pixel: return centered;
     case Mapping::half_pixel_symmetric: return from / 2 * (1 - to / exact) + centered;
     case Mapping::pytorch_half_pixel: return s.to == 1 ? -0.5 : centered;
-    case Mapping::align_corners: return s.to == 1 ? 0 : x * (from - 1) / (exact - 1);
+    case Mapping::align_corners: return s.to == 1 ? 0 : x * (from - 1) / (to - 1);
     case Mapping::asymmetric: return x / s.scale;
     case Mapping::tf_half_pixel_for_nn: return (x + 0.5) / s.scale;
     case Mapping::tf_crop_and_resize: break;
   }
   // clang-format on
-  const double along = s.to == 1 ? 0.5 : x / (exact - 1);
+  const double along = s.to == 1 ? 0.5 : x / (to - 1);
   return (s.crop_start + along * (s.crop_end - s.crop_start)) * (from - 1);
 }
 

@@ -120,6 +120,22 @@ ops::Pool pool(Call c) {
           ops::Layout::nchw, round_up};
 }
 
+// Where ceil_mode lets a window overhang the padding, ONNX's reference counts the overhang, and PyTorch and
+// ONNX Runtime do not. What PyTorch can write follows PyTorch. For a dilated window nothing settles it.
+Values average_pool(Call c) {
+  const ops::Pool pooling = pool(c);
+  const bool count_padding = flag(c, "count_include_pad");
+  for (size_t i = 0; count_padding && pooling.round_up && i < pooling.window.size(); ++i) {
+    const ops::Slide& slide = pooling.window[i];
+    const int64_t extent = spatial_extents(c.input(0))[i];
+    if (slide.dilation > 1 && (slide.places(extent, true) - 1) * slide.stride + slide.span() >
+                                  extent + slide.pad_before + slide.pad_after) {
+      fail("a dilated window that overhangs by ceil_mode has no agreed meaning with count_include_pad");
+    }
+  }
+  return c.apply(ops::average_pool(pooling, count_padding), c.inputs());
+}
+
 Values max_pool(Call c) {
   const Value y = c.apply(ops::max_pool(pool(c)), c.inputs());
   if (!c.wants_output(1)) return y;
@@ -133,8 +149,7 @@ Family window_family() {
       {"Conv", conv},
       {"ConvTranspose", conv_transpose},
       {"MaxPool", max_pool},
-      {"AveragePool",
-       [](Call c) { return c.apply(ops::average_pool(pool(c), flag(c, "count_include_pad")), c.inputs()); }},
+      {"AveragePool", average_pool},
   };
 }
 

@@ -1,0 +1,181 @@
+// The weft command, run as a user runs it.
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/checks.h"
+#include "support/temporary_folder.h"
+#include "weft/runtime/files.h"
+#include "weft/runtime/npy.h"
+
+namespace weft::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+class Command : public testing::Test {
+ protected:
+  /// Runs in a folder of its own, and gives the exit status.
+  int weft(const Words& words) {
+    std::string line =
+        fmt::format("cd '{0}' && XDG_CACHE_HOME='{0}' '{1}'", folder_.path().string(), WEFT_COMMAND);
+    for (const std::string& word : words) line += " '" + word + "'";
+    const int status = std::system((line + " >out.txt 2>err.txt").c_str());
+    out_ = read_file(folder_ / "out.txt");
+    err_ = read_file(folder_ / "err.txt");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  /// What it says when it exits with `status`, which leaves the standard output empty.
+  std::string complaint(int status, const Words& words) {
+    EXPECT_EQ(weft(words), status) << err_;
+    EXPECT_EQ(out_, "");
+    return err_;
+  }
+
+  static std::string test_folder(const std::string& name) { return fs::absolute("models/" + name); }
+  static std::string model(const std::string& name) { return test_folder(name) + "/model.onnx"; }
+
+  const TemporaryFolder folder_;
+  const std::string adder_ = model("external_data");
+  std::string out_, err_;
+};
+
+TEST_F(Command, EachSubcommandHasHelpWithAnExample) {
+  for (const char* name : {"run", "check", "bench", "show", "ops", "passes"}) {
+    EXPECT_EQ(weft({name, "--help"}), 0);
+    EXPECT_THAT(out_, HasSubstr(std::string("Example:\n  weft ") + name));
+  }
+  EXPECT_EQ(weft({"--version"}), 0);
+  EXPECT_EQ(out_, "weft " WEFT_VERSION "\n");
+}
+
+TEST_F(Command, BadUsageExitsWith2AndBadInputWith1) {
+  EXPECT_THAT(complaint(2, {}), says("Usage"));
+  EXPECT_THAT(complaint(2, {"run"}), says("model is required"));
+  EXPECT_THAT(complaint(2, {"bench", adder_, "--threads", "0"}), says("--threads must be from 1"));
+  EXPECT_THAT(complaint(2, {"show", adder_, "--shape", "x=two"}), says("'two' is not a shape"));
+  EXPECT_THAT(complaint(2, {"show", adder_, "--ir", "c"}), says("--ir takes graph"));
+  EXPECT_THAT(complaint(1, {"run", "absent.onnx"}), says("absent.onnx"));
+  EXPECT_THAT(complaint(1, {"run", adder_}), says("input 'x' is missing", "x: f32[2]"));
+  EXPECT_THAT(complaint(1, {"run", "absent.onnx", "--disable-pass", "fusee"}), says("Did you mean 'fuse'?"));
+}
+
+TEST_F(Command, RunWritesOutputsAndFindsExternalDataFromAnotherFolder) {
+  save_npy(folder_ / "a=b.npy", Buffer::of<double>({2}, {1, 2}));
+  for (const char* input : {"a=b.npy", "x=a=b.npy"}) {
+    ASSERT_EQ(weft({"run", adder_, "--input", input, "--output-dir", "new/folder"}), 0) << err_;
+    EXPECT_THAT(load_npy(folder_ / "new/folder/output_0.npy").to_vector<float>(), ElementsAre(11, 22));
+    EXPECT_THAT(err_, HasSubstr("converted input 'x' from f64 to f32"));
+  }
+  EXPECT_THAT(complaint(1, {"run", adder_, "--input", "z=a=b.npy"}), says("no input 'z'"));
+}
+
+TEST_F(Command, RunTakesAnImageAsItsPixelsWouldBeAndNamesClasses) {
+  // A grey image, 96 wide and 64 high. It is 0.2 but for its sides, which cropping removes.
+  std::string image = "P5 96 64 255\n";
+  for (int y = 0; y < 64; ++y)
+    image += std::string(8, '\xcc') + std::string(80, '\x33') + std::string(8, '\xcc');
+  write_file(folder_ / "grey.pgm", image);
+  std::vector<float> values;
+  for (const float value : {0.2F, -0.6F, 0.0F}) values.insert(values.end(), size_t{32} * 32, value);
+  save_npy(folder_ / "same.npy", Buffer::of({1, 3, 32, 32}, values));
+  write_file(folder_ / "labels.txt", "\xef\xbb\xbfzero\r\n1\r\n2\r\n3\r\n4\r\n5\r\n6\r\n7\r\n8\r\nnine\r\n");
+
+  ASSERT_EQ(weft({"run", model("torch_vit"), "--input", "same.npy", "--output-dir", "tensor"}), 0) << err_;
+  ASSERT_EQ(
+      weft({"run", model("torch_vit"), "--input", "grey.pgm", "--resize", "32", "--crop", "32", "--mean",
+            "0.1,0.5,0.2", "--std", "0.5", "--labels", "labels.txt", "--top", "10", "--output-dir", "image"}),
+      0)
+      << err_;
+  EXPECT_TRUE(agrees(load_npy(folder_ / "image/output_0.npy"), load_npy(folder_ / "tensor/output_0.npy")));
+  EXPECT_THAT(out_, says("%  zero\n", "%  nine\n"));
+
+  write_file(folder_ / "labels.txt", "cat\ndog\n");
+  EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", "same.npy", "--labels", "labels.txt"}),
+              says("2 labels", "f32[1, 10]"));
+  EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", "labels.txt"}),
+              says("cannot be read as an image"));
+  EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", "grey.pgm", "--crop", "80"}),
+              says("cannot crop 80x80 from an image of 64x96"));
+}
+
+TEST_F(Command, CheckCountsPassesAndFailures) {
+  EXPECT_EQ(weft({"check", test_folder("torch_detector_nms"), test_folder("torch_roi_align"), "--per-node"}),
+            0)
+      << out_;
+  EXPECT_THAT(out_, EndsWith("2 passed, 0 failed\n"));
+
+  fs::copy(test_folder("external_data"), folder_ / "wrong", fs::copy_options::recursive);
+  fs::copy_file(folder_ / "wrong/test_data_set_0/input_0.pb", folder_ / "wrong/test_data_set_0/output_0.pb",
+                fs::copy_options::overwrite_existing);
+  EXPECT_EQ(weft({"check", "wrong", "absent", test_folder("external_data")}), 1);
+  EXPECT_THAT(out_, says("FAIL wrong: test_data_set_0: output 0 is wrong: element 0 is 11, not 1",
+                         "FAIL absent: refused"));
+  EXPECT_THAT(out_, EndsWith("1 passed, 2 failed\n"));
+}
+
+TEST_F(Command, BenchReportsAProfileAndATrace) {
+  ASSERT_EQ(weft({"bench", "--op", "conv2d", "--shape", "x=1x8x8x8", "--shape", "w=8x8x3x3", "--attr",
+                  "pads=1", "--attr", "layout=nhwc", "--runs", "3", "--threads", "1", "--json", "--profile",
+                  "--trace", "trace.json"}),
+            0)
+      << err_;
+  const nlohmann::json report = nlohmann::json::parse(out_);
+  EXPECT_LE(report["min_ms"], report["median_ms"]);
+  EXPECT_GT(report["compile_s"], 0);
+  EXPECT_EQ(report["runs"], 3);
+  ASSERT_EQ(report["kernels"].size(), 1);
+  const nlohmann::json& kernel = report["kernels"][0];
+  EXPECT_NEAR(kernel["gflops"].get<double>() * kernel["ms"].get<double>() * 1e6, 2 * 8 * 8 * 8 * 8 * 9, 1);
+  EXPECT_EQ(nlohmann::json::parse(read_file(folder_ / "trace.json"))["traceEvents"][0]["name"],
+            kernel["kernel"]);
+}
+
+TEST_F(Command, ShowPrintsEveryLevel) {
+  for (const auto& [level, text] : std::map<std::string, std::string>{{"graph", "= add(%0, %1)"},
+                                                                      {"dot", "digraph"},
+                                                                      {"loops", "kernel add("},
+                                                                      {"halide", "k0_add"},
+                                                                      {"llvm", "define "},
+                                                                      {"asm", "ret"}}) {
+    EXPECT_EQ(weft({"show", adder_, "--ir", level}), 0) << err_;
+    EXPECT_THAT(out_, HasSubstr(text));
+  }
+  EXPECT_EQ(
+      weft({"show", model("keras_vgg16_cifar"), "--after", "choose_layout", "--shape", "input_1=2x32x32x3"}),
+      0);
+  EXPECT_THAT(out_, says("f32[2, 32, 32, 3] = input", "= conv2d(%0, ", "= relu("));
+  EXPECT_EQ(weft({"show", adder_, "--html", "page.html"}), 0);
+  EXPECT_THAT(read_file(folder_ / "page.html"), says("<svg", "k0_add"));
+}
+
+TEST_F(Command, ListsPassesAndKeepsTheManualsOperatorTable) {
+  EXPECT_EQ(weft({"passes"}), 0);
+  EXPECT_THAT(out_, ContainsRegex("\nfuse +2 +optional +Join"));
+  EXPECT_EQ(weft({"ops", "--markdown"}), 0);
+  EXPECT_TRUE(out_ == read_file("../docs/operators.md")) << "Run: weft ops --markdown > docs/operators.md";
+}
+
+TEST_F(Command, APluginServesEverySubcommand) {
+  const std::string folder = fs::absolute("../docs/tutorials/plugin/model");
+  EXPECT_THAT(complaint(1, {"show", folder + "/model.onnx"}), says("not supported: example.MinMax"));
+  EXPECT_EQ(weft({"check", "--plugin", MIN_MAX_PLUGIN, folder}), 0) << out_;
+  EXPECT_EQ(weft({"ops", "--plugin", MIN_MAX_PLUGIN}), 0);
+  EXPECT_THAT(out_, says("\nmin_max ", "example.MinMax"));
+  EXPECT_EQ(weft({"show", "--plugin", MIN_MAX_PLUGIN, "--op", "min_max", "--shape", "x=4x9:i32"}), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("%1: i32[4], %2: i32[4] = min_max(%0)"));
+  EXPECT_THAT(complaint(1, {"passes", "--plugin", STALE_PLUGIN}),
+              says("built against Weft 0.0.1, but this is " WEFT_VERSION));
+  EXPECT_THAT(complaint(1, {"ops", "--plugin", "absent.so"}), says("cannot load the plugin 'absent.so'"));
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstddef>
+
+namespace weft::test {
+
+/// How often any thread of this program has asked for heap memory.
+size_t allocations();
+
+}  // namespace weft::test

@@ -1,7 +1,8 @@
 """Times whole networks beside ONNX Runtime and OpenVINO.
 
 All three are loaded in one process, checked against the stored outputs, and then run in turns. A ratio is
-a peer's time over Weft's: the median over rounds, with the interquartile range.
+a peer's time over Weft's: the median over rounds, with the interquartile range. For a quantized network the
+error is the distance from the float network of Weft, ONNX Runtime and OpenVINO, in that order.
 """
 
 import argparse
@@ -21,7 +22,9 @@ from bench.engines import Array, Engine, Inputs, OnnxRuntime, OpenVino, Weft
 from tools import zoo
 
 HEADLINE = ["vgg16", "resnet18", "efficientnet_b4", "mobilenet_v2", "resnet50", "minilm"]
+QUANTIZED = ["resnet50_int8", "mobilenet_v2_int8", "minilm_int8"]
 TOLERANCE = 1e-4
+MOST_DISTANCE_RATIO = 1.1
 BURST_SECONDS = 0.05
 LEAST_ROUNDS = 5
 
@@ -30,7 +33,7 @@ LEAST_ROUNDS = 5
 class Row:
     model: str
     threads: int
-    error: float
+    error: str
     seconds: Array
     """By round, and then Weft, ONNX Runtime, OpenVINO."""
 
@@ -58,6 +61,22 @@ def check(engine: Engine, expected: list[Array]) -> float:
     if not error <= TOLERANCE:
         raise RuntimeError(f"{engine.version} is off by {error:.1e} of the largest output")
     return error
+
+
+def distance(engine: Engine, expected: list[Array]) -> float:
+    """The Euclidean distance of all outputs from those expected, as a share of their length."""
+    engine.run()
+    got, wanted = (np.concatenate(arrays, axis=None) for arrays in (engine.outputs(), expected))
+    return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
+
+
+def check_quantized(engines: list[Engine], original: Path) -> str:
+    """Rounding makes quantized results drift apart, so each engine is held against the float network."""
+    distances = [distance(engine, list(read_tensors(original, "output").values())) for engine in engines]
+    text = "/".join(f"{each:.3f}" for each in distances)
+    if not distances[0] <= MOST_DISTANCE_RATIO * distances[1]:
+        raise RuntimeError(f"Weft is too far from the float network: {text}")
+    return text
 
 
 def wait_for_pools_to_sleep() -> None:
@@ -108,14 +127,14 @@ def with_spread(ratios: Array) -> str:
 
 
 def print_line(cells: list[str]) -> None:
-    widths = [7, 9, 9, 11, 18, 18, 18, 8]
+    widths = [7, 9, 9, 11, 18, 18, 18, 20]
     print(cells[0].ljust(26) + "".join(map(str.rjust, cells[1:], widths)), flush=True)
 
 
 def print_row(row: Row) -> None:
     times = [f"{1000 * seconds:.2f}" for seconds in np.median(row.seconds, axis=0)]
     ratios = map(with_spread, [row.ratios(1), row.ratios(2), row.ratios_to_faster_peer()])
-    print_line([row.model, str(row.threads), *times, *ratios, f"{row.error:.0e}"])
+    print_line([row.model, str(row.threads), *times, *ratios, row.error])
 
 
 def measure(name: str, threads: int, arguments: argparse.Namespace, versions: set[str]) -> Row:
@@ -128,14 +147,21 @@ def measure(name: str, threads: int, arguments: argparse.Namespace, versions: se
         OpenVino(model, inputs, threads),
     ]
     versions.update(engine.version for engine in engines[1:])
-    errors = [check(engine, list(read_tensors(folder, "output").values())) for engine in engines]
-    return Row(folder.name, threads, errors[0], race(engines, arguments.seconds))
+    if name in QUANTIZED:
+        error = check_quantized(engines, zoo.fetch(name.removesuffix("_int8")))
+    else:
+        errors = [check(engine, list(read_tensors(folder, "output").values())) for engine in engines]
+        error = f"{errors[0]:.0e}"
+    return Row(folder.name, threads, error, race(engines, arguments.seconds))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench models", description=__doc__)
     parser.add_argument(
-        "models", nargs="*", default=HEADLINE, help=f"ONNX test folders, or any of: {', '.join(zoo.MODELS)}"
+        "models",
+        nargs="*",
+        default=HEADLINE + QUANTIZED,
+        help=f"ONNX test folders, or any of: {', '.join(zoo.MODELS)}",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=6, help="time spent racing, for each row")

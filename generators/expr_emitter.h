@@ -39,6 +39,7 @@ class Symbols {
 struct Position {
   Facts facts;
   bool has_fma = false;
+  Halide::Target target;
   int lanes = 1;
   Expr lane;          ///< The counter of the vector loop, if there is one.
   Halide::Expr mask;  ///< The lanes that run, if not all. At least one does.

@@ -1,6 +1,6 @@
 #include "weft/generators/jit.h"
 
-#include "module.h"
+#include "vnni.h"
 #include "weft/generators/object_code.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"
@@ -36,8 +36,9 @@ Kernel jit(const LoopProgram& program, const Target& target) {
   require_runnable(program.op, target);
   return with_halide(program.op, [&] {
     const std::string symbol = "weft_kernel";
-    const Halide::Target machine =
-        halide_target(target).without_feature(Halide::Target::NoRuntime).with_feature(Halide::Target::JIT);
+    const Halide::Target machine = halide_target_for({program}, target)
+                                       .without_feature(Halide::Target::NoRuntime)
+                                       .with_feature(Halide::Target::JIT);
     const Halide::Module module = make_module(program, machine, symbol);
     const auto code = std::make_shared<const hl::JITModule>(module, module.get_function_by_name(symbol),
                                                             std::vector{runtime_symbols()});

@@ -2,13 +2,13 @@
 
 #include <sstream>
 
-#include "module.h"
+#include "vnni.h"
 
 namespace weft {
 
 std::string listing(const LoopProgram& program, const Target& target, Listing level) {
   return with_halide(program.op, [&] {
-    const Halide::Module module = make_module(program, halide_target(target), "weft_kernel");
+    const Halide::Module module = make_module(program, halide_target_for({program}, target), "weft_kernel");
     if (level == Listing::halide) {
       std::ostringstream text;
       text << module;

@@ -25,7 +25,7 @@ class UseOwnRuntime : public hl::IRMutator {
 }  // namespace
 
 Halide::Target halide_target(const Target& target) {
-  // Halide's VNNI feature also allows instructions that only AMD has, so floats on that target go without it.
+  // Halide's VNNI feature also allows instructions that only AMD has, so it is left to vnni.cpp.
   static const std::map<InstructionSet, const char*> names = {
       {InstructionSet::sse41, "x86-64-linux-sse41"},
       {InstructionSet::avx2, "x86-64-linux-sse41-avx-avx2-f16c-fma"},

@@ -39,9 +39,14 @@ std::string overload_suffix(const Halide::Type& type) {
 }  // namespace
 
 Halide::Expr native_call(const std::string& name, Halide::Type result, std::vector<Halide::Expr> args) {
+  const std::string overload = name + overload_suffix(args[0].type());
+  return named_native_call(overload, result, std::move(args));
+}
+
+Halide::Expr named_native_call(const std::string& name, Halide::Type result, std::vector<Halide::Expr> args) {
   auto* call = new NativeCall;  // The expression takes ownership.
   call->type = result;
-  call->name = name + overload_suffix(args[0].type());
+  call->name = name;
   call->args = std::move(args);
   call->call_type = Halide::Internal::Call::PureExtern;
   call->value_index = 0;

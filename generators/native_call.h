@@ -7,5 +7,7 @@ namespace weft {
 /// A call of the LLVM intrinsic `name`, such as "llvm.fma", overloaded on the type of its first argument.
 /// The arguments must be variables or constants, so that no Halide pass has cause to rebuild the call.
 Halide::Expr native_call(const std::string& name, Halide::Type result, std::vector<Halide::Expr> args);
+/// The same for an intrinsic that is given by its full name.
+Halide::Expr named_native_call(const std::string& name, Halide::Type result, std::vector<Halide::Expr> args);
 
 }  // namespace weft

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "module.h"
+#include "vnni.h"
 #include "weft/runtime/files.h"
 
 namespace weft {
@@ -37,7 +37,10 @@ std::string compile_module(const Halide::Module& module, Halide::OutputFileType 
 }
 
 std::string object_code(const std::vector<NamedProgram>& programs, const Target& target) {
-  const Halide::Target machine = halide_target(target);
+  std::vector<LoopProgram> loops;
+  loops.reserve(programs.size());
+  for (const NamedProgram& each : programs) loops.push_back(each.program);
+  const Halide::Target machine = halide_target_for(loops, target);
   Halide::Module all("weft", machine);
   all.set_any_strict_float(true);
   for (const NamedProgram& each : programs) {

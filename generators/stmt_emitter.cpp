@@ -1,5 +1,6 @@
 #include "stmt_emitter.h"
 
+#include "dot_product.h"
 #include "expr_emitter.h"
 #include "primitives.h"
 #include "weft/runtime/fail.h"
@@ -52,6 +53,7 @@ class StmtEmitter {
     const std::optional<int64_t> count = at.facts.simplify(loop.extent).as_integer();
     if (count && *count <= 0) return nothing();
     if (exprs.varies(loop.begin) || exprs.varies(loop.extent)) throw LanesDiverge();
+    if (hl::Stmt whole = emit_dot_product(loop, at, symbols_); whole.defined()) return whole;
     const Halide::Expr begin = exprs.emit(loop.begin);
     if (count && (loop.kind == LoopKind::unrolled || *count == 1)) return unrolled(loop, begin, *count, at);
 
@@ -85,7 +87,8 @@ class StmtEmitter {
   }
 
   hl::Stmt vectorized(const stmt::For& loop, int lanes, const Position& at, ExprEmitter& exprs) {
-    Position inside{.facts = at.facts, .has_fma = at.has_fma, .lanes = lanes, .lane = loop.counter};
+    Position inside{
+        .facts = at.facts, .has_fma = at.has_fma, .target = at.target, .lanes = lanes, .lane = loop.counter};
     Stmt body = loop.body;
     if (loop.begin.as_integer() != 0) {
       // Addresses are worked out from lane 0, so the counter must start there.
@@ -223,8 +226,8 @@ hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& targ
   }
   arguments.emplace_back(Symbols::zero, 0);
 
-  const Position top{.has_fma =
-                         target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA)};
+  const Position top{.has_fma = target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA),
+                     .target = target};
   hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), top);
   for (auto argument = arguments.rbegin(); argument != arguments.rend(); ++argument) {
     body = hl::LetStmt::make(argument->first, argument->second, body);

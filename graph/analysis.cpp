@@ -90,8 +90,8 @@ std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const st
   }
 }
 
-std::optional<Expr> scalar_value(const Value& value) {
-  if (!value.node()->known_at_load || elements(value) != 1) return std::nullopt;
+std::optional<Buffer> known_buffer(const Value& value) {
+  if (!value.node()->known_at_load) return std::nullopt;
   std::map<Value, Buffer> known;
   for (const NodePtr& node : ancestors({value}, [](const NodePtr&) { return false; })) {
     std::vector<Buffer> inputs;
@@ -100,7 +100,12 @@ std::optional<Expr> scalar_value(const Value& value) {
     if (!results) return std::nullopt;
     for (size_t i = 0; i < results->size(); ++i) known.emplace(Value(node, i), (*results)[i]);
   }
-  return element_of(known.at(value), 0);
+  return known.at(value);
+}
+
+std::optional<Expr> scalar_value(const Value& value) {
+  const std::optional<Buffer> known = elements(value) == 1 ? known_buffer(value) : std::nullopt;
+  return known ? std::optional(element_of(*known, 0)) : std::nullopt;
 }
 
 Expr element_of(const Buffer& buffer, size_t position) {

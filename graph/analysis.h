@@ -28,6 +28,9 @@ double arithmetic(const Node& node);
 /// The result of a call, if it takes the interpreter next to no time.
 std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const std::vector<Buffer>& inputs);
 
+/// The elements of `value`, if it is known at load and takes the interpreter next to no time.
+std::optional<Buffer> known_buffer(const Value& value);
+
 /// The number that `value` holds, if it is one element that is known at load.
 std::optional<Expr> scalar_value(const Value& value);
 

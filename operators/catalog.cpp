@@ -13,6 +13,7 @@
 #include "weft/operators/movement.h"
 #include "weft/operators/normalization.h"
 #include "weft/operators/pooling.h"
+#include "weft/operators/quantized.h"
 #include "weft/operators/reduce.h"
 #include "weft/operators/registry.h"
 #include "weft/operators/resize.h"
@@ -77,7 +78,7 @@ ops::ConvNd convolution(In in, At at) {
   return {in[0].fixed(), weights, slides(at, sizes), at.integer("groups", 1)};
 }
 
-Operator conv2d(In in, At at) {
+ops::Conv2d conv2d(In in, At at) {
   const ops::ConvNd conv = convolution(in, at);
   if (conv.window.size() != 2) fail("conv2d needs weights of rank 4, not {}", to_string(in[1]));
   const ops::Slide& y = conv.window[0];
@@ -87,8 +88,41 @@ Operator conv2d(In in, At at) {
                               {y.pad_before, x.pad_before},
                               {y.pad_after, x.pad_after}};
   const auto side = [&](const char* name) { return layout(at, at.has(name) ? name : "layout"); };
-  return ops::conv2d(
-      {conv.image, conv.weights, window, conv.groups, side("input_layout"), side("output_layout")});
+  return {conv.image, conv.weights, window, conv.groups, side("input_layout"), side("output_layout")};
+}
+
+ops::IntegerWeights integer_weights(const SymbolicType& w, At at) {
+  if (w.dtype != i8 && w.dtype != i16) fail("integer weights are i8 or i16, not {}", to_string(w));
+  if (w.dtype == i16) return ops::IntegerWeights::nine_bits;
+  return at.integer("seven_bits", 0) != 0 ? ops::IntegerWeights::seven_bits : ops::IntegerWeights::bytes;
+}
+
+Entries quantized() {
+  return {
+      {"integer_conv2d",
+       "Convolution of bytes, less their zero point, summed in i32",
+       {"x", "w"},
+       window_attributes({"groups", "layout", "input_layout", "output_layout", "seven_bits"}),
+       [](In in, At at) { return ops::integer_conv2d(conv2d(in, at), integer_weights(in[1], at)); }},
+      {"integer_dense",
+       "Product of bytes, less their zero point, with a matrix of weights, summed in i32",
+       {"x", "w"},
+       {"transposed_w", "seven_bits"},
+       [](In in, At at) {
+         return ops::integer_dense(in[0].fixed(), in[1].fixed().shape, at.integer("transposed_w", 0) != 0,
+                                   integer_weights(in[1], at));
+       }},
+      {"quantize",
+       "round(a / b) + c, saturated to the type of c",
+       {"a", "b", "c"},
+       {},
+       [](In in, At) { return ops::quantize(in[0], in[1], in[2]); }},
+      {"dequantize",
+       "(a - c) * b",
+       {"a", "b", "c"},
+       {},
+       [](In in, At) { return ops::dequantize(in[0], in[1], in[2]); }},
+  };
 }
 
 Entries networks() {
@@ -97,7 +131,7 @@ Entries networks() {
        "Convolution of images",
        {"x", "w"},
        window_attributes({"groups", "layout", "input_layout", "output_layout"}),
-       conv2d},
+       [](In in, At at) { return ops::conv2d(conv2d(in, at)); }},
       {"conv_nd",
        "Convolution over any number of axes",
        {"x", "w"},
@@ -282,7 +316,7 @@ const OperatorRegistry& OperatorRegistry::builtin() {
     using namespace catalog;
     OperatorRegistry all;
     for (const Entries& family :
-         {networks(), reductions(), movements(), elementwise(), orderings(), detections()}) {
+         {networks(), quantized(), reductions(), movements(), elementwise(), orderings(), detections()}) {
       for (const OperatorEntry& entry : family) all.entries_.emplace(entry.name, entry);
     }
     return all;

@@ -97,6 +97,12 @@ Operator max_pool_positions(const Pool& pool, bool column_major) {
                 attributes_of(pool).with("column_major", int64_t{column_major}));
 }
 
+Operator sum_pool(const Pool& pool) {
+  const Sweep sweep(pool);
+  const Tensor y = compute("y", sweep.axes, sum(select(sweep.inside, sweep.x(sweep.at), 0), sweep.taps));
+  return define("sum_pool", sweep.x, y, attributes_of(pool));
+}
+
 Operator average_pool(const Pool& pool, bool count_padding) {
   require_float("average_pool", pool.image);
   const Sweep sweep(pool);

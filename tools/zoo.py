@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -63,6 +64,7 @@ class TextModel:
 
     repository: str
     tokens: int
+    file: str = "onnx/model.onnx"
 
     def inputs(self) -> Inputs:
         ids = np.random.default_rng(0).integers(1000, 30000, (1, self.tokens), dtype=np.int64)
@@ -71,7 +73,26 @@ class TextModel:
     def export(self, path: Path) -> None:
         from huggingface_hub import hf_hub_download
 
-        shutil.copyfile(hf_hub_download(self.repository, "onnx/model.onnx"), path)
+        shutil.copyfile(hf_hub_download(self.repository, self.file), path)
+
+
+@dataclass(frozen=True)
+class QuantizedModel:
+    """An image model after ONNX Runtime's static quantization: signed, with a scale for each channel."""
+
+    original: str
+
+    def inputs(self) -> Inputs:
+        return MODELS[self.original].inputs()
+
+    def export(self, path: Path) -> None:
+        from onnxruntime.quantization import quantize_static
+
+        shape = self.inputs()["image"].shape
+        random = np.random.default_rng(1)
+        samples = ({"image": random.standard_normal(shape, dtype=np.float32)} for _ in range(8))
+        reader = SimpleNamespace(get_next=lambda: next(samples, None))
+        quantize_static(onnx.load(fetch(self.original) / "model.onnx"), path, reader, per_channel=True)
 
 
 def pretrained(name: str) -> Callable[[], Any]:
@@ -113,13 +134,17 @@ def untrained(name: str) -> Callable[[], Any]:
     return build
 
 
-MODELS: dict[str, ImageModel | TextModel] = {
+MODELS: dict[str, ImageModel | TextModel | QuantizedModel] = {
     "resnet18": ImageModel(pretrained("resnet18.a1_in1k")),
     "resnet50": ImageModel(pretrained("resnet50.a1_in1k")),
     "vgg16": ImageModel(untrained("torchvision/vgg16")),
     "mobilenet_v2": ImageModel(untrained("torchvision/mobilenet_v2")),
     "efficientnet_b4": ImageModel(untrained("timm/tf_efficientnet_b4"), size=380),
     "minilm": TextModel("Xenova/all-MiniLM-L6-v2", tokens=128),
+    # A name that ends in "_int8" is a quantized form of the network without that ending.
+    "resnet50_int8": QuantizedModel("resnet50"),
+    "mobilenet_v2_int8": QuantizedModel("mobilenet_v2"),
+    "minilm_int8": TextModel("Xenova/all-MiniLM-L6-v2", tokens=128, file="onnx/model_quantized.onnx"),
     # Other networks, image sizes and batch sizes, to show that the default plans carry over.
     "resnet34": ImageModel(untrained("torchvision/resnet34")),
     "regnet_y_800mf": ImageModel(untrained("torchvision/regnet_y_800mf")),

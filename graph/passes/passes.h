@@ -8,6 +8,7 @@ namespace weft {
 [[nodiscard]] Graph infer_shapes(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph simplify_inference(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph simplify_algebra(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph use_integers(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph fold_padding(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph fold_scales(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph choose_layout(const Graph& graph, const PassContext& context);

@@ -2,6 +2,7 @@
 // All that is needed to define an operator, schedule it and run it.
 
 #include "weft/dsl/compute.h"
+#include "weft/dsl/integer_math.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/operator.h"
 #include "weft/dsl/printer.h"

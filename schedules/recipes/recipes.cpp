@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recipes/integer_products.h"
 #include "weft/dsl/stage.h"
 
 namespace weft {
@@ -10,7 +11,9 @@ const RecipeBook& RecipeBook::builtin() {
   static const RecipeBook book = RecipeBook()
                                      .with("dense", recipes::dense)
                                      .with("matmul", recipes::matmul)
-                                     .with("conv2d", recipes::conv2d);
+                                     .with("conv2d", recipes::conv2d)
+                                     .with("integer_dense", recipes::integer_dense)
+                                     .with("integer_conv2d", recipes::integer_conv2d);
   return book;
 }
 

@@ -16,7 +16,7 @@ const OnnxConverters& OnnxConverters::builtin() {
     OnnxConverters all;
     for (const auto family :
          {elementwise_family, shape_family, indexing_family, reduction_family, normalization_family,
-          window_family, product_family, resize_family, control_family, selection_family}) {
+          window_family, product_family, resize_family, control_family, selection_family, quantized_family}) {
       for (const auto& [op_type, converter] : family()) all.table_[{"", op_type}] = converter;
     }
     return all;

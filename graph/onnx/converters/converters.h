@@ -19,6 +19,7 @@ Family product_family();
 Family resize_family();
 Family control_family();
 Family selection_family();
+Family quantized_family();
 
 /// One of `ops::element_functions`.
 Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
@@ -32,6 +33,10 @@ Value slice_axis(Call c, const Value& x, size_t axis, const Expr& start, const D
 /// Without these axes, which have one element each.
 Value squeeze(Call c, const Value& x, const std::vector<size_t>& axes);
 Value unsqueeze(Call c, const Value& x, const std::vector<int64_t>& axes);
+/// NumPy's matmul.
+Value matrix_product(Call c, const Value& a, const Value& b);
+/// The window of a convolution of input 0 with the weights `w`.
+ops::Slides convolution_window(Call c, const Value& w);
 /// A rank-0 constant.
 Value number(DType dtype, double value);
 /// A value of one element, as rank 0.

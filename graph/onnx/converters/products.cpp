@@ -33,18 +33,6 @@ Value scaled(Call c, const Value& x, double factor) {
   return factor == 1 ? x : map(c, "multiply", {x, number(x.dtype(), factor)});
 }
 
-Values matmul(Call c) {
-  const Value& a = c.input(0);
-  const Value& b = c.input(1);
-  if (a.rank() == 0 || b.rank() == 0) fail("it cannot multiply {} and {}", type_text(a), type_text(b));
-  const Value y =
-      product(c, a.rank() == 1 ? unsqueeze(c, a, {0}) : a, b.rank() == 1 ? unsqueeze(c, b, {1}) : b);
-  std::vector<size_t> added;
-  if (a.rank() == 1) added.push_back(y.rank() - 2);
-  if (b.rank() == 1) added.push_back(y.rank() - 1);
-  return squeeze(c, y, added);
-}
-
 Values gemm(Call c) {
   const Value& a = c.input(0);
   const Value& b = c.input(1);
@@ -123,9 +111,19 @@ Values attention(Call c) {
 
 }  // namespace
 
+Value matrix_product(Call c, const Value& a, const Value& b) {
+  if (a.rank() == 0 || b.rank() == 0) fail("it cannot multiply {} and {}", type_text(a), type_text(b));
+  const Value y =
+      product(c, a.rank() == 1 ? unsqueeze(c, a, {0}) : a, b.rank() == 1 ? unsqueeze(c, b, {1}) : b);
+  std::vector<size_t> added;
+  if (a.rank() == 1) added.push_back(y.rank() - 2);
+  if (b.rank() == 1) added.push_back(y.rank() - 1);
+  return squeeze(c, y, added);
+}
+
 Family product_family() {
   return {
-      {"MatMul", matmul},
+      {"MatMul", [](Call c) { return matrix_product(c, c.input(0), c.input(1)); }},
       {"Gemm", gemm},
       {"Einsum",
        [](Call c) {

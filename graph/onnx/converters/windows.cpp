@@ -144,6 +144,8 @@ Values max_pool(Call c) {
 
 }  // namespace
 
+ops::Slides convolution_window(Call c, const Value& w) { return window(c, spatial_extents(w)); }
+
 Family window_family() {
   return {
       {"Conv", conv},

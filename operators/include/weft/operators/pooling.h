@@ -22,6 +22,9 @@ Operator max_pool(const Pool& pool);
 /// the spatial axes are flattened last to first if `column_major`.
 Operator max_pool_positions(const Pool& pool, bool column_major = false);
 
+/// Kind "sum_pool". Padding counts as 0.
+Operator sum_pool(const Pool& pool);
+
 /// Kind "average_pool".
 Operator average_pool(const Pool& pool, bool count_padding = false);
 

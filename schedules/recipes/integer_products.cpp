@@ -1,0 +1,202 @@
+#include "recipes/integer_products.h"
+
+#include <algorithm>
+
+#include "recipes/recipes.h"
+#include "weft/operators/quantized_packed.h"
+
+namespace weft::recipes {
+namespace {
+
+using ops::IntegerPacking;
+using ops::IntegerWeights;
+using ops::Layout;
+
+bool is_x86(const Target& target) { return target.instructions < InstructionSet::neon; }
+
+// The densest operands for which the target has an exact instruction.
+IntegerPacking choose_operands(const Operator& op, const Target& target, Knobs& knobs) {
+  const IntegerWeights weights = ops::integer_weights(op);
+  if (weights != IntegerWeights::nine_bits) {
+    if (target.instructions == InstructionSet::avx512_vnni) return {u8, i8, 4};
+    if (target.instructions == InstructionSet::neon_dot) return {i8, i8, 4};
+    if (is_x86(target) && weights == IntegerWeights::seven_bits && knobs.choose("bytes", {0, 1}, 1) == 1) {
+      return {u8, i8, 4};
+    }
+  }
+  const bool widens = weights == IntegerWeights::nine_bits || knobs.choose("wide_weights", {0, 1}, 1) == 1;
+  return {i16, widens ? i16 : i8, is_x86(target) ? 2 : 1};
+}
+
+// Where no one instruction multiplies and adds, the product needs a register too, and bytes need a vector of
+// ones.
+RegisterTile choose_integer_tile(const IntegerPacking& packing, const Target& target, int64_t rows,
+                                 int64_t columns, int most_rows, Knobs& knobs) {
+  if (target.vector_registers() > 16) return choose_tile(target, i32, rows, columns, most_rows, knobs);
+  const int usable = target.vector_registers() - (packing.activations == i16 ? 2 : 3);
+  const auto best_with = [&](int vectors) {
+    RegisterTile best{1, vectors, target.lanes(i32)};
+    for (RegisterTile tile = best; tile.rows <= std::min(most_rows, usable / vectors - 1); ++tile.rows) {
+      if (tile.cycles(rows, columns) < best.cycles(rows, columns)) best = tile;
+    }
+    return best;
+  };
+  RegisterTile best = best_with(1);
+  for (const int vectors : {2, 3, 4}) {
+    if (best_with(vectors).cycles(rows, columns) < best.cycles(rows, columns)) best = best_with(vectors);
+  }
+  RegisterTile tile = best_with(knobs.choose("tile_vectors", {1, 2, 3, 4}, best.vectors));
+  tile.rows = knobs.choose("tile_rows", {1, 2, 3, 4, 5, 6}, tile.rows);
+  return tile;
+}
+
+// The loop "j", unrolled inside the vector loop, is what becomes a dot-product instruction.
+Schedule dot_products(const RegisterTile& tile, const std::string& row) {
+  return tile.spread("sum", row, "c").unroll("sum", "j").store_in_registers("sum");
+}
+
+Plan finished(const ops::PackedVariant& variant, Schedule schedule, const Target& target) {
+  if (has_stage(variant.op, "excess")) schedule = schedule.vectorize("excess", "c", target.lanes(i32));
+  return packed_plan(variant, schedule);
+}
+
+Schedule staging(const ops::Conv2d& conv, int lanes, bool parallel) {
+  const bool pointwise = conv.weights[2] * conv.weights[3] == 1;
+  const std::string across = pointwise ? "pixel" : "w";
+  Schedule schedule = Schedule().compute_at("staged", "y", "block");
+  if (conv.input_layout == Layout::nhwc) {
+    schedule = schedule.vectorize("staged", "c", lanes).partition("staged", across);
+  } else {
+    constexpr int few_channels = 4;
+    schedule = schedule.unroll("staged", "c", few_channels).partition("staged", across);
+  }
+  return parallel && !pointwise ? schedule.parallel("staged", "h") : schedule;
+}
+
+Plan direct(const Operator& op, const Target& target, Knobs& knobs) {
+  const ops::Conv2d conv = ops::integer_conv2d_of(op);
+  const Shape image = conv.image_nhwc();
+  const Shape result = conv.result_nhwc();
+  const int64_t filters = result[3] / conv.groups;
+  const int64_t pixels = result[1] * result[2];
+  const bool pointwise = conv.weights[2] * conv.weights[3] == 1;
+  IntegerPacking packing = choose_operands(op, target, knobs);
+  // In a tile that may cross the end of a row, each pixel needs an address register.
+  const RegisterTile tile = choose_integer_tile(packing, target, pixels, filters, pointwise ? 14 : 7, knobs);
+  packing.panel = tile.columns();
+  const Blocking blocking = choose_blocking(
+      {.images = result[0],
+       .rows = pointwise ? pixels : result[1],
+       .row_multiple = pointwise ? tile.rows : 1,
+       .row_bytes = image[3] * size_in_bytes(packing.activations) *
+                        (pointwise ? 1 : image[2] * std::min(conv.window.strides[0], conv.weights[2])) +
+                    result[3] * (pointwise ? 1 : result[2]),
+       .panels = conv.groups * parts(filters, tile.columns()),
+       .weight_bytes = element_count(conv.weights) * size_in_bytes(packing.weights),
+       .multiply_adds = result[0] * std::max<int64_t>(pixels, 8) * element_count(conv.weights)},
+      target, knobs);
+
+  using Names = std::vector<std::string>;
+  Schedule schedule =
+      Schedule()
+          .reorder("y", {"n", "h", "w", "c"})
+          .fuse("y", pointwise ? Names{"h", "w"} : Names{"h"}, "rows")
+          .split("y", "rows", blocking.rows)
+          .fuse("y", pointwise ? Names{"rows.inner"} : Names{"rows.inner", "w"}, "pixels")
+          .fuse("y", {"n", "rows.outer"}, "block")
+          .split("y", "pixels", tile.rows)
+          .split("y", "c", static_cast<int>(filters))
+          .split("y", "c.inner", tile.columns())
+          .reorder("y", {"c.outer", "c.inner.outer", "pixels.outer", "pixels.inner", "c.inner.inner"})
+          .fuse("y", {"c.outer", "c.inner.outer"}, "panel")
+          .then(tile.spread("y", "pixels.inner", "c.inner.inner"))
+          .compute_at("sum", "y", "pixels.outer")
+          .reorder("sum", {"kh", "kw", "k", "pixel", "c", "j"})
+          .then(dot_products(tile, "pixel"))
+          .then(staging(conv, target.lanes(packing.activations), blocking.parallel_panels));
+  // The pixels under one row of the window lie side by side, which makes one long loop.
+  const bool one_loop = !pointwise && conv.groups == 1 && conv.window.dilations[1] == 1;
+  if (one_loop) schedule = schedule.fuse("sum", {"kw", "k"}, "along_row");
+  schedule = schedule.unroll("sum", one_loop ? "along_row" : "k", knobs.choose("unroll", {1, 2, 4}, 1));
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "block");
+  if (blocking.parallel_panels) schedule = schedule.parallel("y", "panel");
+  return finished(ops::integer_conv2d_direct(op, packing), schedule, target);
+}
+
+// A few pixels of one row share their taps and most of their inputs, which are converted as they are read.
+Plan depthwise(const Operator& op, const Target& target, Knobs& knobs) {
+  const ops::Conv2d conv = ops::integer_conv2d_of(op);
+  const Shape result = conv.result_nhwc();
+  const int64_t most_pixels = 7;
+  const auto even_pixels = static_cast<int>(parts(result[2], parts(result[2], most_pixels)));
+  const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(i32)};
+  Schedule schedule = Schedule()
+                          .reorder("y", {"n", "h", "w", "c"})
+                          .fuse("y", {"n", "h"}, "row")
+                          .tile("y", {"w", "c"}, {tile.rows, tile.columns()})
+                          .then(tile.spread("y", "w.inner", "c.inner"))
+                          .compute_at("sum", "y", "c.outer")
+                          .store_in_registers("sum")
+                          .reorder("sum", {"kh", "kw", "w", "c"})
+                          .then(tile.spread("sum", "w", "c"))
+                          .compute_inline("staged")
+                          .partition("y", "w.outer");
+  const int64_t longest_unrolled = 11;
+  if (conv.weights[3] <= longest_unrolled) schedule = schedule.unroll("sum", "kw");
+  if (conv.weights[2] <= 3) schedule = schedule.unroll("sum", "kh");
+  const int64_t work = element_count(result) * conv.weights[2] * conv.weights[3];
+  if (target.threads > 1 && work >= least_parallel_work) schedule = schedule.parallel("y", "row");
+  return packed_plan(ops::integer_conv2d_depthwise(op), schedule);
+}
+
+}  // namespace
+
+std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Knobs& knobs) {
+  if (is_empty(op)) return std::nullopt;
+  const ops::Conv2d conv = ops::integer_conv2d_of(op);
+  const bool is_depthwise = conv.groups > 1 && conv.weights[0] == conv.groups && conv.weights[1] == 1;
+  return is_depthwise ? depthwise(op, target, knobs) : direct(op, target, knobs);
+}
+
+std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knobs& knobs) {
+  if (is_empty(op)) return std::nullopt;
+  const Shape x = op.inputs()[0].type().shape;
+  const int64_t depth = x.back();
+  const int64_t rows = element_count(x) / depth;
+  const int64_t columns = op.outputs()[0].type().shape.back();
+  IntegerPacking packing = choose_operands(op, target, knobs);
+  const RegisterTile tile = choose_integer_tile(packing, target, rows, columns, 14, knobs);
+  packing.panel = tile.columns();
+  const Blocking blocking = choose_blocking({.rows = rows,
+                                             .row_multiple = tile.rows,
+                                             .row_bytes = depth * size_in_bytes(packing.activations),
+                                             .panels = parts(columns, tile.columns()),
+                                             .weight_bytes = depth * columns * size_in_bytes(packing.weights),
+                                             .multiply_adds = std::max<int64_t>(rows, 8) * columns * depth},
+                                            target, knobs);
+
+  // The rows are the leading axes, with a loop of one round in case there are none.
+  std::vector<std::string> leading;
+  for (size_t i = 0; i < x.size(); ++i) leading.push_back("i" + std::to_string(i));
+  const std::string last = leading.back();
+  leading.back() += ".outer";
+  Schedule schedule = Schedule()
+                          .split("y", last, static_cast<int>(columns))
+                          .fuse("y", leading, "all_rows")
+                          .fuse("y", {last + ".inner"}, "columns")
+                          .tile("y", {"all_rows", "columns"}, {blocking.rows, tile.columns()})
+                          .fuse("y", {"all_rows.inner"}, "rows")
+                          .split("y", "rows", tile.rows)
+                          .then(tile.spread("y", "rows.inner", "columns.inner"))
+                          .compute_at("sum", "y", "rows.outer")
+                          .reorder("sum", {"k", "row", "c", "j"})
+                          .then(dot_products(tile, "row"))
+                          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4}, 1))
+                          .compute_at("staged", "y", "all_rows.outer")
+                          .vectorize("staged", "c", target.lanes(packing.activations));
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "all_rows.outer");
+  if (blocking.parallel_panels) schedule = schedule.parallel("y", "columns.outer");
+  return finished(ops::integer_dense_packed(op, packing), schedule, target);
+}
+
+}  // namespace weft::recipes

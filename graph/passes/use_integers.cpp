@@ -6,6 +6,7 @@
 
 #include "analysis.h"
 #include "building.h"
+#include "composing.h"
 #include "passes/passes.h"
 #include "quantized_building.h"
 #include "weft/dsl/ir.h"
@@ -141,6 +142,9 @@ std::optional<Value> mean(const Node& node, const Quantized& x) {
     sums = call(ops::sum_pool(pool), {terms}, node.name);
   }
   if (count == 0 || count > most_terms) return std::nullopt;
+  // As one node, or else the kernel before would take the widening for its epilogue, and store i32.
+  const Composite widening_sum = compose({terms.node(), sums.node()});
+  sums = call(widening_sum.op, widening_sum.inputs, node.name);
   const Value scale = mapped("divide", {x.scale, number(static_cast<float>(count))}, node.name);
   return dequantized({{sums, number(0)}, scale}, node.name);
 }

@@ -47,6 +47,7 @@ add_subdirectory(operators)
 add_subdirectory(schedules)
 add_subdirectory(generators)
 add_subdirectory(graph)
+add_subdirectory(tuner)
 add_subdirectory(exporter)
 add_subdirectory(cli)
 

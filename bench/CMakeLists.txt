@@ -27,3 +27,7 @@ if(benchmark_FOUND AND CLI11_FOUND)
   target_include_directories(scripts_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(scripts_bench PRIVATE weft::weft fmt::fmt benchmark::benchmark CLI11::CLI11)
 endif()
+
+add_library(tuning_problems MODULE tuning_problems.cpp)
+weft_own_code(tuning_problems)
+target_link_libraries(tuning_problems PRIVATE weft::weft)

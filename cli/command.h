@@ -44,6 +44,7 @@ Command check_command();
 Command bench_command();
 Command show_command();
 Command compile_command();
+Command tune_command();
 Command cache_command();
 Command ops_command();
 Command passes_command();

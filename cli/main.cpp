@@ -24,9 +24,9 @@ void add_flag(CLI::App& app, const Flag& flag) {
 }
 
 int parse_and_run(int argc, char** argv) {
-  const std::vector<Command> commands = {run_command(),  check_command(),   bench_command(),
-                                         show_command(), compile_command(), cache_command(),
-                                         ops_command(),  passes_command()};
+  const std::vector<Command> commands = {run_command(),   check_command(),   bench_command(),
+                                         show_command(),  compile_command(), tune_command(),
+                                         cache_command(), ops_command(),     passes_command()};
   CLI::App app("Compiles tensor operators and ONNX models to SIMD kernels, and runs them.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <iostream>
@@ -10,6 +11,7 @@
 
 #include "parsing.h"
 #include "weft/graph/program.h"
+#include "weft/schedules/tuning_database.h"
 
 namespace weft::cli {
 namespace {
@@ -17,6 +19,27 @@ namespace {
 constexpr int most_threads = 1024;
 // For a named target, so that what is compiled does not depend on the machine that compiles it.
 constexpr int portable_threads = 4;
+
+// Says how many kernels a database matched, once the command has no more to plan.
+class MatchReport {
+ public:
+  MatchReport(std::string file, const Target& target) : file_(std::move(file)), target_(target) {}
+  MatchReport(const MatchReport&) = delete;
+  MatchReport& operator=(const MatchReport&) = delete;
+  ~MatchReport() {
+    if (std::uncaught_exceptions() > 0) return;
+    const auto matched = std::ranges::count_if(found_, [](const auto& entry) { return entry.second; });
+    note(fmt::format("'{}' matched {} of {} kernels, for {} and {} thread{}", file_, matched, found_.size(),
+                     target_.name(), target_.threads, target_.threads == 1 ? "" : "s"));
+  }
+
+  void add(const std::string& key, bool found) { found_[key] = found; }
+
+ private:
+  std::string file_;
+  Target target_;
+  std::map<std::string, bool> found_;
+};
 
 void draw_progress(size_t done, size_t total) {
   constexpr size_t width = 30;
@@ -47,6 +70,7 @@ Flags CompileFlags::flags() {
              {"--opt-level", "0..3", "Which passes run; 3 by default", &level_},
              {"--disable-pass", "PASS", "Leave a pass out", &disabled_},
              {"--require-pass", "PASS", "Run a pass whatever the level", &required_},
+             {"--db", "FILE", "A tuning database", &database_},
              {"--time-passes", "", "Report how long each pass takes", &time_passes_},
              {"--print-passes", "", "Report the graph after each pass", &print_passes_},
              {"--diff-passes", "", "Report what each pass changes", &diff_passes_},
@@ -71,8 +95,20 @@ Settings CompileFlags::settings_for(Extensions extensions, const std::string& ta
   return settings;
 }
 
+Settings CompileFlags::with_database(Settings settings) const {
+  if (database_.empty()) return settings;
+  const auto matches = std::make_shared<MatchReport>(database_, settings.options.target);
+  settings.options.recipes = with_tuning(settings.options.recipes, TuningDatabase::load(database_, note),
+                                         std::bind_front(&MatchReport::add, matches));
+  return settings;
+}
+
+Settings CompileFlags::settings_for_tuning() const {
+  return settings_for(plugins_.load(), target_, available_cores());
+}
+
 Settings CompileFlags::settings() const {
-  Settings settings = settings_for(plugins_.load(), target_, available_cores());
+  Settings settings = with_database(settings_for_tuning());
   const std::optional<KernelCache> cache = no_cache_ ? std::nullopt : user_cache();
   if (cache && cache->max_bytes() > 0)
     settings.options.compile_kernel = std::bind_front(&KernelCache::jit, *cache);
@@ -84,7 +120,8 @@ std::vector<Settings> CompileFlags::settings_for_each_target() const {
   std::vector<Settings> all;
   std::istringstream names(target_ + ",");
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
-    all.push_back(settings_for(extensions, name, name == "host" ? available_cores() : portable_threads));
+    all.push_back(
+        with_database(settings_for(extensions, name, name == "host" ? available_cores() : portable_threads)));
   }
   return all;
 }

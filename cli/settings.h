@@ -28,6 +28,9 @@ class CompileFlags {
   Flags flags();
   /// Refuses a wrong choice of passes at once. Progress goes to the standard error, if that is a terminal.
   [[nodiscard]] Settings settings() const;
+  /// Without the database, which the tuner reads itself, and without the cache.
+  [[nodiscard]] Settings settings_for_tuning() const;
+  [[nodiscard]] const std::string& database() const { return database_; }
   /// For code that runs elsewhere: `--target` is a list with commas.
   [[nodiscard]] std::vector<Settings> settings_for_each_target() const;
 
@@ -35,9 +38,11 @@ class CompileFlags {
   [[nodiscard]] Settings settings_for(Extensions extensions, const std::string& target,
                                       int usual_threads) const;
 
+  [[nodiscard]] Settings with_database(Settings settings) const;
+
   PluginFlags plugins_;
   std::optional<int> threads_, level_;
-  std::string target_ = "host";
+  std::string target_ = "host", database_;
   std::vector<std::string> disabled_, required_;
   bool time_passes_ = false, print_passes_ = false, diff_passes_ = false, no_cache_ = false;
 };

@@ -19,16 +19,24 @@ Operator with_plain_sizes(const Operator& op) {
   return names.empty() ? op : with_sizes(op, names);
 }
 
+// An epilogue cannot join a reduction, so one that has no recipe is scheduled together with it.
+bool is_planned_by_anchor(const Node& node, const RecipeBook& recipes) {
+  if (!node.fusion) return false;
+  const Operator& anchor = node.fusion->anchor;
+  return recipes.has(anchor.kind()) || !anchor.outputs()[0].stage()->reducer;
+}
+
 class Planner {
  public:
   explicit Planner(const CompileOptions& options) : options_(options) {}
 
   Values plan(const NodePtr& node, const IsShared& is_shared) {
-    const Operator logical = node->fusion ? node->fusion->anchor : with_plain_sizes(*node->op);
+    const Operator logical = logical_operator(*node, options_.recipes);
+    const bool has_epilogue = is_planned_by_anchor(*node, options_.recipes);
     auto [plan, knobs] = recipe_plan(logical);
-    if (node->fusion && plan.op.outputs() == logical.outputs() && logical.outputs()[0].stage()->reducer) {
+    if (has_epilogue && plan.op.outputs() == logical.outputs() && logical.outputs()[0].stage()->reducer) {
       plan = {*node->op, generic_schedule(*node->op, options_.target)};
-    } else if (node->fusion) {
+    } else if (has_epilogue) {
       plan.op = with_epilogue(plan.op, node->fusion->epilogue, logical.where());
     }
     std::vector<Value> inputs = node->inputs;
@@ -84,6 +92,10 @@ class Planner {
 };
 
 }  // namespace
+
+Operator logical_operator(const Node& node, const RecipeBook& recipes) {
+  return is_planned_by_anchor(node, recipes) ? node.fusion->anchor : with_plain_sizes(*node.op);
+}
 
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {
   Planner planner(options);

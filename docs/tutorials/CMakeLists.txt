@@ -15,3 +15,5 @@ weft_own_code(min_max)
 add_dependencies(tutorial_07_plugin min_max)
 target_compile_definitions(tutorial_07_plugin PRIVATE MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>"
                            MIN_MAX_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/plugin/model/model.onnx")
+
+add_subdirectory(tuning)

@@ -9,6 +9,7 @@
 #include "support/temporary_folder.h"
 #include "weft/runtime/files.h"
 #include "weft/runtime/npy.h"
+#include "weft/schedules/tuning_database.h"
 
 namespace weft::test {
 namespace {
@@ -49,12 +50,66 @@ class Command : public testing::Test {
 };
 
 TEST_F(Command, EachSubcommandHasHelpWithAnExample) {
-  for (const char* name : {"run", "check", "bench", "show", "ops", "passes"}) {
+  for (const char* name : {"run", "check", "bench", "show", "tune", "ops", "passes"}) {
     EXPECT_EQ(weft({name, "--help"}), 0);
     EXPECT_THAT(out_, HasSubstr(std::string("Example:\n  weft ") + name));
   }
   EXPECT_EQ(weft({"--version"}), 0);
   EXPECT_EQ(out_, "weft " WEFT_VERSION "\n");
+}
+
+TEST_F(Command, ATunedPlanIsAppliedInANewProcess) {
+  const Words dense = {"--op",    "dense",     "--shape", "x=24x32", "--shape",
+                       "w=32x48", "--threads", "1",       "--db",    "db.jsonl"};
+  const auto with_dense = [&](Words words) {
+    words.insert(words.end(), dense.begin(), dense.end());
+    return words;
+  };
+  EXPECT_THAT(complaint(1, with_dense({"bench"})), HasSubstr("db.jsonl"));
+  ASSERT_EQ(weft(with_dense({"tune", "--trials", "1"})), 0) << err_;
+  EXPECT_THAT(out_, says("before ms", "of peak", "dense(f32[24, 32], f32[32, 48])"));
+
+  // Which candidate wins is a matter of timing, so the one that was tried is declared the winner.
+  const std::string lines = read_file(folder_ / "db.jsonl");
+  auto record = nlohmann::ordered_json::parse(lines.substr(0, lines.find('\n')));
+  record["outcome"] = "won";
+  record["knobs"]["unroll"] = 8;
+  write_file(folder_ / "db.jsonl", record.dump() + "\n");
+  ASSERT_EQ(weft(with_dense({"show", "--ir", "loops"})), 0) << err_;
+  EXPECT_THAT(err_, HasSubstr("'db.jsonl' matched 1 of"));
+  EXPECT_THAT(out_, HasSubstr("unrolled for k.inner in range(8)"));
+  ASSERT_EQ(weft(with_dense({"compile", "-o", "library", "--no-archive"})), 0) << err_;
+  EXPECT_THAT(err_, HasSubstr("matched 1 of 1 kernels"));
+}
+
+TEST_F(Command, ATuningRunThatIsKilledKeepsWhatItFound) {
+  const std::string tune =
+      fmt::format("'{}' tune --op softmax --shape x=64x100 --threads 1 --db db.jsonl", WEFT_COMMAND);
+  const std::string script = fmt::format(
+      "cd '{}'; {} --seconds 100 >/dev/null 2>&1 & run=$!; "
+      "while kill -0 $run && ! grep -qs outcome db.jsonl; do sleep 0.05; done; kill -9 $run; wait",
+      folder_.path().string(), tune);
+  ASSERT_EQ(std::system(script.c_str()), 0);
+  const std::string kept = read_file(folder_ / "db.jsonl");
+  const std::string first = kept.substr(0, kept.find('\n') + 1);
+  ASSERT_THAT(first, HasSubstr("outcome"));
+
+  write_file(folder_ / "db.jsonl", first + first.substr(0, first.size() / 2));
+  ASSERT_EQ(weft({"tune", "--op", "softmax", "--shape", "x=64x100", "--threads", "1", "--db", "db.jsonl",
+                  "--trials", "1"}),
+            0)
+      << err_;
+  const TuningDatabase database = TuningDatabase::load(folder_ / "db.jsonl");
+  ASSERT_GE(database.records().size(), 2);
+  EXPECT_NE(database.records()[1].knobs, database.records()[0].knobs);
+}
+
+TEST_F(Command, TuningRefusesBadUsageAndLeavesOtherFilesAlone) {
+  EXPECT_THAT(complaint(2, {"tune", adder_}), HasSubstr("--db"));
+  EXPECT_THAT(complaint(2, {"tune", adder_, "--db", "db", "--seconds", "0"}), HasSubstr("--seconds"));
+  write_file(folder_ / "notes", "mine\n");
+  EXPECT_THAT(complaint(1, {"tune", adder_, "--db", "notes"}), HasSubstr("not a tuning database"));
+  EXPECT_EQ(read_file(folder_ / "notes"), "mine\n");
 }
 
 TEST_F(Command, BadUsageExitsWith2AndBadInputWith1) {

@@ -87,6 +87,9 @@ Pipeline chosen_passes(const CompileOptions& options);
 /// Runs those passes.
 Graph optimize(const Graph& graph, const CompileOptions& options = {});
 
+/// What a recipe is asked to plan for a call: an anchor without its epilogue, or else the whole kernel.
+Operator logical_operator(const Node& node, const RecipeBook& recipes);
+
 /// Plans, schedules and places a graph as it stands. Compiles nothing and touches no weights.
 Program lower(const Graph& graph, const CompileOptions& options = {});
 

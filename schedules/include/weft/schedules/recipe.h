@@ -23,15 +23,28 @@ class Knobs {
   /// `values` take the place of the recipe's defaults.
   explicit Knobs(std::map<std::string, int> values) : values_(std::move(values)) {}
 
+  /// `chooser` is shown each knob with its default, and gives one of its candidates.
+  explicit Knobs(std::function<int(const Knob&)> chooser) : chooser_(std::move(chooser)) {}
+
   /// The value given for `name`, which must be `fallback` or a candidate, or else `fallback`.
   int choose(const std::string& name, std::vector<int> candidates, int fallback);
 
+  /// A power of two or a divisor of `extent`, up to `extent`; or else `fallback`.
+  int choose_factor(const std::string& name, int extent, int fallback);
+  /// `loops`, at most six, in some order. The default is the one given.
+  std::vector<std::string> choose_order(const std::string& name, const std::vector<std::string>& loops);
+  /// Refuses the values chosen so far unless `holds`. The tuner then skips them without compiling.
+  static void require(bool holds, const std::string& reason);
+
+  /// The value of each knob that has been asked for.
+  [[nodiscard]] std::map<std::string, int> values() const;
   /// What has been asked for so far, in order.
   [[nodiscard]] const std::vector<Knob>& declared() const { return declared_; }
   [[nodiscard]] const std::map<std::string, int>& given() const { return values_; }
 
  private:
   std::map<std::string, int> values_;
+  std::function<int(const Knob&)> chooser_;
   std::vector<Knob> declared_;
 };
 
@@ -56,6 +69,8 @@ class RecipeBook {
 
   /// Replaces any recipe that `kind` had.
   [[nodiscard]] RecipeBook with(const std::string& kind, Recipe recipe) const;
+  /// `recipe` is asked about every operator, ahead of the one for its kind and of earlier first choices.
+  [[nodiscard]] RecipeBook with_first_choice(Recipe recipe) const;
   [[nodiscard]] bool has(const std::string& kind) const { return recipes_.contains(kind); }
 
   /// The recipe's plan, or else `op` itself with the generic schedule.
@@ -64,6 +79,7 @@ class RecipeBook {
 
  private:
   std::map<std::string, Recipe> recipes_;
+  std::vector<Recipe> first_choices_;
 };
 
 /// A schedule for any operator that is vectorized, parallel and safe.

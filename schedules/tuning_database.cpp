@@ -1,0 +1,183 @@
+#include "weft/schedules/tuning_database.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "weft/dsl/printer.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
+
+namespace weft {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int version = 1;
+// Every line starts so, which is how a record is found behind a torn one.
+constexpr std::string_view line_start = R"({"weft_tuning":)";
+
+constexpr std::array outcome_names = {"won", "lost", "wrong", "refused", "crashed", "timed out", "withdrawn"};
+
+std::string to_line(const TuningRecord& record) {
+  Json json = {
+      {"weft_tuning", version},    {"key", record.key},         {"operator", record.operator_name},
+      {"target", record.target},   {"flops", record.flops},     {"outcome", to_string(record.outcome)},
+      {"seconds", record.seconds}, {"speedup", record.speedup}, {"knobs", record.knobs}};
+  if (record.schedule) json["schedule"] = Json::parse(record.schedule->to_json());
+  if (!record.detail.empty()) json["detail"] = record.detail;
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+TuningRecord from_json(const Json& json) {
+  const auto* outcome = std::ranges::find(outcome_names, json.at("outcome").get<std::string>());
+  if (outcome == outcome_names.end()) fail("its outcome is unknown");
+  TuningRecord record{.key = json.at("key"),
+                      .operator_name = json.at("operator"),
+                      .target = json.at("target"),
+                      .flops = json.at("flops"),
+                      .knobs = json.at("knobs"),
+                      .outcome = static_cast<Outcome>(outcome - outcome_names.begin()),
+                      .seconds = json.at("seconds"),
+                      .speedup = json.at("speedup"),
+                      .detail = json.value("detail", "")};
+  if (json.contains("schedule")) record.schedule = Schedule::from_json(json["schedule"].dump());
+  return record;
+}
+
+class Reader {
+ public:
+  void read(const std::string& line, size_t number) {
+    Json json = Json::parse(line, nullptr, false);
+    if (const size_t last = line.rfind(line_start); json.is_discarded() && last != std::string::npos) {
+      json = Json::parse(line.substr(last), nullptr, false);
+      if (json.is_discarded()) return;
+    }
+    if (!json.is_object() || !json.contains("weft_tuning")) {
+      if (!is_blank_or_torn(line)) foreign.push_back(number);
+    } else if (json["weft_tuning"].is_number() && json["weft_tuning"] > version) {
+      newer.push_back(number);
+    } else {
+      try {
+        records.push_back(from_json(json));
+      } catch (const Json::exception&) {
+        damaged.push_back(number);
+      } catch (const Error&) {
+        damaged.push_back(number);
+      }
+    }
+  }
+
+  std::vector<TuningRecord> records;
+  std::vector<size_t> foreign, newer, damaged;  // Numbers of lines.
+
+ private:
+  static bool is_blank_or_torn(std::string_view line) {
+    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+    return line_start.starts_with(line.substr(0, line.find_last_not_of(" \t\r") + 1));
+  }
+};
+
+}  // namespace
+
+std::string to_string(Outcome outcome) { return outcome_names[static_cast<size_t>(outcome)]; }
+
+std::string tuning_key(const Operator& op, const Target& target) {
+  const std::string text = fmt::format("{} {}\n{}", target.name(), target.threads, to_string(op));
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+TuningDatabase TuningDatabase::load(const std::filesystem::path& path, const Warn& warn) {
+  Reader reader;
+  std::istringstream lines(read_file(path));
+  size_t number = 0;
+  for (std::string line; std::getline(lines, line);) reader.read(line, ++number);
+  if (!reader.foreign.empty() && reader.records.empty() && reader.newer.empty() && reader.damaged.empty()) {
+    fail("'{}' is not a tuning database, which is JSON Lines in UTF-8: line {} is no record", path.string(),
+         reader.foreign[0]);
+  }
+  const auto report = [&](const std::vector<size_t>& numbers, const char* reason) {
+    if (numbers.empty() || !warn) return;
+    warn(fmt::format("{}:{}: {}, so it is not used{}", path.string(), numbers[0], reason,
+                     numbers.size() > 1 ? fmt::format("; nor are {} more like it", numbers.size() - 1) : ""));
+  };
+  report(reader.newer, "this record is from a newer version of Weft");
+  report(reader.damaged, "this record is damaged");
+  report(reader.foreign, "this line is no record");
+  return TuningDatabase(std::move(reader.records));
+}
+
+void TuningDatabase::append(const std::filesystem::path& path, const std::vector<TuningRecord>& records) {
+  std::string text;
+  for (const TuningRecord& record : records) text += to_line(record);
+  const int file = open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (file < 0) fail("cannot write '{}': {}", path.string(), std::strerror(errno));
+  flock(file, LOCK_EX);
+  // A run that was killed may have left half a line.
+  char last = '\n';
+  if (const off_t size = lseek(file, 0, SEEK_END);
+      size > 0 && pread(file, &last, 1, size - 1) == 1 && last != '\n') {
+    text.insert(0, "\n");
+  }
+  int error = 0;
+  for (std::string_view rest = text; !rest.empty() && error == 0;) {
+    const ssize_t written = write(file, rest.data(), rest.size());
+    if (written < 0 && errno != EINTR) error = errno;
+    rest.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  close(file);
+  if (error != 0) fail("cannot write '{}': {}", path.string(), std::strerror(error));
+}
+
+std::optional<TuningRecord> TuningDatabase::best(const std::string& key) const {
+  const TuningRecord* best = nullptr;
+  for (const TuningRecord& record : records_) {
+    if (record.key != key || record.outcome != Outcome::won) continue;
+    const auto withdraws = [&](const TuningRecord& other) {
+      return other.outcome == Outcome::withdrawn && other.key == key && other.knobs == record.knobs;
+    };
+    const bool is_better =
+        best == nullptr || std::tie(record.speedup, record.knobs) > std::tie(best->speedup, best->knobs);
+    if (is_better && std::ranges::none_of(records_, withdraws)) best = &record;
+  }
+  return best == nullptr ? std::nullopt : std::optional(*best);
+}
+
+Plan plan_of(const TuningRecord& record, const Operator& op, const Target& target, const RecipeBook& recipes,
+             Knobs& knobs) {
+  if (record.schedule) return {op, *record.schedule};
+  Knobs stored(record.knobs);
+  Plan plan = recipes.plan(op, target, stored);
+  if (stored.values() != record.knobs)
+    fail("the recipe for '{}' no longer has the knobs that were tuned", op.name());
+  knobs = stored;
+  return plan;
+}
+
+RecipeBook with_tuning(const RecipeBook& recipes, TuningDatabase database, OnLookup on_lookup) {
+  const auto stored = std::make_shared<const TuningDatabase>(std::move(database));
+  return recipes.with_first_choice([=](const Operator& op, const Target& target, Knobs& knobs) {
+    const std::string key = tuning_key(op, target);
+    std::optional<Plan> plan;
+    try {
+      if (const std::optional<TuningRecord> best = stored->best(key))
+        plan = plan_of(*best, op, target, recipes, knobs);
+    } catch (const Error&) {
+      // The recipe has changed since, and its defaults are a better guess than a part of the old plan.
+    }
+    if (on_lookup) on_lookup(key, plan.has_value());
+    return plan;
+  });
+}
+
+}  // namespace weft

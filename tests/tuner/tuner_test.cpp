@@ -1,0 +1,206 @@
+#include "weft/tuner/tuner.h"
+
+#include <csignal>
+
+#include "support/both_ways.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/script.h"
+#include "weft/graph/compile.h"
+#include "weft/operators/elementwise.h"
+#include "weft/runtime/files.h"
+#include "weft/schedules/lower.h"
+
+namespace weft::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+
+// Folds by subtracting, after `detours` rounds of work that changes nothing. A negative number never ends.
+Operator subtract_all(int detours, bool in_halves = false) {
+  const Tensor x = input("x", i32, {8});
+  const Tensor y = script("fold", [&](Script& s) {
+    const Array result = s.output("y", i32, {});
+    Var noise = s.var("noise", u32, 1);
+    Var round = s.var("round", i64, 0);
+    s.loop_while([&] { return round != detours; },
+                 [&] { noise = (noise * noise + cast(u32, x(0))) | 1, ++round; });
+    s.require(noise != 0, "an odd number is not 0");
+    for (const Expr& half : s.range("half", 2)) {
+      Var part = s.var("part", 0);
+      for (const Expr& i : s.range("i", 4)) part -= x(half * 4 + i);
+      result() = in_halves ? result() - part : result() + part;
+    }
+    return result;
+  });
+  return Operator("subtract_all", x, y).with_kind("subtract_all");
+}
+
+// So many times slower than a plan with no detour that no noise can hide it.
+constexpr int long_way = 2'000'000;
+
+class Tuner : public testing::Test {
+ protected:
+  // The default plan is slow, and each of `others` is a candidate.
+  TuningOptions with_variants(const std::vector<Operator>& others) const {
+    TuningOptions options{.database = file, .seconds = std::nullopt};
+    options.compile.target = Target::host().with_threads(1);
+    options.compile.recipes =
+        RecipeBook().with("subtract_all", [=](const Operator& asked, const Target&, Knobs& knobs) {
+          std::vector<int> numbers;
+          for (size_t i = 0; i < others.size(); ++i) numbers.push_back(static_cast<int>(i));
+          const int variant = knobs.choose("variant", numbers, -1);
+          return Plan{variant < 0 ? asked : others[variant], {}};
+        });
+    return options;
+  }
+
+  [[nodiscard]] std::map<int, Outcome> logged() const {
+    std::map<int, Outcome> outcomes;
+    const TuningDatabase database = TuningDatabase::load(file);
+    for (const TuningRecord& record : database.records())
+      outcomes[record.knobs.at("variant")] = record.outcome;
+    return outcomes;
+  }
+
+  const ScratchFolder folder;
+  const std::filesystem::path file = folder / "tuning.jsonl";
+  const Operator op = subtract_all(long_way);
+  const std::vector<Buffer> inputs = {list_of<int32_t>({1, 2, 3, 4, 5, 6, 7, 8})};
+};
+
+TEST_F(Tuner, StopsACandidateThatNeverReturnsAndTheQuickOneWins) {
+  TuningOptions options = with_variants({subtract_all(-1), subtract_all(0)});
+  options.trial_timeout = 3;
+  const TuningResult result = tune(op, inputs, options);
+  EXPECT_THAT(logged(), ElementsAre(Pair(0, Outcome::timed_out), Pair(1, Outcome::won)));
+  EXPECT_THAT(read_file(file), says("stopped after 3.0 s"));
+  EXPECT_EQ(result.kernels.at(0).winner->knobs.at("variant"), 1);
+  EXPECT_THAT(to_string(result), says("subtract_all(i32[8])", "1 won, 1 timed out", "s spent"));
+}
+
+TEST_F(Tuner, RejectsAFasterCandidateThatChangesTheResult) {
+  EXPECT_TRUE(agrees(interpret(op, inputs)[0], scalar(-36)));
+  const TuningResult result = tune(op, inputs, with_variants({subtract_all(0, true)}));
+  EXPECT_THAT(logged(), ElementsAre(Pair(0, Outcome::wrong)));
+  EXPECT_THAT(read_file(file), says("36", "-36"));
+  EXPECT_FALSE(result.kernels.at(0).winner);
+}
+
+TEST_F(Tuner, OutlivesACandidateThatCrashes) {
+  TuningOptions options = with_variants({subtract_all(13), subtract_all(0)});
+  const auto crash_on_13 = [](const LoopProgram& loops) {
+    if (to_string(loops).find("i64(13)") != std::string::npos) std::raise(SIGKILL);
+    return loops;
+  };
+  options.compile.loop_passes = {{"crash", "", crash_on_13}};
+  tune(op, inputs, options);
+  EXPECT_THAT(logged(), ElementsAre(Pair(0, Outcome::crashed), Pair(1, Outcome::won)));
+}
+
+TEST_F(Tuner, GoesOnWhereTheLastRunStopped) {
+  TuningOptions options =
+      with_variants({subtract_all(0), subtract_all(long_way / 100), subtract_all(long_way / 10)});
+  options.trials = 2;
+  tune(op, inputs, options);
+  EXPECT_EQ(TuningDatabase::load(file).records().size(), 2);
+  const TuningResult result = tune(op, inputs, options);
+  EXPECT_EQ(result.kernels.at(0).trials, 1);
+  EXPECT_EQ(logged().size(), 3);
+  EXPECT_EQ(result.kernels.at(0).winner->knobs.at("variant"), 0);
+}
+
+TEST_F(Tuner, WithdrawsAStoredWinnerThatSlowsTheGraph) {
+  TuningOptions options = with_variants({subtract_all(long_way * 10)});
+  const std::string key = tuning_key(op, options.compile.target);
+  TuningDatabase::append(file,
+                         {{.key = key, .knobs = {{"variant", 0}}, .outcome = Outcome::won, .speedup = 2}});
+  EXPECT_FALSE(tune(op, inputs, options).kernels.at(0).winner);
+  EXPECT_FALSE(TuningDatabase::load(file).best(key));
+}
+
+TEST_F(Tuner, TunesEqualKernelsOfAGraphOnceAndLeavesTheGraphAlone) {
+  const Value x = Value::input("x", {i32, {8}});
+  const Value negated = call(ops::elementwise("negate", {x.type()}), {x});
+  const Graph graph({x}, {{"a", call(op, {x})}, {"b", call(op, {negated})}});
+  const std::string before = to_string(graph);
+  TuningOptions options = with_variants({subtract_all(0)});
+  options.trials = 1;
+  const TuningResult result = tune(graph, inputs, options);
+  EXPECT_EQ(to_string(graph), before);
+  EXPECT_EQ(result.kernels.at(0).calls, 2);
+  EXPECT_THAT(logged(), ElementsAre(Pair(0, Outcome::won)));
+
+  options.compile.recipes = with_tuning(options.compile.recipes, TuningDatabase::load(file));
+  const CompiledModel model = compile(graph, options.compile);
+  EXPECT_EQ(model.program().kernels.at(0).knobs.at(0).value, 0);
+  EXPECT_TRUE(agrees(model(inputs)[1], scalar(36)));
+}
+
+TEST(Knobs, OfferFactorsOrdersAndConstraints) {
+  Knobs knobs(KnobValues{{"order", 3}});
+  knobs.choose_factor("factor", 12, 5);
+  EXPECT_THAT(knobs.declared()[0].candidates, ElementsAre(1, 2, 3, 4, 5, 6, 8, 12));
+  EXPECT_THAT(knobs.choose_order("order", {"i", "j", "k"}), ElementsAre("j", "k", "i"));
+  EXPECT_THAT(refusal([] { Knobs::require(false, "too wide"); }), says("too wide"));
+}
+
+std::vector<Operator> operators_with_no_recipe() {
+  const Axis i("i", 13), j("j", 37), k("k", 41), one("one", 1), batch("batch", 2);
+  const Tensor a = input("a", f32, {13, 41});
+  const Tensor b = input("b", f32, {37, 41});
+  const Tensor product = compute("product", {batch, i, j, one}, sum(a(i, k) * b(j, k), k));
+  const Tensor total = compute("total", i, sum(a(i, k), k));
+  const Tensor across = compute("across", {i, j}, a(i, j) + a(i, j + 4));
+  const Axis h("h", 11);
+  const auto [best, position] = compute({"best", "position"}, i, argmax(a(i, k), k));
+  const Tensor running = script("s", [&](Script& s) {
+    const Array y = s.output("running", f32, {13, 37});
+    for (const Expr& row : s.range("row", 13)) {
+      for (const Expr& column : s.range("column", 37))
+        y(row, column) = select(row > 0, y(row - 1, column), 0) + across(row, column);
+    }
+    return y;
+  });
+  return {Operator("product", {a, b}, compute("y", {batch, i, j}, max(product(batch, i, j, 0), 0))),
+          Operator("centre", a, {compute("y", {i, k}, a(i, k) - total(i)), position}),
+          Operator("blur", a, compute("y", {h, j}, across(h, j) * across(h + 2, j))),
+          Operator("all", a, compute("y", {}, max_over(a(i, k), {i, k}))), Operator("script", a, running)};
+}
+
+TEST(DerivedRecipe, EveryPlanAgreesWithTheInterpreter) {
+  const Target target = Target::host().with_threads(2);
+  std::mt19937 random(setting("WEFT_FIRST_SEED", 0));
+  for (const Operator& op : operators_with_no_recipe()) {
+    std::vector<Buffer> inputs;
+    for (const Tensor& tensor : op.inputs()) inputs.push_back(random_buffer(tensor.type(), inputs.size()));
+    const std::vector<Buffer> expected = interpret(op, inputs);
+    const Recipe recipe = derived_recipe(op, target);
+    std::set<std::string> schedules;
+    for (unsigned draw = 0; draw < setting("WEFT_SEEDS", 20); ++draw) {
+      Knobs knobs([&](const Knobs::Knob& knob) {
+        return draw == 0 ? knob.value : knob.candidates[random() % knob.candidates.size()];
+      });
+      std::optional<LoopProgram> loops;
+      const std::string refused = refusal([&] {
+        const Schedule schedule = recipe(op, target, knobs)->schedule;
+        loops = lower(op, schedule);
+        schedules.insert(to_string(schedule));
+      });
+      if (!loops) {
+        EXPECT_TRUE(draw > 0 &&
+                    (op.name() == "script" || refused.find("the knobs do not suit") != std::string::npos))
+            << refused;
+        continue;
+      }
+      const std::vector<Buffer> actual = interpret(*loops, inputs);
+      for (size_t i = 0; i < actual.size(); ++i)
+        EXPECT_TRUE(agrees(actual[i], expected[i])) << to_string(*loops);
+    }
+    EXPECT_GT(schedules.size(), 1) << op.name();
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

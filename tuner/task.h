@@ -1,0 +1,51 @@
+#pragma once
+
+#include "search.h"
+#include "timing.h"
+
+namespace weft::tuner {
+
+/// One call of a graph, cut out as a graph of its own, with the data that it gets there.
+struct Sample {
+  Graph graph;
+  std::vector<Buffer> inputs;
+  bool cold_weights = false;
+};
+
+/// The search for the plan of one logical operator.
+class Task {
+ public:
+  /// Goes on from what `database` has for this operator, and for similar ones.
+  Task(Operator logical, Sample sample, double flops, const TuningOptions& options,
+       const TuningDatabase& database);
+
+  /// Tries the next candidate. Gives nothing if there is none, or if `seconds_left` ran out first.
+  std::optional<TuningRecord> run_trial(double seconds_left);
+
+  [[nodiscard]] bool is_exhausted() const { return is_exhausted_; }
+  [[nodiscard]] double speedup() const { return best_speedup_; }
+
+ private:
+  [[nodiscard]] CompiledModel compile_with(const Plan& plan) const;
+  [[nodiscard]] std::string try_in_this_process(const Plan& plan) const;
+  void recall(const TuningDatabase& database);
+
+  Operator logical_;
+  Sample sample_;
+  const TuningOptions& options_;
+  TuningRecord blank_;  // What all records of this task share.
+  Knobs default_knobs_;
+  Plan best_plan_;
+  double best_speedup_ = 1;
+  bool is_derived_;
+  Search search_;
+  bool is_exhausted_ = false;
+  // Made when a trial first needs them.
+  std::optional<CompiledModel> best_model_;
+  std::optional<std::vector<Buffer>> expected_;
+};
+
+/// Compiles a graph as it stands, with no passes.
+CompiledModel compile_unchanged(const Graph& graph, const CompileOptions& options);
+
+}  // namespace weft::tuner

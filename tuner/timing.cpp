@@ -1,0 +1,128 @@
+#include "timing.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <thread>
+#include <utility>
+
+#include "weft/dsl/compute.h"
+
+namespace weft::tuner {
+namespace {
+
+constexpr double burst_seconds = 0.001;
+constexpr double long_run = 0.005;
+constexpr size_t first_look = 3, second_look = 9, most_pairs = 31;
+constexpr double longest_race = 2;
+// Two copies of one kernel differ by about this much, through where their buffers happen to lie.
+constexpr double least_gain = 1.02;
+
+void evict(const Buffer& buffer) {
+  const auto* bytes = static_cast<const char*>(buffer.data());
+  for (size_t offset = 0; offset < buffer.bytes(); offset += 64) {
+#if defined(__x86_64__)
+    __builtin_ia32_clflush(bytes + offset);
+#elif defined(__aarch64__)
+    asm volatile("dc civac, %0" : : "r"(bytes + offset) : "memory");
+#endif
+  }
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+class Runner {
+ public:
+  Runner(const CompiledModel& model, const std::vector<Buffer>& inputs, bool cold_weights)
+      : program_(model.program()), workspace_(model), inputs_(inputs), cold_weights_(cold_weights) {}
+
+  // Seconds for a run, after one that warms the caches and wakes the threads. A long run needs none.
+  double burst() {
+    rest(program_.target);
+    const Stopwatch warming;
+    workspace_.run(inputs_);
+    if (std::exchange(has_run_, true) && !cold_weights_ && warming.seconds() > long_run)
+      return warming.seconds();
+    double total = 0;
+    int runs = 0;
+    for (const Stopwatch whole; runs == 0 || whole.seconds() < burst_seconds; ++runs) {
+      for (const ProgramConstant& constant : program_.constants) {
+        if (cold_weights_ && constant.data) evict(*constant.data);
+      }
+      const Stopwatch watch;
+      workspace_.run(inputs_);
+      total += watch.seconds();
+    }
+    return total / runs;
+  }
+
+ private:
+  const Program& program_;
+  Workspace workspace_;
+  const std::vector<Buffer>& inputs_;
+  bool cold_weights_;
+  bool has_run_ = false;
+};
+
+}  // namespace
+
+double quantile(std::vector<double> values, double fraction) {
+  std::ranges::sort(values);
+  return values[static_cast<size_t>(std::lround(fraction * static_cast<double>(values.size() - 1)))];
+}
+
+void rest(const Target& target) {
+  if (target.threads > 1) std::this_thread::sleep_for(std::chrono::microseconds(1500));
+}
+
+Race race(const CompiledModel& holder, const CompiledModel& challenger, const std::vector<Buffer>& inputs,
+          bool cold_weights) {
+  Runner first(holder, inputs, cold_weights);
+  Runner second(challenger, inputs, cold_weights);
+  std::vector<double> times;
+  std::vector<double> ratios;
+  const Stopwatch watch;
+  while (ratios.size() < most_pairs) {
+    const double held = first.burst();
+    times.push_back(second.burst());
+    ratios.push_back(held / times.back());
+    if (std::ranges::max(ratios) < 0.4) break;
+    if (ratios.size() >= first_look && (std::ranges::max(ratios) < 0.9 || watch.seconds() > longest_race))
+      break;
+    if (ratios.size() >= second_look && (quantile(ratios, 0.5) < 1 || quantile(ratios, 0.1) > 1.15)) break;
+  }
+  const double ratio = quantile(ratios, 0.5);
+  return {quantile(times, 0.5), ratio, ratio > least_gain && quantile(ratios, 0.25) > 1};
+}
+
+double measure_peak(const Target& target) {
+  // Enough chains to fill the pipelines of two units, and few enough for sixteen registers.
+  const int lanes = target.lanes(f32);
+  const Axis chain("chain", 12 * lanes);
+  const Axis step("step", 50'000);
+  const Tensor x = input("x", f32, {chain.extent()});
+  using Tuple = Reducer::Tuple;
+  const Reducer decay("decay", {1.F},
+                      [](const Tuple& a, const Tuple& b) { return Tuple{a[0] * 0.5F + b[0]}; });
+  const Operator op("peak", x, compute("y", chain, decay({x(chain)}, step)));
+  const Schedule schedule = Schedule()
+                                .cache_write("y", "sums")
+                                .store_in_registers("sums")
+                                .reorder("sums", {"step", "chain"})
+                                .vectorize("sums", "chain", lanes)
+                                .unroll("sums", "chain.outer")
+                                .vectorize("y", "chain", lanes);
+  const Kernel kernel = jit(op, schedule, target);
+  Context context(1);
+  const Buffer in(x.type());
+  const Buffer out(x.type());
+  double best = INFINITY;
+  for (int round = 0; round < 30; ++round) {
+    const Stopwatch watch;
+    kernel.run(context, {in}, {out});
+    best = std::min(best, watch.seconds());
+  }
+  return 2.0 * static_cast<double>(in.size()) * static_cast<double>(*step.extent().as_integer()) / best *
+         target.threads;
+}
+
+}  // namespace weft::tuner

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+
+#include "weft/graph/compile.h"
+
+namespace weft::tuner {
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+double quantile(std::vector<double> values, double fraction);
+
+/// Lets the threads of one workspace stop spinning before those of another start.
+void rest(const Target& target);
+
+struct Race {
+  double seconds = 0;  ///< The challenger's.
+  double ratio = 0;    ///< The holder's time over the challenger's.
+  bool is_clear_win = false;
+};
+
+/// Runs the two in turns, since a shared machine changes speed within seconds. With `cold_weights`, constants
+/// come from memory each time, as they do in a network that outgrows the caches.
+Race race(const CompiledModel& holder, const CompiledModel& challenger, const std::vector<Buffer>& inputs,
+          bool cold_weights);
+
+/// Operations a second, for multiply-adds in f32 on all of the target's threads.
+double measure_peak(const Target& target);
+
+}  // namespace weft::tuner

@@ -43,3 +43,6 @@ add_dependencies(cli_tests weft_cli min_max stale_plugin)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>"
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
+
+find_package(benchmark REQUIRED)
+target_link_libraries(tuner_tests PRIVATE benchmark::benchmark)

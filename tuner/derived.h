@@ -13,13 +13,20 @@ struct BlockLoops {
   std::string stage, outer, inner;
 };
 
+/// What is computed inside a stage's blocks, which decides their usual shape.
+enum class Guests : uint8_t {
+  others,
+  row_totals,  ///< Reductions that a whole row shares.
+  products,    ///< Reductions with a result for each element.
+};
+
 struct StageChoice {
   Schedule schedule;
   std::optional<BlockLoops> blocks;
 };
 
 /// `host` is where the stage is computed, if not at the root. The tensors in `packable` exist whole by then.
-StageChoice choose_compute_loops(const Stage& stage, const std::optional<BlockLoops>& host,
+StageChoice choose_compute_loops(const Stage& stage, const std::optional<BlockLoops>& host, Guests guests,
                                  const std::set<std::string>& packable, const Target& target, Knobs& knobs);
 
 /// What may be done to each loop of a script. Finding that out takes dependence tests, so it is done once.

@@ -15,8 +15,9 @@ int parts(int extent, int size) { return (extent - 1) / size + 1; }
 
 class LoopChooser {
  public:
-  LoopChooser(const Stage& stage, const std::optional<BlockLoops>& host, const Target& target, Knobs& knobs)
-      : stage_(stage), name_(stage.name), host_(host), target_(target), knobs_(knobs) {
+  LoopChooser(const Stage& stage, const std::optional<BlockLoops>& host, Guests guests, const Target& target,
+              Knobs& knobs)
+      : stage_(stage), name_(stage.name), host_(host), guests_(guests), target_(target), knobs_(knobs) {
     DType widest = u8;
     const auto note = [&](const Expr& node) {
       if (node->op == Op::load) loads_.push_back(node);
@@ -55,8 +56,9 @@ class LoopChooser {
   }
 
   [[nodiscard]] bool is_contiguous_in(const Axis& axis) const {
-    return std::ranges::any_of(
-        loads_, [&](const Expr& load) { return !load->args.empty() && ir::uses(load->args.back(), axis); });
+    return std::ranges::any_of(loads_, [&](const Expr& load) {
+      return ir::uses(load, stage_.reduction_axes.back()) && ir::uses(load->args.back(), axis);
+    });
   }
 
   // Whether a tile of results along `axis` reads some operand only once.
@@ -137,7 +139,7 @@ class LoopChooser {
     const int most_vectors = parts(extent_of(column_axis), lanes_);
     const int vectors =
         reduces ? knob_up_to("vectors", {1, 2, 3, 4, 6, 8}, width > 1 ? 1 : registers / 8, most_vectors)
-                : knob_up_to("vectors", {1, 2, 4}, 1, most_vectors);
+                : knob_up_to("vectors", {1, 2, 4}, 2, most_vectors);
     const int rows =
         !row_axis ? 1
         : reduces ? knob_up_to("rows", {1, 2, 3, 4, 5, 6, 8, 12}, width > 1 ? 2 : 6, extent_of(*row_axis))
@@ -145,8 +147,12 @@ class LoopChooser {
     Knobs::require(!reduces || rows * vectors * width + std::min(rows, vectors) < registers,
                    "the tile needs too many registers");
 
-    const auto [columns, block_columns] =
-        cut(column_axis, "block_columns", vectors * lanes_, reduces ? 1 : 512);
+    // A product goes down one narrow panel at a time, so that its packed operand stays in the cache.
+    const bool by_panels = reduces || guests_ == Guests::products;
+    const bool by_rows = !by_panels && guests_ == Guests::row_totals;
+    const int usual_columns = by_panels ? (reduces ? 1 : registers / 8 * lanes_) : by_rows ? INT32_MAX : 512;
+    const int usual_rows = by_panels ? (reduces ? INT32_MAX : 128) : by_rows ? 2 : 32;
+    const auto [columns, block_columns] = cut(column_axis, "block_columns", vectors * lanes_, usual_columns);
     Names order;
     for (const Axis& axis : stage_.axes) {
       if (!ir::same(axis, column_axis) && !(row_axis && ir::same(axis, *row_axis)))
@@ -156,8 +162,8 @@ class LoopChooser {
     Names tile_loops = {columns.tile};
     Names inside = {columns.inside};
     if (row_axis) {
-      const auto [levels, block_rows] = cut(*row_axis, "block_rows", rows, reduces ? INT32_MAX : 16);
-      const bool columns_first = !host_ && knob("columns_first", {0, 1}, reduces ? 1 : 0) == 1;
+      const auto [levels, block_rows] = cut(*row_axis, "block_rows", rows, usual_rows);
+      const bool columns_first = !host_ && knob("columns_first", {0, 1}, by_panels ? 1 : 0) == 1;
       block_loops.insert(columns_first ? block_loops.end() : block_loops.begin(), levels.block);
       const bool tiles_down = reduces && knob("tiles_down", {0, 1}, 0) == 1;
       tile_loops.insert(tiles_down ? tile_loops.end() : tile_loops.begin(), levels.tile);
@@ -238,6 +244,7 @@ class LoopChooser {
   const Stage& stage_;
   const std::string& name_;
   const std::optional<BlockLoops>& host_;
+  Guests guests_;
   const Target& target_;
   Knobs& knobs_;
   std::vector<Expr> loads_;
@@ -250,9 +257,9 @@ class LoopChooser {
 
 }  // namespace
 
-StageChoice choose_compute_loops(const Stage& stage, const std::optional<BlockLoops>& host,
+StageChoice choose_compute_loops(const Stage& stage, const std::optional<BlockLoops>& host, Guests guests,
                                  const std::set<std::string>& packable, const Target& target, Knobs& knobs) {
-  return LoopChooser(stage, host, target, knobs).choose(packable);
+  return LoopChooser(stage, host, guests, target, knobs).choose(packable);
 }
 
 }  // namespace weft::tuner

@@ -30,6 +30,7 @@ class Placements {
   }
 
   std::map<StagePtr, Placement> of;
+  std::map<StagePtr, Guests> guests;
   /// The stages at the root inside whose loops each stage's work is done.
   std::map<StagePtr, std::set<StagePtr>> hosts;
 
@@ -53,6 +54,14 @@ class Placements {
     of[stage] = static_cast<Placement>(
         choices.size() == 1 ? at_root : knobs.choose(stage->name + ".place", choices, usual));
     hosts[stage] = of[stage] == at_root ? std::set{stage} : around;
+    if (of[stage] != in_blocks || !stage->reducer) return;
+    const auto long_axes = [](const Stage& each) {
+      return std::ranges::count_if(each.axes,
+                                   [](const Axis& axis) { return axis.extent().as_integer() != 1; });
+    };
+    const StagePtr& host = *around.begin();
+    const Guests kind = long_axes(*stage) < long_axes(*host) ? Guests::row_totals : Guests::products;
+    guests[host] = std::max(guests[host], kind);
   }
 };
 
@@ -76,7 +85,8 @@ Schedule derived_schedule(const Operator& op, const std::map<std::string, Script
     } else {
       const std::optional<BlockLoops> host =
           placements.of[stage] == in_blocks ? blocks[*placements.hosts[stage].begin()] : std::nullopt;
-      const StageChoice choice = choose_compute_loops(*stage, host, whole, target, knobs);
+      const StageChoice choice =
+          choose_compute_loops(*stage, host, placements.guests[stage], whole, target, knobs);
       blocks[stage] = choice.blocks;
       schedule = schedule.then(choice.schedule);
       if (host) schedule = schedule.compute_at(stage->name, host->stage, host->inner);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <ctime>
 #include <thread>
 #include <utility>
 
@@ -30,6 +31,13 @@ void evict(const Buffer& buffer) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
+// On one thread, only the time in which it ran, since other programs may have had the core in between.
+double clock_seconds(const Target& target) {
+  timespec now{};
+  clock_gettime(target.threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
+
 class Runner {
  public:
   Runner(const CompiledModel& model, const std::vector<Buffer>& inputs, bool cold_weights)
@@ -38,24 +46,27 @@ class Runner {
   // Seconds for a run, after one that warms the caches and wakes the threads. A long run needs none.
   double burst() {
     rest(program_.target);
-    const Stopwatch warming;
-    workspace_.run(inputs_);
-    if (std::exchange(has_run_, true) && !cold_weights_ && warming.seconds() > long_run)
-      return warming.seconds();
+    const double warming = time_runs(1);
+    if (std::exchange(has_run_, true) && !cold_weights_ && warming > long_run) return warming;
+    const int runs = static_cast<int>(std::ceil(burst_seconds / std::max(warming, 1e-6)));
+    if (!cold_weights_) return time_runs(runs) / runs;
     double total = 0;
-    int runs = 0;
-    for (const Stopwatch whole; runs == 0 || whole.seconds() < burst_seconds; ++runs) {
+    for (int run = 0; run < runs; ++run) {
       for (const ProgramConstant& constant : program_.constants) {
-        if (cold_weights_ && constant.data) evict(*constant.data);
+        if (constant.data) evict(*constant.data);
       }
-      const Stopwatch watch;
-      workspace_.run(inputs_);
-      total += watch.seconds();
+      total += time_runs(1);
     }
     return total / runs;
   }
 
  private:
+  double time_runs(int count) {
+    const double start = clock_seconds(program_.target);
+    for (int run = 0; run < count; ++run) workspace_.run(inputs_);
+    return std::max(clock_seconds(program_.target) - start, 1e-9);
+  }
+
   const Program& program_;
   Workspace workspace_;
   const std::vector<Buffer>& inputs_;

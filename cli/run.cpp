@@ -56,7 +56,8 @@ void print_classes(const Buffer& output, const std::vector<std::string>& labels,
     to_probabilities(scores);
     std::vector<size_t> order(labels.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return scores[i]; });
+    std::ranges::sort(order, {},
+                      [&](size_t i) { return std::pair(std::isnan(scores[i]) ? 1 : -scores[i], i); });
     order.resize(std::min(top, order.size()));
     if (start > 0) std::cout << '\n';
     for (const size_t i : order) std::cout << fmt::format("{:5.1f}%  {}\n", 100 * scores[i], labels[i]);

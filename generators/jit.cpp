@@ -32,14 +32,16 @@ void require_runnable(const Operator& op, const Target& target) {
   }
 }
 
-Kernel jit(const LoopProgram& program, const Target& target) {
+Kernel jit(const LoopProgram& program, const Target& target) { return jit(program, target, HalidePass()); }
+
+Kernel jit(const LoopProgram& program, const Target& target, const HalidePass& pass) {
   require_runnable(program.op, target);
   return with_halide(program.op, [&] {
     const std::string symbol = "weft_kernel";
     const Halide::Target machine = halide_target_for({program}, target)
                                        .without_feature(Halide::Target::NoRuntime)
                                        .with_feature(Halide::Target::JIT);
-    const Halide::Module module = make_module(program, machine, symbol);
+    const Halide::Module module = make_module(program, machine, symbol, pass);
     const auto code = std::make_shared<const hl::JITModule>(module, module.get_function_by_name(symbol),
                                                             std::vector{runtime_symbols()});
     return Kernel(program.op, reinterpret_cast<weft_kernel_function>(code->main_function()), code);

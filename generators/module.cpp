@@ -41,15 +41,15 @@ Halide::Target halide_target(const Target& target) {
 }
 
 Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
-                           const std::string& symbol) {
+                           const std::string& symbol, const HalidePass& pass) {
   std::vector<Halide::Argument> parameters;
   for (const char* name : {thread_parameter, buffers_parameter, sizes_parameter}) {
     parameters.emplace_back(name, Halide::Argument::InputScalar, Halide::Handle(), 0,
                             Halide::ArgumentEstimates());
   }
   std::vector<hl::LoweredFunc> functions;
-  const hl::Stmt body =
-      hl::lower_parallel_tasks(emit_kernel_body(program, target), functions, symbol, target);
+  const hl::Stmt emitted = emit_kernel_body(program, target);
+  const hl::Stmt body = hl::lower_parallel_tasks(pass ? pass(emitted) : emitted, functions, symbol, target);
   // Halide's JIT insists on the wrapper that takes an argument array.
   const auto linkage = target.has_feature(Halide::Target::JIT) ? Halide::LinkageType::ExternalPlusArgv
                                                                : Halide::LinkageType::External;

@@ -3,6 +3,7 @@
 #include <Halide.h>
 
 #include "weft/dsl/loop_program.h"
+#include "weft/generators/halide_pass.h"
 #include "weft/runtime/fail.h"
 #include "weft/schedules/target.h"
 
@@ -13,7 +14,7 @@ Halide::Target halide_target(const Target& target);
 /// A module with the function `symbol`, a `weft_kernel_function`. It calls only kernel_abi.h and the C
 /// library.
 Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
-                           const std::string& symbol);
+                           const std::string& symbol, const HalidePass& pass = {});
 
 /// One of the files that Halide can make of `module`.
 std::string compile_module(const Halide::Module& module, Halide::OutputFileType kind);

@@ -19,7 +19,7 @@ size_t padded_size(size_t bytes) {
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return buffers[i].bytes; });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(SIZE_MAX - buffers[i].bytes, i); });
 
   MemoryPlan plan{std::vector<size_t>(buffers.size()), 0};
   std::map<size_t, std::vector<size_t>> live_at;

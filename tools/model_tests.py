@@ -53,6 +53,20 @@ class TorchModel:
             )
 
 
+@dataclass(frozen=True)
+class AudioModel(TorchModel):
+    """Takes the log-mel spectrogram of a warbling tone in faint noise, as Whisper's front end makes it."""
+
+    def inputs(self) -> zoo.Inputs:
+        import transformers
+
+        seconds = np.arange(30 * 16000) / 16000
+        sound = 0.3 * np.sin(2 * np.pi * (300 * seconds + 10 * np.sin(6 * seconds)))
+        sound += 0.01 * np.random.default_rng(0).standard_normal(sound.shape)
+        features = transformers.WhisperFeatureExtractor()(sound, sampling_rate=16000, return_tensors="np")
+        return {"x": features["input_features"].astype(np.float32)}
+
+
 def first_output(model: Any, **options: Any) -> Any:
     """A module that gives one tensor, from one that gives a tuple or a dictionary."""
     import torch
@@ -114,12 +128,12 @@ def generator() -> Any:
     return nn.Sequential(*layers, nn.ConvTranspose2d(64, 3, 4, 2, 1), nn.Tanh())
 
 
-EXPORTED = {
+EXPORTED: dict[str, TorchModel] = {
     "vit_base": TorchModel(transformer("AutoModelForImageClassification", "google/vit-base-patch16-224")),
     "distilgpt2": TorchModel(
         transformer("AutoModelForCausalLM", "distilbert/distilgpt2", use_cache=False), (1, 64), tokens=True
     ),
-    "whisper_encoder": TorchModel(transformer("AutoModel", "openai/whisper-tiny", "encoder"), (1, 80, 3000)),
+    "whisper_encoder": AudioModel(transformer("AutoModel", "openai/whisper-tiny", "encoder")),
     "convnext_tiny": TorchModel(zoo.untrained("torchvision/convnext_tiny")),
     "densenet121": TorchModel(zoo.untrained("torchvision/densenet121")),
     "shufflenet_v2": TorchModel(zoo.untrained("torchvision/shufflenet_v2_x1_0")),

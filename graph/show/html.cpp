@@ -19,6 +19,7 @@ section:target h2 { color: var(--accent); }
 ul { margin: 4px 0 8px; padding-left: 18px; max-height: 6em; overflow: auto; }
 .views { display: grid; grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)); gap: 8px; }
 .views div { min-width: 0; }
+.views div:nth-child(-n + 2) pre { white-space: pre-wrap; }
 pre { margin: 0; padding: 6px; height: 60vh; overflow: auto; font-size: 11px; background: var(--tint); }
 section { content-visibility: auto; contain-intrinsic-size: auto 75vh; }
 rect { fill: var(--tint); stroke: var(--line); }
@@ -55,9 +56,9 @@ std::string to_html(const Program& program, const std::string& title) {
   for_each_in_parallel(sections.size(), [&](size_t i) { sections[i] = section(program, i, calls[i]); });
   std::string page = fmt::format(
       "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>{0}</title><style>{1}</style>\n"
-      "<body><nav>{2}</nav><main><h1>{0}</h1><p>{3} kernels for {4}; {5:.2f} MB of activations.</p>\n",
+      "<body><nav>{2}</nav><main><h1>{0}</h1><p>{3} kernels for {4}; {5} bytes of activations.</p>\n",
       html_escaped(title), style, draw_calls(program), program.kernels.size(), program.target.name(),
-      static_cast<double>(program.arena_bytes) / 1e6);
+      program.arena_bytes);
   for (const std::string& each : sections) page += each;
   return page + "</main></body></html>\n";
 }

@@ -4,7 +4,9 @@
 
 #include "graph/networks.h"
 #include "support/temporary_folder.h"
+#include "weft/dsl/interpreter.h"
 #include "weft/graph/session.h"
+#include "weft/operators/conv_nd.h"
 #include "weft/runtime/files.h"
 
 namespace weft::test {
@@ -43,6 +45,15 @@ TEST(Onnx, ConvTransposeKeepsAutoPad) {
   const Buffer y = run("ConvTranspose", {Buffer(f32, {1, 1, 4, 4}), Buffer(f32, {1, 1, 3, 3})},
                        {{"strides", Ints{2, 2}}, {"auto_pad", "SAME_UPPER"}});
   EXPECT_EQ(y.shape(), (Shape{1, 1, 8, 8}));
+}
+
+TEST(Onnx, ConvTransposeByPhasesAgreesWithItsDefinition) {
+  const Buffer x = random_buffer({f32, {2, 3, 4, 3}}, 1);
+  const Buffer w = random_buffer({f32, {3, 2, 5, 2}}, 2);
+  const Attributes given = {
+      {"strides", Ints{2, 3}}, {"pads", Ints{2, 1, 1, 0}}, {"output_padding", Ints{0, 2}}};
+  const Operator definition = ops::conv_transpose({x.type(), w.shape(), {{5, 2, 1, 2, 1}, {2, 3, 1, 1, -2}}});
+  EXPECT_TRUE(agrees(run("ConvTranspose", {x, w}, given), interpret(definition, {x, w})[0]));
 }
 
 TEST(Onnx, NegativeUnsqueezeAxesCountFromTheOutputsRank) {

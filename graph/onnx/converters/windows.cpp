@@ -4,6 +4,7 @@
 #include "onnx/converters/converters.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/conv_nd.h"
+#include "weft/operators/movement.h"
 #include "weft/operators/pooling.h"
 #include "weft/runtime/fail.h"
 
@@ -93,6 +94,43 @@ Values conv(Call c) {
                    c.apply(ops::conv_nd({x.type().fixed(), w.type().fixed().shape, slides, groups}), {x, w}));
 }
 
+Value zero_padded(Call c, const Value& x, const Shape& before, const Shape& after) {
+  return c.apply(ops::pad(x.type(), before, after), {x, number(x.dtype(), 0)});
+}
+
+// Each phase of the stride is an ordinary convolution with every so-manyth tap, flipped. One conv2d computes
+// all phases as channels, which are then interleaved. That skips the zeros, and has a recipe.
+Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide& across,
+                               const Shape& wanted) {
+  const Value& x = c.input(0);
+  const int64_t inputs = x.bound().shape[1];
+  const int64_t outputs = wanted[1];
+  const int64_t rows = (down.size - 1) / down.stride + 1;
+  const int64_t columns = (across.size - 1) / across.stride + 1;
+  Value w = zero_padded(c, c.input(1), {0, 0, 0, 0},
+                        {0, 0, rows * down.stride - down.size, columns * across.stride - across.size});
+  w = reshape(c, w, {inputs, outputs, rows, down.stride, columns, across.stride});
+  w = c.apply(ops::slice(w.type(), {{0, inputs},
+                                    {0, outputs},
+                                    {rows - 1, rows, -1},
+                                    {0, down.stride},
+                                    {columns - 1, columns, -1},
+                                    {0, across.stride}}),
+              {w});
+  w = reshape(c, transpose(c, w, {3, 5, 1, 0, 2, 4}),
+              {down.stride * across.stride * outputs, inputs, rows, columns});
+
+  Value y = conv2d(c, x, w, {rows, 1, 1, rows - 1, rows - 1}, {columns, 1, 1, columns - 1, columns - 1}, 1);
+  const Shape phases = y.bound().shape;
+  const int64_t height = phases[2] * down.stride;
+  const int64_t width = phases[3] * across.stride;
+  y = transpose(c, reshape(c, y, {wanted[0], down.stride, across.stride, outputs, phases[2], phases[3]}),
+                {0, 4, 1, 5, 2, 3});
+  y = transpose(c, reshape(c, y, {wanted[0], height, width, outputs}), {0, 3, 1, 2});
+  return zero_padded(c, y, {0, 0, -down.pad_before, -across.pad_before},
+                     {0, 0, wanted[2] + down.pad_before - height, wanted[3] + across.pad_before - width});
+}
+
 Values conv_transpose(Call c) {
   const Value& x = c.input(0);
   const Value& w = c.input(1);
@@ -111,7 +149,10 @@ Values conv_transpose(Call c) {
   }
   const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, slides,
                             c.attributes().integer("group", 1)};
-  return with_bias(c, c.apply(ops::conv_transpose(conv), {x, w}));
+  const Value y = c.apply(ops::conv_transpose(conv), {x, w});
+  const bool by_phases =
+      slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 && slides[1].dilation == 1;
+  return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.bound().shape) : y);
 }
 
 ops::Pool pool(Call c) {

@@ -1,0 +1,17 @@
+#pragma once
+// Opt in to Halide's own objects. This is the one public header that includes Halide.h; link Halide::Halide.
+
+#include <Halide.h>
+
+#include "weft/generators/jit.h"
+
+namespace weft {
+
+/// Rewrites a kernel's body, once vectorized and unrolled, and before its parallel loops become tasks.
+/// Typically `[](const auto& body) { return MyMutator().mutate(body); }`.
+using HalidePass = std::function<Halide::Internal::Stmt(const Halide::Internal::Stmt& body)>;
+
+/// As `jit`, with `pass` applied. For a network, call it from `CompileOptions::compile_kernel`.
+Kernel jit(const LoopProgram& program, const Target& target, const HalidePass& pass);
+
+}  // namespace weft

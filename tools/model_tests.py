@@ -137,7 +137,6 @@ EXPORTED: dict[str, TorchModel] = {
     "convnext_tiny": TorchModel(zoo.untrained("torchvision/convnext_tiny")),
     "densenet121": TorchModel(zoo.untrained("torchvision/densenet121")),
     "shufflenet_v2": TorchModel(zoo.untrained("torchvision/shufflenet_v2_x1_0")),
-    "swin_t": TorchModel(zoo.untrained("torchvision/swin_t")),
     "lraspp": TorchModel(segmenter),
     "dcgan": TorchModel(generator, (1, 100, 1, 1)),
 }
@@ -154,6 +153,7 @@ MODELS: dict[str, zoo.Exportable] = {
         for name, model in EXPORTED.items()
         if name != "distilgpt2"
     },
+    "swin_t_torchscript": TorchModel(zoo.untrained("torchvision/swin_t"), torchscript=True),
     "vgg16_torchscript": TorchModel(zoo.untrained("torchvision/vgg16"), torchscript=True),
     "mobilenet_v2_torchscript": TorchModel(zoo.untrained("torchvision/mobilenet_v2"), torchscript=True),
     "efficientnet_b4_torchscript": TorchModel(

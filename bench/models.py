@@ -2,7 +2,7 @@
 
 All three are loaded in one process, checked against the stored outputs, and then run in turns. A ratio is
 a peer's time over Weft's: the median over rounds, with the interquartile range. For a quantized network the
-error is the distance from the float network of Weft, ONNX Runtime and OpenVINO, in that order.
+error is the relative distance from the float network: Weft's, and then ONNX Runtime's.
 """
 
 import argparse
@@ -22,7 +22,9 @@ from bench.engines import Array, Engine, Inputs, OnnxRuntime, OpenVino, Weft
 from tools import zoo
 
 HEADLINE = ["vgg16", "resnet18", "efficientnet_b4", "mobilenet_v2", "resnet50", "minilm"]
-QUANTIZED = ["resnet50_int8", "mobilenet_v2_int8", "minilm_int8"]
+# How many inputs each error is taken over. Where scales depend on the data, one rounding moves all later
+# ones, and ONNX Runtime's own error on a single input varies by a tenth with its optimizations.
+QUANTIZED = {"resnet50_int8": 1, "mobilenet_v2_int8": 1, "minilm_int8": 4}
 TOLERANCE = 1e-4
 MOST_DISTANCE_RATIO = 1.1
 BURST_SECONDS = 0.05
@@ -63,20 +65,30 @@ def check(engine: Engine, expected: list[Array]) -> float:
     return error
 
 
-def distance(engine: Engine, expected: list[Array]) -> float:
-    """The Euclidean distance of all outputs from those expected, as a share of their length."""
+def flat_outputs(engine: Engine) -> Array:
     engine.run()
-    got, wanted = (np.concatenate(arrays, axis=None) for arrays in (engine.outputs(), expected))
-    return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
+    return np.concatenate(engine.outputs(), axis=None)
 
 
-def check_quantized(engines: list[Engine], original: Path) -> str:
-    """Rounding makes quantized results drift apart, so each engine is held against the float network."""
-    distances = [distance(engine, list(read_tensors(original, "output").values())) for engine in engines]
-    text = "/".join(f"{each:.3f}" for each in distances)
-    if not distances[0] <= MOST_DISTANCE_RATIO * distances[1]:
-        raise RuntimeError(f"Weft is too far from the float network: {text}")
-    return text
+def check_quantized(name: str, inputs: Inputs, threads: int, shim: Path) -> str:
+    """Rounding makes quantized results drift apart, so each side is held against the float network."""
+    model = zoo.fetch(name) / "model.onnx"
+    original = zoo.fetch(name.removesuffix("_int8")) / "model.onnx"
+    random = np.random.default_rng(0)
+    results = []
+    for _ in range(QUANTIZED[name]):
+        engines: list[Engine] = [
+            OnnxRuntime(original, inputs, threads),
+            Weft(model, inputs, threads, shim),
+            OnnxRuntime(model, inputs, threads),
+        ]
+        results.append([flat_outputs(engine) for engine in engines])
+        inputs = {key: random.permuted(value, axis=-1) for key, value in inputs.items()}
+    wanted, *sides = np.hstack(results)
+    ours, theirs = (np.linalg.norm(side - wanted) / np.linalg.norm(wanted) for side in sides)
+    if not ours <= MOST_DISTANCE_RATIO * theirs:
+        raise RuntimeError(f"Weft is {ours:.3f} from the float network, and ONNX Runtime {theirs:.3f}")
+    return f"{ours:.3f}/{theirs:.3f}"
 
 
 def wait_for_pools_to_sleep() -> None:
@@ -127,7 +139,7 @@ def with_spread(ratios: Array) -> str:
 
 
 def print_line(cells: list[str]) -> None:
-    widths = [7, 9, 9, 11, 18, 18, 18, 20]
+    widths = [7, 9, 9, 11, 18, 18, 18, 13]
     print(cells[0].ljust(26) + "".join(map(str.rjust, cells[1:], widths)), flush=True)
 
 
@@ -148,7 +160,7 @@ def measure(name: str, threads: int, arguments: argparse.Namespace, versions: se
     ]
     versions.update(engine.version for engine in engines[1:])
     if name in QUANTIZED:
-        error = check_quantized(engines, zoo.fetch(name.removesuffix("_int8")))
+        error = check_quantized(name, inputs, threads, arguments.shim)
     else:
         errors = [check(engine, list(read_tensors(folder, "output").values())) for engine in engines]
         error = f"{errors[0]:.0e}"
@@ -160,7 +172,7 @@ def main() -> int:
     parser.add_argument(
         "models",
         nargs="*",
-        default=HEADLINE + QUANTIZED,
+        default=[*HEADLINE, *QUANTIZED],
         help=f"ONNX test folders, or any of: {', '.join(zoo.MODELS)}",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])

@@ -54,7 +54,8 @@ struct Show {
       if (!html_file.empty()) write_file(html_file, to_html(program, source.name));
     }
     if (level == "dot") std::cout << to_dot(graph);
-    if (level == "graph" || (level.empty() && !view && html_file.empty())) std::cout << to_string(graph);
+    if (level == "graph" || (level.empty() && !view && html_file.empty()))
+      std::cout << to_string(graph) << precision_note(graph);
     return 0;
   }
 };

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "defining.h"
-#include "quantized_weights.h"
+#include "quantized_parts.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/integer_math.h"
 #include "weft/operators/elementwise.h"
@@ -78,11 +78,15 @@ Operator choose_quantization(const SymbolicType& x) {
   require_float("choose_quantization", x);
   const Tensor source = declare("x", x);
   const std::vector<Axis> all = axes_for(x.shape, "r");
-  const auto extreme = [&](const char* name, Reduction (*fold)(const Operand&, Axes)) {
-    return all.empty() ? source() : compute(name, {}, fold(source(all), all))();
+  // As signed integers, positive floats are the greatest and keep their order. As unsigned ones, negative
+  // floats do, by magnitude. That takes one quick instruction, where a float maximum that keeps NaN takes
+  // four.
+  const auto extreme = [&](const char* name, DType bits) {
+    if (all.empty()) return source();
+    return reinterpret(x.dtype, compute(name, {}, max_over(reinterpret(bits, source(all)), all))());
   };
-  const Expr least = min(extreme("least", min_over), 0);
-  const Expr greatest = max(extreme("greatest", max_over), 0);
+  const Expr least = min(extreme("least", x.dtype == f32 ? u32 : u64), 0);
+  const Expr greatest = max(extreme("greatest", x.dtype == f32 ? i32 : i64), 0);
   const Tensor scale = compute("scale", {}, select(greatest == least, 1, (greatest - least) / 255));
   const Tensor zero = compute("zero", {}, round_and_saturate(-least / scale(), constant(u8, 0)));
   return define("choose_quantization", source, {scale, zero});

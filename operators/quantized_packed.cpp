@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "conv_image.h"
-#include "quantized_weights.h"
+#include "quantized_parts.h"
 #include "weft/dsl/integer_math.h"
 #include "weft/runtime/fail.h"
 
@@ -113,8 +113,21 @@ class Panels {
   Tensor input_;
 };
 
-// The element at a place in the padded image, as `type`.
-Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhwc, Expr exists = true) {
+Shape padded_image(const Conv2d& conv) {
+  Shape shape = conv.image_nhwc();
+  for (size_t axis = 0; axis < 2; ++axis) {
+    shape[1 + axis] += conv.window.pads_before.at(axis) + conv.window.pads_after.at(axis);
+  }
+  return shape;
+}
+
+Expr under_tap(const Window& window, size_t axis, const Expr& place, const Expr& tap) {
+  return place * window.strides.at(axis) + tap * window.dilations.at(axis);
+}
+
+}  // namespace
+
+Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhwc, Expr exists) {
   const Conv2d conv = integer_conv2d_of(op);
   const Shape image = conv.image_nhwc();
   std::array<Expr, 4> at = nhwc;
@@ -132,20 +145,6 @@ Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhw
   const DType wide = type == i16 ? i16 : i32;
   return select(exists, cast(type, cast(wide, code) - cast(wide, zero)), 0);
 }
-
-Shape padded_image(const Conv2d& conv) {
-  Shape shape = conv.image_nhwc();
-  for (size_t axis = 0; axis < 2; ++axis) {
-    shape[1 + axis] += conv.window.pads_before.at(axis) + conv.window.pads_after.at(axis);
-  }
-  return shape;
-}
-
-Expr under_tap(const Window& window, size_t axis, const Expr& place, const Expr& tap) {
-  return place * window.strides.at(axis) + tap * window.dilations.at(axis);
-}
-
-}  // namespace
 
 PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& packing) {
   if (dense.kind() != "integer_dense") fail("operator '{}' is not an integer_dense", dense.name());

@@ -15,7 +15,7 @@ using ops::Layout;
 bool is_x86(const Target& target) { return target.instructions < InstructionSet::neon; }
 
 // The densest operands for which the target has an exact instruction.
-IntegerPacking choose_operands(const Operator& op, const Target& target, Knobs& knobs) {
+IntegerPacking choose_operands(const Operator& op, int64_t rows, const Target& target, Knobs& knobs) {
   const IntegerWeights weights = ops::integer_weights(op);
   if (weights != IntegerWeights::nine_bits) {
     if (target.instructions == InstructionSet::avx512_vnni) return {u8, i8, 4};
@@ -24,7 +24,10 @@ IntegerPacking choose_operands(const Operator& op, const Target& target, Knobs& 
       return {u8, i8, 4};
     }
   }
-  const bool widens = weights == IntegerWeights::nine_bits || knobs.choose("wide_weights", {0, 1}, 1) == 1;
+  // With few rows to share them, reading weights takes longer than widening them.
+  constexpr int64_t few_rows = 16;
+  const bool widens = weights == IntegerWeights::nine_bits ||
+                      knobs.choose("wide_weights", {0, 1}, rows < few_rows ? 0 : 1) == 1;
   return {i16, widens ? i16 : i8, is_x86(target) ? 2 : 1};
 }
 
@@ -73,14 +76,13 @@ Schedule staging(const ops::Conv2d& conv, int lanes, bool parallel) {
   return parallel && !pointwise ? schedule.parallel("staged", "h") : schedule;
 }
 
-Plan direct(const Operator& op, const Target& target, Knobs& knobs) {
+Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Knobs& knobs) {
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
   const Shape image = conv.image_nhwc();
   const Shape result = conv.result_nhwc();
   const int64_t filters = result[3] / conv.groups;
   const int64_t pixels = result[1] * result[2];
   const bool pointwise = conv.weights[2] * conv.weights[3] == 1;
-  IntegerPacking packing = choose_operands(op, target, knobs);
   // In a tile that may cross the end of a row, each pixel needs an address register.
   const RegisterTile tile = choose_integer_tile(packing, target, pixels, filters, pointwise ? 14 : 7, knobs);
   packing.panel = tile.columns();
@@ -123,6 +125,71 @@ Plan direct(const Operator& op, const Target& target, Knobs& knobs) {
   return finished(ops::integer_conv2d_direct(op, packing), schedule, target);
 }
 
+// One half of a transform: all its points for one vector of channels, in straight-line code.
+Schedule unrolled_points(const std::string& stage, int lanes) {
+  return Schedule()
+      .vectorize(stage, "c", lanes)
+      .reorder(stage, {"c.outer", "a", "b", "c.inner"})
+      .unroll(stage, "a")
+      .unroll(stage, "b");
+}
+
+Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
+  const ops::Conv2d conv = ops::integer_conv2d_of(op);
+  const Shape result = conv.result_nhwc();
+  const int64_t channels = conv.weights[1];
+  const int64_t tile_rows = result[0] * parts(result[1], 2);
+  const int64_t across = parts(result[2], 2);
+  const int64_t tile_bytes = 16 * channels * size_in_bytes(i16);
+  const int lanes = target.lanes(i32);
+  const IntegerPacking packing = {i16, i16, is_x86(target) ? 2 : 1};
+  const Blocking blocking = choose_blocking({.rows = tile_rows,
+                                             .row_bytes = across * tile_bytes,
+                                             .panels = parts(result[3], int64_t{2} * lanes),
+                                             .weight_bytes = result[3] * tile_bytes,
+                                             .multiply_adds = tile_rows * across * 16 * channels * result[3]},
+                                            target, knobs);
+  const RegisterTile tile =
+      choose_integer_tile(packing, target, blocking.rows * across, result[3], 14, knobs);
+
+  Schedule schedule =
+      Schedule()
+          .reorder("y", {"n", "h", "w", "c"})
+          .tile("y", {"h", "w", "c"}, {2, 2, tile.columns()})
+          .guard_tail("y", "h")
+          .guard_tail("y", "w")
+          .fuse("y", {"n", "h.outer"}, "rows")
+          .split("y", "rows", blocking.rows)
+          .vectorize("y", "c.inner", lanes)
+          .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
+          .unroll("y", "h.inner")
+          .unroll("y", "w.inner")
+          .compute_at("half_out", "y", "c.inner.outer")
+          .store_in_registers("half_out")
+          .then(unrolled_points("half_out", lanes))
+          // One panel of filters for the whole block, a point at a time.
+          .compute_at("product", "y", "c.outer")
+          .split("product", "t", tile.rows)
+          .reorder("product", {"a", "b", "t.outer", "t.inner", "c"})
+          .fuse("product", {"a", "b"}, "point")
+          .then(tile.spread("product", "t.inner", "c"))
+          .compute_at("sum", "product", "t.outer")
+          .reorder("sum", {"k", "t", "c", "j"})
+          .then(dot_products(tile, "t"))
+          .compute_at("in", "y", "rows.outer")
+          .storage_order("in", {"a", "b", "t", "c"})
+          .then(unrolled_points("in", target.lanes(i16)))
+          .compute_at("half_in", "in", "c.outer")
+          .store_in_registers("half_in")
+          .then(unrolled_points("half_in", target.lanes(i16)))
+          .reorder("half_in", {"b", "a"})
+          .compute_inline("staged")
+          .partition("in", "t");
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
+  if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
+  return packed_plan(ops::integer_conv2d_winograd(op, packing.steps, tile.columns()), schedule);
+}
+
 // A few pixels of one row share their taps and most of their inputs, which are converted as they are read.
 Plan depthwise(const Operator& op, const Target& target, Knobs& knobs) {
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
@@ -155,7 +222,18 @@ std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Kno
   if (is_empty(op)) return std::nullopt;
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
   const bool is_depthwise = conv.groups > 1 && conv.weights[0] == conv.groups && conv.weights[1] == 1;
-  return is_depthwise ? depthwise(op, target, knobs) : direct(op, target, knobs);
+  if (is_depthwise) return depthwise(op, target, knobs);
+  const Shape result = conv.result_nhwc();
+  const IntegerPacking packing = choose_operands(op, result[0] * result[1] * result[2], target, knobs);
+  if (ops::suits_integer_winograd(op)) {
+    // It cannot work on bytes, its transforms need channels to pay for them, and its larger weights need
+    // pixels.
+    const bool pays = packing.activations == i16 && conv.input_layout == Layout::nhwc &&
+                      std::min(conv.weights[0], conv.weights[1]) >= 32 &&
+                      result[0] * result[1] * result[2] >= 100;
+    if (knobs.choose("winograd", {0, 2}, pays ? 2 : 0) == 2) return winograd(op, target, knobs);
+  }
+  return direct(op, packing, target, knobs);
 }
 
 std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knobs& knobs) {
@@ -164,7 +242,7 @@ std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knob
   const int64_t depth = x.back();
   const int64_t rows = element_count(x) / depth;
   const int64_t columns = op.outputs()[0].type().shape.back();
-  IntegerPacking packing = choose_operands(op, target, knobs);
+  IntegerPacking packing = choose_operands(op, rows, target, knobs);
   const RegisterTile tile = choose_integer_tile(packing, target, rows, columns, 14, knobs);
   packing.panel = tile.columns();
   const Blocking blocking = choose_blocking({.rows = rows,

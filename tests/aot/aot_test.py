@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+from onnx.reference import ReferenceEvaluator
 
 BUILD = Path(os.environ["WEFT_BUILD"])
 HERE = Path(__file__).resolve().parent
@@ -48,6 +49,18 @@ difference (float[2] "x:0", float[2] "x-0") => (float[2] y, int64[1, count] wher
 }
 """
 
+INTEGERS = """
+<ir_version: 10, opset_import: ["" : 21]>
+integers (uint8[1, 6, 5, 5] x) => (int32[1, 19, 5, 5] sums, int8[1, 19, 5, 5] codes)
+<uint8 x_zero = {3}, int8 zero = {-5}, float small = {0.125}, float large = {16}> {
+  sums = ConvInteger<pads = [1, 1, 1, 1]>(x, w, x_zero)
+  real_x = DequantizeLinear(x, small, x_zero)
+  real_w = DequantizeLinear(w, small)
+  real_y = Conv<pads = [1, 1, 1, 1]>(real_x, real_w)
+  codes = QuantizeLinear(real_y, large, zero)
+}
+"""
+
 
 def run(*command: str | Path, cwd: Path = HOME, status: int = 0) -> str:
     """What the command printed, with CMake's line breaks undone."""
@@ -80,6 +93,21 @@ def write_models(source: Path, *builds: Path) -> None:
         folder.mkdir()
         image.tofile(folder / "image.raw")
         classes.tofile(folder / "classes.raw")
+    write_quantized_model(source, *builds)
+
+
+def write_quantized_model(source: Path, *builds: Path) -> None:
+    """ONNX Runtime's integer sums may saturate, so the reference is ONNX's own."""
+    random = np.random.default_rng(1)
+    model = onnx.parser.parse_model(INTEGERS)
+    weights = random.choice(np.array([-128, 127, 5], np.int8), (19, 6, 3, 3))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, source / "integers.onnx")
+    x = random.choice(np.array([0, 255, 77], np.uint8), (1, 6, 5, 5))
+    sums, codes = ReferenceEvaluator(model).run(None, {"x": x})
+    for folder in builds:
+        for name, array in {"x": x, "sums": sums, "codes": codes}.items():
+            np.asarray(array).tofile(folder / f"integers_{name}.raw")
 
 
 def setUpModule() -> None:

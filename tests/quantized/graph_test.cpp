@@ -3,6 +3,7 @@
 #include "graph/networks.h"
 #include "quantized/extremes.h"
 #include "weft/graph/onnx.h"
+#include "weft/graph/show.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/pooling.h"
 #include "weft/operators/quantized.h"
@@ -66,6 +67,15 @@ TEST(QuantizedImport, WeightsGetTheNarrowestFormThatHoldsThem) {
   EXPECT_EQ(form(Buffer::of<int8_t>({2, 1}, {-65, 64}), one<int8_t>(0)), ops::IntegerWeights::bytes);
   EXPECT_EQ(form(Buffer::of<uint8_t>({2, 1}, {0, 255}), one<uint8_t>(128)), ops::IntegerWeights::bytes);
   EXPECT_EQ(form(Buffer::of<uint8_t>({2, 1}, {0, 255}), one<uint8_t>(127)), ops::IntegerWeights::nine_bits);
+}
+
+TEST(QuantizedImport, DynamicRangeAlwaysSpansZero) {
+  const auto codes = [](const std::vector<float>& x) {
+    return run("DynamicQuantizeLinear", {Buffer::of({3}, x)}).to_vector<uint8_t>();
+  };
+  EXPECT_THAT(codes({-255, -1, -100}), ElementsAre(0, 254, 155));
+  EXPECT_THAT(codes({510, 2, 100}), ElementsAre(255, 1, 50));
+  EXPECT_THAT(codes({-55, 200, -0.0F}), ElementsAre(0, 255, 55));
 }
 
 TEST(QuantizedImport, RefusesParametersThatDoNotFit) {
@@ -152,6 +162,17 @@ TEST(UseIntegers, FusedKernelsRoundAsTheInterpreterDoes) {
   const Buffer in_floats = interpret(graph, {image})[0];
   for (size_t i = 0; i < result.size(); ++i)
     EXPECT_NEAR(result.values<int8_t>()[i], in_floats.values<int8_t>()[i], 1);
+}
+
+TEST(UseIntegers, SaysWhatItLeftInFloats) {
+  const Value input = Value::input("x", {i8, {1, 4, 4, 4}});
+  const Value first =
+      convolved(dequantize(input, one(0.5F), one<int8_t>(0)), quantized_weights({4, 4, 1, 1}));
+  EXPECT_THAT(
+      precision_note(optimized(graph_of({input}, {conv(first, 4)}))),
+      says("# 1 of 2 convolutions and matrix products run in integers.\n# In floats: conv2d \"conv2d"));
+  const Value image = Value::input("x", {f32, {1, 4, 4, 4}});
+  EXPECT_EQ(precision_note(optimized(graph_of({image}, {conv(image, 4)}))), "");
 }
 
 TEST(UseIntegers, LeavesInFloatsWhatItCannotConvert) {

@@ -2,7 +2,7 @@
 
 #include "quantized/extremes.h"
 #include "weft/dsl/compose.h"
-#include "weft/operators/quantized.h"
+#include "weft/operators/quantized_packed.h"
 #include "weft/weft.h"
 
 namespace weft::test {
@@ -144,6 +144,26 @@ TEST(IntegerRecipes, ConvolutionIsExact) {
   const ops::Window uneven = {{2, 1}, {1, 2}, {0, 2}, {1, 0}};
   expect_exact(ops::integer_conv2d({{u8, {1, 6, 5, 6}}, {4, 3, 2, 3}, uneven, 2}, IntegerWeights::seven_bits),
                {"avx2", "neon"});
+}
+
+TEST(IntegerRecipes, WinogradIsExact) {
+  const Knobs winograd({{"winograd", 2}});
+  expect_exact(
+      ops::integer_conv2d(channels_last({u8, {2, 5, 3, 7}}, {9, 7, 3, 3}, padded), IntegerWeights::nine_bits),
+      {"avx2"}, winograd);
+  expect_exact(ops::integer_conv2d({{i8, {1, 4, 6, 5}}, {8, 4, 3, 3}}), {"neon"}, winograd);
+
+  const auto with_channels = [](int64_t count) {
+    return ops::integer_conv2d(channels_last({u8, {1, 3, 3, count}}, {1, count, 3, 3}));
+  };
+  constexpr int64_t most = 1827;
+  EXPECT_FALSE(ops::suits_integer_winograd(with_channels(most + 1)));
+  const ops::PackedVariant variant = ops::integer_conv2d_winograd(with_channels(most), 2, 1);
+  const Buffer w =
+      jit(variant.pack_weights)({Buffer::of({1, most, 3, 3}, std::vector<int8_t>(9 * most, -128))})[0];
+  const Buffer x = Buffer::of({1, 3, 3, most}, std::vector<uint8_t>(9 * most, 255));
+  EXPECT_EQ(jit(variant.op, Schedule())({x, w, Buffer::of<uint8_t>({}, {0})})[0].to_vector<int32_t>()[0],
+            9 * most * 255 * -128);
 }
 
 TEST(IntegerRecipes, DepthwiseIsExact) {

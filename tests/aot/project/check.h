@@ -24,6 +24,7 @@ extern "C" {
 
 void check_kernels(void);
 void check_models(void);
+void check_integers(void);
 void check_wrappers(void);
 
 #ifdef __cplusplus

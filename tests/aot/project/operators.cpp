@@ -39,3 +39,11 @@ Operator lookup() {
   return Operator("lookup", {table, at}, {compute("y", {i}, table(at(2 * i)))});
 }
 WEFT_OPERATOR(lookup);
+
+Operator byte_dot() {
+  const Tensor x = input("x", u8, {4});
+  const Tensor w = input("w", u8, {6, 4});
+  const Axis c("c", 6), j("j", 4);
+  return Operator("byte_dot", {x, w}, {compute("y", {c}, sum(widen(widening_mul(x(j), w(c, j))), j))});
+}
+WEFT_OPERATOR(byte_dot).schedule("dot", Schedule().vectorize("y", "c").unroll("y", "j"));

@@ -20,4 +20,8 @@ std::string show(const Program& program, KernelView view, const std::string& ker
 /// and assembly side by side.
 std::string to_html(const Program& program, const std::string& title);
 
+/// For a quantized network, comment lines that say which products were left in floats. For any other,
+/// nothing.
+std::string precision_note(const Graph& graph);
+
 }  // namespace weft

@@ -27,4 +27,11 @@ PackedVariant integer_conv2d_direct(const Operator& conv, const IntegerPacking& 
 /// For one filter a channel. Stages: "staged" (n, h, w, c) and "sum" (n, h, w, c; kh, kw).
 PackedVariant integer_conv2d_depthwise(const Operator& conv);
 
+/// Whether the convolution suits `conv2d_winograd`, and no step of that can overflow.
+bool suits_integer_winograd(const Operator& conv);
+
+/// Exact, with 4 products in place of 9, on i16 operands. The stages after "staged" are those of
+/// `conv2d_winograd` with a tile of 2, and "sum" also has the axis "j" of extent `steps`.
+PackedVariant integer_conv2d_winograd(const Operator& conv, int steps, int panel);
+
 }  // namespace weft::ops

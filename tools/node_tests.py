@@ -13,7 +13,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from os import sched_getaffinity
 from pathlib import Path
 from typing import Any
@@ -109,7 +108,7 @@ def main() -> int:
     batches = [tests[start : start + BATCH] for start in range(0, len(tests), BATCH)]
     counts: dict[str, Counter[str]] = {"core": Counter(), "other": Counter()}
     with ThreadPoolExecutor(len(sched_getaffinity(0))) as pool:
-        for results in pool.map(list, map(partial(check, arguments.weft), batches)):
+        for results in pool.map(lambda batch: list(check(arguments.weft, batch)), batches):
             for test, outcome, line in results:
                 group = test.parent.name
                 counts[group][outcome] += 1

@@ -1,5 +1,6 @@
 #include "module.h"
 
+#include "interleave.h"
 #include "stmt_emitter.h"
 
 namespace weft {
@@ -49,7 +50,11 @@ Halide::Module make_module(const LoopProgram& program, const Halide::Target& tar
   }
   std::vector<hl::LoweredFunc> functions;
   const hl::Stmt emitted = emit_kernel_body(program, target);
-  const hl::Stmt body = hl::lower_parallel_tasks(pass ? pass(emitted) : emitted, functions, symbol, target);
+  // Each chain keeps about four vectors alive.
+  const size_t chains =
+      target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::AVX512) ? 8 : 4;
+  const hl::Stmt body = hl::lower_parallel_tasks(
+      interleave_long_chains(pass ? pass(emitted) : emitted, chains), functions, symbol, target);
   // Halide's JIT insists on the wrapper that takes an argument array.
   const auto linkage = target.has_feature(Halide::Target::JIT) ? Halide::LinkageType::ExternalPlusArgv
                                                                : Halide::LinkageType::External;

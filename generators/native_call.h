@@ -10,4 +10,9 @@ Halide::Expr native_call(const std::string& name, Halide::Type result, std::vect
 /// The same for an intrinsic that is given by its full name.
 Halide::Expr named_native_call(const std::string& name, Halide::Type result, std::vector<Halide::Expr> args);
 
+/// Asks for an element of `buffer` to be brought to the L2 cache. Halide's own prefetch marks it as not worth
+/// keeping.
+Halide::Internal::Stmt native_prefetch(const std::string& buffer, Halide::Type element,
+                                       const Halide::Expr& offset);
+
 }  // namespace weft

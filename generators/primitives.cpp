@@ -22,10 +22,9 @@ Expr float_to_integer(DType type, const Expr& x) {
 
 Expr float_extreme(Op op, Expr a, Expr b) {
   if (a->op == Op::constant) std::swap(a, b);
-  const Expr b_wins = op == Op::max ? a < b : b < a;
-  // Beside a number this is one instruction, which already lets a NaN through.
-  if (b->op == Op::constant && !std::isnan(b->real)) return select(b_wins, b, a);
-  return select(b_wins || is_nan(b), b, a);
+  // This is one instruction, which already lets a NaN in `a` through.
+  const Expr extreme = select(op == Op::max ? a < b : b < a, b, a);
+  return select(is_nan(b), b, extreme);
 }
 
 Expr float_modulo(const Expr& a, const Expr& b) {

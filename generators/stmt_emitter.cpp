@@ -2,6 +2,7 @@
 
 #include "dot_product.h"
 #include "expr_emitter.h"
+#include "native_call.h"
 #include "primitives.h"
 #include "weft/runtime/fail.h"
 
@@ -189,9 +190,8 @@ class StmtEmitter {
   hl::Stmt emit_kind(const stmt::Prefetch& prefetch, const Position& /*at*/, ExprEmitter& exprs) {
     const Halide::Expr offset = exprs.emit_offset(ir::load(prefetch.tensor, prefetch.indices));
     if (offset.type().is_vector()) return nothing();
-    const Halide::Expr base = hl::Variable::make(Halide::Handle(), symbols_.buffers.at(prefetch.tensor).name);
-    return hl::Evaluate::make(hl::Call::make(stored_type(prefetch.tensor.dtype()), hl::Call::prefetch,
-                                             {base, offset, 1, 0}, hl::Call::Intrinsic));
+    return native_prefetch(symbols_.buffers.at(prefetch.tensor).name, stored_type(prefetch.tensor.dtype()),
+                           offset);
   }
 
   template <class Jump>

@@ -72,11 +72,11 @@ Expr exp_f32(const Expr& argument) {
 }
 
 Expr sigmoid_f32(const Expr& x) {
-  const Expr negative = at_least(from_bits(bits(x) | sign_bit), exp_underflow);
-  // Here n is never positive, so one shifted power of two covers its range.
-  const Exponent n(negative, 127 + 32);
-  const Expr decay = exp_mantissa(negative, n, 0x1p-32) * from_bits(n.biased << 23);
-  return select(x < 0.0F, decay, 1.0F) / (decay + 1.0F);
+  // Above 20 the result rounds to 1. Both sides of the quotient are scaled down, so that exp cannot overflow.
+  constexpr float scale = 0x1p-32F;
+  const Expr negated = -at_most(at_least(x, exp_underflow), 20.0F);
+  const Exponent n(negated, 127 - 32);
+  return scale / (exp_mantissa(negated, n, 1) * from_bits(n.biased << 23) + scale);
 }
 
 // exp(x) - 1 for x from -80 to 0.

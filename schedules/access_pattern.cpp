@@ -54,6 +54,11 @@ bool AccessPattern::is_reused(const Axis& axis, const Axis& along) const {
       offsets_, [&](const Expr& offset) { return ir::uses(offset, along) && !ir::uses(offset, axis); });
 }
 
+bool AccessPattern::is_transposed(const Axis& outer, const Axis& inner) const {
+  return std::ranges::any_of(
+      offsets_, [&](const Expr& offset) { return stride(offset, outer) == 1 && stride(offset, inner) > 1; });
+}
+
 int64_t likely_extent(const Axis& axis) { return axis.extent().as_integer().value_or(256); }
 
 int64_t likely_count(const std::vector<Axis>& axes) {

@@ -15,6 +15,8 @@ class AccessPattern {
   [[nodiscard]] bool runs_on(const Axis& outer, const Axis& inner) const;
   /// Whether some operand that varies along `along` is the same for every value of `axis`.
   [[nodiscard]] bool is_reused(const Axis& axis, const Axis& along) const;
+  /// Whether some operand is contiguous along `outer`, and far from it along `inner`.
+  [[nodiscard]] bool is_transposed(const Axis& outer, const Axis& inner) const;
   /// The widest type that the stage reads or writes.
   [[nodiscard]] DType widest_type() const { return widest_; }
 

@@ -55,7 +55,11 @@ size_t shared_axes(const ScheduledStages& stages, const Target& target) {
   size_t count = output.stage.axes.size();
   for (const ScheduledStage& stage : stages.all) {
     if (stage.stage.kind == StageKind::script) return 0;
-    count = std::min(count, GenericStageSchedule(stage.stage, target).free_axes());
+    // One value for each row, such as a mean, is too little work to need a vector.
+    const bool needs_vectors = stage.is_output || stage.stage.reducer ||
+                               likely_count(stage.stage.axes) * 4 > likely_count(output.stage.axes);
+    count = std::min(count, needs_vectors ? GenericStageSchedule(stage.stage, target).free_axes()
+                                          : stage.stage.axes.size());
   }
   for (const ScheduledStage& reader : stages.all) {
     for (const ScheduledStage& producer : stages.all) {
@@ -75,6 +79,22 @@ size_t shared_axes(const ScheduledStages& stages, const Target& target) {
   return likely_count({rows, rows + static_cast<std::ptrdiff_t>(count)}) >= std::max(target.threads, 2)
              ? count
              : 0;
+}
+
+// A short row is one long chain of dependent steps, so each stage takes several, as many as the L1 cache
+// holds.
+int rows_at_once(const ScheduledStages& stages, size_t outer_axes, const Target& target) {
+  if (outer_axes == 0) return 0;
+  int64_t row_bytes = 0;
+  for (const ScheduledStage& each : stages.all) {
+    const std::vector<Axis> row(each.stage.axes.begin() + static_cast<std::ptrdiff_t>(outer_axes),
+                                each.stage.axes.end());
+    row_bytes += (likely_count(row) + likely_count(each.stage.reduction_axes)) *
+                 size_in_bytes(each.results[0].dtype());
+  }
+  const int64_t most =
+      std::min<int64_t>(likely_extent(stages.all.back().stage.axes[outer_axes - 1]) / target.threads, 8);
+  return static_cast<int>(std::max<int64_t>(std::min(target.caches.l1 / (row_bytes + 1), most), 1));
 }
 
 }  // namespace
@@ -98,7 +118,8 @@ Schedule generic_schedule(const Operator& op, const Target& target) {
     const bool is_placed = outer_axes > 0 && !stage.is_output;
     work = (outer_axes > 0 ? work : 0) + loops.work();
     const bool parallel = !is_placed && target.threads > 1 && work >= recipes::least_parallel_work;
-    schedule = schedule.then(loops.schedule(outer_axes, parallel, taken, row_loop));
+    schedule = schedule.then(loops.schedule(
+        outer_axes, is_placed ? 0 : rows_at_once(stages, outer_axes, target), parallel, taken, row_loop));
   }
   for (const ScheduledStage& stage : stages.all) {
     if (outer_axes > 0 && !stage.is_output)

@@ -68,8 +68,8 @@ int64_t GenericStageSchedule::work() const {
   return rounds * (operation_count(stage_) + 4);
 }
 
-Schedule GenericStageSchedule::schedule(size_t outer_axes, bool parallel, const std::set<std::string>& taken,
-                                        std::string& row_loop) const {
+Schedule GenericStageSchedule::schedule(size_t outer_axes, int rows_at_once, bool parallel,
+                                        const std::set<std::string>& taken, std::string& row_loop) const {
   std::string helper = stage_.name + ".part";
   const auto clashes = [&](const std::string& name) { return name.starts_with(helper); };
   while (std::ranges::any_of(taken, clashes)) helper += "_";
@@ -79,15 +79,20 @@ Schedule GenericStageSchedule::schedule(size_t outer_axes, bool parallel, const 
   Schedule schedule =
       vectorizes_reduction_ ? along_reduction(helper) : across_results(outer_axes, loops, helper);
   if (loops.empty()) return schedule;
-  std::string innermost = loops.back().name;
-  if (outer_axes > 0) {
-    const std::vector<NamedLoop> rows(loops.begin(), loops.begin() + static_cast<std::ptrdiff_t>(outer_axes));
-    row_loop = rows.back().name;
-    if (parallel) schedule = schedule.then(share(rows, row_loop));
-    if (rows.size() == loops.size()) innermost = row_loop;
-  } else if (parallel) {
-    schedule = schedule.then(share(loops, innermost));
+  const bool holds_others = outer_axes > 0 && rows_at_once > 0;
+  if (holds_others) {
+    const auto row = loops.begin() + static_cast<std::ptrdiff_t>(outer_axes) - 1;
+    const NamedLoop whole = *row;
+    schedule = schedule.split(stage_.name, whole.name, rows_at_once);
+    *row = {whole.name + ".inner", rows_at_once};
+    loops.insert(row, {whole.name + ".outer", parts(whole.extent, rows_at_once)});
   }
+  std::string innermost = loops.back().name;
+  if (holds_others) {
+    loops.resize(outer_axes);
+    row_loop = loops.back().name;
+  }
+  if (parallel) schedule = schedule.then(share(loops, holds_others ? row_loop : innermost));
   Schedule placement;
   for (const Directive& directive : schedule.directives()) {
     if (directive.name != "rfactor" && directive.name != "cache_write") continue;
@@ -114,8 +119,19 @@ Schedule GenericStageSchedule::across_results(size_t outer_axes, std::vector<Nam
   Schedule schedule = Schedule().reorder(name, order);
   if (run.size() > 1) schedule = schedule.fuse(name, names_of(run), along);
   if (!stage_.reducer) {
-    loops.push_back({along + ".outer", parts(likely_count(run), lanes_)});
-    return schedule.vectorize(name, along, lanes_);
+    // Long arithmetic on one vector would leave the core waiting on each step.
+    const int width = lanes_ * (operation_count(stage_) >= 16 ? target_.vector_registers() / 4 : 1);
+    schedule = schedule.split(name, along, width)
+                   .vectorize(name, along + ".inner", lanes_)
+                   .unroll(name, along + ".inner.outer");
+    loops.push_back({along + ".outer", parts(likely_count(run), width)});
+    // Where lanes come from different cache lines, as in a transpose, the axis along those lines goes inside.
+    for (size_t i = first; i-- > outer_axes;) {
+      if (!pattern_.is_transposed(stage_.axes[i], run.back())) continue;
+      std::swap(loops[i], loops.back());
+      return schedule.reorder(name, {loops[i].name, loops.back().name});
+    }
+    return schedule;
   }
 
   const std::optional<size_t> row_axis = tiled_axis();
@@ -148,19 +164,21 @@ Schedule GenericStageSchedule::along_reduction(const std::string& helper) const 
   const std::string& name = stage_.name;
   const std::vector<Axis> run = vector_run(stage_.reduction_axes, 0);
   const std::string along = run.size() == 1 ? run[0].name() : run[0].name() + ".run";
-  const std::string lane = along + ".inner";
+  std::string lane = along + ".inner";
   // Several vectors at once hide the latency of each step.
-  const bool is_long = likely_count(run) >= int64_t{16} * lanes_;
+  const int width = likely_count(run) >= int64_t{16} * lanes_ ? 4 * lanes_ : lanes_;
   Schedule schedule = run.size() == 1 ? Schedule() : Schedule().fuse(name, names_of(run), along);
-  schedule = schedule.split(name, along, is_long ? 4 * lanes_ : lanes_)
-                 .rfactor(name, lane, helper)
-                 .vectorize(helper, lane);
-  if (!is_long) return schedule.unroll(name, lane);
-  return schedule.split(name, lane, lanes_)
-      .rfactor(name, lane + ".inner", helper + "s")
-      .vectorize(helper + "s", lane + ".inner")
-      .unroll(helper + "s", lane + ".outer")
-      .unroll(name, lane + ".inner");
+  schedule = schedule.split(name, along, width).rfactor(name, lane, helper).vectorize(helper, lane);
+  // The lanes are then folded by halves.
+  for (int half = width / 2; half > 1; half /= 2) {
+    const std::string folded = helper + std::to_string(half);
+    schedule = schedule.split(name, lane, half)
+                   .rfactor(name, lane + ".inner", folded)
+                   .unroll(folded, lane + ".outer");
+    lane += ".inner";
+    schedule = schedule.vectorize(folded, lane);
+  }
+  return schedule.unroll(name, lane);
 }
 
 // Makes enough tasks to share evenly, and few enough that starting one costs nothing.

@@ -17,10 +17,10 @@ class GenericStageSchedule {
   [[nodiscard]] int64_t work() const;
 
   /// Schedules the axes after the first `outer_axes`. Threads share the rounds of the outermost loops if
-  /// `parallel`. New stages get names that are not among `taken`. `row_loop` becomes the innermost loop over
-  /// the outer axes.
-  [[nodiscard]] Schedule schedule(size_t outer_axes, bool parallel, const std::set<std::string>& taken,
-                                  std::string& row_loop) const;
+  /// `parallel`. New stages get names that are not among `taken`. If `rows_at_once` is not 0, `row_loop`
+  /// becomes the name of a loop over the outer axes that takes so many rows a round.
+  [[nodiscard]] Schedule schedule(size_t outer_axes, int rows_at_once, bool parallel,
+                                  const std::set<std::string>& taken, std::string& row_loop) const;
 
  private:
   struct NamedLoop {

@@ -9,7 +9,7 @@ namespace weft {
 /// `body` under a test, with a second form for where the index conditions of its selects hold throughout.
 Stmt partition_body(const Stmt& body, const Facts& facts);
 
-/// Prefetches what `body` reads of the directive's tensor, as it will some rounds of `counter` later.
-Stmt prefetch_for(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive);
+/// `body`, also prefetching what it will read of the directive's tensor some rounds of `counter` later.
+Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive);
 
 }  // namespace weft

@@ -160,7 +160,7 @@ class NestBuilder {
     }
     if (loop.is_partitioned || separates_skipped_steps(depth)) body = partition_body(body, facts);
     for (const Directive& prefetch : loop.prefetches) {
-      body = ir::sequence({prefetch_for(body, facts, at.counter, prefetch), body});
+      body = with_prefetch(body, facts, at.counter, prefetch);
     }
     return body;
   }

@@ -8,7 +8,8 @@ namespace weft::recipes {
 // tests for padding are made once for all of them.
 Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) {
   const Shape result = conv.result_nhwc();
-  const int64_t most_pixels = 8;
+  // Each pixel keeps a sum and an input in registers.
+  const int64_t most_pixels = std::min(target.vector_registers() / 2 - 2, 8);
   const auto even_pixels = static_cast<int>(parts(result[2], parts(result[2], most_pixels)));
   const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, even_pixels), 1,
                           target.lanes(conv.image.dtype)};
@@ -29,7 +30,13 @@ Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knob
   if (target.threads > 1 && work >= least_parallel_work) schedule = schedule.parallel("y", "row");
 
   const ops::PackedVariant variant = ops::conv2d_depthwise(conv);
-  if (has_stage(variant.op, "padded")) schedule = schedule.compute_inline("padded").partition("y", "w.outer");
+  if (has_stage(variant.op, "padded")) {
+    // In a short row most tiles touch an edge, so each gets code of its own, with no test along the row.
+    const bool is_short = parts(result[2], tile.rows) <= 4;
+    schedule = schedule.compute_inline("padded");
+    schedule =
+        is_short ? schedule.unroll("y", "w.outer").partition("y", "row") : schedule.partition("y", "w.outer");
+  }
   return packed_plan(variant, schedule);
 }
 

@@ -37,8 +37,8 @@ double direct_cycles(const ops::Conv2d& conv, const Target& target) {
   const int64_t depth = conv.weights[1] * conv.weights[2] * conv.weights[3];
   const double step =
       best_tile(target, conv.image.dtype, pixels, result[3], most_pixels(conv)).cycles(pixels, result[3]);
-  return step * static_cast<double>(result[0] * depth) +
-         streaming_cycles(depth * result[3] * size_in_bytes(conv.image.dtype));
+  return with_streaming(step * static_cast<double>(result[0] * depth),
+                        depth * result[3] * size_in_bytes(conv.image.dtype));
 }
 
 Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) {
@@ -55,6 +55,7 @@ Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) 
       {.images = result[0],
        .rows = pointwise ? pixels : result[1],
        .row_multiple = pointwise ? tile.rows : 1,
+
        .row_bytes =
            image[3] * bytes * (pointwise ? 1 : image[2] * std::min(conv.window.strides[0], conv.weights[2])),
        .panels = conv.groups * parts(filters, tile.columns()),
@@ -86,14 +87,17 @@ Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) 
 
   const int unroll = knobs.choose("unroll", {1, 2, 4, 8}, 4);
   const int64_t few_steps = 24;
-  if (conv.weights[1] * conv.weights[3] <= few_steps) {
-    schedule = schedule.unroll("sum", "kw").unroll("sum", "k");
+  if (conv.weights[1] * conv.weights[2] <= few_steps) {
+    // Unrolled along a row, neighbouring pixels would share loads, which LLVM keeps in registers that it then
+    // spills.
+    schedule = schedule.reorder("sum", {"kw", "kh"}).unroll("sum", "kh").unroll("sum", "k");
   } else if (conv.input_layout == Layout::nhwc && conv.groups == 1 && conv.window.dilations[1] == 1) {
     // The pixels under one row of the window lie side by side, which makes one long loop.
     schedule = schedule.fuse("sum", {"kw", "k"}, "along_row").unroll("sum", "along_row", unroll);
   } else {
     schedule = schedule.unroll("sum", "k", unroll);
   }
+  if (blocking.prefetches) schedule = schedule.prefetch("y", "panel", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "block");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "panel");
 

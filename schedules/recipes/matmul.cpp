@@ -58,6 +58,7 @@ std::optional<Plan> dense(const Operator& op, const Target& target, Knobs& knobs
                  .fuse("y", {"all_rows.inner"}, "rows")
                  .split("y", "rows", tile.rows)
                  .then(tiled_product(tile, "row", "c", knobs));
+  if (blocking.prefetches) schedule = schedule.prefetch("y", "columns.outer", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "all_rows.outer");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "columns.outer");
   const bool transposed = op.attributes().integer("transposed_w", 0) != 0;

@@ -1,6 +1,7 @@
 #include "recipes/recipes.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "recipes/integer_products.h"
 #include "weft/dsl/stage.h"
@@ -19,9 +20,10 @@ const RecipeBook& RecipeBook::builtin() {
 
 namespace recipes {
 
-double streaming_cycles(int64_t bytes) {
+double with_streaming(double cycles, int64_t weight_bytes) {
   constexpr double bytes_a_cycle = 5;
-  return static_cast<double>(bytes) / bytes_a_cycle;
+  // Prefetching hides most of whichever is shorter.
+  return std::hypot(cycles, static_cast<double>(weight_bytes) / bytes_a_cycle);
 }
 
 Blocking choose_blocking(const Product& product, const Target& target, Knobs& knobs) {
@@ -53,6 +55,8 @@ Blocking choose_blocking(const Product& product, const Target& target, Knobs& kn
                                {rows_for(1), rows_for(parts(blocks, 4)), rows_for(parts(blocks, 2)),
                                 rows_for(blocks * 2), rows_for(blocks * 4)},
                                rows_for(blocks));
+  const bool streams = product.weight_bytes > target.caches.l2 / 4 && product.images * units > 1;
+  blocking.prefetches = knobs.choose("prefetch", {0, 1}, streams ? 1 : 0) == 1;
   return blocking;
 }
 

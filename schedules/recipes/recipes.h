@@ -17,9 +17,9 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
 double direct_cycles(const ops::Conv2d& conv, const Target& target);
 double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target);
 
-/// The cycles that it takes to bring weights from memory. In a network they are never in the core's own
+/// The cycles for arithmetic whose weights come from memory. In a network they are never in the core's own
 /// caches.
-double streaming_cycles(int64_t bytes);
+double with_streaming(double cycles, int64_t weight_bytes);
 
 /// How a product of rows of activations with panels of weights is cut up. A block of rows stays in the L2
 /// cache while all panels pass over it.
@@ -27,6 +27,7 @@ struct Blocking {
   int rows = 1;
   bool parallel_blocks = false;
   bool parallel_panels = false;
+  bool prefetches = false;  ///< Whether each panel is fetched while the one before is in use.
 };
 
 struct Product {
@@ -39,7 +40,7 @@ struct Product {
   int64_t multiply_adds = 1;
 };
 
-/// Under the knobs "block_rows" and "parallel_panels".
+/// Under the knobs "block_rows", "parallel_panels" and "prefetch".
 Blocking choose_blocking(const Product& product, const Target& target, Knobs& knobs);
 
 /// Below this many simple operations, waking other threads costs more than it saves.

@@ -41,8 +41,8 @@ double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) 
   const int64_t transformed_vectors =
       tiles * sizes.points * (parts(conv.weights[1], lanes) + parts(filters, lanes));
   constexpr double cycles_a_vector = 6;
-  return step * static_cast<double>(sizes.points * conv.weights[1]) +
-         cycles_a_vector * static_cast<double>(transformed_vectors) + streaming_cycles(sizes.weight_bytes);
+  return with_streaming(step * static_cast<double>(sizes.points * conv.weights[1]), sizes.weight_bytes) +
+         cycles_a_vector * static_cast<double>(transformed_vectors);
 }
 
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs) {
@@ -100,6 +100,7 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
   if (channels * sizes.bytes % (4 * int64_t{cache_line}) == 0 && padded_channels <= 4096) {
     schedule = schedule.align_storage("in", "c", static_cast<int>(padded_channels));
   }
+  if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
 

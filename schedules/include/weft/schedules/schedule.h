@@ -80,7 +80,8 @@ class [[nodiscard]] Schedule {
   /// loop is the last axis, and can be vectorized or parallel. `stage` then folds those over a loop of the
   /// same name.
   Schedule rfactor(Name stage, Name loop, Name partial, Where = Where::current()) const;
-  /// In each round of `loop`, asks the cache for what the round `distance` later reads of `tensor`.
+  /// In each round of `loop`, asks the cache for what the round `distance` later reads of `tensor`. If
+  /// that is one run of memory, the requests are spread evenly over the inner loops that read the tensor.
   Schedule prefetch(Name stage, Name loop, Name tensor, int distance, Where = Where::current()) const;
 
   /// This schedule's directives and then those of `other`.

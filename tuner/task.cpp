@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "child.h"
+#include "weft/dsl/stage.h"
 #include "weft/graph/interpret.h"
 #include "weft/runtime/fail.h"
 
@@ -50,7 +51,11 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
               options.seed + static_cast<unsigned>(std::hash<std::string>()(blank_.key))) {
   search_.exclude(best_plan_);
   if (is_derived_) {
+    // Fusing stages and keeping them apart are far from each other, so the search starts from both.
+    KnobValues apart;
+    for (const StagePtr& stage : logical_.stages()) apart[stage->name + ".place"] = 0;
     search_.suggest({});
+    search_.suggest(apart);
   } else {
     search_.learn(default_knobs_.values(), 1);
   }

@@ -127,7 +127,7 @@ double measure_peak(const Target& target) {
   const Buffer in(x.type());
   const Buffer out(x.type());
   double best = INFINITY;
-  for (int round = 0; round < 30; ++round) {
+  for (int round = 0; round < 300; ++round) {
     const Stopwatch watch;
     kernel.run(context, {in}, {out});
     best = std::min(best, watch.seconds());

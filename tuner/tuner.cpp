@@ -84,6 +84,8 @@ class TuningRun {
     const double confirming = std::max(std::min(budget / 40, 6.0), 25 * result_.before);
     search(build_seconds / 2 + confirming);
     confirm(graph, inputs, untuned, confirming);
+    // Again, since the first measurement may have fallen in one of a shared machine's slow spells.
+    result_.peak_flops = std::max(result_.peak_flops, measure_peak(options_.compile.target));
     result_.database = TuningDatabase(records_);
     return result_;
   }

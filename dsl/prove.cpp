@@ -92,7 +92,8 @@ Range Reasoner::operation_range(const Expr& atom) {
     case Op::divide: {
       const Range value = arg(0);
       const Range divisor = arg(1);
-      if (divisor.low < 0) break;
+      // In code that cannot be reached, facts contradict each other and leave a range empty.
+      if (divisor.low < 0 || divisor.high < divisor.low) break;
       if (divisor.low == 0) return hull(value, {0, 0});
       return {std::min(floor_divide(value.low, divisor.low), floor_divide(value.low, divisor.high)),
               std::max(floor_divide(value.high, divisor.low), floor_divide(value.high, divisor.high))};

@@ -39,6 +39,14 @@ TEST(Script, AConditionIsNotALastingFact) {
               ElementsAre(2));
 }
 
+TEST(Script, CodeThatCannotBeReachedMayDivide) {
+  EXPECT_THAT(run_ints({2, 7}, 1,
+                       [](Script& s, const Tensor& x, const Array& y) {
+                         s.when(x(0) > 0 && x(0) < 1, [&] { y(x(1) / x(0)) = 1; });
+                       }),
+              ElementsAre(0));
+}
+
 TEST(Script, ATupleUpdateSeesOnlyOldValues) {
   EXPECT_THAT(run_ints({1, 2, 2, 1}, 4,
                        [](Script&, const Tensor& x, const Array& y) {

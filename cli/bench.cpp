@@ -131,10 +131,14 @@ struct Bench {
     std::ranges::generate(times, time_a_run);
 
     const Program& program = model->program();
-    Json report = {{"median_ms", median(times) * 1e3},       {"min_ms", std::ranges::min(times) * 1e3},
-                   {"compile_s", compile_seconds},           {"runs", count},
-                   {"threads", program.target.threads},      {"target", program.target.name()},
-                   {"activation_bytes", program.arena_bytes}};
+    Json report = {{"median_ms", median(times) * 1e3},
+                   {"min_ms", std::ranges::min(times) * 1e3},
+                   {"compile_s", compile_seconds},
+                   {"runs", count},
+                   {"threads", program.target.threads},
+                   {"target", program.target.name()},
+                   {"activation_bytes", program.arena_bytes},
+                   {"live_bytes", program.live_bytes}};
     if (profile) {
       std::vector<std::vector<CallTime>> profiled(std::min(count, most_runs));
       std::ranges::generate(profiled, [&] { return workspace.profile(inputs); });

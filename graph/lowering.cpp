@@ -52,6 +52,7 @@ class Emitter {
     }
     for (ProgramOutput& output : program_.outputs) output.offset = plan.offsets[output.offset];
     program_.arena_bytes = plan.bytes;
+    program_.live_bytes = plan.live_bytes;
     return std::move(program_);
   }
 

@@ -41,6 +41,11 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
     starting_at.emplace(buffer.first, i);
     for (size_t time = buffer.first; time <= buffer.last; ++time) live_at[time].push_back(i);
   }
+  for (const auto& [time, live] : live_at) {
+    size_t bytes = 0;
+    for (const size_t i : live) bytes += buffers[i].bytes;
+    plan.live_bytes = std::max(plan.live_bytes, bytes);
+  }
   return plan;
 }
 

@@ -15,6 +15,7 @@ struct Lifetime {
 struct MemoryPlan {
   std::vector<size_t> offsets;
   size_t bytes = 0;
+  size_t live_bytes = 0;  ///< The most that is needed at one step, which no plan can beat.
 };
 
 /// `bytes`, rounded up to whole cache lines.

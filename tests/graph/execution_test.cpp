@@ -183,6 +183,7 @@ TEST(Lowering, CompilesEqualKernelsOnceAndReusesMemory) {
   EXPECT_EQ(std::get<step::Call>(program.steps[1]).kernel, std::get<step::Call>(program.steps[6]).kernel);
   EXPECT_EQ(program.setup.size(), 7);
   EXPECT_EQ(program.arena_bytes, 2 * x.bound().bytes());
+  EXPECT_EQ(program.live_bytes, 2 * x.bound().bytes());
 
   const CompiledModel model(program, compile_kernels(program, options));
   EXPECT_EQ(reported.size(), program.kernels.size() + 1);

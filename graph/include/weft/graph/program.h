@@ -79,6 +79,7 @@ struct Program {
   std::vector<step::Call> setup;  ///< Runs once, on constants alone. This is where weights get packed.
   std::vector<Step> steps;        ///< One run.
   size_t arena_bytes = 0;         ///< Every offset is a multiple of 64.
+  size_t live_bytes = 0;          ///< The largest set of activations that is needed at once.
 };
 
 /// The graph passes that the options choose. Loop passes may be disabled and required by name too.

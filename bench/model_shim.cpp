@@ -34,11 +34,13 @@ extern "C" {
 const char* shim_open(const char* model_path, const char* inputs_folder, int threads, Runner** runner) {
   return guarded([&] {
     std::vector<weft::Argument> arguments;
-    for (size_t i = 0; exists(array_path(inputs_folder, i)); ++i) arguments.emplace_back(weft::load_npy(array_path(inputs_folder, i)));
+    for (size_t i = 0; exists(array_path(inputs_folder, i)); ++i)
+      arguments.emplace_back(weft::load_npy(array_path(inputs_folder, i)));
     const weft::OnnxModel model = weft::OnnxModel::load(model_path);
     arguments = model.bind(arguments);
     const weft::CompileOptions options{.target = weft::Target::host().with_threads(threads)};
-    *runner = new Runner{values_of(arguments), weft::Workspace(compile(model.specialize(arguments).graph, options))};
+    *runner = new Runner{values_of(arguments),
+                         weft::Workspace(compile(model.specialize(arguments).graph, options))};
   });
 }
 
@@ -48,7 +50,8 @@ const char* shim_run(Runner* runner) {
 
 const char* shim_save_outputs(const Runner* runner, const char* folder) {
   return guarded([&] {
-    for (size_t i = 0; i < runner->outputs->size(); ++i) save_npy(array_path(folder, i), (*runner->outputs)[i]);
+    for (size_t i = 0; i < runner->outputs->size(); ++i)
+      save_npy(array_path(folder, i), (*runner->outputs)[i]);
   });
 }
 

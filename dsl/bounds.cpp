@@ -38,7 +38,9 @@ std::optional<Polynomial> Reasoner::eliminate(const Polynomial& value, bool uppe
 std::optional<Polynomial> Reasoner::eliminate_in_atom(const Expr& atom, bool upper, const Facts::Fact* loop) {
   const Range known = atom_range(atom);
   const Polynomial by_range = Polynomial::number(upper ? known.high : known.low);
-  const auto arg = [&](size_t position) { return eliminate(Polynomial::of(atom->args[position]), upper, loop); };
+  const auto arg = [&](size_t position) {
+    return eliminate(Polynomial::of(atom->args[position]), upper, loop);
+  };
   // A condition may have narrowed the atom's range below what its parts give.
   const auto tightened = [&](const std::optional<Polynomial>& found) {
     if (!found || !found->is_constant()) return found ? *found : by_range;

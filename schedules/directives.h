@@ -8,7 +8,8 @@ namespace weft {
 
 struct DirectiveForm {
   std::string_view name;
-  /// Its arguments after the stage: 's' is a name, 'S' a list of names, 'n' a number, 'N' one number for each name.
+  /// Its arguments after the stage: 's' is a name, 'S' a list of names, 'n' a number, 'N' one number for each
+  /// name.
   std::string_view arguments;
   void (*apply)(ScheduledStages& stages, const Directive& directive);
 };
@@ -31,8 +32,8 @@ using Apply = void(ScheduledStages& stages, const Directive& directive);
 // loop_directives.cpp
 Apply split, tile, fuse, reorder, vectorize, unroll, parallel, partition, guard_tail, prefetch;
 // placement_directives.cpp
-Apply compute_at, compute_root, compute_inline, bound, store_at, store_root, store_in_registers, storage_order,
-    align_storage;
+Apply compute_at, compute_root, compute_inline, bound, store_at, store_root, store_in_registers,
+    storage_order, align_storage;
 // staging_directives.cpp
 Apply cache_read, cache_write, rfactor;
 

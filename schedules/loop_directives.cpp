@@ -22,18 +22,23 @@ void require_plain(const Loop& loop, const Directive& directive) {
            to_string(loop.kind_directive));
   }
   if (loop.is_partitioned || !loop.prefetches.empty()) {
-    refuse(directive, "'{}' already has a partition or prefetch; split and fuse loops before that", loop.name);
+    refuse(directive, "'{}' already has a partition or prefetch; split and fuse loops before that",
+           loop.name);
   }
 }
 
 // Replaces the loops `relation.from`, which start at `position`, with `relation.to`.
-void derive(ScheduledStage& stage, size_t position, const LoopRelation& relation, const Directive& directive) {
+void derive(ScheduledStage& stage, size_t position, const LoopRelation& relation,
+            const Directive& directive) {
   const auto first = stage.loops.begin() + static_cast<std::ptrdiff_t>(position);
   const auto last = first + std::ssize(relation.from);
   std::vector<Loop> derived;
   for (const std::string& name : relation.to) {
-    const auto consumed = [&](const LoopRelation& earlier) { return std::ranges::count(earlier.from, name) != 0; };
-    if (std::ranges::count(stage.loops, name, &Loop::name) != 0 || std::ranges::any_of(stage.relations, consumed)) {
+    const auto consumed = [&](const LoopRelation& earlier) {
+      return std::ranges::count(earlier.from, name) != 0;
+    };
+    if (std::ranges::count(stage.loops, name, &Loop::name) != 0 ||
+        std::ranges::any_of(stage.relations, consumed)) {
       refuse(directive, "'{}' has already had a loop named '{}'", stage.name(), name);
     }
     derived.push_back({.name = name, .is_reduction = first->is_reduction});
@@ -70,7 +75,8 @@ void reorder_loops(ScheduledStage& stage, const std::vector<std::string>& names,
   for (const size_t place : places) stage.loops[place] = *next++;
   if (reduction_loops(stage) != steps_before && stage.stage.reducer->order() == Order::fixed) {
     refuse(directive,
-           "the result would change: reducer '{}' folds in a fixed order, so {} must stay in that order. If its order "
+           "the result would change: reducer '{}' folds in a fixed order, so {} must stay in that order. If "
+           "its order "
            "does not matter, make it with Order::any",
            stage.stage.reducer->name(), quoted_list(steps_before));
   }
@@ -82,10 +88,11 @@ void set_kind(ScheduledStages& stages, const Directive& directive, LoopKind kind
     refuse(directive, "'{}' is already taken by {}", loop.name, to_string(loop.kind_directive));
   }
   if (loop.is_reduction && kind != LoopKind::unrolled) {
-    refuse(directive,
-           "the result would change: '{}' is a reduction loop, so all its rounds update the same element. Use "
-           "rfactor to give each round a result of its own",
-           loop.name);
+    refuse(
+        directive,
+        "the result would change: '{}' is a reduction loop, so all its rounds update the same element. Use "
+        "rfactor to give each round a result of its own",
+        loop.name);
   }
   loop.kind = kind;
   loop.kind_directive = directive;
@@ -99,7 +106,8 @@ void split(ScheduledStages& stages, const Directive& directive) {
 
 void tile(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = reshaped_stage(stages, directive);
-  for (size_t i = 0; i < directive.names.size(); ++i) split_loop(stage, directive.names[i], directive.numbers[i], directive);
+  for (size_t i = 0; i < directive.names.size(); ++i)
+    split_loop(stage, directive.names[i], directive.numbers[i], directive);
   std::vector<std::string> order;
   for (const char* part : {".outer", ".inner"}) {
     for (const std::string& name : directive.names) order.push_back(name + part);
@@ -126,13 +134,21 @@ void reorder(ScheduledStages& stages, const Directive& directive) {
   reorder_loops(reshaped_stage(stages, directive), directive.names, directive);
 }
 
-void vectorize(ScheduledStages& stages, const Directive& directive) { set_kind(stages, directive, LoopKind::vectorized); }
+void vectorize(ScheduledStages& stages, const Directive& directive) {
+  set_kind(stages, directive, LoopKind::vectorized);
+}
 
-void unroll(ScheduledStages& stages, const Directive& directive) { set_kind(stages, directive, LoopKind::unrolled); }
+void unroll(ScheduledStages& stages, const Directive& directive) {
+  set_kind(stages, directive, LoopKind::unrolled);
+}
 
-void parallel(ScheduledStages& stages, const Directive& directive) { set_kind(stages, directive, LoopKind::parallel); }
+void parallel(ScheduledStages& stages, const Directive& directive) {
+  set_kind(stages, directive, LoopKind::parallel);
+}
 
-void partition(ScheduledStages& stages, const Directive& directive) { named_loop(stages, directive).is_partitioned = true; }
+void partition(ScheduledStages& stages, const Directive& directive) {
+  named_loop(stages, directive).is_partitioned = true;
+}
 
 void prefetch(ScheduledStages& stages, const Directive& directive) {
   constexpr int farthest = 4096;
@@ -153,8 +169,8 @@ void guard_tail(ScheduledStages& stages, const Directive& directive) {
     }
     split_loops.push_back(relation.from[0]);
   }
-  refuse(directive, "'{}' has not been split. The loops of '{}' that have are {}", directive.names[0], stage.name(),
-         quoted_list(split_loops));
+  refuse(directive, "'{}' has not been split. The loops of '{}' that have are {}", directive.names[0],
+         stage.name(), quoted_list(split_loops));
 }
 
 }  // namespace weft::directives

@@ -31,7 +31,8 @@ std::vector<size_t> LoopValues::positions_of(const std::string& loop) const {
   for (const LoopRelation& relation : stage_->relations) {
     if (std::ranges::count(relation.from, loop) == 0) continue;
     std::vector<size_t> positions;
-    for (const std::string& part : relation.to) std::ranges::copy(positions_of(part), std::back_inserter(positions));
+    for (const std::string& part : relation.to)
+      std::ranges::copy(positions_of(part), std::back_inserter(positions));
     return positions;
   }
   return {stage_->loop_position(loop, {})};
@@ -58,7 +59,8 @@ std::optional<LoopValues::Step> LoopValues::next_step() {
     const Expr whole = extent(relation->from[0]);
     const std::string& inner = relation->to[1];
     if (branches(*relation) && !extents_.contains(inner)) {
-      // Said apart, since a proof that no round is short can be beyond `Facts` once `outer` is itself derived.
+      // Said apart, since a proof that no round is short can be beyond `Facts` once `outer` is itself
+      // derived.
       const bool divides = Facts().proves(whole % relation->factor == 0);
       return Step{divides ? Expr(true) : outer < whole / relation->factor, &*relation};
     }

@@ -13,12 +13,14 @@ class LoopValues {
   /// What must be tested before going further in.
   struct Step {
     Expr condition;
-    /// If set, the condition tells full rounds of this split from the last. Otherwise nothing runs where it fails.
+    /// If set, the condition tells full rounds of this split from the last. Otherwise nothing runs where it
+    /// fails.
     const LoopRelation* split = nullptr;
   };
 
   /// `extents` are those of the stage's first axes; the rest have their declared ones.
-  LoopValues(const ScheduledStage& stage, const std::vector<Expr>& extents, Tails tails = Tails::as_scheduled);
+  LoopValues(const ScheduledStage& stage, const std::vector<Expr>& extents,
+             Tails tails = Tails::as_scheduled);
 
   [[nodiscard]] Expr extent(const std::string& loop) const;
   [[nodiscard]] const Expr& value(const std::string& loop) const { return values_.at(loop); }

@@ -18,8 +18,8 @@ void check_prefetches(const ScheduledStages& stages) {
     for (const Loop& loop : stage.loops) {
       for (const Directive& prefetch : loop.prefetches) {
         if (std::ranges::count(names, prefetch.names[1]) != 0) continue;
-        refuse(prefetch, "no tensor '{}' is stored before '{}'.{} There are {}", prefetch.names[1], stage.name(),
-               suggestion(prefetch.names[1], names), quoted_list(names));
+        refuse(prefetch, "no tensor '{}' is stored before '{}'.{} There are {}", prefetch.names[1],
+               stage.name(), suggestion(prefetch.names[1], names), quoted_list(names));
       }
     }
     for (const Tensor& result : stage.results) names.push_back(result.name());
@@ -43,7 +43,8 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
   LoopProgram program{.op = op};
   std::map<std::string, Tensor> outputs;
   for (const Tensor& output : op.outputs()) {
-    program.outputs.push_back(ir::storage(output.name(), output.dtype(), {output.shape().begin(), output.shape().end()}));
+    program.outputs.push_back(
+        ir::storage(output.name(), output.dtype(), {output.shape().begin(), output.shape().end()}));
     outputs[output.name()] = program.outputs.back();
   }
 
@@ -54,7 +55,8 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
     } else if (stage->compute_site.is_root()) {
       body = ir::sequence({loop_nest(stages, *stage), body});
     }
-    if (stage->storage_site().is_root()) body = allocate(*stage, whole_region(stage->results[0]), body, outputs);
+    if (stage->storage_site().is_root())
+      body = allocate(*stage, whole_region(stage->results[0]), body, outputs);
   }
 
   std::vector<Stmt> statements;

@@ -50,8 +50,9 @@ class Interior {
 
 Stmt partition_body(const Stmt& body, const Facts& facts) {
   Interior interior(facts);
-  const Stmt fast = ir::rewrite_with_facts(
-      body, facts, [&](const Expr& expr, const Facts& known) { return interior.settle_selects(expr, known); });
+  const Stmt fast = ir::rewrite_with_facts(body, facts, [&](const Expr& expr, const Facts& known) {
+    return interior.settle_selects(expr, known);
+  });
   return interior.settled_any() ? Stmt(stmt::If{interior.condition(), fast, body}) : body;
 }
 

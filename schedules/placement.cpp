@@ -47,13 +47,16 @@ void check_compute_site(const ScheduledStages& stages, const ScheduledStage& sta
   const std::vector<Level> levels = levels_around(stages, site);
   for (const Level& level : levels) {
     if (level.loop->kind != LoopKind::vectorized) continue;
-    refuse(site.directive, "a stage cannot be computed inside the vectorized loop '{}'; use a loop outside it, or "
-           "compute_inline", level.loop->name);
+    refuse(site.directive,
+           "a stage cannot be computed inside the vectorized loop '{}'; use a loop outside it, or "
+           "compute_inline",
+           level.loop->name);
   }
   for (const ScheduledStage& reader : stages.all) {
     if (&reader <= &stage || reader.name() == site.consumer || !reader.reads(stage)) continue;
     if (encloses(levels, levels_around(stages, reader.compute_site))) continue;
-    refuse(site.directive, "'{}' is also read by '{}', which is computed outside that loop", stage.name(), reader.name());
+    refuse(site.directive, "'{}' is also read by '{}', which is computed outside that loop", stage.name(),
+           reader.name());
   }
 }
 
@@ -67,7 +70,8 @@ void check_store_site(const ScheduledStages& stages, const ScheduledStage& stage
   }
   for (size_t i = stored.size(); i < computed.size(); ++i) {
     if (computed[i].loop->kind != LoopKind::parallel) continue;
-    refuse(site.directive, "the result would change: the rounds of the parallel loop '{}' of '{}' would race on one buffer",
+    refuse(site.directive,
+           "the result would change: the rounds of the parallel loop '{}' of '{}' would race on one buffer",
            computed[i].loop->name, computed[i].stage->name());
   }
 }

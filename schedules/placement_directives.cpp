@@ -8,8 +8,10 @@ namespace {
 ScheduledStage& intermediate(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = stages.target_of(directive);
   if (stage.is_output) {
-    refuse(directive, "'{}' is an output, so all of it is written to the caller's buffer. cache_write gives it a stage "
-           "that can be placed", stage.name());
+    refuse(directive,
+           "'{}' is an output, so all of it is written to the caller's buffer. cache_write gives it a stage "
+           "that can be placed",
+           stage.name());
   }
   return stage;
 }
@@ -46,7 +48,8 @@ void compute_root(ScheduledStages& stages, const Directive& directive) {
 void compute_inline(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = intermediate(stages, directive);
   if (stage.stage.reducer) {
-    refuse(directive, "'{}' is a reduction, which needs somewhere to accumulate. Use compute_at", stage.name());
+    refuse(directive, "'{}' is a reduction, which needs somewhere to accumulate. Use compute_at",
+           stage.name());
   }
   stage.compute_site = {};
   stage.inlined = directive;

@@ -18,16 +18,17 @@ Region whole_region(const Tensor& tensor);
 
 enum class Access : uint8_t { read, write };
 
-/// A box around the elements that `body` accesses in the tensors that `matches`, not cut to their shape; nothing if
-/// it accesses none. An unknown end is undefined.
+/// A box around the elements that `body` accesses in the tensors that `matches`, not cut to their shape;
+/// nothing if it accesses none. An unknown end is undefined.
 std::optional<std::vector<Interval>> accessed_box(const Stmt& body, const Facts& facts, Access access,
                                                   const std::function<bool(const Tensor&)>& matches);
 
 /// The part of `stage` that `body` accesses, within the stage's shape.
-std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, Access access, const ScheduledStage& stage);
+std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, Access access,
+                                      const ScheduledStage& stage);
 
-/// `body` with buffers that hold `region` of `stage`, and every access to the stage pointed at them. A result that
-/// is in `given` uses that buffer.
+/// `body` with buffers that hold `region` of `stage`, and every access to the stage pointed at them. A result
+/// that is in `given` uses that buffer.
 Stmt allocate(const ScheduledStage& stage, const Region& region, const Stmt& body,
               const std::map<std::string, Tensor>& given);
 

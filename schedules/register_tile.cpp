@@ -19,8 +19,8 @@ double step_cycles(int64_t rows, int64_t vectors) {
          0.12 * static_cast<double>(vectors);
 }
 
-// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element. With 32, LLVM
-// loads ahead, and spills unless a few are left over.
+// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element. With
+// 32, LLVM loads ahead, and spills unless a few are left over.
 int rows_that_fit(const Target& target, int vectors) {
   const int usable = std::min(target.vector_registers(), 29);
   return std::max((usable - 1) / vectors - 1, 1);

@@ -15,7 +15,8 @@ Directive read_directive(const Json& entry) {
   if (!entry.is_object()) fail("it must be an object");
   for (const auto& [key, value] : entry.items()) {
     const std::vector<std::string> keys = {"directive", "stage", "names", "numbers"};
-    if (std::ranges::count(keys, key) == 0) fail("the key '{}' is unknown; the keys are {}", key, quoted_list(keys));
+    if (std::ranges::count(keys, key) == 0)
+      fail("the key '{}' is unknown; the keys are {}", key, quoted_list(keys));
   }
   Directive directive{.name = entry.at("directive"),
                       .stage = entry.at("stage"),
@@ -50,8 +51,8 @@ std::string Schedule::to_json() const {
       refuse(directive, "JSON holds only names that are UTF-8");
     }
   }
-  return fmt::format("{{\"format\": \"{}\", \"version\": {}, \"directives\": [{}\n]}}\n", format_name, format_version,
-                     lines);
+  return fmt::format("{{\"format\": \"{}\", \"version\": {}, \"directives\": [{}\n]}}\n", format_name,
+                     format_version, lines);
 }
 
 Schedule Schedule::from_json(std::string_view json) {
@@ -61,7 +62,8 @@ Schedule Schedule::from_json(std::string_view json) {
     if (!document.is_object() || document.value("format", "") != format_name) {
       fail("it lacks \"format\": \"{}\"", format_name);
     }
-    if (const Json& version = document.at("version"); !version.is_number_integer() || version != format_version) {
+    if (const Json& version = document.at("version");
+        !version.is_number_integer() || version != format_version) {
       fail("it has version {}, and this release reads version {}",
            version.is_primitive() ? version.dump() : version.type_name(), format_version);
     }

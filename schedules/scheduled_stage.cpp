@@ -10,14 +10,15 @@ namespace weft {
 namespace {
 
 template <class Items, class NameOf>
-size_t position_in(const Items& items, const NameOf& name_of, const std::string& name, const Directive& directive,
-                   const std::string& owner, std::string_view what) {
+size_t position_in(const Items& items, const NameOf& name_of, const std::string& name,
+                   const Directive& directive, const std::string& owner, std::string_view what) {
   std::vector<std::string> names;
   names.reserve(items.size());
   for (const auto& item : items) names.push_back(std::invoke(name_of, item));
   const auto found = std::ranges::find(names, name);
   if (found != names.end()) return found - names.begin();
-  refuse(directive, "'{}' has no {} '{}'.{} It has {}", owner, what, name, suggestion(name, names), quoted_list(names));
+  refuse(directive, "'{}' has no {} '{}'.{} It has {}", owner, what, name, suggestion(name, names),
+         quoted_list(names));
 }
 
 }  // namespace
@@ -37,7 +38,8 @@ bool ScheduledStage::makes(const Tensor& tensor) const {
 }
 
 bool ScheduledStage::reads(const ScheduledStage& producer) const {
-  return std::ranges::any_of(tensors_read(stage), [&](const Tensor& tensor) { return producer.makes(tensor); });
+  return std::ranges::any_of(tensors_read(stage),
+                             [&](const Tensor& tensor) { return producer.makes(tensor); });
 }
 
 size_t ScheduledStage::loop_position(const std::string& loop, const Directive& directive) const {
@@ -55,7 +57,8 @@ Tensor ScheduledStage::tensor_read(const std::string& tensor, const Directive& d
 
 ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) : op(op) {
   for (const StagePtr& stage : op.stages()) {
-    all.emplace_back(ir::with_index_checks(*stage), std::ranges::count(op.outputs(), stage, &Tensor::stage) != 0);
+    all.emplace_back(ir::with_index_checks(*stage),
+                     std::ranges::count(op.outputs(), stage, &Tensor::stage) != 0);
   }
   for (const Directive& directive : schedule.directives()) {
     const DirectiveForm& form = form_of(directive);
@@ -89,7 +92,8 @@ void inline_stages(ScheduledStages& stages) {
   }
   for (const ScheduledStage& each : stages.all) {
     for (const Site& site : {each.compute_site, each.storage_site()}) {
-      if (inlined.contains(site.consumer)) refuse(site.directive, "'{}' is inlined, so it has no loops", site.consumer);
+      if (inlined.contains(site.consumer))
+        refuse(site.directive, "'{}' is inlined, so it has no loops", site.consumer);
     }
   }
   std::erase_if(stages.all, [](const ScheduledStage& each) { return each.inlined.has_value(); });

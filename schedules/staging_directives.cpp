@@ -14,7 +14,8 @@ void require_unused(const ScheduledStages& stages, const std::string& name, cons
   const auto has_it = [&](const ScheduledStage& each) {
     return each.name() == name || std::ranges::count(each.results, name, &Tensor::name) != 0;
   };
-  if (std::ranges::count(stages.op.inputs(), name, &Tensor::name) != 0 || std::ranges::any_of(stages.all, has_it)) {
+  if (std::ranges::count(stages.op.inputs(), name, &Tensor::name) != 0 ||
+      std::ranges::any_of(stages.all, has_it)) {
     refuse(directive, "the name '{}' is taken", name);
   }
 }
@@ -35,7 +36,8 @@ Stage moved_work(const ScheduledStages& stages, const Stage& from, const std::ve
   return stage;
 }
 
-// Makes the directive's stage read `worker`, which goes just before it. What was done to its other loops stays.
+// Makes the directive's stage read `worker`, which goes just before it. What was done to its other loops
+// stays.
 void hand_over(ScheduledStages& stages, ScheduledStage worker, const Directive& directive) {
   const size_t position = stages.position(directive.stage, directive);
   ScheduledStage& stage = stages.all[position];
@@ -49,7 +51,8 @@ void hand_over(ScheduledStages& stages, ScheduledStage worker, const Directive& 
   stage.stage.reduction_axes.clear();
   stage.step_condition = {};
   const std::vector<Expr> indices(worker.stage.axes.begin(), worker.stage.axes.end());
-  for (size_t i = 0; i < worker.results.size(); ++i) stage.stage.values[i] = ir::load(worker.results[i], indices);
+  for (size_t i = 0; i < worker.results.size(); ++i)
+    stage.stage.values[i] = ir::load(worker.results[i], indices);
   stages.all.insert(stages.all.begin() + static_cast<std::ptrdiff_t>(position), std::move(worker));
 }
 
@@ -74,8 +77,8 @@ void cache_write(ScheduledStages& stages, const Directive& directive) {
     const bool untouched = std::ranges::count(stage.stage.reduction_axes, loop.name, &Axis::name) != 0 &&
                            loop.kind == LoopKind::serial && loop.prefetches.empty();
     if (loop.is_reduction && !untouched) {
-      refuse(directive, "the reduction moves to '{}', so schedule '{}' there, after this directive", directive.names[0],
-             loop.name);
+      refuse(directive, "the reduction moves to '{}', so schedule '{}' there, after this directive",
+             directive.names[0], loop.name);
     }
   }
   ScheduledStage cache(moved_work(stages, stage.stage, stage.stage.axes, directive), false);
@@ -90,7 +93,8 @@ void rfactor(ScheduledStages& stages, const Directive& directive) {
   if (!factored.is_reduction) refuse(directive, "'{}' is not a reduction loop", factored.name);
   if (stage.stage.reducer->order() == Order::fixed) {
     refuse(directive,
-           "the result would change: reducer '{}' folds in a fixed order, so it cannot be folded in parts. If its order "
+           "the result would change: reducer '{}' folds in a fixed order, so it cannot be folded in parts. "
+           "If its order "
            "does not matter, make it with Order::any",
            stage.stage.reducer->name());
   }

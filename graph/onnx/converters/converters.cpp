@@ -70,7 +70,9 @@ Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
   // kernel with a size for each list would take long to compile.
   if (parts.size() > 2 && !parts[0].extents()[resolve_axis(axis, parts[0].rank())].as_integer()) {
     const auto middle = parts.begin() + std::ssize(parts) / 2;
-    const auto joined = [&](const std::vector<Value>& half) { return half.size() == 1 ? half[0] : concat(c, half, axis); };
+    const auto joined = [&](const std::vector<Value>& half) {
+      return half.size() == 1 ? half[0] : concat(c, half, axis);
+    };
     return concat(c, {joined({parts.begin(), middle}), joined({middle, parts.end()})}, axis);
   }
   return c.apply(ops::concat(types_of(parts), axis), parts);

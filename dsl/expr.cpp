@@ -95,7 +95,9 @@ Expr trunc_mod(const Operand& a, const Operand& b) {
 Expr ceil_div(const Operand& a, const Operand& b) {
   const std::vector<Expr> args = operands("ceil_div", integers, {a.expr, b.expr}, a.where);
   if (args[0]->is_index && args[1]->is_index) {
-    return args[1].as_integer() > 0 ? (args[0] + (args[1] - 1)) / args[1] : -(-args[0] / args[1]);
+    const auto here = [&](const Expr& value) { return Operand(value, a.where); };
+    if (args[1].as_integer() > 0) return here(here(here(args[0]) - 1) / args[1]) + 1;
+    return -here(here(-here(args[0])) / args[1]);
   }
   return args[0] / args[1] + cast(args[0].type(), args[0] % args[1] != 0);
 }

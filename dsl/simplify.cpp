@@ -30,6 +30,11 @@ struct Division {
   }
 };
 
+// The canonical form of `(n - 1) / 4` would otherwise hold `n + 3`, which the largest sizes overflow.
+bool could_overflow(const Polynomial& rest, const Range& known) {
+  return rest.constant > 0 && known.high > INT32_MAX;
+}
+
 }  // namespace
 
 int64_t constant_divisor(const Expr& atom, Op op) {
@@ -188,7 +193,9 @@ Polynomial Reasoner::quotient(const Polynomial& value, int64_t divisor) {
       return whole.plus(remainder(quotient(Polynomial::of(atom->args[0]), divisor), period / divisor));
     }
   }
-  return whole.plus(settled(ir::make(Op::divide, i32, {rest.to_expr(), ir::integer(divisor)})));
+  const int64_t borrowed = could_overflow(rest, known) ? 1 : 0;
+  const Expr dividend = rest.plus(-borrowed * divisor).to_expr();
+  return whole.plus(borrowed).plus(settled(ir::make(Op::divide, i32, {dividend, ir::integer(divisor)})));
 }
 
 Polynomial Reasoner::remainder(const Polynomial& value, int64_t divisor) {
@@ -207,7 +214,8 @@ Polynomial Reasoner::remainder(const Polynomial& value, int64_t divisor) {
       return remainder(rest.without(atom).plus(Polynomial::of(atom->args[0])), divisor);
     }
   }
-  return settled(ir::make(Op::modulo, i32, {rest.to_expr(), ir::integer(divisor)}));
+  const Expr dividend = rest.plus(could_overflow(rest, known) ? -divisor : 0).to_expr();
+  return settled(ir::make(Op::modulo, i32, {dividend, ir::integer(divisor)}));
 }
 
 Polynomial Reasoner::extreme(Op op, const Polynomial& a, const Polynomial& b) {

@@ -103,6 +103,15 @@ TEST(Kernel, CountsBytesBeyond32Bits) {
               says("is too large"));
 }
 
+TEST(Kernel, SplitsTheLargestSize) {
+  const Tensor x = input("x", u8, {"n"});
+  const Axis r("r", "n");
+  const Operator op("count", x, compute("y", {}, sum(constant(i32, 1), r)));
+  // Only its size is used, so it needs no memory.
+  const Buffer huge = Buffer::borrow({u8, {max_elements}}, reinterpret_cast<void*>(uintptr_t{1} << 60));
+  EXPECT_EQ(jit(op, Schedule().split("y", "r", 1024))({huge})[0].values<int>()[0], max_elements);
+}
+
 TEST(Kernel, RefusesATargetThatThisCpuLacks) {
   const char* other = cpu_supports(InstructionSet::neon) ? "avx2" : "neon";
   EXPECT_THAT(refusal([&] { return jit(add_rows(), Target::parse(other)); }), says("cannot run", other));

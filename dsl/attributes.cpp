@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <optional>
+
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -11,28 +13,31 @@ std::string describe(const Attribute& value) {
   return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
 }
 
+template <class Wanted, class Held>
+std::optional<Wanted> widened(const Held& held) {
+  constexpr bool is_integer = std::is_same_v<Held, int64_t>;
+  constexpr bool wants_reals = std::is_same_v<Wanted, std::vector<double>>;
+  if constexpr (std::is_same_v<Held, Wanted>) {
+    return held;
+  } else if constexpr (is_integer && std::is_same_v<Wanted, double>) {
+    return static_cast<double>(held);
+  } else if constexpr (std::is_same_v<std::vector<Held>, Wanted> || (is_integer && wants_reals)) {
+    return Wanted{static_cast<typename Wanted::value_type>(held)};
+  } else if constexpr (std::is_same_v<Held, std::vector<int64_t>> && wants_reals) {
+    return Wanted(held.begin(), held.end());
+  } else {
+    return std::nullopt;
+  }
+}
+
 template <class Wanted>
 Wanted convert(const std::map<std::string, Attribute>& values, const std::string& name,
                const Wanted& if_absent, const char* wanted) {
   const auto found = values.find(name);
   if (found == values.end()) return if_absent;
-  return std::visit(
-      [&]<class Held>(const Held& held) -> Wanted {
-        constexpr bool is_integer = std::is_same_v<Held, int64_t>;
-        constexpr bool wants_reals = std::is_same_v<Wanted, std::vector<double>>;
-        if constexpr (std::is_same_v<Held, Wanted>) {
-          return held;
-        } else if constexpr (is_integer && std::is_same_v<Wanted, double>) {
-          return static_cast<double>(held);
-        } else if constexpr (std::is_same_v<std::vector<Held>, Wanted> || (is_integer && wants_reals)) {
-          return {static_cast<typename Wanted::value_type>(held)};
-        } else if constexpr (std::is_same_v<Held, std::vector<int64_t>> && wants_reals) {
-          return {held.begin(), held.end()};
-        } else {
-          fail("attribute '{}' must be {}, not {}", name, wanted, describe(found->second));
-        }
-      },
-      found->second);
+  const auto value = std::visit([](const auto& held) { return widened<Wanted>(held); }, found->second);
+  if (!value) fail("attribute '{}' must be {}, not {}", name, wanted, describe(found->second));
+  return *value;
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ Schedule GenericStageSchedule::schedule(size_t outer_axes, int rows_at_once, boo
   const bool holds_others = outer_axes > 0 && rows_at_once > 0;
   if (holds_others) {
     const auto row = loops.begin() + static_cast<std::ptrdiff_t>(outer_axes) - 1;
-    const NamedLoop whole = *row;
+    const NamedLoop whole = std::move(*row);
     schedule = schedule.split(stage_.name, whole.name, rows_at_once);
     *row = {whole.name + ".inner", rows_at_once};
     loops.insert(row, {whole.name + ".outer", parts(whole.extent, rows_at_once)});

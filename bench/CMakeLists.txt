@@ -9,6 +9,8 @@ find_library(ONEDNN_OPENMP_LIBRARY gomp HINTS ${onednn}/lib)
 if(benchmark_FOUND AND CLI11_FOUND AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY AND ONEDNN_OPENMP_LIBRARY)
   add_executable(kernels_bench kernels.cpp fma_peak.cpp onednn.cpp problems.cpp race.cpp)
   weft_own_code(kernels_bench)
+  # oneDNN may need a newer libstdc++ than the compiler's. It finds the one beside it when it is loaded.
+  target_link_options(kernels_bench PRIVATE LINKER:--allow-shlib-undefined)
   set_source_files_properties(fma_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
   target_compile_definitions(kernels_bench PRIVATE WEFT_BENCH_SHAPES="${CMAKE_CURRENT_SOURCE_DIR}/shapes")
   target_include_directories(kernels_bench SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})

@@ -41,6 +41,23 @@ double direct_cycles(const ops::Conv2d& conv, const Target& target) {
                         depth * result[3] * size_in_bytes(conv.image.dtype));
 }
 
+Schedule direct_loops(const RegisterTile& tile, const Blocking& blocking, int64_t filters, bool pointwise) {
+  using Names = std::vector<std::string>;
+  return Schedule()
+      .reorder("y", {"n", "h", "w", "c"})
+      .fuse("y", pointwise ? Names{"h", "w"} : Names{"h"}, "rows")
+      .split("y", "rows", blocking.rows)
+      .fuse("y", pointwise ? Names{"rows.inner"} : Names{"rows.inner", "w"}, "pixels")
+      .fuse("y", {"n", "rows.outer"}, "block")
+      .split("y", "pixels", tile.rows)
+      .split("y", "c", static_cast<int>(filters))
+      .split("y", "c.inner", tile.columns())
+      .reorder("y", {"c.outer", "c.inner.outer", "pixels.outer", "pixels.inner", "c.inner.inner"})
+      .fuse("y", {"c.outer", "c.inner.outer"}, "panel")
+      .then(tile.spread("y", "pixels.inner", "c.inner.inner"))
+      .compute_at("sum", "y", "pixels.outer");
+}
+
 Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) {
   const Shape image = conv.image_nhwc();
   const Shape result = conv.result_nhwc();
@@ -63,27 +80,10 @@ Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) 
        .multiply_adds = result[0] * std::max<int64_t>(pixels, 8) * element_count(conv.weights)},
       target, knobs);
 
-  Schedule schedule = Schedule().reorder("y", {"n", "h", "w", "c"});
-  if (pointwise) {
-    schedule = schedule.fuse("y", {"h", "w"}, "rows")
-                   .split("y", "rows", blocking.rows)
-                   .fuse("y", {"rows.inner"}, "pixels");
-  } else {
-    schedule = schedule.fuse("y", {"h"}, "rows")
-                   .split("y", "rows", blocking.rows)
-                   .fuse("y", {"rows.inner", "w"}, "pixels");
-  }
-  schedule = schedule.fuse("y", {"n", "rows.outer"}, "block")
-                 .split("y", "pixels", tile.rows)
-                 .split("y", "c", static_cast<int>(filters))
-                 .split("y", "c.inner", tile.columns())
-                 .reorder("y", {"c.outer", "c.inner.outer", "pixels.outer", "pixels.inner", "c.inner.inner"})
-                 .fuse("y", {"c.outer", "c.inner.outer"}, "panel")
-                 .then(tile.spread("y", "pixels.inner", "c.inner.inner"))
-                 .compute_at("sum", "y", "pixels.outer")
-                 .store_in_registers("sum")
-                 .reorder("sum", {"kh", "kw", "k", "pixel", "c"})
-                 .then(tile.spread("sum", "pixel", "c"));
+  Schedule schedule = direct_loops(tile, blocking, filters, pointwise)
+                          .store_in_registers("sum")
+                          .reorder("sum", {"kh", "kw", "k", "pixel", "c"})
+                          .then(tile.spread("sum", "pixel", "c"));
 
   const int unroll = knobs.choose("unroll", {1, 2, 4, 8}, 4);
   const int64_t few_steps = 24;

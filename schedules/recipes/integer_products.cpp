@@ -98,24 +98,10 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
        .multiply_adds = result[0] * std::max<int64_t>(pixels, 8) * element_count(conv.weights)},
       target, knobs);
 
-  using Names = std::vector<std::string>;
-  Schedule schedule =
-      Schedule()
-          .reorder("y", {"n", "h", "w", "c"})
-          .fuse("y", pointwise ? Names{"h", "w"} : Names{"h"}, "rows")
-          .split("y", "rows", blocking.rows)
-          .fuse("y", pointwise ? Names{"rows.inner"} : Names{"rows.inner", "w"}, "pixels")
-          .fuse("y", {"n", "rows.outer"}, "block")
-          .split("y", "pixels", tile.rows)
-          .split("y", "c", static_cast<int>(filters))
-          .split("y", "c.inner", tile.columns())
-          .reorder("y", {"c.outer", "c.inner.outer", "pixels.outer", "pixels.inner", "c.inner.inner"})
-          .fuse("y", {"c.outer", "c.inner.outer"}, "panel")
-          .then(tile.spread("y", "pixels.inner", "c.inner.inner"))
-          .compute_at("sum", "y", "pixels.outer")
-          .reorder("sum", {"kh", "kw", "k", "pixel", "c", "j"})
-          .then(dot_products(tile, "pixel"))
-          .then(staging(conv, target.lanes(packing.activations), blocking.parallel_panels));
+  Schedule schedule = direct_loops(tile, blocking, filters, pointwise)
+                          .reorder("sum", {"kh", "kw", "k", "pixel", "c", "j"})
+                          .then(dot_products(tile, "pixel"))
+                          .then(staging(conv, target.lanes(packing.activations), blocking.parallel_panels));
   // The pixels under one row of the window lie side by side, which makes one long loop.
   const bool one_loop = !pointwise && conv.groups == 1 && conv.window.dilations[1] == 1;
   if (one_loop) schedule = schedule.fuse("sum", {"kw", "k"}, "along_row");
@@ -123,15 +109,6 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "block");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "panel");
   return finished(ops::integer_conv2d_direct(op, packing), schedule, target);
-}
-
-// One half of a transform: all its points for one vector of channels, in straight-line code.
-Schedule unrolled_points(const std::string& stage, int lanes) {
-  return Schedule()
-      .vectorize(stage, "c", lanes)
-      .reorder(stage, {"c.outer", "a", "b", "c.inner"})
-      .unroll(stage, "a")
-      .unroll(stage, "b");
 }
 
 Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
@@ -152,39 +129,11 @@ Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
   const RegisterTile tile =
       choose_integer_tile(packing, target, blocking.rows * across, result[3], 14, knobs);
 
-  Schedule schedule =
-      Schedule()
-          .reorder("y", {"n", "h", "w", "c"})
-          .tile("y", {"h", "w", "c"}, {2, 2, tile.columns()})
-          .guard_tail("y", "h")
-          .guard_tail("y", "w")
-          .fuse("y", {"n", "h.outer"}, "rows")
-          .split("y", "rows", blocking.rows)
-          .vectorize("y", "c.inner", lanes)
-          .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
-          .unroll("y", "h.inner")
-          .unroll("y", "w.inner")
-          .compute_at("half_out", "y", "c.inner.outer")
-          .store_in_registers("half_out")
-          .then(unrolled_points("half_out", lanes))
-          // One panel of filters for the whole block, a point at a time.
-          .compute_at("product", "y", "c.outer")
-          .split("product", "t", tile.rows)
-          .reorder("product", {"a", "b", "t.outer", "t.inner", "c"})
-          .fuse("product", {"a", "b"}, "point")
-          .then(tile.spread("product", "t.inner", "c"))
-          .compute_at("sum", "product", "t.outer")
-          .reorder("sum", {"k", "t", "c", "j"})
-          .then(dot_products(tile, "t"))
-          .compute_at("in", "y", "rows.outer")
-          .storage_order("in", {"a", "b", "t", "c"})
-          .then(unrolled_points("in", target.lanes(i16)))
-          .compute_at("half_in", "in", "c.outer")
-          .store_in_registers("half_in")
-          .then(unrolled_points("half_in", target.lanes(i16)))
-          .reorder("half_in", {"b", "a"})
-          .compute_inline("staged")
-          .partition("in", "t");
+  Schedule schedule = winograd_loops(2, tile, blocking, target.lanes(i16))
+                          .reorder("sum", {"k", "t", "c", "j"})
+                          .then(dot_products(tile, "t"))
+                          .compute_inline("staged")
+                          .partition("in", "t");
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
   return packed_plan(ops::integer_conv2d_winograd(op, packing.steps, tile.columns()), schedule);
@@ -197,22 +146,8 @@ Plan depthwise(const Operator& op, const Target& target, Knobs& knobs) {
   const int64_t most_pixels = 7;
   const auto even_pixels = static_cast<int>(parts(result[2], parts(result[2], most_pixels)));
   const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(i32)};
-  Schedule schedule = Schedule()
-                          .reorder("y", {"n", "h", "w", "c"})
-                          .fuse("y", {"n", "h"}, "row")
-                          .tile("y", {"w", "c"}, {tile.rows, tile.columns()})
-                          .then(tile.spread("y", "w.inner", "c.inner"))
-                          .compute_at("sum", "y", "c.outer")
-                          .store_in_registers("sum")
-                          .reorder("sum", {"kh", "kw", "w", "c"})
-                          .then(tile.spread("sum", "w", "c"))
-                          .compute_inline("staged")
-                          .partition("y", "w.outer");
-  const int64_t longest_unrolled = 11;
-  if (conv.weights[3] <= longest_unrolled) schedule = schedule.unroll("sum", "kw");
-  if (conv.weights[2] <= 3) schedule = schedule.unroll("sum", "kh");
-  const int64_t work = element_count(result) * conv.weights[2] * conv.weights[3];
-  if (target.threads > 1 && work >= least_parallel_work) schedule = schedule.parallel("y", "row");
+  const Schedule schedule =
+      depthwise_loops(conv, tile, target).compute_inline("staged").partition("y", "w.outer");
   return packed_plan(ops::integer_conv2d_depthwise(op), schedule);
 }
 

@@ -43,6 +43,12 @@ struct Product {
 /// Under the knobs "block_rows", "parallel_panels" and "prefetch".
 Blocking choose_blocking(const Product& product, const Target& target, Knobs& knobs);
 
+// The loops that the float and integer forms of a convolution share. The first two place "sum" and leave its
+// own loops to the caller.
+Schedule direct_loops(const RegisterTile& tile, const Blocking& blocking, int64_t filters, bool pointwise);
+Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes);
+Schedule depthwise_loops(const ops::Conv2d& conv, const RegisterTile& tile, const Target& target);
+
 /// Below this many simple operations, waking other threads costs more than it saves.
 inline constexpr int64_t least_parallel_work = 200000;
 

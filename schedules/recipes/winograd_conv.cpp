@@ -45,6 +45,37 @@ double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) 
          cycles_a_vector * static_cast<double>(transformed_vectors);
 }
 
+Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes) {
+  return Schedule()
+      .reorder("y", {"n", "h", "w", "c"})
+      .tile("y", {"h", "w", "c"}, {size, size, tile.columns()})
+      .guard_tail("y", "h")
+      .guard_tail("y", "w")
+      .fuse("y", {"n", "h.outer"}, "rows")
+      .split("y", "rows", blocking.rows)
+      .vectorize("y", "c.inner", tile.lanes)
+      .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
+      .unroll("y", "h.inner")
+      .unroll("y", "w.inner")
+      .compute_at("half_out", "y", "c.inner.outer")
+      .store_in_registers("half_out")
+      .then(unrolled_points("half_out", tile.lanes))
+      // One panel of filters for the whole block, a point at a time.
+      .compute_at("product", "y", "c.outer")
+      .split("product", "t", tile.rows)
+      .reorder("product", {"a", "b", "t.outer", "t.inner", "c"})
+      .fuse("product", {"a", "b"}, "point")
+      .then(tile.spread("product", "t.inner", "c"))
+      .compute_at("sum", "product", "t.outer")
+      .compute_at("in", "y", "rows.outer")
+      .storage_order("in", {"a", "b", "t", "c"})
+      .then(unrolled_points("in", input_lanes))
+      .compute_at("half_in", "in", "c.outer")
+      .store_in_registers("half_in")
+      .then(unrolled_points("half_in", input_lanes))
+      .reorder("half_in", {"b", "a"});
+}
+
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs) {
   const Sizes sizes(conv, tile);
   const int64_t channels = conv.weights[1];
@@ -61,40 +92,12 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
   const RegisterTile product =
       choose_tile(target, conv.image.dtype, blocking.rows * sizes.across, conv.weights[0], most_rows, knobs);
 
-  Schedule schedule =
-      Schedule()
-          .reorder("y", {"n", "h", "w", "c"})
-          .tile("y", {"h", "w", "c"}, {tile, tile, product.columns()})
-          .guard_tail("y", "h")
-          .guard_tail("y", "w")
-          .fuse("y", {"n", "h.outer"}, "rows")
-          .split("y", "rows", blocking.rows)
-          .vectorize("y", "c.inner", lanes)
-          .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
-          .unroll("y", "h.inner")
-          .unroll("y", "w.inner")
-          .compute_at("half_out", "y", "c.inner.outer")
-          .store_in_registers("half_out")
-          .then(unrolled_points("half_out", lanes))
-          .reorder("half_out", {"b", "a"})
-          // One panel of filters for the whole block, a point at a time.
-          .compute_at("product", "y", "c.outer")
-          .split("product", "t", product.rows)
-          .reorder("product", {"a", "b", "t.outer", "t.inner", "c"})
-          .fuse("product", {"a", "b"}, "point")
-          .then(product.spread("product", "t.inner", "c"))
-          .compute_at("sum", "product", "t.outer")
-          .store_in_registers("sum")
-          .reorder("sum", {"k", "t", "c"})
-          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
-          .then(product.spread("sum", "t", "c"))
-          .compute_at("in", "y", "rows.outer")
-          .storage_order("in", {"a", "b", "t", "c"})
-          .then(unrolled_points("in", lanes))
-          .compute_at("half_in", "in", "c.outer")
-          .store_in_registers("half_in")
-          .then(unrolled_points("half_in", lanes))
-          .reorder("half_in", {"b", "a"});
+  Schedule schedule = winograd_loops(tile, product, blocking, lanes)
+                          .reorder("half_out", {"b", "a"})
+                          .store_in_registers("sum")
+                          .reorder("sum", {"k", "t", "c"})
+                          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
+                          .then(product.spread("sum", "t", "c"));
   // Rows a power of two apart would fall in the same few cache sets.
   const int64_t padded_channels = channels + cache_line / sizes.bytes;
   if (channels * sizes.bytes % (4 * int64_t{cache_line}) == 0 && padded_channels <= 4096) {

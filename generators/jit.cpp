@@ -1,5 +1,7 @@
 #include "weft/generators/jit.h"
 
+#include "kernel_code.h"
+#include "object_loader.h"
 #include "vnni.h"
 #include "weft/generators/object_code.h"
 #include "weft/schedules/lower.h"
@@ -8,19 +10,13 @@
 namespace weft {
 namespace {
 
-namespace hl = Halide::Internal;
+constexpr const char* symbol = "weft_kernel";
 
-// Named outright, since a program may have loaded libweft without making its symbols global.
-hl::JITModule runtime_symbols() {
-  hl::JITModule symbols;
-  const auto add = [&](const char* name, auto* function) {
-    symbols.add_symbol_for_export(name, hl::JITModule::Symbol(reinterpret_cast<void*>(function)));
-  };
-  add("weft_parallel_for", weft_parallel_for);
-  add("weft_scratch_push", weft_scratch_push);
-  add("weft_scratch_pop", weft_scratch_pop);
-  add("weft_kernel_fail", weft_kernel_fail);
-  return symbols;
+std::string code_with(const LoopProgram& program, const Target& target, const HalidePass& pass) {
+  return with_halide(program.op, [&] {
+    const Halide::Module module = make_module(program, halide_target_for({program}, target), symbol, pass);
+    return compile_module(module, Halide::OutputFileType::object);
+  });
 }
 
 }  // namespace
@@ -32,20 +28,20 @@ void require_runnable(const Operator& op, const Target& target) {
   }
 }
 
+std::string kernel_code(const LoopProgram& program, const Target& target) {
+  return code_with(program, target, {});
+}
+
+Kernel load_kernel(const Operator& op, std::string_view code) {
+  const std::shared_ptr<const void> function = load_object(code, symbol);
+  return {op, reinterpret_cast<weft_kernel_function>(const_cast<void*>(function.get())), function};
+}
+
 Kernel jit(const LoopProgram& program, const Target& target) { return jit(program, target, HalidePass()); }
 
 Kernel jit(const LoopProgram& program, const Target& target, const HalidePass& pass) {
   require_runnable(program.op, target);
-  return with_halide(program.op, [&] {
-    const std::string symbol = "weft_kernel";
-    const Halide::Target machine = halide_target_for({program}, target)
-                                       .without_feature(Halide::Target::NoRuntime)
-                                       .with_feature(Halide::Target::JIT);
-    const Halide::Module module = make_module(program, machine, symbol, pass);
-    const auto code = std::make_shared<const hl::JITModule>(module, module.get_function_by_name(symbol),
-                                                            std::vector{runtime_symbols()});
-    return Kernel(program.op, reinterpret_cast<weft_kernel_function>(code->main_function()), code);
-  });
+  return load_kernel(program.op, code_with(program, target, pass));
 }
 
 Kernel jit(const Operator& op, const Schedule& schedule, const Target& target) {

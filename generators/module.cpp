@@ -55,10 +55,7 @@ Halide::Module make_module(const LoopProgram& program, const Halide::Target& tar
       target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::AVX512) ? 8 : 4;
   const hl::Stmt body = hl::lower_parallel_tasks(
       interleave_long_chains(pass ? pass(emitted) : emitted, chains), functions, symbol, target);
-  // Halide's JIT insists on the wrapper that takes an argument array.
-  const auto linkage = target.has_feature(Halide::Target::JIT) ? Halide::LinkageType::ExternalPlusArgv
-                                                               : Halide::LinkageType::External;
-  functions.emplace_back(symbol, parameters, body, linkage, Halide::NameMangling::C);
+  functions.emplace_back(symbol, parameters, body, Halide::LinkageType::External, Halide::NameMangling::C);
 
   Halide::Module module(symbol, target);
   module.set_any_strict_float(true);

@@ -185,7 +185,7 @@ class Archive(unittest.TestCase):
 
     @unittest.skipUnless(ON_X86, "cross-compiles from x86")
     def test_the_caches_loader_links_aarch64_code(self) -> None:
-        sources = [HERE / "load_object.cpp", CHECKOUT / "generators/cache/object_loader.cpp"]
+        sources = [HERE / "load_object.cpp", CHECKOUT / "generators/object_loader.cpp"]
         includes = [f"-I{CHECKOUT}/generators", f"-I{CHECKOUT}/runtime/include"]
         run("aarch64-linux-gnu-g++", "-std=c++20", "-rdynamic", *includes, *sources, "-o", "load")
         for name in ["sin", "softmax"]:

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "cache/object_loader.h"
+#include "object_loader.h"
 #include "weft/runtime/kernel_abi.h"
 
 int32_t weft_parallel_for(weft_thread* thread, weft_task task, int32_t begin, int32_t count,

@@ -1,4 +1,4 @@
-#include "cache/object_loader.h"
+#include "object_loader.h"
 
 #include <dlfcn.h>
 #include <elf.h>

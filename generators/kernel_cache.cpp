@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "cache/object_loader.h"
+#include "kernel_code.h"
 #include "weft/dsl/printer.h"
 #include "weft/generators/object_code.h"
 #include "weft/runtime/fail.h"
@@ -24,7 +24,6 @@ namespace fs = std::filesystem;
 // An entry is this line, the digest of its key and its code, and the code.
 constexpr std::string_view format_line = "weft kernel 1\n";
 constexpr size_t digest_size = 32;
-constexpr const char* symbol = "weft_cached_kernel";
 
 std::string digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
@@ -123,11 +122,10 @@ Kernel KernelCache::jit(const LoopProgram& program, const Target& target) const 
   const fs::path entry = folder_ / (key + ".kernel");
   std::optional<std::string> code = read_entry(entry, key);
   if (!code) {
-    code = object_code({{symbol, program}}, target);
+    code = kernel_code(program, target);
     keep(entry, entry_bytes(key, *code));
   }
-  const std::shared_ptr<const void> function = load_object(*code, symbol);
-  return {program.op, reinterpret_cast<weft_kernel_function>(const_cast<void*>(function.get())), function};
+  return load_kernel(program.op, *code);
 }
 
 void KernelCache::keep(const fs::path& entry, const std::string& bytes) const {

@@ -23,11 +23,16 @@ Schedule read_schedule(const fs::path& path) {
 }
 
 /// A build tool then has no cause to redo what depends on a file.
-void write_if_changed(const fs::path& path, const std::string& bytes) {
-  std::error_code absent;
-  if (fs::file_size(path, absent) == bytes.size() && read_file(path) == bytes) return;
-  fs::create_directories(path.parent_path(), absent);
-  write_file(path, bytes);
+void write_those_changed(const fs::path& folder, GeneratedFiles files) {
+  std::map<fs::path, std::string> changed;
+  for (auto& [name, bytes] : files) {
+    const fs::path path = folder / name;
+    std::error_code absent;
+    if (fs::file_size(path, absent) == bytes.size() && read_file(path) == bytes) continue;
+    fs::create_directories(path.parent_path(), absent);
+    changed[path] = std::move(bytes);
+  }
+  write_files(changed);
 }
 
 struct Compile {
@@ -106,7 +111,7 @@ struct Compile {
 
     GeneratedFiles files = model.empty() ? kernel_files(library, targets) : model_files(library, targets);
     if (!no_archive) files = archive(std::move(files), library, targets[0].options.target);
-    for (const auto& [file, bytes] : files) write_if_changed(fs::path(folder) / file, bytes);
+    write_those_changed(folder, std::move(files));
     return 0;
   }
 };

@@ -93,12 +93,15 @@ struct Run {
 
     Workspace workspace(compile(model.graph, settings.options));
     const std::vector<Buffer>& outputs = workspace.run(values_of(model.arguments));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::filesystem::path file = std::filesystem::path(folder) / fmt::format("output_{}.npy", i);
-      if (!folder.empty()) save_npy(file, outputs[i]);
-      if (!labels.empty()) continue;
+    const auto file = [&](size_t i) {
+      return std::filesystem::path(folder) / fmt::format("output_{}.npy", i);
+    };
+    std::map<std::filesystem::path, std::string> files;
+    for (size_t i = 0; !folder.empty() && i < outputs.size(); ++i) files[file(i)] = to_npy(outputs[i]);
+    write_files(files);
+    for (size_t i = 0; labels.empty() && i < outputs.size(); ++i) {
       std::cout << fmt::format("{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
-                               folder.empty() ? first_elements(outputs[i]) : " in " + file.string());
+                               folder.empty() ? first_elements(outputs[i]) : " in " + file(i).string());
     }
     if (!labels.empty()) print_classes(outputs[0], labels, classes);
     return 0;

@@ -1,13 +1,18 @@
 #include "weft/runtime/files.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <list>
 #include <memory>
 #include <random>
+#include <utility>
 
 #include "weft/runtime/fail.h"
 
@@ -18,28 +23,91 @@ namespace fs = std::filesystem;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-std::error_code write_bytes(const fs::path& path, const char* mode, std::string_view bytes) {
-  std::FILE* const file = std::fopen(path.c_str(), mode);
-  if (file == nullptr) return last_error();
-  std::error_code error;
-  if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, file) != 1) error = last_error();
-  if (std::fclose(file) != 0 && !error) error = last_error();
-  return error;
-}
+struct Descriptor {
+  Descriptor() = default;
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
 
-std::error_code replace(const fs::path& path, const fs::file_status& old, std::string_view bytes) {
-  std::error_code error;
-  const fs::path target = fs::exists(old) ? fs::canonical(path, error) : path;
-  if (error) return error;
-  if (fs::exists(old) && access(target.c_str(), W_OK) != 0) return last_error();
-  const fs::path draft =
-      target.parent_path() / fmt::format(".weft-{}-{:08x}.tmp", getpid(), std::random_device()());
-  error = write_bytes(draft, "wbxe", bytes);
-  if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), error);
-  if (!error) fs::rename(draft, target, error);
-  if (error) unlink(draft.c_str());
-  return error;
-}
+  int number = -1;
+};
+
+/// The next contents of a file. Where the file system allows, they have no name until they are whole, so that
+/// even a kill leaves nothing behind.
+class Draft {
+ public:
+  explicit Draft(fs::path path) : path_(std::move(path)) {}
+  ~Draft() {
+    if (is_named_) unlink(name_.c_str());
+  }
+
+  void write(std::string_view bytes) {
+    std::error_code error;
+    const fs::file_status old = fs::status(path_, error);
+    if (fs::is_other(old)) {
+      require((file_.number = open(path_.c_str(), O_WRONLY | O_CLOEXEC)) >= 0);
+      return write_all(bytes);
+    }
+    if (fs::is_directory(old)) refuse(std::make_error_code(std::errc::is_a_directory));
+    target_ = fs::exists(old) ? fs::canonical(path_, error) : fs::absolute(path_, error);
+    if (error) refuse(error);
+    require(!fs::exists(old) || access(target_.c_str(), W_OK) == 0);
+    open_beside_target();
+    write_all(bytes);
+    require(!fs::exists(old) || fchmod(file_.number, static_cast<mode_t>(old.permissions())) == 0);
+  }
+
+  /// The last step that needs room on the disk.
+  void finish() {
+    if (file_.number < 0) return;
+    if (!target_.empty() && !is_named_) {
+      const std::string link = fmt::format("/proc/self/fd/{}", file_.number);
+      require(is_named_ = linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name_.c_str(), AT_SYMLINK_FOLLOW) == 0);
+    }
+    // A network file system may report a full disk only here.
+    require(close(std::exchange(file_.number, -1)) == 0);
+  }
+
+  void publish() {
+    require(target_.empty() || std::rename(name_.c_str(), target_.c_str()) == 0);
+    is_named_ = false;
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::error_code& error) const {
+    fail("cannot write '{}': {}", path_.string(), error.message());
+  }
+
+  void require(bool succeeded) const {
+    if (!succeeded) refuse(last_error());
+  }
+
+  void open_beside_target() {
+    const fs::path folder = target_.parent_path();
+    name_ = folder / fmt::format(".weft-{}-{:08x}.tmp", getpid(), std::random_device()());
+    if (access("/proc/self/fd", X_OK) == 0)
+      file_.number = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (file_.number >= 0) return;
+    file_.number = open(name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    require(is_named_ = file_.number >= 0);
+  }
+
+  void write_all(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(file_.number, bytes.data(), bytes.size());
+      require(written >= 0 || errno == EINTR);
+      bytes.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+  }
+
+  fs::path path_;    ///< As the user gave it.
+  fs::path target_;  ///< Empty for a device or a pipe.
+  fs::path name_;
+  Descriptor file_;
+  bool is_named_ = false;
+};
 
 }  // namespace
 
@@ -61,10 +129,21 @@ std::string read_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
-  std::error_code error;
-  const fs::file_status old = fs::status(path, error);
-  error = fs::is_other(old) ? write_bytes(path, "wbe", bytes) : replace(path, old, bytes);
-  if (error) fail("cannot write '{}': {}", path.string(), error.message());
+  Draft draft(path);
+  draft.write(bytes);
+  draft.finish();
+  draft.publish();
+}
+
+void write_files(const std::map<fs::path, std::string>& files) {
+  constexpr size_t most_open = 64;
+  std::list<Draft> drafts;
+  for (const auto& [path, bytes] : files) {
+    drafts.emplace_back(path).write(bytes);
+    if (drafts.size() > most_open) drafts.back().finish();
+  }
+  for (Draft& draft : drafts) draft.finish();
+  for (Draft& draft : drafts) draft.publish();
 }
 
 ScratchFolder::ScratchFolder(const std::string& prefix) {

@@ -136,7 +136,7 @@ Buffer load_npy(const std::filesystem::path& path) {
   }
 }
 
-void save_npy(const std::filesystem::path& path, const Buffer& buffer) {
+std::string to_npy(const Buffer& buffer) {
   std::string dictionary =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   size_in_bytes(buffer.dtype()) == 1 ? '|' : '<', type_code(buffer.dtype()),
@@ -144,13 +144,14 @@ void save_npy(const std::filesystem::path& path, const Buffer& buffer) {
   const size_t prefix = magic.size() + 4;
   dictionary.resize(round_up(prefix + dictionary.size() + 1, cache_line) - prefix, ' ');
   dictionary.back() = '\n';
-  if (dictionary.size() > UINT16_MAX) fail("cannot write '{}': the rank is too high", path.string());
 
   std::string bytes(magic);
   bytes += {1, 0, static_cast<char>(dictionary.size() & 0xff), static_cast<char>(dictionary.size() >> 8)};
   bytes += dictionary;
   bytes += std::string_view(static_cast<const char*>(buffer.data()), buffer.bytes());
-  write_file(path, bytes);
+  return bytes;
 }
+
+void save_npy(const std::filesystem::path& path, const Buffer& buffer) { write_file(path, to_npy(buffer)); }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,9 @@ std::string read_file(const std::filesystem::path& path);
 /// Replaces a file in one step: a reader sees the old bytes or the new, and a failure leaves the old. Follows
 /// a symbolic link and keeps an existing file's permissions. A device or pipe is simply written to.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// As `write_file`, for files that belong together: none is replaced until all are on the disk.
+void write_files(const std::map<std::filesystem::path, std::string>& files);
 
 /// A new folder among the temporary files, which is removed with its contents.
 class ScratchFolder {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "weft/runtime/fail.h"
 
@@ -15,8 +16,10 @@ size_t padded_size(size_t bytes) {
   return (bytes + cache_line - 1) / cache_line * cache_line;
 }
 
+namespace {
+
 // Largest first, each in the lowest gap among the buffers that it must live beside.
-MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
+MemoryPlan plan_by_size(const std::vector<Lifetime>& buffers) {
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(SIZE_MAX - buffers[i].bytes, i); });
@@ -41,10 +44,59 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
     starting_at.emplace(buffer.first, i);
     for (size_t time = buffer.first; time <= buffer.last; ++time) live_at[time].push_back(i);
   }
-  for (const auto& [time, live] : live_at) {
-    size_t bytes = 0;
-    for (const size_t i : live) bytes += buffers[i].bytes;
-    plan.live_bytes = std::max(plan.live_bytes, bytes);
+  return plan;
+}
+
+struct Event {
+  size_t time;
+  bool is_start;
+  size_t buffer;
+
+  auto operator<=>(const Event&) const = default;
+};
+
+std::vector<Event> in_order_of_time(const std::vector<Lifetime>& buffers) {
+  std::vector<Event> events;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    events.push_back({buffers[i].first, true, i});
+    events.push_back({buffers[i].last + 1, false, i});
+  }
+  std::ranges::sort(events);
+  return events;
+}
+
+// Each buffer takes the smallest place that has been given up and is large enough, or else a new one.
+MemoryPlan plan_by_time(const std::vector<Lifetime>& buffers, const std::vector<Event>& events) {
+  MemoryPlan plan{std::vector<size_t>(buffers.size()), 0};
+  std::vector<size_t> room(buffers.size());
+  std::multimap<size_t, size_t> free_offsets;  // By their room.
+  for (const auto& [time, is_start, i] : events) {
+    if (!is_start) {
+      free_offsets.emplace(room[i], plan.offsets[i]);
+    } else if (const auto found = free_offsets.lower_bound(buffers[i].bytes); found != free_offsets.end()) {
+      std::tie(room[i], plan.offsets[i]) = *found;
+      free_offsets.erase(found);
+    } else {
+      room[i] = padded_size(buffers[i].bytes);
+      plan.offsets[i] = std::exchange(plan.bytes, plan.bytes + room[i]);
+    }
+  }
+  return plan;
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
+  // Planning by size packs better, but takes time for each step of each lifetime.
+  constexpr size_t most_steps_by_size = size_t{1} << 21;
+  size_t steps = 0;
+  for (const Lifetime& buffer : buffers) steps += buffer.last - buffer.first;
+  const std::vector<Event> events = in_order_of_time(buffers);
+  MemoryPlan plan = steps <= most_steps_by_size ? plan_by_size(buffers) : plan_by_time(buffers, events);
+  size_t live = 0;
+  for (const auto& [time, is_start, i] : events) {
+    live = is_start ? live + buffers[i].bytes : live - buffers[i].bytes;
+    plan.live_bytes = std::max(plan.live_bytes, live);
   }
   return plan;
 }

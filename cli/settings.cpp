@@ -16,7 +16,6 @@
 namespace weft::cli {
 namespace {
 
-constexpr int most_threads = 1024;
 // For a named target, so that what is compiled does not depend on the machine that compiles it.
 constexpr int portable_threads = 4;
 
@@ -85,7 +84,7 @@ Settings CompileFlags::settings_for(Extensions extensions, const std::string& ta
   CompileOptions& options = settings.options;
   options = settings.extensions.options();
   options.target =
-      Target::parse(target).with_threads(in_range("--threads", threads_, usual_threads, 1, most_threads));
+      Target::parse(target).with_threads(in_range("--threads", threads_, usual_threads, 1, max_threads));
   options.passes = {in_range("--opt-level", level_, highest_level, 0, highest_level), disabled_, required_};
   static_cast<void>(chosen_passes(options));
   if (time_passes_) options.passes.instruments.push_back(time_passes(std::cerr));

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "recorder.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
@@ -109,14 +110,14 @@ class Tail {
     for (auto user = parts_.begin(); user != parts_.end() && where.line() == 0; ++user) {
       if (user->names.contains(variable.node())) where = user->statement->where;
     }
-    Part part = take_through_last_use(variable.node());
+    Part part = take_through_last_use(variable.node(), where);
     ir::visit(value, [&](const Expr& node) { note(node, part); });
     part.statement = Stmt(stmt::Let{variable, value, part.statement}, where);
     parts_.push_front(std::move(part));
   }
 
   void prepend_allocation(const Tensor& storage, const SourceLocation& where) {
-    Part part = take_through_last_use(storage.stage().get());
+    Part part = take_through_last_use(storage.stage().get(), where);
     part.statement = Stmt(stmt::Allocate{storage, Memory::automatic, part.statement}, where);
     parts_.push_front(std::move(part));
   }
@@ -160,6 +161,7 @@ class Tail {
   struct Part {
     Stmt statement;
     std::set<const void*> names;  // The variables and buffers that it uses.
+    size_t depth = 0;             // How many of them it binds, one inside the other.
   };
 
   static void note(const Expr& node, Part& part) {
@@ -173,13 +175,20 @@ class Tail {
     return ir::sequence(statements);
   }
 
-  Part take_through_last_use(const void* name) {
+  Part take_through_last_use(const void* name, const SourceLocation& where) {
     size_t count = parts_.size();
     while (count > 0 && !parts_[count - 1].names.contains(name)) --count;
     Part merged{joined(count)};
     for (; count > 0; --count) {
       merged.names.merge(parts_.front().names);
+      merged.depth = std::max(merged.depth, parts_.front().depth);
       parts_.pop_front();
+    }
+    if (++merged.depth > max_expression_depth) {
+      fail_at(
+          where,
+          "a block of a script has more than {} values that overlap; keep them in an array, and use a loop",
+          max_expression_depth);
     }
     return merged;
   }

@@ -42,6 +42,12 @@ Wanted convert(const std::map<std::string, Attribute>& values, const std::string
 
 }  // namespace
 
+Attributes Attributes::of(std::map<std::string, Attribute> values) {
+  Attributes result;
+  result.values_ = std::move(values);
+  return result;
+}
+
 Attributes Attributes::with(const std::string& name, Attribute value) const {
   Attributes result = *this;
   result.values_[name] = std::move(value);

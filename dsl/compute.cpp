@@ -50,7 +50,7 @@ std::vector<Tensor> define(Stage stage, const std::vector<std::string>& names) {
     stage.results.push_back({names[i], value.type(), shape});
   }
   check_axes(stage);
-  return results_of(std::make_shared<const Stage>(std::move(stage)));
+  return results_of(std::make_shared<const Stage>(with_depth(std::move(stage))));
 }
 
 }  // namespace

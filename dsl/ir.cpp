@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "weft/runtime/fail.h"
+
 namespace weft::ir {
 namespace {
 
@@ -67,6 +69,14 @@ Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule
 Expr make(ExprNode node) {
   static std::atomic<uint64_t> variables_made = 0;
   if (node.op == Op::variable) node.serial = ++variables_made;
+  node.depth = 1;
+  for (const Expr& arg : node.args) node.depth = std::max(node.depth, arg->depth + 1);
+  if (node.depth > max_expression_depth) {
+    fail_at(node.where,
+            "an expression is nested more than {} deep; use a reduction or a loop, or give a part of it a "
+            "stage of its own",
+            max_expression_depth);
+  }
   node.is_index = is_index_node(node);
   node.hash = hash_of(node);
   return Expr(std::make_shared<const ExprNode>(std::move(node)));

@@ -67,6 +67,7 @@ void check_lists(const Operator& op) {
 void add_stages(const Operator& op, const Tensor& output, const StagePtr& stage, std::set<StagePtr>& seen,
                 std::vector<StagePtr>& ordered) {
   if (!seen.insert(stage).second) return;
+  if (seen.size() > max_stages) refuse(op, "it has more than {} stages; use a graph", max_stages);
   for (const Tensor& read : tensors_read(*stage)) {
     if (read.stage()->kind != StageKind::input) {
       add_stages(op, output, read.stage(), seen, ordered);

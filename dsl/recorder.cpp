@@ -130,6 +130,8 @@ void Recorder::add_output(const Tensor& storage, const Stmt& fill) {
 
 void Recorder::open(Block kind) {
   current();
+  if (frames_.size() > max_nesting)
+    fail_at(where_, "script '{}' nests blocks more than {} deep", name_, max_nesting);
   frames_.push_back({kind});
 }
 
@@ -187,6 +189,9 @@ void Recorder::add_arm(size_t branch_id, const Expr& condition, const std::funct
 
   const auto always_taken = [](const Arm& earlier) { return earlier.condition.as_integer() == 1; };
   if (condition.as_integer() == 0 || std::ranges::any_of(steps.back().arms, always_taken)) return;
+  if (steps.back().arms.size() == max_expression_depth) {
+    fail_at(where, "script '{}' has a when() with more than {} arms", name_, max_expression_depth);
+  }
   open(Block::arm);
   body();
   arm.body = assemble(close(Block::arm).steps);
@@ -235,7 +240,7 @@ Stage Recorder::finish(const std::vector<Tensor>& returned) {
   }
   stage.body = routine_body(frame);
   ScopeChecker(name_, returned).check(stage.body, where_);
-  return stage;
+  return with_depth(std::move(stage));
 }
 
 }  // namespace weft

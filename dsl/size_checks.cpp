@@ -23,6 +23,10 @@ class SizeChecks {
   explicit SizeChecks(const Operator& op) : op_(op) {}
 
   void add_tensor(const TensorSpec& spec, const SourceLocation& where) {
+    if (spec.shape.size() > max_rank) {
+      fail_at(where, "operator '{}': a tensor has at most {} axes, but '{}' has {}", op_.name(), max_rank,
+              spec.name, spec.shape.size());
+    }
     Expr count = real(1, f64);
     for (const Dim& extent : spec.shape) {
       if (extent->op != Op::size && extent->op != Op::constant) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weft/runtime/fail.h"
+
 namespace weft {
 
 std::vector<Tensor> results_of(const StagePtr& stage) {
@@ -20,6 +22,17 @@ std::vector<Tensor> tensors_read(const Stage& stage) {
   for (const Expr& value : stage.values) ir::visit(value, note);
   ir::visit_exprs(stage.body, note);
   return tensors;
+}
+
+Stage with_depth(Stage stage) {
+  stage.depth = 1;
+  for (const Tensor& read : tensors_read(stage)) stage.depth = std::max(stage.depth, read.stage()->depth + 1);
+  if (stage.depth > max_stages) {
+    fail_at(stage.where,
+            "'{}' ends a chain of more than {} stages, the most that an operator has; use a graph",
+            stage.name, max_stages);
+  }
+  return stage;
 }
 
 Stage rewrite_stage(Stage stage, const std::function<Expr(const Expr&)>& rule) {

@@ -92,8 +92,14 @@ std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const st
 
 std::optional<Buffer> known_buffer(const Value& value) {
   if (!value.node()->known_at_load) return std::nullopt;
+  // Were there no end to the search, asking at each link of a chain would cost the square of its length.
+  constexpr size_t most_nodes_searched = 64;
+  size_t searched = 0;
+  const std::vector<NodePtr> nodes =
+      ancestors({value}, [&](const NodePtr&) { return ++searched > most_nodes_searched; });
+  if (searched > most_nodes_searched) return std::nullopt;
   std::map<Value, Buffer> known;
-  for (const NodePtr& node : ancestors({value}, [](const NodePtr&) { return false; })) {
+  for (const NodePtr& node : nodes) {
     std::vector<Buffer> inputs;
     for (const Value& input : node->inputs) inputs.push_back(known.at(input));
     const auto results = node->data ? std::vector<Buffer>{*node->data} : interpret_if_small(*node, inputs);

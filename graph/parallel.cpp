@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -25,7 +26,11 @@ void for_each_in_parallel(size_t count, const std::function<void(size_t)>& task)
   };
   {
     std::vector<std::jthread> helpers;
-    for (size_t i = 1; i < std::min<size_t>(available_cores(), count); ++i) helpers.emplace_back(work);
+    try {
+      for (size_t i = 1; i < std::min<size_t>(available_cores(), count); ++i) helpers.emplace_back(work);
+    } catch (const std::system_error&) {
+      // There is no room for another thread, so those that there are do it all.
+    }
     work();
   }
   for (const std::exception_ptr& failure : failures) {

@@ -50,6 +50,10 @@ ResamplingTable interpolation_table(const std::vector<double>& coordinates, int6
     fail("a filter cannot be stretched by {}", interpolation.stretch);
   const auto radius = static_cast<int64_t>(std::ceil(reach));
   const Shape shape = {static_cast<int64_t>(coordinates.size()), 2 * radius};
+  if (element_count(shape) > max_known_elements) {
+    fail("{} positions of {} taps each are more than the {} that a table holds", shape[0], shape[1],
+         max_known_elements);
+  }
   std::vector<int32_t> positions;
   std::vector<double> weights;
   weights.reserve(element_count(shape));

@@ -11,18 +11,19 @@
 namespace weft {
 
 int64_t element_count(const Shape& shape) {
+  if (shape.size() > max_rank) fail("a tensor has at most {} axes, not {}", max_rank, shape.size());
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
     fail("the shape {} has a negative extent", to_string(shape));
   }
-  if (std::ranges::count(shape, 0) > 0) return 0;
+  // The other axes of an empty tensor are held to the limit too, since strides are made of them.
   int64_t count = 1;
   for (const int64_t extent : shape) {
     if (extent > max_elements / count) {
       fail("the shape {} is too large: a tensor holds at most {} elements", to_string(shape), max_elements);
     }
-    count *= extent;
+    count *= std::max<int64_t>(extent, 1);
   }
-  return count;
+  return std::ranges::count(shape, 0) > 0 ? 0 : count;
 }
 
 size_t TensorType::bytes() const { return static_cast<size_t>(element_count(shape) * size_in_bytes(dtype)); }

@@ -7,11 +7,10 @@
 #include "arena.h"
 #include "thread_pool.h"
 #include "weft/runtime/error.h"
+#include "weft/runtime/limits.h"
 
 namespace weft {
 namespace {
-
-constexpr int max_threads = 1024;
 
 std::string fill_in(std::string_view message, int64_t first, int64_t second) {
   std::string text;

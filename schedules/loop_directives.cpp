@@ -45,6 +45,7 @@ void derive(ScheduledStage& stage, size_t position, const LoopRelation& relation
   }
   for (auto loop = first; loop != last; ++loop) require_plain(*loop, directive);
   stage.loops.insert(stage.loops.erase(first, last), derived.begin(), derived.end());
+  if (stage.loops.size() > max_loops) refuse(directive, "a stage has at most {} loops", max_loops);
   stage.relations.push_back(relation);
 }
 

@@ -5,6 +5,7 @@
 #include "loop_nest.h"
 
 #include <algorithm>
+#include <map>
 
 #include "directives.h"
 #include "loop_body.h"
@@ -14,9 +15,6 @@
 namespace weft {
 namespace {
 
-constexpr int64_t most_lanes = 256;
-constexpr int64_t most_unrolled_copies = 2048;
-
 /// What a nest inherits from the loops around it.
 struct Surroundings {
   Facts facts;
@@ -24,10 +22,13 @@ struct Surroundings {
   bool in_rare_tail = false;  ///< In the last round of a split whose extent is not constant.
 };
 
+/// How often the body of each stage has been built.
+using Bodies = std::map<const ScheduledStage*, int64_t>;
+
 class NestBuilder {
  public:
-  NestBuilder(const ScheduledStages& stages, const ScheduledStage& stage, Region region)
-      : stages_(stages), stage_(stage), region_(std::move(region)) {}
+  NestBuilder(const ScheduledStages& stages, const ScheduledStage& stage, Region region, Bodies& bodies)
+      : stages_(stages), stage_(stage), region_(std::move(region)), bodies_(bodies) {}
 
   Stmt build(const Surroundings& around) {
     std::vector<Expr> extents;
@@ -71,7 +72,7 @@ class NestBuilder {
       return loop_over(depth, extent, loop.kind, at);
     }
     if (at.around.in_rare_tail) return loop_over(depth, extent, LoopKind::serial, at);
-    const std::optional<int64_t> most = at.around.facts.at_most(extent, most_lanes);
+    const std::optional<int64_t> most = at.around.facts.at_most(extent, max_vector_lanes);
     if (!most) {
       refuse(loop.kind_directive, "the extent of '{}' is {}, which is not a constant; split the loop first",
              loop.name, to_string(extent));
@@ -96,17 +97,17 @@ class NestBuilder {
   }
 
   static void check_size(const Loop& loop, LoopKind kind, const Expr& extent, Surroundings& around) {
-    if (kind == LoopKind::vectorized && extent->integer > most_lanes) {
+    if (kind == LoopKind::vectorized && extent->integer > max_vector_lanes) {
       refuse(loop.kind_directive,
              "'{}' has {} rounds, and a vector has at most {} lanes; split the loop first", loop.name,
-             extent->integer, most_lanes);
+             extent->integer, max_vector_lanes);
     }
     if (kind != LoopKind::unrolled) return;
     around.unrolled_copies *= extent->integer;
-    if (around.unrolled_copies > most_unrolled_copies) {
+    if (around.unrolled_copies > max_body_copies) {
       refuse(loop.kind_directive,
              "that makes {} copies of the body, and the limit is {}; split the loop first",
-             around.unrolled_copies, most_unrolled_copies);
+             around.unrolled_copies, max_body_copies);
     }
   }
 
@@ -152,9 +153,10 @@ class NestBuilder {
       if (!region) continue;
       if (access == Access::read) {
         const bool slides = !is_stored_here && at.follows_like_round;
-        body = ir::sequence({NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region)
-                                 .build(at.around),
-                             body});
+        body = ir::sequence(
+            {NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region, bodies_)
+                 .build(at.around),
+             body});
       }
       if (is_stored_here) body = allocate(*producer, *region, body, {});
     }
@@ -191,6 +193,12 @@ class NestBuilder {
 
   [[nodiscard]] Stmt stores(const Position& at) const {
     const Stage& stage = stage_.stage;
+    if (++bodies_[&stage_] > max_body_copies) {
+      fail_at(stage.where,
+              "the short last rounds of splits make more than {} copies of '{}'; use factors that divide "
+              "their extents, or guard_tail",
+              max_body_copies, stage_.name());
+    }
     const Facts& facts = at.around.facts;
     ir::Substitution axes;
     std::vector<Expr> indices;
@@ -227,12 +235,14 @@ class NestBuilder {
   const ScheduledStages& stages_;
   const ScheduledStage& stage_;
   Region region_;
+  Bodies& bodies_;
 };
 
 }  // namespace
 
 Stmt loop_nest(const ScheduledStages& stages, const ScheduledStage& stage) {
-  return NestBuilder(stages, stage, whole_region(stage.results[0])).build({});
+  Bodies bodies;
+  return NestBuilder(stages, stage, whole_region(stage.results[0]), bodies).build({});
 }
 
 }  // namespace weft

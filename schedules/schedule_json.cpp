@@ -1,7 +1,7 @@
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "directives.h"
+#include "json_limits.h"
 
 namespace weft {
 namespace {
@@ -21,12 +21,8 @@ Directive read_directive(const Json& entry) {
   Directive directive{.name = entry.at("directive"),
                       .stage = entry.at("stage"),
                       .names = entry.value("names", std::vector<std::string>())};
-  for (const Json& number : entry.value("numbers", Json::array())) {
-    if (!number.is_number_integer() || number.get<double>() != number.get<int>()) {
-      fail("its numbers must be 32-bit integers");
-    }
-    directive.numbers.push_back(number);
-  }
+  for (const Json& number : entry.value("numbers", Json::array_t()))
+    directive.numbers.push_back(to_int(number));
   form_of(directive);
   return directive;
 }
@@ -59,6 +55,7 @@ Schedule Schedule::from_json(std::string_view json) {
   std::string place = "the schedule";
   try {
     const Json document = Json::parse(json, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    refuse_deep_nesting(document);
     if (!document.is_object() || document.value("format", "") != format_name) {
       fail("it lacks \"format\": \"{}\"", format_name);
     }

@@ -7,12 +7,13 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "json_limits.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
@@ -20,7 +21,7 @@
 namespace weft {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 constexpr int version = 1;
 // Every line starts so, which is how a record is found behind a torn one.
@@ -29,27 +30,29 @@ constexpr std::string_view line_start = R"({"weft_tuning":)";
 constexpr std::array outcome_names = {"won", "lost", "wrong", "refused", "crashed", "timed out", "withdrawn"};
 
 std::string to_line(const TuningRecord& record) {
-  Json json = {
+  nlohmann::ordered_json json = {
       {"weft_tuning", version},    {"key", record.key},         {"operator", record.operator_name},
       {"target", record.target},   {"flops", record.flops},     {"outcome", to_string(record.outcome)},
       {"seconds", record.seconds}, {"speedup", record.speedup}, {"knobs", record.knobs}};
-  if (record.schedule) json["schedule"] = Json::parse(record.schedule->to_json());
+  if (record.schedule) json["schedule"] = nlohmann::ordered_json::parse(record.schedule->to_json());
   if (!record.detail.empty()) json["detail"] = record.detail;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 TuningRecord from_json(const Json& json) {
+  refuse_deep_nesting(json);
   const auto* outcome = std::ranges::find(outcome_names, json.at("outcome").get<std::string>());
   if (outcome == outcome_names.end()) fail("its outcome is unknown");
   TuningRecord record{.key = json.at("key"),
                       .operator_name = json.at("operator"),
                       .target = json.at("target"),
                       .flops = json.at("flops"),
-                      .knobs = json.at("knobs"),
                       .outcome = static_cast<Outcome>(outcome - outcome_names.begin()),
                       .seconds = json.at("seconds"),
                       .speedup = json.at("speedup"),
                       .detail = json.value("detail", "")};
+  for (const auto& [name, value] : json.at("knobs").get_ref<const Json::object_t&>())
+    record.knobs[name] = to_int(value);
   if (json.contains("schedule")) record.schedule = Schedule::from_json(json["schedule"].dump());
   return record;
 }
@@ -125,30 +128,31 @@ void TuningDatabase::append(const std::filesystem::path& path, const std::vector
   flock(file, LOCK_EX);
   // A run that was killed may have left half a line.
   char last = '\n';
-  if (const off_t size = lseek(file, 0, SEEK_END);
-      size > 0 && pread(file, &last, 1, size - 1) == 1 && last != '\n') {
-    text.insert(0, "\n");
-  }
+  const off_t size = lseek(file, 0, SEEK_END);
+  if (size > 0 && pread(file, &last, 1, size - 1) == 1 && last != '\n') text.insert(0, "\n");
   int error = 0;
   for (std::string_view rest = text; !rest.empty() && error == 0;) {
     const ssize_t written = write(file, rest.data(), rest.size());
     if (written < 0 && errno != EINTR) error = errno;
     rest.remove_prefix(std::max<ssize_t>(written, 0));
   }
+  // If this fails too, readers skip the half line.
+  if (error != 0 && size >= 0) std::ignore = ftruncate(file, size);
   close(file);
   if (error != 0) fail("cannot write '{}': {}", path.string(), std::strerror(error));
 }
 
 std::optional<TuningRecord> TuningDatabase::best(const std::string& key) const {
+  std::set<KnobValues> withdrawn;
+  for (const TuningRecord& record : records_) {
+    if (record.outcome == Outcome::withdrawn && record.key == key) withdrawn.insert(record.knobs);
+  }
   const TuningRecord* best = nullptr;
   for (const TuningRecord& record : records_) {
     if (record.key != key || record.outcome != Outcome::won) continue;
-    const auto withdraws = [&](const TuningRecord& other) {
-      return other.outcome == Outcome::withdrawn && other.key == key && other.knobs == record.knobs;
-    };
     const bool is_better =
         best == nullptr || std::tie(record.speedup, record.knobs) > std::tie(best->speedup, best->knobs);
-    if (is_better && std::ranges::none_of(records_, withdraws)) best = &record;
+    if (is_better && !withdrawn.contains(record.knobs)) best = &record;
   }
   return best == nullptr ? std::nullopt : std::optional(*best);
 }

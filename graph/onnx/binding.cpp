@@ -25,11 +25,11 @@ std::string wants(const ModelInputs& inputs) {
 }
 
 const Input& input_named(const ModelInputs& inputs, const std::string& name) {
-  std::vector<std::string> names;
   for (const Input& input : inputs) {
     if (input.type.name == name) return input;
-    names.push_back(input.type.name);
   }
+  std::vector<std::string> names;
+  for (const Input& input : inputs) names.push_back(input.type.name);
   fail("there is no input '{}'.{} {}", name, suggestion(name, names), wants(inputs));
 }
 

@@ -1,9 +1,21 @@
+#include <utility>
+
 #include "analysis.h"
 #include "onnx/importer.h"
 #include "weft/dsl/ir.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
+namespace {
+
+const Value& list_input(const OnnxCall& call, size_t i) {
+  if (std::cmp_greater(element_count(call.input(i).bound().shape), max_operands)) {
+    fail("input {} is {}, but a list has at most {} numbers", i, type_text(call.input(i)), max_operands);
+  }
+  return call.input(i);
+}
+
+}  // namespace
 
 int64_t OnnxCall::opset() const { return scope_.opset(node_.domain); }
 
@@ -23,20 +35,22 @@ Buffer OnnxCall::constant(const Value& value) const { return scope_.import().kno
 
 std::vector<int64_t> OnnxCall::integers(size_t i) const {
   if (is_float(input(i).dtype())) fail("input {} must hold integers, but is {}", i, type_text(input(i)));
-  const Buffer data = constant(input(i));
+  const Buffer data = constant(list_input(*this, i));
   std::vector<int64_t> values;
   for (size_t k = 0; k < data.size(); ++k) values.push_back(element_of(data, k)->integer);
   return values;
 }
 
 std::vector<double> OnnxCall::reals(size_t i) const {
-  const Buffer data = constant(input(i));
+  const Buffer data = constant(list_input(*this, i));
   std::vector<double> values;
   for (size_t k = 0; k < data.size(); ++k) values.push_back(cast(f64, element_of(data, k))->real);
   return values;
 }
 
-std::vector<Expr> OnnxCall::sizes(size_t i) const { return scope_.import().known.sizes(input(i)); }
+std::vector<Expr> OnnxCall::sizes(size_t i) const {
+  return scope_.import().known.sizes(list_input(*this, i));
+}
 
 Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
   while (inputs.size() < op.inputs().size()) {

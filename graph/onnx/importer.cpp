@@ -7,9 +7,6 @@
 namespace weft {
 namespace {
 
-constexpr size_t deepest_nesting = 64;
-constexpr size_t most_nodes = 1'000'000;
-
 bool fits(const OnnxType& declared, const Value& value) {
   if (declared.dtype && declared.dtype != value.dtype()) return false;
   return !declared.shape ||
@@ -47,17 +44,26 @@ bool copy_attribute(const OnnxAttributes& source, const std::string& from, OnnxA
   return source.plain.has(from) || source.tensors.contains(from) || source.graphs.contains(from);
 }
 
+auto full_name(const OnnxFunction& function) { return std::tie(function.domain, function.name); }
+
+void count_nodes(OnnxImport& import, size_t more) {
+  import.nodes += more;
+  if (import.nodes > max_nodes) fail("the model has more than {} nodes once inlined and unrolled", max_nodes);
+}
+
 }  // namespace
 
+void sort_functions(OnnxDefinition& definition) { std::ranges::sort(definition.functions, {}, full_name); }
+
 const OnnxFunction* find_function(const OnnxDefinition& definition, const OnnxNode& node) {
-  for (const OnnxFunction& function : definition.functions) {
-    if (function.name == node.op_type && function.domain == node.domain) return &function;
-  }
-  return nullptr;
+  const auto found =
+      std::ranges::equal_range(definition.functions, std::tie(node.domain, node.op_type), {}, full_name);
+  if (found.size() > 1) fail("the function '{}' is defined twice", node.op_type);
+  return found.empty() ? nullptr : &found.front();
 }
 
 OnnxScope OnnxScope::inner() const {
-  if (depth_ == deepest_nesting) fail("functions and subgraphs nest more than {} deep", deepest_nesting);
+  if (depth_ == max_nesting) fail("functions and subgraphs nest more than {} deep", max_nesting);
   OnnxScope scope(import_);
   scope.opsets_ = opsets_;
   scope.outer_ = this;
@@ -108,7 +114,6 @@ Values OnnxScope::inline_function(const OnnxFunction& function, const OnnxNode& 
 }
 
 Values OnnxScope::convert(const OnnxNode& node) {
-  if (++import_.nodes > most_nodes) fail("the model has more than {} nodes once inlined", most_nodes);
   std::vector<Value> inputs;
   for (const std::string& name : node.inputs) inputs.push_back(find(name));
   const auto converter = import_.converters.all().find({node.domain, node.op_type});
@@ -120,6 +125,8 @@ Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inpu
   if (inputs.size() != graph.inputs.size()) {
     fail("its body takes {} inputs, but was given {}", graph.inputs.size(), inputs.size());
   }
+  // An empty body counts too, or loops around it could go on for ever.
+  count_nodes(import_, std::max<size_t>(graph.nodes.size(), 1));
   for (const auto& [name, data] : graph.initializers) values_[name] = Value::constant(data, name);
   for (size_t i = 0; i < inputs.size(); ++i) {
     Value& value = values_[graph.inputs[i].name];

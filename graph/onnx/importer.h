@@ -46,6 +46,9 @@ class OnnxScope {
   std::map<std::string, Value> values_;
 };
 
+/// For `find_function`.
+void sort_functions(OnnxDefinition& definition);
+
 /// The function that a node calls, or null.
 const OnnxFunction* find_function(const OnnxDefinition& definition, const OnnxNode& node);
 

@@ -16,6 +16,7 @@ namespace {
 // An input with more elements is data, and compiling for each of its values would never end.
 constexpr int64_t most_elements_fixed = 256;
 constexpr double most_symbolic_work = 1024;
+constexpr double most_known_work = 16.0 * max_known_elements;
 
 using Elements = std::map<Tensor, std::vector<Expr>>;
 
@@ -126,6 +127,15 @@ Buffer KnownValues::constant(const Value& value) {
     if (node->kind == NodeKind::input && !offered_.contains(Value(node))) {
       fail("the elements of the input '{}' must be known to compile, not only its shape", node->name);
     }
+    const auto is_large = [](const Node::Result& result) {
+      return element_count(result.bound.shape) > max_known_elements;
+    };
+    if (node->op && (std::ranges::any_of(node->results, is_large) || arithmetic(*node) > most_known_work)) {
+      fail(
+          "'{}' must be known to compile, but comes from '{}', which is too large to compute then: the limit "
+          "is {} elements",
+          value.node()->name, node->name, max_known_elements);
+    }
   }
   for (const NodePtr& node : nodes) {
     std::vector<Buffer> buffers;
@@ -161,9 +171,12 @@ std::optional<std::vector<Expr>> KnownValues::symbolic(const Value& value) {
     return place->second;
   };
   const std::vector<NodePtr> nodes = ancestors({value}, is_leaf);
+  const auto is_long = [](const Value& input) {
+    return element_count(input.bound().shape) > int64_t{max_operands};
+  };
   for (const NodePtr& node : nodes) {
-    if (!node->op || !node->sizes.empty() || !node->equalities.empty() || !is_declarative(*node->op) ||
-        arithmetic(*node) > most_symbolic_work) {
+    if (std::ranges::any_of(node->inputs, is_long) || !node->op || !node->sizes.empty() ||
+        !node->equalities.empty() || !is_declarative(*node->op) || arithmetic(*node) > most_symbolic_work) {
       return std::nullopt;
     }
   }

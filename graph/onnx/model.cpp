@@ -3,6 +3,7 @@
 
 #include "onnx/binding.h"
 #include "onnx/importer.h"
+#include "onnx/survey.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"
 
@@ -11,40 +12,12 @@ namespace {
 
 constexpr int64_t newest_opset = 29;
 
-void visit_nodes(const OnnxGraph& graph, const std::function<void(const OnnxNode&)>& visitor) {
-  for (const OnnxNode& node : graph.nodes) {
-    visitor(node);
-    for (const auto& subgraph : node.attributes.graphs) visit_nodes(*subgraph.second, visitor);
-  }
-}
-
 void add_names_read(const OnnxGraph& graph, std::set<std::string>& names) {
   for (const OnnxType& output : graph.outputs) names.insert(output.name);
   for (const OnnxNode& node : graph.nodes) {
     names.insert(node.inputs.begin(), node.inputs.end());
     for (const auto& subgraph : node.attributes.graphs) add_names_read(*subgraph.second, names);
   }
-}
-
-void refuse_unsupported_operators(const OnnxDefinition& definition, const OnnxConverters& converters) {
-  std::map<std::string, size_t> missing;
-  std::vector<const OnnxGraph*> bodies = {&definition.graph};
-  for (size_t i = 0; i < bodies.size(); ++i) {
-    visit_nodes(*bodies[i], [&](const OnnxNode& node) {
-      if (converters.all().contains({node.domain, node.op_type})) return;
-      const OnnxFunction* function = find_function(definition, node);
-      if (function == nullptr) {
-        ++missing[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
-      } else if (std::ranges::count(bodies, &function->body) == 0) {
-        bodies.push_back(&function->body);
-      }
-    });
-  }
-  std::string list;
-  for (const auto& [name, count] : missing) {
-    list += fmt::format("{}{} ({} node{})", list.empty() ? "" : ", ", name, count, count == 1 ? "" : "s");
-  }
-  if (!list.empty()) fail("these operators are not supported: {}. A plugin can add them.", list);
 }
 
 void refuse_unsupported_types(const char* role, const std::vector<OnnxType>& types) {
@@ -72,7 +45,8 @@ OnnxModel OnnxModel::load(const std::filesystem::path& path, const OnnxConverter
 }
 
 OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters) {
-  refuse_unsupported_operators(definition, converters);
+  sort_functions(definition);
+  survey(definition, converters);
   if (definition.opsets.contains("") && definition.opsets.at("") > newest_opset) {
     fail("opset {} is newer than {}, the last that is supported", definition.opsets.at(""), newest_opset);
   }
@@ -85,6 +59,10 @@ OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters
     const Input& input =
         inputs.emplace_back(Input{type, graph.initializers.contains(type.name), read.contains(type.name)});
     if (input.is_read && !input.has_default) needed.push_back(type);
+  }
+  if (std::max(needed.size(), graph.outputs.size()) > max_operands) {
+    fail("it has {} inputs and {} outputs, and the limit is {} of each", needed.size(), graph.outputs.size(),
+         max_operands);
   }
   refuse_unsupported_types("input", needed);
   refuse_unsupported_types("output", graph.outputs);

@@ -1,3 +1,4 @@
+#include <google/protobuf/io/coded_stream.h>
 #include <weft_onnx.pb.h>
 
 #include "onnx/element_types.h"
@@ -67,7 +68,9 @@ OnnxType read_type(const pb::ValueInfoProto& info) {
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& file) : file_(file) {}
+  explicit Reader(const std::filesystem::path& file, size_t depth = 0) : file_(file), depth_(depth) {
+    if (depth > max_nesting) fail("subgraphs nest more than {} deep", max_nesting);
+  }
 
   OnnxGraph graph(pb::GraphProto& proto) const {
     if (!proto.sparse_initializer().empty()) fail("sparse initializers are not supported");
@@ -90,7 +93,7 @@ class Reader {
     for (const std::string& name : proto.input()) result.body.inputs.push_back({name});
     for (const std::string& name : proto.output()) result.body.outputs.push_back({name});
     for (pb::NodeProto& each : *proto.mutable_node()) result.body.nodes.push_back(node(each));
-    for (pb::AttributeProto& each : *proto.mutable_attribute_proto()) add(each, result.defaults);
+    result.defaults = attributes(*proto.mutable_attribute_proto());
     return result;
   }
 
@@ -100,19 +103,25 @@ class Reader {
   }
 
   OnnxNode node(pb::NodeProto& proto) const {
-    OnnxNode result{with_overload(proto.op_type(), proto.overload()),
-                    {proto.input().begin(), proto.input().end()},
-                    {proto.output().begin(), proto.output().end()},
-                    {},
-                    proto.name(),
-                    plain_domain(proto.domain())};
-    for (pb::AttributeProto& each : *proto.mutable_attribute()) add(each, result.attributes);
-    return result;
+    return {with_overload(proto.op_type(), proto.overload()),
+            {proto.input().begin(), proto.input().end()},
+            {proto.output().begin(), proto.output().end()},
+            attributes(*proto.mutable_attribute()),
+            proto.name(),
+            plain_domain(proto.domain())};
+  }
+
+  OnnxAttributes attributes(google::protobuf::RepeatedPtrField<pb::AttributeProto>& protos) const {
+    OnnxAttributes all;
+    std::map<std::string, Attribute> plain;
+    for (pb::AttributeProto& each : protos) add(each, plain, all);
+    all.plain = Attributes::of(std::move(plain));
+    return all;
   }
 
   // No supported operator has an attribute of any other type.
-  void add(pb::AttributeProto& proto, OnnxAttributes& all) const {
-    const auto set = [&](Attribute value) { all.plain = all.plain.with(proto.name(), std::move(value)); };
+  void add(pb::AttributeProto& proto, std::map<std::string, Attribute>& plain, OnnxAttributes& all) const {
+    const auto set = [&](Attribute value) { plain[proto.name()] = std::move(value); };
     if (!proto.ref_attr_name().empty()) {
       all.references[proto.name()] = proto.ref_attr_name();
       return;
@@ -125,13 +134,14 @@ class Reader {
       case pb::AttributeProto::INTS: return set(std::vector<int64_t>(proto.ints().begin(), proto.ints().end()));
       case pb::AttributeProto::FLOATS: return set(std::vector<double>(proto.floats().begin(), proto.floats().end()));
       case pb::AttributeProto::TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_t(), file_); return;
-      case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(graph(*proto.mutable_g())); return;
+      case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(Reader(file_, depth_ + 1).graph(*proto.mutable_g())); return;
       default: return;
     }
     // clang-format on
   }
 
   const std::filesystem::path& file_;
+  size_t depth_;
 };
 
 pb::ModelProto parse(const std::filesystem::path& path) {
@@ -139,7 +149,13 @@ pb::ModelProto parse(const std::filesystem::path& path) {
   if (bytes.size() > INT32_MAX)
     fail("'{}' is over 2 GB, which ONNX allows only with external data", path.string());
   pb::ModelProto proto;
-  if (!proto.ParseFromString(bytes) || !proto.has_graph() || proto.opset_import().empty()) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  // A subgraph is three messages deeper. The room to spare lets `Reader` be the one that refuses, and say
+  // why.
+  stream.SetRecursionLimit(16 * max_nesting);
+  if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !proto.has_graph() ||
+      proto.opset_import().empty()) {
     fail("'{}' {}", path.string(), diagnosis(bytes));
   }
   return proto;

@@ -37,13 +37,17 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
 }
 
 fs::path external_path(const fs::path& location, const fs::path& model) {
+  // The system would stop reading the name there, short of what is checked here.
+  if (location.native().find('\0') != std::string::npos)
+    fail("the name of its external data has a null character");
   const fs::path folder = fs::absolute(model).parent_path();
   std::error_code error;
   const fs::path path = fs::weakly_canonical(folder / location, error);
+  if (error) fail("its external data '{}' cannot be found: {}", location.string(), error.message());
   // Download caches link a model and its data alike to files in one other folder.
-  if (error || location.is_absolute() ||
+  if (location.is_absolute() ||
       !is_inside((folder / location).lexically_normal(), folder.lexically_normal()) ||
-      !(is_inside(path, fs::canonical(folder)) ||
+      !(is_inside(path, fs::canonical(folder, error)) ||
         is_inside(path, fs::weakly_canonical(model, error).parent_path()))) {
     fail("its external data '{}' is outside the model's folder", location.string());
   }

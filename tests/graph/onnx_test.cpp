@@ -199,7 +199,7 @@ TEST(Onnx, RefusesWhatItCannotRunInTheModelsTerms) {
               says("opset 99 is newer"));
   const OnnxFunction endless = {"local", "F", {{{"a"}}, {{"b"}}, {{"F", {"a"}, {"b"}, {}, "", "local"}}}};
   EXPECT_THAT(refusal([&] { return OnnxModel({endless.body, {{"", 17}}, {endless}}).graph({{"a", {1}}}); }),
-              says("nest more than 64 deep"));
+              says("the function 'F' calls itself"));
 }
 
 TEST(Onnx, AConverterMayReplaceOursAndIsHeldToWhatTheModelDeclares) {

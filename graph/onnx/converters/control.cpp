@@ -8,8 +8,6 @@
 namespace weft::onnx_import {
 namespace {
 
-constexpr int64_t most_rounds = 4096;
-
 bool holds(Call c, const Value& condition) { return c.constant(scalar(c, condition)).values<bool>()[0]; }
 
 // All of `x` if `condition` holds, and otherwise none of its first axis.
@@ -41,13 +39,17 @@ Values branch(Call c) {
 // Unrolled, so the number of rounds must be known.
 Values loop(Call c) {
   const int64_t rounds = c.has_input(0) ? one_integer(c, 0) : INT64_MAX;
+  const auto refuse_rounds = [] {
+    fail("loops are unrolled, and this one has over {} rounds", max_loop_rounds);
+  };
+  if (!c.has_input(1) && rounds > max_loop_rounds) refuse_rounds();
   Value condition = c.has_input(1) ? c.input(1) : number(boolean, 1);
   Values carried;
   for (size_t i = 2; i < c.node().inputs.size(); ++i) carried.push_back(c.input(i));
   const size_t output_count = std::max(c.node().outputs.size(), carried.size());
   std::vector<std::vector<Value>> scanned(output_count - carried.size());
   for (int64_t round = 0; round < rounds && (!c.has_input(1) || holds(c, condition)); ++round) {
-    if (round == most_rounds) fail("loops are unrolled, and this one has over {} rounds", most_rounds);
+    if (round == max_loop_rounds) refuse_rounds();
     std::vector<Value> inputs = {number(i64, static_cast<double>(round)), condition};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     const Values results = c.subgraph("body", inputs);

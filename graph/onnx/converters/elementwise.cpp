@@ -28,7 +28,7 @@ OnnxConverter direct(const std::string& name) {
 
 Value fold(Call c, const std::string& function) {
   Value result = c.input(0);
-  for (size_t i = 1; i < c.inputs().size(); ++i) result = map(c, function, {result, c.input(i)});
+  for (size_t i = 1; i < c.node().inputs.size(); ++i) result = map(c, function, {result, c.input(i)});
   return result;
 }
 

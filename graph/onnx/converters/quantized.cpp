@@ -32,6 +32,10 @@ Value as_declared(Call c, const Value& parameter) {
 
   const size_t place = resolve_axis(axis, x.rank());
   Shape blocks = x.type().fixed().shape;
+  if (blocks[place] > max_known_elements) {
+    fail("an axis in blocks has at most {} elements, unlike axis {} of {}", max_known_elements, place,
+         type_text(x));
+  }
   const Buffer owners(TensorType{i32, {blocks[place]}});
   for (int64_t i = 0; i < blocks[place]; ++i) owners.values<int32_t>()[i] = static_cast<int32_t>(i / block);
   blocks[place] = blocks[place] / block + (blocks[place] % block == 0 ? 0 : 1);

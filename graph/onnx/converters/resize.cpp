@@ -61,14 +61,16 @@ double source_coordinate(Mapping how, const Scaling& s, double x) {
   return (s.crop_start + along * (s.crop_end - s.crop_start)) * (from - 1);
 }
 
-int32_t nearest(Call c, const Scaling& s, double coordinate) {
+size_t rounding_rule(Call c, const Scaling& s) {
+  return is_old(c) ? (s.scale < 1 ? 3 : 2)
+                   : choice(c, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+}
+
+int32_t nearest(size_t rule, const Scaling& s, double coordinate) {
   // A coordinate that should be whole, or a half, must not fall to the wrong side by rounding.
   const double x = std::round(coordinate * 0x1p24) / 0x1p24;
   const std::array<double, 4> rounded = {std::ceil(x - 0.5), std::floor(x + 0.5), std::floor(x),
                                          std::ceil(x)};
-  const size_t rule =
-      is_old(c) ? (s.scale < 1 ? 3 : 2)
-                : choice(c, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   return static_cast<int32_t>(std::fmax(std::fmin(rounded[rule], static_cast<double>(s.from - 1)), 0));
 }
 
@@ -130,7 +132,8 @@ Value resized(Call c, const Value& x, const Scaling& s, Mode mode, const std::ve
   if (mode == Mode::nearest) {
     std::vector<int32_t> positions;
     positions.reserve(coordinates.size());
-    for (const double coordinate : coordinates) positions.push_back(nearest(c, s, coordinate));
+    const size_t rule = rounding_rule(c, s);
+    for (const double coordinate : coordinates) positions.push_back(nearest(rule, s, coordinate));
     return c.apply(ops::resample(x.type(), axis, s.to, 1),
                    {x, Value::constant(Buffer::of({s.to, 1}, positions))});
   }
@@ -153,14 +156,17 @@ Values resize(Call c) {
     if (s.from == s.to && s.scale == 1 && s.crop_start == 0 && s.crop_end == 1) continue;
     if (!x.extents()[s.axis].as_integer() || s.from == 0)
       fail("axis {} of {} cannot be resized", s.axis, type_text(x));
+    if (s.to > max_known_elements)
+      fail("an axis is resized to at most {} elements, not {}", max_known_elements, s.to);
+    const Mapping how = mapping(c);
     std::vector<double> coordinates(element_count({s.to}));
     std::vector<bool> within;
     for (size_t i = 0; i < coordinates.size(); ++i) {
-      coordinates[i] = source_coordinate(mapping(c), s, static_cast<double>(i));
+      coordinates[i] = source_coordinate(how, s, static_cast<double>(i));
       within.push_back(coordinates[i] >= 0 && coordinates[i] <= static_cast<double>(s.from - 1));
     }
     y = resized(c, y, s, mode, coordinates);
-    if (mapping(c) == Mapping::tf_crop_and_resize) {
+    if (how == Mapping::tf_crop_and_resize) {
       inside.push_back(along_axis(Value::constant(Buffer::of({s.to}, within)), s.axis, x.rank(), c.name()));
     }
   }

@@ -16,6 +16,7 @@ class Attributes {
  public:
   Attributes() = default;
   Attributes(std::initializer_list<std::pair<const std::string, Attribute>> values) : values_(values) {}
+  static Attributes of(std::map<std::string, Attribute> values);
 
   [[nodiscard]] Attributes with(const std::string& name, Attribute value) const;
   [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }

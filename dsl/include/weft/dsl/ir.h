@@ -40,13 +40,14 @@ struct ExprNode {
   SourceLocation where;
   bool is_literal = false;  ///< A constant that may still take another type.
   bool is_index = false;    ///< See `Expr`.
+  uint32_t depth = 1;       ///< The nodes on the longest way down to a leaf.
   uint64_t serial = 0;      ///< Orders variables by when they were made.
   uint64_t hash = 0;        ///< Equal for trees that are `same`.
 };
 
 namespace ir {
 
-/// Nodes as given, with no checks, conversions or folding.
+/// Nodes as given, with no conversions or folding, and no check but that of `max_expression_depth`.
 Expr make(Op op, DType type, std::vector<Expr> args);
 Expr make(ExprNode node);
 Expr integer(int64_t value, DType type = i32);

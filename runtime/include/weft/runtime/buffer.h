@@ -7,15 +7,13 @@
 #include <vector>
 
 #include "weft/runtime/dtype.h"
+#include "weft/runtime/limits.h"
 
 namespace weft {
 
 using Shape = std::vector<int64_t>;
 
-/// Kernels index with 32 bits, so no tensor holds more elements than this.
-inline constexpr int64_t max_elements = INT32_MAX;
-
-/// Refuses a negative extent and a count above `max_elements`.
+/// Refuses a negative extent, and a shape past `max_rank` or `max_elements`.
 int64_t element_count(const Shape& shape);
 
 struct TensorType {

@@ -24,6 +24,14 @@ set_target_properties(weft_onnx_proto PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 weft_layer(graph USES generators LIBRARIES weft_onnx_proto ${CMAKE_DL_LIBS})
 
+# The bytes of ONNX's function bodies, as the elements of an array.
+block(SCOPE_FOR VARIABLES)
+  file(READ onnx/standard_functions.onnx bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  file(CONFIGURE OUTPUT standard_functions.inc CONTENT "@bytes@" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS onnx/standard_functions.onnx)
+endblock()
+
 # A plugin records the version that it is built against.
 target_compile_definitions(weft_graph PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(weft INTERFACE WEFT_VERSION="${PROJECT_VERSION}")

@@ -102,7 +102,7 @@ OnnxNode OnnxScope::resolved(const OnnxNode& node) const {
 }
 
 Values OnnxScope::inline_function(const OnnxFunction& function, const OnnxNode& node,
-                                  std::vector<Value> inputs) {
+                                  std::vector<Value> inputs) const {
   OnnxScope scope = inner();
   scope.opsets_ = &function.opsets;
   scope.outer_ = nullptr;

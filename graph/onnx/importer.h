@@ -23,6 +23,9 @@ class OnnxScope {
   /// Converts `graph` with `inputs` in place of its inputs; an undefined one is left out. Gives its outputs.
   Values convert(const OnnxGraph& graph, const std::vector<Value>& inputs);
 
+  /// Converts the body of `function`, as `node` calls it.
+  [[nodiscard]] Values inline_function(const OnnxFunction& function, const OnnxNode& node, std::vector<Value> inputs) const;
+
   /// A scope that also sees the values of this one.
   [[nodiscard]] OnnxScope inner() const;
 
@@ -33,13 +36,12 @@ class OnnxScope {
   [[nodiscard]] Value find(const std::string& name) const;
   [[nodiscard]] OnnxNode resolved(const OnnxNode& node) const;
   Values convert(const OnnxNode& node);
-  Values inline_function(const OnnxFunction& function, const OnnxNode& node, std::vector<Value> inputs);
 
   OnnxImport& import_;
   const OnnxOpsets* opsets_;
   const OnnxScope* outer_ = nullptr;
-  const OnnxAttributes* given_ =
-      nullptr;  // Those of the function call that this is inside, and its defaults.
+  // Those of the function call that this is inside, and its defaults.
+  const OnnxAttributes* given_ = nullptr;
   const OnnxAttributes* defaults_ = nullptr;
   std::string prefix_;
   size_t depth_ = 0;

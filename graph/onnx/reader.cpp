@@ -1,9 +1,10 @@
+#include "onnx/reader.h"
+
 #include <google/protobuf/io/coded_stream.h>
 #include <weft_onnx.pb.h>
 
 #include "onnx/element_types.h"
 #include "onnx/tensors.h"
-#include "weft/graph/onnx_definition.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -66,6 +67,14 @@ OnnxType read_type(const pb::ValueInfoProto& info) {
   return type;
 }
 
+// Half precision widens exactly, so an input can take it as weights do. An output would have to be rounded.
+OnnxType read_input(const pb::ValueInfoProto& info) {
+  OnnxType type = read_type(info);
+  const int64_t code = info.type().tensor_type().elem_type();
+  if (code == onnx_float16 || code == onnx_bfloat16) return {type.name, f32, type.shape};
+  return type;
+}
+
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& file, size_t depth = 0) : file_(file), depth_(depth) {
@@ -75,7 +84,7 @@ class Reader {
   OnnxGraph graph(pb::GraphProto& proto) const {
     if (!proto.sparse_initializer().empty()) fail("sparse initializers are not supported");
     OnnxGraph result;
-    for (const pb::ValueInfoProto& info : proto.input()) result.inputs.push_back(read_type(info));
+    for (const pb::ValueInfoProto& info : proto.input()) result.inputs.push_back(read_input(info));
     for (const pb::ValueInfoProto& info : proto.output()) result.outputs.push_back(read_type(info));
     for (const pb::ValueInfoProto& info : proto.value_info()) result.inner_values.push_back(read_type(info));
     for (pb::NodeProto& each : *proto.mutable_node()) result.nodes.push_back(node(each));
@@ -174,6 +183,16 @@ OnnxDefinition read_onnx(const std::filesystem::path& path) {
   } catch (const Error& error) {
     fail("'{}': {}", path.string(), error.what());
   }
+}
+
+std::vector<OnnxFunction> read_functions(std::span<const unsigned char> bytes) {
+  pb::ModelProto proto;
+  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+    internal_error("the stored function bodies are damaged");
+  const std::filesystem::path no_file;
+  std::vector<OnnxFunction> functions;
+  for (pb::FunctionProto& each : *proto.mutable_functions()) functions.push_back(Reader(no_file).function(each));
+  return functions;
 }
 
 std::string to_string(const OnnxType& type) {

@@ -65,6 +65,23 @@ TEST(Onnx, SoftmaxHasEachOpsetsMeaning) {
   EXPECT_THAT(run("Softmax", {Buffer(f32, {1, 2, 2})}, {}, 13).to_vector<float>(), testing::Each(0.5F));
 }
 
+TEST(Onnx, AnOperatorWithNoKernelRunsAsItsStandardBody) {
+  const Buffer symmetric = run("HannWindow", {scalar(5)}, {{"periodic", int64_t{0}}});
+  EXPECT_TRUE(agrees(symmetric, Buffer::of<float>({5}, {0, 0.5F, 1, 0.5F, 0})));
+  EXPECT_TRUE(agrees(run("HannWindow", {scalar(4)}), Buffer::of<float>({4}, {0, 0.5F, 1, 0.5F})));
+  EXPECT_THAT([] { run("HannWindow", {scalar(4)}, {}, 16); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("it needs opset 17, but the model has 16")));
+}
+
+TEST(Onnx, RotaryEmbeddingTurnsPairsOfEitherKind) {
+  const std::vector<Buffer> quarter_turn = {Buffer::of<float>({1, 1, 1, 5}, {1, 2, 3, 4, 5}),
+                                            Buffer::of<float>({1, 1, 2}, {0, 0}), Buffer::of<float>({1, 1, 2}, {1, 1})};
+  const Attributes four = {{"rotary_embedding_dim", int64_t{4}}};
+  EXPECT_THAT(run("RotaryEmbedding", quarter_turn, four).to_vector<float>(), ElementsAre(-3, -4, 1, 2, 5));
+  EXPECT_THAT(run("RotaryEmbedding", quarter_turn, four.with("interleaved", int64_t{1})).to_vector<float>(),
+              ElementsAre(-2, 1, -4, 3, 5));
+}
+
 TEST(Onnx, NmsWithNoBoxLimitGivesNothing) {
   const Buffer boxes = Buffer::of<float>({1, 2, 4}, {0, 0, 1, 1, 5, 5, 6, 6});
   const Buffer scores = Buffer::of<float>({1, 1, 2}, {0.9F, 0.8F});

@@ -16,8 +16,9 @@ const OnnxConverters& OnnxConverters::builtin() {
     OnnxConverters all;
     for (const auto family :
          {elementwise_family, shape_family, indexing_family, reduction_family, normalization_family,
-          window_family, product_family, resize_family, control_family, selection_family, quantized_family}) {
-      for (const auto& [op_type, converter] : family()) all.table_[{"", op_type}] = converter;
+          window_family, product_family, resize_family, control_family, selection_family, quantized_family, composite_family}) {
+      // The first to claim an operator keeps it, so a function body serves only where there is no kernel.
+      for (const auto& [op_type, converter] : family()) all.table_.try_emplace({"", op_type}, converter);
     }
     return all;
   }();

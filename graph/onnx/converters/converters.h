@@ -20,6 +20,7 @@ Family resize_family();
 Family control_family();
 Family selection_family();
 Family quantized_family();
+Family composite_family();
 
 /// One of `ops::element_functions`.
 Value map(Call c, const std::string& function, const std::vector<Value>& inputs,

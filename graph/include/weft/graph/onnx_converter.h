@@ -44,6 +44,8 @@ class OnnxCall {
   [[nodiscard]] Value trim(const Value& buffer, const Value& count, int64_t axis = 0) const;
   /// Converts the subgraph in that attribute.
   [[nodiscard]] Values subgraph(const std::string& attribute, const std::vector<Value>& inputs) const;
+  /// Converts `function` in the node's place, with the node's inputs and attributes.
+  [[nodiscard]] Values expand(const OnnxFunction& function) const;
 
  private:
   OnnxScope& scope_;

@@ -14,7 +14,7 @@ if(benchmark_FOUND AND CLI11_FOUND AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY AND
   set_source_files_properties(fma_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
   target_compile_definitions(kernels_bench PRIVATE WEFT_BENCH_SHAPES="${CMAKE_CURRENT_SOURCE_DIR}/shapes")
   target_include_directories(kernels_bench SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
-  target_link_libraries(kernels_bench PRIVATE weft::weft fmt::fmt benchmark::benchmark CLI11::CLI11
+  target_link_libraries(kernels_bench PRIVATE weft::weft weft_internal fmt::fmt benchmark::benchmark CLI11::CLI11
                                               ${ONEDNN_LIBRARY} ${ONEDNN_OPENMP_LIBRARY})
 endif()
 
@@ -27,7 +27,7 @@ if(benchmark_FOUND AND CLI11_FOUND)
   weft_own_code(scripts_bench)
   set_source_files_properties(script_cases.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
   target_include_directories(scripts_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(scripts_bench PRIVATE weft::weft fmt::fmt benchmark::benchmark CLI11::CLI11)
+  target_link_libraries(scripts_bench PRIVATE weft::weft weft_internal fmt::fmt benchmark::benchmark CLI11::CLI11)
 endif()
 
 add_library(tuning_problems MODULE tuning_problems.cpp)

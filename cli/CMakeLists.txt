@@ -8,6 +8,7 @@ add_executable(weft::cli ALIAS weft_cli)
 weft_own_code(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_include_directories(weft_cli SYSTEM PRIVATE ${STB_INCLUDE_DIR})
-target_link_libraries(weft_cli PRIVATE weft::weft fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${STB_LIBRARY})
+target_link_libraries(weft_cli PRIVATE weft::weft weft_internal fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json
+                                       ${STB_LIBRARY})
 # Optimizing the option parser would only lengthen the build.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -33,7 +33,7 @@ void run_tool(const std::string& variable, const std::string& usual, std::vector
 
 /// Empty if the target is of this machine's family.
 std::string tool_prefix(const Target& target) {
-  const bool arm = target.instructions >= InstructionSet::neon;
+  const bool arm = is_arm(target.instructions);
   if (arm == cpu_supports(InstructionSet::neon)) return "";
   return arm ? "aarch64-linux-gnu-" : "x86_64-linux-gnu-";
 }

@@ -65,8 +65,7 @@ struct Compile {
       fail("operator '{}' has no schedule '{}'.{} Give a .json file or one of {}.", operator_name, schedule,
            suggestion(schedule, choices), quoted_list(choices));
     }
-    Knobs knobs = options.knobs ? options.knobs(op, options.target) : Knobs();
-    return options.recipes.plan(op, options.target, knobs);
+    return options.recipes.plan(op, options.target);
   }
 
   [[nodiscard]] GeneratedFiles kernel_files(const std::string& library,

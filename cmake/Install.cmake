@@ -12,7 +12,7 @@ install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION lib/weft)
 install(FILES ${Halide_DIR}/../../../share/doc/Halide/LICENSE.txt DESTINATION share/doc/weft/Halide OPTIONAL)
 
 get_property(headers GLOBAL PROPERTY WEFT_HEADER_FOLDERS)
-install(DIRECTORY include ${headers} DESTINATION . PATTERN fail.h EXCLUDE)
+install(DIRECTORY include ${headers} DESTINATION .)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${share}/ examples DESTINATION ${share})
 
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package})

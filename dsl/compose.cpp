@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "weft/dsl/arguments.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
@@ -104,6 +105,13 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values) {
   const std::vector<Tensor> outputs = rebuild_stages(
       op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
   return Operator(op.name(), inputs, outputs, op.where()).with_kind(op.kind(), op.attributes());
+}
+
+Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {
+  const Binding binding = bind_inputs(op, inputs);
+  ir::Substitution sizes;
+  for (size_t i = 0; i < binding.sizes.size(); ++i) sizes.emplace(Dim(op.sizes()[i]), Dim(binding.sizes[i]));
+  return sizes.empty() ? op : with_sizes(op, sizes);
 }
 
 bool is_injective(const Operator& op) {

@@ -20,10 +20,7 @@ const char* loop_prefix(LoopKind kind) {
   return "";
 }
 
-const char* memory_suffix(Memory memory) {
-  if (memory == Memory::automatic) return "";
-  return memory == Memory::registers ? " in registers" : " in arena";
-}
+const char* memory_suffix(Memory memory) { return memory == Memory::registers ? " in registers" : ""; }
 
 std::string type_text(DType dtype, const std::vector<Dim>& shape, ExprPrinter& exprs) {
   return fmt::format("{}[{}]", to_string(dtype), exprs.print(std::vector<Expr>(shape.begin(), shape.end())));

@@ -195,11 +195,10 @@ std::string symbol_prefix(const std::string& library, const Target& target) {
 
 void check_targets(const std::vector<Target>& targets) {
   if (targets.empty()) fail("a library needs at least one target");
-  const auto is_arm = [](const Target& target) { return target.instructions >= InstructionSet::neon; };
   std::set<InstructionSet> seen;
   for (const Target& target : targets) {
     if (!seen.insert(target.instructions).second) fail("two of the targets are '{}'", target.name());
-    if (is_arm(target) != is_arm(targets[0])) {
+    if (is_arm(target.instructions) != is_arm(targets[0].instructions)) {
       fail("'{}' and '{}' are for different processors, so one library cannot hold both", targets[0].name(),
            target.name());
     }

@@ -155,7 +155,7 @@ class StmtEmitter {
           hl::Call::make(Halide::Handle(), hl::Call::alloca, {static_cast<int>(bytes)}, hl::Call::Intrinsic);
       return hl::LetStmt::make(name, slot, body);
     }
-    if (allocation.memory != Memory::arena && bytes <= largest_stack_buffer) {
+    if (bytes <= largest_stack_buffer) {
       const Halide::Type type = stored_type(tensor.dtype());
       const int count = static_cast<int>((bytes + type.bytes() - 1) / type.bytes());
       return hl::Allocate::make(name, type, Halide::MemoryType::Stack, {count}, hl::const_true(), body);

@@ -130,7 +130,7 @@ class Emitter {
         kernels_.try_emplace(to_string(op) + to_string(choice.schedule), kernels_.size());
     if (is_new) {
       program_.kernels.push_back({fmt::format("k{}_{}", known->second, op.name()), choice.logical,
-                                  choice.knobs, choice.schedule, LoopProgram{op, {}, {}}});
+                                  choice.schedule, LoopProgram{op, {}, {}}});
     }
     return known->second;
   }

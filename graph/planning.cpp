@@ -33,7 +33,7 @@ class Planner {
   Values plan(const NodePtr& node, const IsShared& is_shared) {
     const Operator logical = logical_operator(*node, options_.recipes);
     const bool has_epilogue = is_planned_by_anchor(*node, options_.recipes);
-    auto [plan, knobs] = recipe_plan(logical);
+    Plan plan = options_.recipes.plan(logical, options_.target);
     if (has_epilogue && plan.op.outputs() == logical.outputs() && logical.outputs()[0].stage()->reducer) {
       plan = {*node->op, generic_schedule(*node->op, options_.target)};
     } else if (has_epilogue) {
@@ -43,7 +43,7 @@ class Planner {
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
     }
-    return add(plan.op, inputs, node->name, {logical, knobs, plan.schedule, arithmetic(*node)});
+    return add(plan.op, inputs, node->name, {logical, plan.schedule, arithmetic(*node)});
   }
 
   // Outputs live in the workspace, so one that is the caller's memory or a constant is copied there.
@@ -58,12 +58,6 @@ class Planner {
   std::map<NodePtr, Choice> take_choices() { return std::move(choices_); }
 
  private:
-  std::pair<Plan, std::vector<Knobs::Knob>> recipe_plan(const Operator& logical) const {
-    Knobs knobs = options_.knobs ? options_.knobs(logical, options_.target) : Knobs();
-    Plan plan = options_.recipes.plan(logical, options_.target, knobs);
-    return {std::move(plan), knobs.declared()};
-  }
-
   Values add(const Operator& op, const std::vector<Value>& inputs, const std::string& name, Choice choice) {
     Values results = call(op, inputs, name, op.where());
     choices_.emplace(results[0].node(), std::move(choice));

@@ -9,7 +9,6 @@ namespace weft {
 /// How one call is to be computed.
 struct Choice {
   Operator logical;
-  std::vector<Knobs::Knob> knobs;
   Schedule schedule;
   double flops = 0;
 };

@@ -210,8 +210,8 @@ Entries reductions() {
           over_axes("reduce_max", "Maximum over axes", ops::reduce_max),
           over_axes("softmax", "Exponentials that sum to 1", ops::softmax),
           over_axes("log_softmax", "Logarithm of softmax", ops::log_softmax),
-          position("arg_min", "Position of the minimum", ops::arg_min),
-          position("arg_max", "Position of the maximum", ops::arg_max)};
+          position("argmin", "Position of the minimum", ops::argmin),
+          position("argmax", "Position of the maximum", ops::argmax)};
 }
 
 Operator slice(In in, At at) {

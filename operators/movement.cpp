@@ -1,6 +1,7 @@
 #include "weft/operators/movement.h"
 
 #include <algorithm>
+#include <array>
 
 #include "defining.h"
 #include "weft/dsl/facts.h"
@@ -134,7 +135,9 @@ Operator pad(const SymbolicType& x, const std::vector<int64_t>& before, const st
     if (before[i] > 0) inside = inside && index >= 0;
     if (after[i] > 0) inside = inside && index < x.shape[i];
   }
-  const Attributes attributes = {{"before", before}, {"after", after}, {"mode", static_cast<int64_t>(mode)}};
+  constexpr std::array mode_names = {"constant", "edge", "reflect", "wrap"};
+  const Attributes attributes = {
+      {"before", before}, {"after", after}, {"mode", mode_names[static_cast<size_t>(mode)]}};
   if (mode != PadMode::constant) return define("pad", source, compute("y", axes, source(at)), attributes);
   const Tensor value = input("value", x.dtype, {});
   return define("pad", {source, value}, compute("y", axes, select(inside, source(at), value())), attributes);

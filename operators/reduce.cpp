@@ -57,18 +57,22 @@ Operator reduce_max(const SymbolicType& x, const std::vector<int64_t>& axes) {
 Operator reduce_mean(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const Tensor source = declare("x", x);
   const Folding loops(x.shape, resolve_axes(axes, x.rank()));
-  const Expr total = fold("total", source, loops, sum)(loops.kept);
-  const Expr count = cast(x.dtype, loops.count);
-  const Expr mean = is_float(x.dtype) ? total / count : trunc_div(total, count);
+  // Narrow integers hold neither their sum nor the count.
+  const DType wide = is_float(x.dtype) ? x.dtype : is_unsigned_integer(x.dtype) ? u64 : i64;
+  const Expr term = cast(wide, source(loops.at));
+  const Expr total =
+      loops.folded.empty() ? term : compute("total", loops.kept, sum(term, loops.folded))(loops.kept);
+  const Expr count = cast(wide, loops.count);
+  const Expr mean = is_float(wide) ? total / count : cast(x.dtype, trunc_div(total, count));
   return define("reduce_mean", source, compute("y", loops.kept, mean), {{"axes", axes}});
 }
 
-Operator arg_min(const SymbolicType& x, int64_t axis, bool last) {
-  return arg_extreme("arg_min", x, axis, last, argmin);
+Operator argmin(const SymbolicType& x, int64_t axis, bool last) {
+  return arg_extreme("argmin", x, axis, last, weft::argmin);
 }
 
-Operator arg_max(const SymbolicType& x, int64_t axis, bool last) {
-  return arg_extreme("arg_max", x, axis, last, argmax);
+Operator argmax(const SymbolicType& x, int64_t axis, bool last) {
+  return arg_extreme("argmax", x, axis, last, weft::argmax);
 }
 
 }  // namespace weft::ops

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loop_body.h"
 #include "register_tile.h"
 
 namespace weft {
@@ -93,6 +94,8 @@ Schedule GenericStageSchedule::schedule(size_t outer_axes, int rows_at_once, boo
     row_loop = loops.back().name;
   }
   if (parallel) schedule = schedule.then(share(loops, holds_others ? row_loop : innermost));
+  if (!holds_others && !stage_.reducer && ir::contains(stage_.values[0], chooses_source))
+    schedule = schedule.partition(stage_.name, innermost);
   Schedule placement;
   for (const Directive& directive : schedule.directives()) {
     if (directive.name != "rfactor" && directive.name != "cache_write") continue;
@@ -136,7 +139,7 @@ Schedule GenericStageSchedule::across_results(size_t outer_axes, std::vector<Nam
 
   const std::optional<size_t> row_axis = tiled_axis();
   const int64_t rows = row_axis ? likely_extent(stage_.axes[*row_axis]) : 1;
-  RegisterTile tile = best_tile(target_, pattern_.widest_type(), rows, likely_count(run), 8);
+  RegisterTile tile = best_tile(target_, pattern_.widest_type(), rows, likely_count(run), {8});
   if (!row_axis || stage_.values.size() > 1)
     tile.vectors = std::min(tile.vectors, stage_.values.size() > 1 ? 1 : 4);
   std::vector<std::string> inside = names_of(stage_.reduction_axes);

@@ -21,15 +21,15 @@ double step_cycles(int64_t rows, int64_t vectors) {
 
 // Beside the sums, the registers hold one vector for each column of the tile and one broadcast element. With
 // 32, LLVM loads ahead, and spills unless a few are left over.
-int rows_that_fit(const Target& target, int vectors) {
-  const int usable = std::min(target.vector_registers(), 29);
+int rows_that_fit(const Target& target, TileLimits limits, int vectors) {
+  const int usable = std::min(target.vector_registers(), 29) - limits.spare_registers;
   return std::max((usable - 1) / vectors - 1, 1);
 }
 
-RegisterTile best_with(const Target& target, DType type, int64_t rows, int64_t columns, int most_rows,
+RegisterTile best_with(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
                        int vectors) {
   RegisterTile best{1, vectors, target.lanes(type)};
-  for (RegisterTile tile = best; tile.rows <= std::min(most_rows, rows_that_fit(target, vectors));
+  for (RegisterTile tile = best; tile.rows <= std::min(limits.rows, rows_that_fit(target, limits, vectors));
        ++tile.rows) {
     if (tile.cycles(rows, columns) < best.cycles(rows, columns)) best = tile;
   }
@@ -62,21 +62,21 @@ Schedule RegisterTile::spread(const std::string& stage, const std::string& row_l
       .unroll(stage, column_loop + ".outer");
 }
 
-RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, int most_rows) {
-  RegisterTile best = best_with(target, type, rows, columns, most_rows, 1);
+RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits) {
+  RegisterTile best = best_with(target, type, rows, columns, limits, 1);
   for (int vectors = 2; vectors <= most_vectors; ++vectors) {
-    const RegisterTile tile = best_with(target, type, rows, columns, most_rows, vectors);
+    const RegisterTile tile = best_with(target, type, rows, columns, limits, vectors);
     if (tile.cycles(rows, columns) < best.cycles(rows, columns)) best = tile;
   }
   return best;
 }
 
-RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, int most_rows,
+RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
                          Knobs& knobs) {
   const int vectors = knobs.choose("tile_vectors", one_to(most_vectors),
-                                   best_tile(target, type, rows, columns, most_rows).vectors);
-  RegisterTile tile = best_with(target, type, rows, columns, most_rows, vectors);
-  tile.rows = knobs.choose("tile_rows", one_to(rows_that_fit(target, vectors)), tile.rows);
+                                   best_tile(target, type, rows, columns, limits).vectors);
+  RegisterTile tile = best_with(target, type, rows, columns, limits, vectors);
+  tile.rows = knobs.choose("tile_rows", one_to(rows_that_fit(target, limits, vectors)), tile.rows);
   return tile;
 }
 

@@ -20,11 +20,17 @@ struct RegisterTile {
                                 const std::string& column_loop) const;
 };
 
+/// What bounds a tile, beside the target's vector registers.
+struct TileLimits {
+  int rows = 1;
+  int spare_registers = 0;  ///< Those that one step needs for itself.
+};
+
 /// The tile that fits the target's registers and takes the fewest cycles.
-RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, int most_rows);
+RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits);
 
 /// `best_tile`, under the knobs "tile_vectors" and "tile_rows".
-RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, int most_rows,
+RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
                          Knobs& knobs);
 
 /// How many parts of size `b` cover `a`.

@@ -157,16 +157,21 @@ std::optional<TuningRecord> TuningDatabase::best(const std::string& key) const {
   return best == nullptr ? std::nullopt : std::optional(*best);
 }
 
+namespace {
+
+// A knob that the recipe has gained since takes its default.
 Plan plan_of(const TuningRecord& record, const Operator& op, const Target& target, const RecipeBook& recipes,
              Knobs& knobs) {
   if (record.schedule) return {op, *record.schedule};
   Knobs stored(record.knobs);
   Plan plan = recipes.plan(op, target, stored);
-  if (stored.values() != record.knobs)
+  if (!std::ranges::includes(stored.values(), record.knobs))
     fail("the recipe for '{}' no longer has the knobs that were tuned", op.name());
   knobs = stored;
   return plan;
 }
+
+}  // namespace
 
 RecipeBook with_tuning(const RecipeBook& recipes, TuningDatabase database, OnLookup on_lookup) {
   const auto stored = std::make_shared<const TuningDatabase>(std::move(database));

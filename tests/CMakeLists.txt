@@ -12,7 +12,7 @@ foreach(folder IN LISTS folders)
   # Test bodies run once, so optimizing them only lengthens the build.
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${folder}_tests PRIVATE weft::weft fmt::fmt GTest::gmock GTest::gtest_main)
+  target_link_libraries(${folder}_tests PRIVATE weft::weft weft_internal fmt::fmt GTest::gmock GTest::gtest_main)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()

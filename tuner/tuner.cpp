@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "network.h"
-#include "weft/dsl/arguments.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/loop_program.h"
 #include "weft/dsl/printer.h"
@@ -228,10 +227,7 @@ TuningResult tune(const Graph& graph, const std::vector<Buffer>& inputs, const T
 }
 
 TuningResult tune(const Operator& op, const std::vector<Buffer>& inputs, const TuningOptions& options) {
-  const Binding binding = bind_inputs(op, inputs);
-  ir::Substitution sizes;
-  for (size_t i = 0; i < binding.sizes.size(); ++i) sizes.emplace(Dim(op.sizes()[i]), Dim(binding.sizes[i]));
-  return TuningRun(options).tune(graph_of(sizes.empty() ? op : with_sizes(op, sizes)), inputs);
+  return TuningRun(options).tune(graph_of(with_sizes_of(op, inputs)), inputs);
 }
 
 Workload workload_of(const Operator& op) {

@@ -73,8 +73,8 @@ Buffer converted(const Argument& argument, DType dtype) {
   return result;
 }
 
-void tell(const Notify& notify, const std::string& note) {
-  if (notify) notify(note);
+void tell(const Warn& warn, const std::string& note) {
+  if (warn) warn(note);
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ NamedArguments named_arguments(const ModelInputs& inputs, std::vector<Argument> 
 }
 
 NamedArguments with_shapes(const ModelInputs& inputs, NamedArguments arguments,
-                           const std::map<std::string, Shape>& shapes, const Notify& notify) {
+                           const std::map<std::string, Shape>& shapes, const Warn& warn) {
   std::map<std::string, int64_t> sizes;
   for (const auto& [name, shape] : shapes) {
     const TensorType type = {input_named(inputs, name).type.dtype.value_or(f32), shape};
@@ -138,14 +138,14 @@ NamedArguments with_shapes(const ModelInputs& inputs, NamedArguments arguments,
                       : sizes.contains(*size) ? sizes.at(*size)
                                               : 1);
     }
-    if (guessed) tell(notify, fmt::format("taking {} as {}", to_string(type), to_string(shape)));
+    if (guessed) tell(warn, fmt::format("taking {} as {}", to_string(type), to_string(shape)));
     arguments.try_emplace(type.name, type.name, TensorType{type.dtype.value_or(f32), shape});
   }
   return arguments;
 }
 
 std::vector<Argument> bind_arguments(const ModelInputs& inputs, const NamedArguments& arguments,
-                                     const Notify& notify) {
+                                     const Warn& warn) {
   std::vector<Argument> bound;
   for (const Input& input : inputs) {
     const OnnxType& type = input.type;
@@ -155,7 +155,7 @@ std::vector<Argument> bind_arguments(const ModelInputs& inputs, const NamedArgum
       continue;
     }
     if (!input.is_read) {
-      tell(notify, fmt::format("the model never reads input '{}'", type.name));
+      tell(warn, fmt::format("the model never reads input '{}'", type.name));
       continue;
     }
     const Argument& given = found->second;
@@ -170,7 +170,7 @@ std::vector<Argument> bind_arguments(const ModelInputs& inputs, const NamedArgum
     }
     bound.push_back(from == to ? given : Argument(type.name, converted(given, to)));
     if (from != to)
-      tell(notify,
+      tell(warn,
            fmt::format("converted input '{}' from {} to {}", type.name, to_string(from), to_string(to)));
   }
   return bound;

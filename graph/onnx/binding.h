@@ -12,9 +12,9 @@ using NamedArguments = std::map<std::string, Argument>;
 NamedArguments named_arguments(const ModelInputs& inputs, std::vector<Argument> arguments);
 
 NamedArguments with_shapes(const ModelInputs& inputs, NamedArguments arguments,
-                           const std::map<std::string, Shape>& shapes, const Notify& notify);
+                           const std::map<std::string, Shape>& shapes, const Warn& warn);
 
 std::vector<Argument> bind_arguments(const ModelInputs& inputs, const NamedArguments& arguments,
-                                     const Notify& notify);
+                                     const Warn& warn);
 
 }  // namespace weft

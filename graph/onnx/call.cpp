@@ -71,6 +71,8 @@ Values OnnxCall::subgraph(const std::string& attribute, const std::vector<Value>
   return scope_.inner().convert(*found->second, inputs);
 }
 
-Values OnnxCall::expand(const OnnxFunction& function) const { return scope_.inline_function(function, node_, inputs_); }
+Values OnnxCall::expand(const OnnxFunction& function) const {
+  return scope_.inline_function(function, node_, inputs_);
+}
 
 }  // namespace weft

@@ -24,7 +24,8 @@ class OnnxScope {
   Values convert(const OnnxGraph& graph, const std::vector<Value>& inputs);
 
   /// Converts the body of `function`, as `node` calls it.
-  [[nodiscard]] Values inline_function(const OnnxFunction& function, const OnnxNode& node, std::vector<Value> inputs) const;
+  [[nodiscard]] Values inline_function(const OnnxFunction& function, const OnnxNode& node,
+                                       std::vector<Value> inputs) const;
 
   /// A scope that also sees the values of this one.
   [[nodiscard]] OnnxScope inner() const;

@@ -72,15 +72,14 @@ OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters
 
 const std::vector<OnnxModel::Input>& OnnxModel::inputs() const { return contents_->inputs; }
 
-std::vector<Argument> OnnxModel::bind(std::vector<Argument> arguments, const Notify& notify) const {
-  return bind_arguments(inputs(), named_arguments(inputs(), std::move(arguments)), notify);
+std::vector<Argument> OnnxModel::bind(std::vector<Argument> arguments, const Warn& warn) const {
+  return bind_arguments(inputs(), named_arguments(inputs(), std::move(arguments)), warn);
 }
 
 std::vector<Argument> OnnxModel::bind_shapes(const std::map<std::string, Shape>& shapes,
-                                             std::vector<Argument> arguments, const Notify& notify) const {
+                                             std::vector<Argument> arguments, const Warn& warn) const {
   return bind_arguments(
-      inputs(), with_shapes(inputs(), named_arguments(inputs(), std::move(arguments)), shapes, notify),
-      notify);
+      inputs(), with_shapes(inputs(), named_arguments(inputs(), std::move(arguments)), shapes, warn), warn);
 }
 
 Specialization OnnxModel::specialize(const std::vector<Argument>& arguments) const {

@@ -191,7 +191,8 @@ std::vector<OnnxFunction> read_functions(std::span<const unsigned char> bytes) {
     internal_error("the stored function bodies are damaged");
   const std::filesystem::path no_file;
   std::vector<OnnxFunction> functions;
-  for (pb::FunctionProto& each : *proto.mutable_functions()) functions.push_back(Reader(no_file).function(each));
+  for (pb::FunctionProto& each : *proto.mutable_functions())
+    functions.push_back(Reader(no_file).function(each));
   return functions;
 }
 

@@ -16,7 +16,7 @@ bool is_pointwise(const ops::Conv2d& conv) {
 }
 
 // In a tile that may cross the end of a row, each pixel needs an address register.
-int most_pixels(const ops::Conv2d& conv) { return is_pointwise(conv) ? 14 : 7; }
+TileLimits most_pixels(const ops::Conv2d& conv) { return {is_pointwise(conv) ? 14 : 7}; }
 
 Schedule padded_copy(const ops::Conv2d& conv, const Target& target, bool parallel) {
   const int lanes = target.lanes(conv.image.dtype);

@@ -12,7 +12,7 @@ using ops::IntegerPacking;
 using ops::IntegerWeights;
 using ops::Layout;
 
-bool is_x86(const Target& target) { return target.instructions < InstructionSet::neon; }
+bool is_x86(const Target& target) { return !is_arm(target.instructions); }
 
 // The densest operands for which the target has an exact instruction.
 IntegerPacking choose_operands(const Operator& op, int64_t rows, const Target& target, Knobs& knobs) {
@@ -35,22 +35,8 @@ IntegerPacking choose_operands(const Operator& op, int64_t rows, const Target& t
 // ones.
 RegisterTile choose_integer_tile(const IntegerPacking& packing, const Target& target, int64_t rows,
                                  int64_t columns, int most_rows, Knobs& knobs) {
-  if (target.vector_registers() > 16) return choose_tile(target, i32, rows, columns, most_rows, knobs);
-  const int usable = target.vector_registers() - (packing.activations == i16 ? 2 : 3);
-  const auto best_with = [&](int vectors) {
-    RegisterTile best{1, vectors, target.lanes(i32)};
-    for (RegisterTile tile = best; tile.rows <= std::min(most_rows, usable / vectors - 1); ++tile.rows) {
-      if (tile.cycles(rows, columns) < best.cycles(rows, columns)) best = tile;
-    }
-    return best;
-  };
-  RegisterTile best = best_with(1);
-  for (const int vectors : {2, 3, 4}) {
-    if (best_with(vectors).cycles(rows, columns) < best.cycles(rows, columns)) best = best_with(vectors);
-  }
-  RegisterTile tile = best_with(knobs.choose("tile_vectors", {1, 2, 3, 4}, best.vectors));
-  tile.rows = knobs.choose("tile_rows", {1, 2, 3, 4, 5, 6}, tile.rows);
-  return tile;
+  const int spare = target.vector_registers() > 16 ? 0 : packing.activations == i16 ? 1 : 2;
+  return choose_tile(target, i32, rows, columns, {most_rows, spare}, knobs);
 }
 
 // The loop "j", unrolled inside the vector loop, is what becomes a dot-product instruction.
@@ -106,6 +92,7 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
   const bool one_loop = !pointwise && conv.groups == 1 && conv.window.dilations[1] == 1;
   if (one_loop) schedule = schedule.fuse("sum", {"kw", "k"}, "along_row");
   schedule = schedule.unroll("sum", one_loop ? "along_row" : "k", knobs.choose("unroll", {1, 2, 4}, 1));
+  if (blocking.prefetches) schedule = schedule.prefetch("y", "panel", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "block");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "panel");
   return finished(ops::integer_conv2d_direct(op, packing), schedule, target);
@@ -134,6 +121,7 @@ Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
                           .then(dot_products(tile, "t"))
                           .compute_inline("staged")
                           .partition("in", "t");
+  if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
   return packed_plan(ops::integer_conv2d_winograd(op, packing.steps, tile.columns()), schedule);
@@ -207,6 +195,7 @@ std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knob
                           .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4}, 1))
                           .compute_at("staged", "y", "all_rows.outer")
                           .vectorize("staged", "c", target.lanes(packing.activations));
+  if (blocking.prefetches) schedule = schedule.prefetch("y", "columns.outer", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "all_rows.outer");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "columns.outer");
   return finished(ops::integer_dense_packed(op, packing), schedule, target);

@@ -6,7 +6,7 @@ namespace weft::recipes {
 namespace {
 
 // Rows are a fixed distance apart, so one address register serves any number.
-constexpr int most_rows = 14;
+constexpr TileLimits most_rows = {14};
 
 std::vector<std::string> axis_names(size_t count) {
   std::vector<std::string> names;

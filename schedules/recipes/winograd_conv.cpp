@@ -5,7 +5,7 @@
 namespace weft::recipes {
 namespace {
 
-constexpr int most_rows = 14;
+constexpr TileLimits most_rows = {14};
 constexpr int cache_line = 64;
 
 struct Sizes {

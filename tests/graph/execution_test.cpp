@@ -192,22 +192,19 @@ TEST(Lowering, CompilesEqualKernelsOnceAndReusesMemory) {
     EXPECT_FALSE(model.program().constants[packing.buffers[0].position].data);
 }
 
-TEST(Lowering, AsksForStoredKnobsByLogicalOperator) {
+TEST(Lowering, PlansAnAnchorWithoutItsEpilogue) {
   const Value x = Value::input("x", {f32, {1, 16, 8, 8}});
   const Graph graph = graph_of({x}, {map("relu", {conv(x, 16)})});
-  const auto knobs_of = [&](const CompileOptions& options) {
-    const Program program = lower(optimize(graph, options), options);
-    return program.kernels[std::get<step::Call>(program.steps[0]).kernel].knobs;
-  };
-  const std::vector<Knobs::Knob> defaults = knobs_of({});
-  const auto open =
-      std::ranges::find_if(defaults, [](const Knobs::Knob& knob) { return knob.candidates.size() > 1; });
-  ASSERT_NE(open, defaults.end());
-  const int other = open->candidates[open->candidates[0] == open->value ? 1 : 0];
-  const CompileOptions options = {.knobs = [&](const Operator& op, const Target&) {
-    return op.kind() == "conv2d" ? Knobs({{open->name, other}}) : Knobs();
-  }};
-  EXPECT_EQ(knobs_of(options)[open - defaults.begin()].value, other);
+  CompileOptions options;
+  options.recipes = options.recipes.with_first_choice([](const Operator& op, const Target& target, Knobs&) {
+    Knobs knobs(KnobValues{{"winograd", 5}});
+    return op.kind() == "conv2d" ? std::optional(RecipeBook::builtin().plan(op, target, knobs))
+                                 : std::nullopt;
+  });
+  const Program program = lower(optimize(graph, options), options);
+  const ProgramKernel& kernel = program.kernels[std::get<step::Call>(program.steps[0]).kernel];
+  EXPECT_EQ(kernel.logical.kind(), "conv2d");
+  EXPECT_THAT(kernel.name, says("winograd", "relu"));
   EXPECT_TRUE(compiles_right(graph, options));
 }
 

@@ -75,11 +75,28 @@ TEST(Onnx, AnOperatorWithNoKernelRunsAsItsStandardBody) {
 
 TEST(Onnx, RotaryEmbeddingTurnsPairsOfEitherKind) {
   const std::vector<Buffer> quarter_turn = {Buffer::of<float>({1, 1, 1, 5}, {1, 2, 3, 4, 5}),
-                                            Buffer::of<float>({1, 1, 2}, {0, 0}), Buffer::of<float>({1, 1, 2}, {1, 1})};
+                                            Buffer::of<float>({1, 1, 2}, {0, 0}),
+                                            Buffer::of<float>({1, 1, 2}, {1, 1})};
   const Attributes four = {{"rotary_embedding_dim", int64_t{4}}};
   EXPECT_THAT(run("RotaryEmbedding", quarter_turn, four).to_vector<float>(), ElementsAre(-3, -4, 1, 2, 5));
   EXPECT_THAT(run("RotaryEmbedding", quarter_turn, four.with("interleaved", int64_t{1})).to_vector<float>(),
               ElementsAre(-2, 1, -4, 3, 5));
+}
+
+TEST(Onnx, TheMeanOfNarrowIntegersDoesNotOverflow) {
+  const Buffer x = Buffer::of({256}, std::vector<uint8_t>(256, 200));
+  EXPECT_THAT(run("ReduceMean", {x}).to_vector<uint8_t>(), ElementsAre(200));
+}
+
+TEST(Onnx, ArithmeticOnSizesFromDataRoundsTowardZero) {
+  const OnnxModel model =
+      model_of({{"NonZero", {"x0"}, {"found"}},
+                {"Size", {"found"}, {"count"}},
+                {"Div", {"count", "minus_two"}, {"end"}},
+                {"Range", {"zero", "end", "minus_one"}, {"y"}}},
+               1, {{"zero", scalar(0)}, {"minus_one", scalar(-1)}, {"minus_two", scalar(-2)}});
+  const Buffer seven = ints({1, 1, 0, 1, 1, 1, 1, 1});
+  EXPECT_THAT(Session(model).run({seven})[0].to_vector<int64_t>(), ElementsAre(0, -1, -2));
 }
 
 TEST(Onnx, NmsWithNoBoxLimitGivesNothing) {

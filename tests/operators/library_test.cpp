@@ -50,7 +50,7 @@ TEST(Library, ElementwiseBroadcasts) {
 TEST(Library, Reductions) {
   EXPECT_TRUE(gives("reduce_mean", {{"axes", 0}}, {one_to_six()}, floats({1, 3}, {2.5, 3.5, 4.5})));
   EXPECT_TRUE(gives("reduce_product", {{"axes", Ints{0, -1}}}, {one_to_six()}, floats({1, 1}, {720})));
-  EXPECT_TRUE(gives("arg_max", {{"last", 1}}, {floats({4}, {7, 1, 7, 2})}, Buffer::of<int64_t>({1}, {2})));
+  EXPECT_TRUE(gives("argmax", {{"last", 1}}, {floats({4}, {7, 1, 7, 2})}, Buffer::of<int64_t>({1}, {2})));
   EXPECT_TRUE(gives("einsum", {{"equation", "...j,kj->k..."}}, {one_to_six(), floats({1, 3}, {1, 0, 2})},
                     floats({1, 2}, {7, 16})));
   EXPECT_THAT(refusal([] { return ops::reduce_sum(one_to_six().type(), {2}); }),

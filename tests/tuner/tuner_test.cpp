@@ -134,7 +134,7 @@ TEST_F(Tuner, TunesEqualKernelsOfAGraphOnceAndLeavesTheGraphAlone) {
 
   options.compile.recipes = with_tuning(options.compile.recipes, TuningDatabase::load(file));
   const CompiledModel model = compile(graph, options.compile);
-  EXPECT_EQ(model.program().kernels.at(0).knobs.at(0).value, 0);
+  EXPECT_EQ(to_string(model.program().kernels.at(0).loops.op), to_string(subtract_all(0)));
   EXPECT_TRUE(agrees(model(inputs)[1], scalar(36)));
 }
 

@@ -22,7 +22,8 @@ OnnxConverter by_body(std::vector<OnnxFunction> versions) {
   return [all](Call c) {
     const auto newer =
         std::ranges::find_if(*all, [&](const OnnxFunction& each) { return each.opsets.at("") > c.opset(); });
-    if (newer == all->begin()) fail("it needs opset {}, but the model has {}", newer->opsets.at(""), c.opset());
+    if (newer == all->begin())
+      fail("it needs opset {}, but the model has {}", newer->opsets.at(""), c.opset());
     return c.expand(*std::prev(newer));
   };
 }
@@ -35,8 +36,8 @@ Values gated_gelu(Call c) {
 Values center_crop_pad(Call c) {
   const Value& x = c.input(0);
   const Shape shape = x.type().fixed().shape;
-  const std::vector<size_t> axes =
-      resolve_axes(c.attributes().has("axes") ? c.attributes().integers("axes") : counting(0, x.rank()), x.rank());
+  const std::vector<size_t> axes = resolve_axes(
+      c.attributes().has("axes") ? c.attributes().integers("axes") : counting(0, x.rank()), x.rank());
   const std::vector<int64_t> wanted = c.integers(1);
   if (wanted.size() != axes.size()) fail("it has {} axes, but {} sizes", axes.size(), wanted.size());
   std::vector<int64_t> before(x.rank());
@@ -88,7 +89,8 @@ Values rotary_embedding(Call c) {
 
 Family composite_family() {
   // ONNX builds the bodies of these from each node's attributes, so they cannot be stored.
-  Family family = {{"GeGLU", gated_gelu}, {"CenterCropPad", center_crop_pad}, {"RotaryEmbedding", rotary_embedding}};
+  Family family = {
+      {"GeGLU", gated_gelu}, {"CenterCropPad", center_crop_pad}, {"RotaryEmbedding", rotary_embedding}};
   std::map<std::string, std::vector<OnnxFunction>> bodies;
   for (OnnxFunction& each : read_functions(stored_bodies)) bodies[each.name].push_back(std::move(each));
   for (auto& [op_type, versions] : bodies) family.emplace(op_type, by_body(std::move(versions)));

@@ -14,9 +14,9 @@ const OnnxConverters& OnnxConverters::builtin() {
   static const OnnxConverters converters = [] {
     using namespace onnx_import;
     OnnxConverters all;
-    for (const auto family :
-         {elementwise_family, shape_family, indexing_family, reduction_family, normalization_family,
-          window_family, product_family, resize_family, control_family, selection_family, quantized_family, composite_family}) {
+    for (const auto family : {elementwise_family, shape_family, indexing_family, reduction_family,
+                              normalization_family, window_family, product_family, resize_family,
+                              control_family, selection_family, quantized_family, composite_family}) {
       // The first to claim an operator keeps it, so a function body serves only where there is no kernel.
       for (const auto& [op_type, converter] : family()) all.table_.try_emplace({"", op_type}, converter);
     }

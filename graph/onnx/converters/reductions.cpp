@@ -77,8 +77,8 @@ Family reduction_family() {
          return through_floats(c, "log", reduce(c, ops::reduce_sum, x, axes));
        })},
       {"ReduceLogSumExp", reduction(log_sum_exp)},
-      {"ArgMin", position(ops::arg_min)},
-      {"ArgMax", position(ops::arg_max)},
+      {"ArgMin", position(ops::argmin)},
+      {"ArgMax", position(ops::argmax)},
       {"GlobalAveragePool", global(ops::reduce_mean)},
       {"GlobalMaxPool", global(ops::reduce_max)},
   };

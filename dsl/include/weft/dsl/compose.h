@@ -15,6 +15,9 @@ std::vector<Tensor> instantiate(const Operator& op, const std::vector<Tensor>& a
 /// `op` with `values` in place of those named sizes. It keeps its kind, and schedules for it still apply.
 Operator with_sizes(const Operator& op, const ir::Substitution& values);
 
+/// `op` with the constant sizes that `inputs` give it.
+Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs);
+
 /// Whether `op` has one output and only compute stages with no reduction.
 bool is_injective(const Operator& op);
 

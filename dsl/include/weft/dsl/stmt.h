@@ -30,7 +30,7 @@ class Stmt {
 enum class LoopKind : uint8_t { serial, unrolled, vectorized, parallel };
 
 /// Where a buffer lives. `automatic` is the stack when it is small and of constant size, else the arena.
-enum class Memory : uint8_t { automatic, registers, arena };
+enum class Memory : uint8_t { automatic, registers };
 
 namespace stmt {
 

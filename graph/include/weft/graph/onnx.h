@@ -16,9 +16,6 @@ struct Argument {
   std::optional<Buffer> value;
 };
 
-/// Told of what was put right or ignored.
-using Notify = std::function<void(const std::string& note)>;
-
 /// A model for one set of input types.
 struct Specialization {
   Graph graph;
@@ -43,13 +40,13 @@ class OnnxModel {
 
   /// The arguments as the model takes them: named, in its order, converted to its types, and without those
   /// that it never reads. Refuses a wrong name, type or shape, listing what the model wants.
-  [[nodiscard]] std::vector<Argument> bind(std::vector<Argument> arguments, const Notify& notify = {}) const;
+  [[nodiscard]] std::vector<Argument> bind(std::vector<Argument> arguments, const Warn& warn = {}) const;
 
   /// `bind`, after adding an argument with no elements for each needed input that has none. Its shape is in
   /// `shapes`, or else as declared, with 1 for each open size.
   [[nodiscard]] std::vector<Argument> bind_shapes(const std::map<std::string, Shape>& shapes,
                                                   std::vector<Argument> arguments = {},
-                                                  const Notify& notify = {}) const;
+                                                  const Warn& warn = {}) const;
 
   /// The graph whose inputs are `bind(arguments)`.
   [[nodiscard]] Specialization specialize(const std::vector<Argument>& arguments) const;

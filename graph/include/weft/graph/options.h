@@ -21,8 +21,6 @@ struct CompileOptions {
   RecipeBook recipes = RecipeBook::builtin();
   std::vector<LoopPass> loop_passes = {};
 
-  /// Stored knob values for a logical operator: an anchor without its epilogue, or else the whole kernel.
-  std::function<Knobs(const Operator& logical, const Target&)> knobs = {};
   /// Takes the place of `jit`, as a cache does. It gets loops after all passes, from many threads at once.
   std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
   /// Told as kernels finish compiling, by one thread at a time.

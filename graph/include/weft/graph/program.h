@@ -17,9 +17,8 @@ struct Place {
 
 /// The loops that one or more calls share.
 struct ProgramKernel {
-  std::string name;  ///< Unique in the program, and made of the names of its operators.
-  Operator logical;  ///< What `CompileOptions::knobs` was asked about.
-  std::vector<Knobs::Knob> knobs;
+  std::string name;   ///< Unique in the program, and made of the names of its operators.
+  Operator logical;   ///< What a recipe was asked to plan.
   Schedule schedule;  ///< Of `loops.op`.
   LoopProgram loops;
 };

@@ -13,9 +13,9 @@ Operator reduce_product(const SymbolicType& x, const std::vector<int64_t>& axes)
 Operator reduce_min(const SymbolicType& x, const std::vector<int64_t>& axes);
 Operator reduce_max(const SymbolicType& x, const std::vector<int64_t>& axes);
 
-// Kinds "arg_min" and "arg_max": the i64 position of the first extreme element, or of the last.
-Operator arg_min(const SymbolicType& x, int64_t axis, bool last = false);
-Operator arg_max(const SymbolicType& x, int64_t axis, bool last = false);
+// Kinds "argmin" and "argmax": the i64 position of the first extreme element, or of the last.
+Operator argmin(const SymbolicType& x, int64_t axis, bool last = false);
+Operator argmax(const SymbolicType& x, int64_t axis, bool last = false);
 
 /// Kind "einsum": NumPy's, with "..." and an implicit output. Inputs are named as by `map`.
 Operator einsum(const std::string& equation, const std::vector<SymbolicType>& operands);

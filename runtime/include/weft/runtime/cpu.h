@@ -5,14 +5,17 @@
 namespace weft {
 
 /// The instruction sets that kernels are generated for. Within a family, each includes those before it.
+/// Generated libraries hold these numbers, so they never change.
 enum class InstructionSet : uint8_t {
-  sse41,
-  avx2,         ///< With FMA.
-  avx512,       ///< F, CD, VL, BW and DQ.
-  avx512_vnni,  ///< Ice Lake and Zen 4 onward: also VNNI, VBMI, VBMI2, IFMA, BITALG and VPOPCNTDQ.
-  neon,
-  neon_dot,
+  sse41 = 0,
+  avx2 = 1,         ///< With FMA.
+  avx512 = 2,       ///< F, CD, VL, BW and DQ.
+  avx512_vnni = 3,  ///< Ice Lake and Zen 4 onward: also VNNI, VBMI, VBMI2, IFMA, BITALG and VPOPCNTDQ.
+  neon = 64,
+  neon_dot = 65,
 };
+
+constexpr bool is_arm(InstructionSet set) { return set >= InstructionSet::neon; }
 
 /// Whether this CPU and its operating system run code for `set`.
 bool cpu_supports(InstructionSet set);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <source_location>
 #include <stdexcept>
+#include <string>
 
 namespace weft {
 
@@ -19,5 +21,8 @@ class InternalError : public std::logic_error {
  public:
   using std::logic_error::logic_error;
 };
+
+/// Told of what was put right or ignored.
+using Warn = std::function<void(const std::string& warning)>;
 
 }  // namespace weft

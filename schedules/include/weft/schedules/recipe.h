@@ -10,6 +10,8 @@
 
 namespace weft {
 
+using KnobValues = std::map<std::string, int>;
+
 /// The choices that a recipe leaves open. It declares each by asking for its value.
 class Knobs {
  public:
@@ -21,7 +23,7 @@ class Knobs {
 
   Knobs() = default;
   /// `values` take the place of the recipe's defaults.
-  explicit Knobs(std::map<std::string, int> values) : values_(std::move(values)) {}
+  explicit Knobs(KnobValues values) : values_(std::move(values)) {}
 
   /// `chooser` is shown each knob with its default, and gives one of its candidates.
   explicit Knobs(std::function<int(const Knob&)> chooser) : chooser_(std::move(chooser)) {}
@@ -37,13 +39,12 @@ class Knobs {
   static void require(bool holds, const std::string& reason);
 
   /// The value of each knob that has been asked for.
-  [[nodiscard]] std::map<std::string, int> values() const;
+  [[nodiscard]] KnobValues values() const;
   /// What has been asked for so far, in order.
   [[nodiscard]] const std::vector<Knob>& declared() const { return declared_; }
-  [[nodiscard]] const std::map<std::string, int>& given() const { return values_; }
 
  private:
-  std::map<std::string, int> values_;
+  KnobValues values_;
   std::function<int(const Knob&)> chooser_;
   std::vector<Knob> declared_;
 };

@@ -19,8 +19,6 @@ enum class Outcome : uint8_t {
 
 std::string to_string(Outcome outcome);
 
-using KnobValues = std::map<std::string, int>;
-
 struct TuningRecord {
   std::string key;  ///< See `tuning_key`.
   // These find the records of similar operators.
@@ -40,8 +38,6 @@ struct TuningRecord {
 /// A hash of the operator's definition and shapes, the instruction set and the number of threads.
 std::string tuning_key(const Operator& op, const Target& target);
 
-using Warn = std::function<void(const std::string&)>;
-
 class TuningDatabase {
  public:
   TuningDatabase() = default;
@@ -59,10 +55,6 @@ class TuningDatabase {
  private:
   std::vector<TuningRecord> records_;
 };
-
-/// The plan that `record` stands for. Refuses knobs that the recipe no longer has.
-Plan plan_of(const TuningRecord& record, const Operator& op, const Target& target, const RecipeBook& recipes,
-             Knobs& knobs);
 
 /// Told of each operator that a plan is asked for: its key, and whether the database had one.
 using OnLookup = std::function<void(const std::string& key, bool found)>;

@@ -6,7 +6,11 @@
 
 namespace weft {
 
-/// `body` under a test, with a second form for where the index conditions of its selects hold throughout.
+/// Whether `node` is a select that an index steers to one of two reads, as in a concatenation.
+bool chooses_source(const Expr& node);
+
+/// `body` under tests, with further forms for where the index conditions of its selects are settled
+/// throughout.
 Stmt partition_body(const Stmt& body, const Facts& facts);
 
 /// `body`, also prefetching what it will read of the directive's tensor some rounds of `counter` later.

@@ -79,6 +79,7 @@ struct Run {
   int64_t source_axis = 0;
   int64_t elements = 1;
   std::vector<int64_t> new_axes = {};
+  std::vector<int64_t> source_axes = {};
 };
 
 std::vector<Run> runs_of(const Shape& source, const std::vector<int64_t>& order) {
@@ -88,10 +89,21 @@ std::vector<Run> runs_of(const Shape& source, const std::vector<int64_t>& order)
     if (source[axis] == 1) continue;
     if (axis != follower) runs.push_back({axis});
     runs.back().elements *= source[axis];
+    runs.back().source_axes.push_back(axis);
     follower = axis + 1;
     while (follower < std::ssize(source) && source[follower] == 1) ++follower;
   }
   return runs;
+}
+
+// For a new axis that spans two runs, which a transpose must then put side by side.
+void join_next(std::vector<Run>& runs, size_t position) {
+  Run& run = runs[position];
+  const Run& next = runs.at(position + 1);
+  run.source_axis = std::max(run.source_axis, next.source_axis);
+  run.elements *= next.elements;
+  run.source_axes.insert(run.source_axes.end(), next.source_axes.begin(), next.source_axes.end());
+  runs.erase(runs.begin() + static_cast<ptrdiff_t>(position) + 1);
 }
 
 }  // namespace
@@ -138,19 +150,33 @@ std::optional<Values> sink_transpose_through_reshape(const Node& reshape) {
 
   std::vector<int64_t> stored;  // The new axes, in the order that memory has them.
   size_t current = 0;
+  bool joined = false;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 1 && runs[0].new_axes.empty()) {
       stored.push_back(axis);
       continue;
     }
     if (shape[axis] != 1 && runs[current].elements == 1) ++current;
-    if (runs[current].elements % shape[axis] != 0) return std::nullopt;
+    for (; runs[current].elements % shape[axis] != 0; joined = true) join_next(runs, current);
     runs[current].elements /= shape[axis];
     runs[current].new_axes.push_back(axis);
   }
+  const int64_t innermost = runs.back().source_axis;
   std::ranges::sort(runs, {}, &Run::source_axis);
-  for (const Run& run : runs) stored.insert(stored.end(), run.new_axes.begin(), run.new_axes.end());
-  return transposed(reshaped(source, permuted(shape, stored), reshape.name), inverse(stored), transpose.name);
+  // Joining costs a copy, which pays only if it keeps another axis innermost, as in a shuffle of channels.
+  if (joined && runs.back().source_axis == innermost) return std::nullopt;
+
+  std::vector<int64_t> order;
+  for (int64_t axis = 0; axis < static_cast<int64_t>(source.rank()); ++axis) {
+    if (source.bound().shape[axis] == 1) order.push_back(axis);
+  }
+  for (const Run& run : runs) {
+    order.insert(order.end(), run.source_axes.begin(), run.source_axes.end());
+    stored.insert(stored.end(), run.new_axes.begin(), run.new_axes.end());
+  }
+  const Value in_order = joined ? transposed(source, order, transpose.name) : source;
+  return transposed(reshaped(in_order, permuted(shape, stored), reshape.name), inverse(stored),
+                    transpose.name);
 }
 
 }  // namespace weft

@@ -9,7 +9,7 @@ namespace weft {
 /// Through any declarative operator that keeps its axes apart: elementwise, pad, pool, reduce, concat, ...
 std::optional<Values> sink_transpose(const Node& node);
 
-/// Through a reshape that only splits and joins axes that the transpose leaves side by side.
+/// Through a reshape. If that joins axes which the transpose brings together, a smaller transpose stays.
 std::optional<Values> sink_transpose_through_reshape(const Node& reshape);
 
 /// Through an elementwise operator, which can then fuse with what made its input.

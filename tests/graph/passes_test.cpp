@@ -143,6 +143,15 @@ TEST(Layout, AFlattenThatMixesChannelsWithSpaceKeepsItsTranspose) {
               ElementsAre("conv2d", "transpose", "reshape"));
 }
 
+TEST(Layout, AShuffleOfChannelsKeepsThemLast) {
+  const Value x = image();
+  const Value halves = reshape(conv(x, 6), {1, 2, 3, 5, 4});
+  const Graph graph = graph_of({x}, {conv(reshape(transpose(halves, {0, 2, 1, 3, 4}), {1, 6, 5, 4}), 2)});
+  EXPECT_THAT(to_string(after({"choose_layout"}, graph)),
+              says("input_layout=nhwc", "f32[1, 5, 4, 3, 2] = transpose"));
+  EXPECT_TRUE(compiles_right(graph));
+}
+
 TEST(Layout, AnOperatorThatUsesItsPositionDoesNotMovePastAReshape) {
   const Value x = Value::input("x", {f32, {12}});
   const Tensor t = input("x", f32, {3, 4});

@@ -7,6 +7,7 @@
 #include "weft/dsl/printer.h"
 #include "weft/generators/jit.h"
 #include "weft/generators/listing.h"
+#include "weft/operators/movement.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"
 
@@ -115,6 +116,24 @@ TEST(Kernel, SplitsTheLargestSize) {
 TEST(Kernel, RefusesATargetThatThisCpuLacks) {
   const char* other = cpu_supports(InstructionSet::neon) ? "avx2" : "neon";
   EXPECT_THAT(refusal([&] { return jit(add_rows(), Target::parse(other)); }), says("cannot run", other));
+}
+
+TEST(GenericSchedule, ReadsEachPartOfAConcatenationWithoutMasks) {
+  const Target target = Target::host().with_threads(2);
+  for (const Shape& widths : {Shape{16, 48, 32, 16, 64}, Shape{3, 21, 1, 2, 40}}) {
+    std::vector<SymbolicType> types;
+    std::vector<Buffer> parts;
+    for (const int64_t width : widths) {
+      parts.push_back(random_buffer({f32, {300, width}}, parts.size() + 1));
+      types.emplace_back(parts.back().type());
+    }
+    const Operator op = ops::concat(types, 1);
+    const Schedule schedule = generic_schedule(op, target);
+    EXPECT_TRUE(agrees(jit(op, schedule, target)(parts)[0], interpret(op, parts)[0], 0));
+    if (widths[0] == 16) {
+      EXPECT_THAT(to_string(lower(op, schedule)), testing::Not(says("select")));
+    }
+  }
 }
 
 TEST(GenericSchedule, IsVectorizedAndParallelOnEitherWidth) {

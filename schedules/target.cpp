@@ -36,9 +36,11 @@ const Description& describe(InstructionSet instructions) {
 
 Target Target::host() {
   static const Target machine = [] {
-    const auto best = std::find_if(descriptions.rbegin(), descriptions.rend(),
-                                   [](const Description& each) { return cpu_supports(each.instructions); });
-    if (best == descriptions.rend()) fail("this CPU has neither SSE4.1 nor NEON, one of which kernels need");
+    const Description* best = nullptr;
+    for (const Description& each : descriptions) {
+      if (cpu_supports(each.instructions)) best = &each;
+    }
+    if (best == nullptr) fail("this CPU has neither SSE4.1 nor NEON, one of which kernels need");
     return Target{best->instructions, cpu_cache_sizes(), available_cores()};
   }();
   return machine;

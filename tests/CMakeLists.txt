@@ -47,3 +47,6 @@ target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cl
 find_package(benchmark REQUIRED)
 target_link_libraries(tuner_tests PRIVATE benchmark::benchmark)
 target_link_libraries(generators_tests PRIVATE Halide::Halide)
+
+add_subdirectory(fuzz)
+add_subdirectory(faults)

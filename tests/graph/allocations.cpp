@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cerrno>
 
+#include "support/sanitized.h"
+
 namespace {
 
 std::atomic<size_t> count = 0;
@@ -13,7 +15,7 @@ size_t weft::test::allocations() { return count; }
 
 extern "C" {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if WEFT_SANITIZED
 
 void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) { ++count; }
 

@@ -1,9 +1,10 @@
-// Random graphs under random sets of passes give what the interpreter makes of them as written.
+// Random graphs under random passes, targets and threads give what the interpreter makes of them as written.
 // WEFT_RANDOM_GRAPHS sets how many are tried.
 
 #include <numeric>
 
 #include "graph/networks.h"
+#include "support/random_options.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/normalization.h"
 #include "weft/operators/pooling.h"
@@ -28,15 +29,7 @@ class RandomGraph {
     return graph_of({values_[0]}, outputs);
   }
 
-  PassOptions passes() {
-    PassOptions options = {.level = between(0, 1) == 0 ? highest_level
-                                                       : static_cast<int>(between(0, highest_level))};
-    for (const Pass& pass : Pipeline::builtin().passes()) {
-      const int64_t fate = pass.name == "infer_shapes" ? 2 : between(0, 5);
-      if (fate < 2) (fate == 0 ? options.disabled : options.required).push_back(pass.name);
-    }
-    return options;
-  }
+  CompileOptions options() { return random_options(random_); }
 
  private:
   int64_t between(int64_t low, int64_t high) {
@@ -122,7 +115,7 @@ TEST(RandomGraphs, GiveTheSameUnderAnyPasses) {
   for (unsigned seed = 0; seed < count; ++seed) {
     RandomGraph maker(seed);
     const Graph graph = maker.graph();
-    const CompileOptions options = {.passes = maker.passes()};
+    const CompileOptions options = maker.options();
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
     const std::vector<Buffer> inputs = random_inputs(graph);
     const std::vector<Buffer> expected = interpret(graph, inputs);

@@ -1,14 +1,11 @@
 // Whatever directives meet an operator, they are refused or leave its result alone.
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdlib>
-#include <cstring>
 #include <map>
 
 #include "sample_operators.h"
 #include "support/checks.h"
+#include "support/guard_pages.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
@@ -153,18 +150,6 @@ class RandomSchedule {
   std::mt19937& random_;
   std::map<std::string, Known> stages_;
 };
-
-// A copy that touches an unreadable page at its start or its end, so that a stray access is a crash.
-Buffer fenced(const Buffer& buffer, bool at_end) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t usable = (buffer.bytes() + page - 1) / page * page;
-  auto* pages =
-      static_cast<char*>(mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(pages + page, usable, PROT_READ | PROT_WRITE);
-  char* data = pages + page + (at_end ? usable - buffer.bytes() : 0);
-  if (buffer.bytes() > 0) std::memcpy(data, buffer.data(), buffer.bytes());
-  return Buffer::borrow(buffer.type(), data, {pages, [=](char* all) { munmap(all, usable + 2 * page); }});
-}
 
 void expect_same_result(const Sample& sample, const Schedule& schedule, unsigned seed, bool compile) {
   SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(sample.op) + "\n" + to_string(schedule));

@@ -1,0 +1,9 @@
+target_link_libraries(faults_tests PRIVATE fuzzed_readers)
+
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+add_test(NAME faults_command WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND Python3::Interpreter -m tests.faults.command_test)
+add_test(NAME faults_random_models WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND Python3::Interpreter -m tools.random_models $<TARGET_FILE:guarded_check> --count 8)
+set_tests_properties(faults_command faults_random_models PROPERTIES
+  TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")

@@ -1,0 +1,99 @@
+// The fuzzer's seeds and what it has found, and files that cannot be written.
+
+#include "fuzz/readers.h"
+
+#include <csignal>
+
+#include "faults/capped.h"
+#include "support/temporary_folder.h"
+#include "weft/schedules/tuning_database.h"
+
+namespace weft::test {
+namespace {
+
+using namespace std::string_literals;
+
+std::string reading(const char* reader, const std::string& bytes) {
+  return refusal([&] { fuzzed_reader(reader).read(bytes); });
+}
+
+std::string replaced(std::string text, const std::string& old, const std::string& fresh) {
+  return text.replace(text.find(old), old.size(), fresh);
+}
+
+TEST(Readers, TakeTheirSeedsAndThrowOnlyErrorsForDamagedOnes) {
+  std::mt19937 random(1);
+  for (const char* name : {"onnx", "npy", "schedule", "database", "weights"}) {
+    for (const std::string& seed : fuzzed_reader(name).seeds()) {
+      EXPECT_EQ(reading(name, seed), "(not refused)") << name;
+      for (int round = 0; round < 20; ++round) {
+        std::string damaged = seed;
+        damaged[random() % seed.size()] ^= static_cast<char>(1 << (random() % 8));
+        EXPECT_NO_THROW(reading(name, damaged)) << name;
+        EXPECT_NO_THROW(reading(name, seed.substr(0, random() % seed.size()))) << name;
+      }
+    }
+  }
+}
+
+TEST(Readers, RefuseJsonThatNestsDeeplyOrHasNumbersThatDoNotFit) {
+  const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
+  const std::string schedule = Schedule().split("y", "i", 4).to_json();
+  EXPECT_THAT(reading("schedule", replaced(schedule, "[4]", deep)), says("nest more than 64 deep"));
+  EXPECT_THAT(reading("schedule", replaced(schedule, "[4]", "4")), says("directive 1", "must be array"));
+
+  const TemporaryFolder folder;
+  const std::string database = fuzzed_reader("database").seeds()[0];
+  for (const std::string& knobs : {"6},\"schedule\":{\"a\":" + deep, "1e30"s, "4294967302"s}) {
+    write_file(folder / "db", replaced(database, "\"rows\":6", "\"rows\":" + knobs));
+    std::string warning;
+    EXPECT_EQ(TuningDatabase::load(folder / "db", [&](const std::string& text) { warning = text; })
+                  .records()
+                  .size(),
+              2U);
+    EXPECT_THAT(warning, says("db:1: this record is damaged"));
+  }
+}
+
+// A field of a protocol buffer that holds a message or text.
+std::string field(char number, const std::string& bytes) {
+  std::string head(1, static_cast<char>(number << 3 | 2));
+  size_t size = bytes.size();
+  for (; size > 127; size >>= 7) head += static_cast<char>(size | 128);
+  return head + static_cast<char>(size) + bytes;
+}
+
+TEST(Readers, RefuseSubgraphsThatNestDeeplyAndExternalDataThatIsElsewhere) {
+  const auto model = [](const std::string& graph) { return field(7, graph) + field(8, "\x10\x11"); };
+  std::string graph;
+  for (int depth = 0; depth < 100; ++depth) graph = field(1, field(5, "\xa0\x01\x05" + field(6, graph)));
+  EXPECT_THAT(reading("onnx", model(graph)), says("subgraphs nest more than 64 deep"));
+
+  const auto external = [&](const std::string& location) {
+    return reading(
+        "onnx", model(field(5, "\x10\x01\x70\x01" + field(13, field(1, "location") + field(2, location)))));
+  };
+  const TemporaryFolder other;
+  write_file(other / "data", "1234");
+  EXPECT_EQ(external("weights.bin"), "(not refused)");
+  EXPECT_THAT(external(other / "data"), says("outside the model's folder"));
+  EXPECT_THAT(external(".." / other.path().filename() / "data"), says("outside the model's folder"));
+  EXPECT_THAT(external("weights.bin\0/.."s), says("null character"));
+}
+
+TEST(FullDisk, LeavesTheDatabaseAsItWas) {
+  const TemporaryFolder folder;
+  TuningDatabase::append(folder / "db", {{.key = "first"}});
+  const std::string before = read_file(folder / "db");
+  EXPECT_THAT(capped_refusal([&] {
+                const rlimit room{before.size() + 20, before.size() + 20};
+                std::signal(SIGXFSZ, SIG_IGN);
+                setrlimit(RLIMIT_FSIZE, &room);
+                TuningDatabase::append(folder / "db", {{.key = "second"}});
+              }),
+              says("cannot write", "db': File too large"));
+  EXPECT_EQ(read_file(folder / "db"), before);
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,166 @@
+// guarded_check FOLDER...: runs ONNX test folders under passes, a target and threads that are drawn from each
+// folder's name. The interpreter, a workspace, and a run between guard pages must all give what is expected.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "support/guard_pages.h"
+#include "support/random_options.h"
+#include "weft/dsl/interpreter.h"
+#include "weft/graph/compile.h"
+#include "weft/graph/interpret.h"
+#include "weft/graph/onnx.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool fence_at_end = true;
+
+// What each thread's kernel has taken as scratch.
+thread_local std::vector<Buffer> scratch;
+
+// Follows a program as a workspace does, but hands each kernel its buffers between guard pages.
+class GuardedRun {
+ public:
+  GuardedRun(const Program& program, const std::vector<Kernel>& kernels, const std::vector<Buffer>& inputs)
+      : program_(program),
+        kernels_(kernels),
+        inputs_(inputs),
+        context_(program.target.threads),
+        arena_(u8, {static_cast<int64_t>(program.arena_bytes)}) {
+    for (const ProgramConstant& constant : program.constants)
+      constants_.push_back(constant.data ? *constant.data : Buffer(constant.type));
+  }
+
+  std::vector<Buffer> outputs() {
+    for (const step::Call& call : program_.setup) perform(call);
+    for (const Step& each : program_.steps) {
+      if (const auto* call = std::get_if<step::Call>(&each)) perform(*call);
+      if (const auto* count = std::get_if<step::ReadCount>(&each))
+        counts_[Dim(count->name)] = ir::integer(view(count->place, i32, {}, {}).values<int32_t>()[0]);
+    }
+    std::vector<Buffer> results;
+    for (const ProgramOutput& output : program_.outputs)
+      results.push_back(
+          view({Place::Space::arena, output.offset}, output.bound.dtype, output.extents, counts_).clone());
+    return results;
+  }
+
+ private:
+  Buffer view(const Place& place, DType dtype, const std::vector<Dim>& extents,
+              const ir::Substitution& sizes) {
+    Shape shape;
+    for (const Dim& extent : extents) shape.push_back(evaluate(ir::substitute(extent, sizes))->integer);
+    if (place.space == Place::Space::arena)
+      return Buffer::borrow({dtype, shape}, arena_.values<uint8_t>().data() + place.position);
+    return Buffer::borrow({dtype, shape},
+                          (place.space == Place::Space::input ? inputs_ : constants_)[place.position].data());
+  }
+
+  void perform(const step::Call& call) {
+    const Kernel& kernel = kernels_[call.kernel];
+    ir::Substitution sizes;
+    for (size_t i = 0; i < call.sizes.size(); ++i)
+      sizes[Dim(kernel.op().sizes()[i])] = ir::substitute(call.sizes[i], counts_);
+    auto place = call.buffers.begin();
+    std::vector<Buffer> inputs, outputs, homes;
+    for (const Tensor& input : kernel.op().inputs())
+      inputs.push_back(fenced(view(*place++, input.dtype(), input.shape(), sizes), fence_at_end));
+    for (const Tensor& output : kernel.op().outputs()) {
+      homes.push_back(view(*place++, output.dtype(), output.shape(), sizes));
+      outputs.push_back(fenced(homes.back(), fence_at_end));
+    }
+    kernel.run(context_, inputs, outputs);
+    for (size_t i = 0; i < homes.size(); ++i)
+      std::memcpy(homes[i].data(), outputs[i].data(), homes[i].bytes());
+  }
+
+  const Program& program_;
+  const std::vector<Kernel>& kernels_;
+  const std::vector<Buffer>& inputs_;
+  Context context_;
+  Buffer arena_;
+  std::vector<Buffer> constants_;
+  ir::Substitution counts_;
+};
+
+std::vector<Buffer> tensors(const fs::path& folder, const char* role) {
+  std::vector<Buffer> all;
+  const auto next = [&] { return folder / fmt::format("test_data_set_0/{}_{}.pb", role, all.size()); };
+  while (fs::exists(next())) all.push_back(read_onnx_tensor(next()));
+  return all;
+}
+
+void require_same(const char* who, const std::vector<Buffer>& actual, const std::vector<Buffer>& expected) {
+  if (actual.size() != expected.size())
+    fail("{} gives {} outputs, not {}", who, actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    // The bounds of `weft check`.
+    if (const auto how = difference(actual[i], expected[i], {1e-7, 1e-3, 1e-5}))
+      fail("output {} of {} is wrong: {}", i, who, *how);
+  }
+}
+
+void check(const fs::path& folder) {
+  const std::string name = folder.filename();
+  std::seed_seq seed(name.begin(), name.end());
+  std::mt19937 random(seed);
+  const CompileOptions options = random_options(random);
+  std::cout << fmt::format("{}: {}, {} threads, level {}, without [{}], with [{}]\n", name,
+                           options.target.name(), options.target.threads, options.passes.level,
+                           fmt::join(options.passes.disabled, " "), fmt::join(options.passes.required, " "))
+            << std::flush;
+
+  const OnnxModel model = OnnxModel::load(folder / "model.onnx");
+  const std::vector<Buffer> given = tensors(folder, "input");
+  const std::vector<Argument> arguments = model.bind({given.begin(), given.end()});
+  const std::vector<Buffer> inputs = values_of(arguments);
+  const std::vector<Buffer> expected = tensors(folder, "output");
+  const Graph graph = model.specialize(arguments).graph;
+  const std::vector<Buffer> interpreted = interpret(graph, inputs);
+  require_same("the interpreter", interpreted, expected);
+
+  const Program program = lower(optimize(graph, options), options);
+  const std::vector<Kernel> kernels = compile_kernels(program, options);
+  const std::vector<Buffer> compiled = CompiledModel(program, kernels)(inputs);
+  require_same("the compiled model", compiled, expected);
+  require_same("the compiled model, beside the interpreter,", compiled, interpreted);
+  for (const bool at_end : {false, true}) {
+    fence_at_end = at_end;
+    require_same("the guarded run", GuardedRun(program, kernels, inputs).outputs(), expected);
+  }
+}
+
+}  // namespace
+}  // namespace weft::test
+
+// A program's own definitions take the place of the runtime's, so scratch memory has guard pages too.
+void* weft_scratch_push(weft_thread* /*thread*/, int64_t bytes) {
+  using namespace weft;
+  const Buffer aligned(u8, {(std::max<int64_t>(bytes, 0) + 63) / 64 * 64});
+  return test::scratch.emplace_back(test::fenced(aligned, test::fence_at_end)).data();
+}
+
+int32_t weft_scratch_pop(weft_thread* /*thread*/, void* memory) {
+  auto& taken = weft::test::scratch;
+  taken.erase(std::ranges::find(taken, memory, &weft::Buffer::data), taken.end());
+  return 0;
+}
+
+int main(int argc, char** argv) {
+  int failed = 0;
+  for (const char* folder : std::span(argv + 1, argc - 1)) {
+    try {
+      weft::test::check(folder);
+    } catch (const std::exception& error) {
+      std::cout << "FAIL " << folder << ": " << error.what() << '\n';
+      ++failed;
+    }
+  }
+  return failed == 0 ? 0 : 1;
+}

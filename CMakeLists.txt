@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.28)
-project(weft VERSION 0.1.0 LANGUAGES C CXX)
+set(version_header ${CMAKE_CURRENT_SOURCE_DIR}/runtime/include/weft/runtime/version.h)
+file(STRINGS ${version_header} version REGEX "^#define WEFT_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(weft VERSION ${version} LANGUAGES C CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_header})
 
 option(WEFT_BUILD_TESTS "Build the tests and tutorials" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_INSTALL "Add Weft to what is installed" ${PROJECT_IS_TOP_LEVEL})

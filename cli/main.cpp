@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "weft/runtime/error.h"
+#include "weft/runtime/version.h"
 
 namespace weft::cli {
 namespace {

@@ -22,8 +22,7 @@ ExternalProject_Add(weft_host
 file(GLOB headers ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/*/include)
 add_library(weft::weft SHARED IMPORTED GLOBAL)
 set_target_properties(weft::weft PROPERTIES
-  IMPORTED_LOCATION ${host}/lib/libweft.so INTERFACE_INCLUDE_DIRECTORIES "${headers}"
-  INTERFACE_COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
+  IMPORTED_LOCATION ${host}/lib/libweft.so INTERFACE_INCLUDE_DIRECTORIES "${headers}")
 add_executable(weft::cli IMPORTED GLOBAL)
 set_target_properties(weft::cli PROPERTIES IMPORTED_LOCATION ${host}/bin/weft)
 add_dependencies(weft::weft weft_host)

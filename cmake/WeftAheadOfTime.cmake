@@ -114,7 +114,6 @@ function(_weft_add_plugin sources file_variable target_variable)
       OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
       COMMAND ${WEFT_HOST_CXX_COMPILER} -std=c++20 -fPIC ${options} -MD -MF ${object}.d -c ${source} -o ${object}
               "-I$<JOIN:$<TARGET_PROPERTY:weft::weft,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
-              "-D$<JOIN:$<TARGET_PROPERTY:weft::weft,INTERFACE_COMPILE_DEFINITIONS>,;-D>"
       COMMENT "Building ${source} for the host" COMMAND_EXPAND_LISTS VERBATIM)
   endforeach()
   add_custom_command(

@@ -31,7 +31,3 @@ block(SCOPE_FOR VARIABLES)
   file(CONFIGURE OUTPUT standard_functions.inc CONTENT "@bytes@" @ONLY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS onnx/standard_functions.onnx)
 endblock()
-
-# A plugin records the version that it is built against.
-target_compile_definitions(weft_graph PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-target_compile_definitions(weft INTERFACE WEFT_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,5 @@
 #pragma once
-// All that is needed to define an operator, schedule it and run it.
+// All that is needed to define an operator, schedule it, run it, and put it in a network or a plugin.
 
 #include "weft/dsl/compute.h"
 #include "weft/dsl/integer_math.h"
@@ -10,9 +10,12 @@
 #include "weft/dsl/script.h"
 #include "weft/generators/jit.h"
 #include "weft/generators/listing.h"
+#include "weft/graph/plugin.h"
+#include "weft/graph/session.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/context.h"
 #include "weft/runtime/error.h"
+#include "weft/runtime/npy.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"
 #include "weft/schedules/registration.h"

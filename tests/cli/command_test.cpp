@@ -9,6 +9,7 @@
 #include "support/temporary_folder.h"
 #include "weft/runtime/files.h"
 #include "weft/runtime/npy.h"
+#include "weft/runtime/version.h"
 #include "weft/schedules/tuning_database.h"
 
 namespace weft::test {

@@ -29,6 +29,5 @@ struct Extensions {
 }  // namespace weft
 
 /// Begins a plugin's one entry point: `WEFT_PLUGIN(weft) { weft.recipes = weft.recipes.with(...); }`
-#define WEFT_PLUGIN(extensions)                                                              \
-  extern "C" [[gnu::visibility("default")]] const char weft_plugin_version[] = WEFT_VERSION; \
+#define WEFT_PLUGIN(extensions) \
   extern "C" [[gnu::visibility("default")]] void weft_plugin_extend(::weft::Extensions& extensions)

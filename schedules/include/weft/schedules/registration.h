@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "weft/operators/registry.h"
+#include "weft/runtime/version.h"
 #include "weft/schedules/schedule.h"
 #include "weft/schedules/target.h"
 
@@ -100,8 +101,11 @@ OperatorEntry entry(const char* name, Operator (*function)(Parameters...), Names
 }  // namespace registration
 }  // namespace weft
 
-/// What the loader of a plugin asks for.
+// What the loader of a plugin asks for.
+extern "C" [[gnu::used, gnu::visibility("default")]] inline const char* weft_plugin_version() {
+  return WEFT_VERSION;
+}
 extern "C" [[gnu::used, gnu::visibility("default")]] inline const std::vector<weft::RegisteredOperator>*
-weft_registered_operators_v1() {
+weft_plugin_operators() {
   return &weft::registration::list();
 }

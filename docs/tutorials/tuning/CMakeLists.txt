@@ -16,8 +16,8 @@ add_custom_command(
 weft_add_kernel(closest SOURCES closest.cpp OPERATOR closest PARAMS ${sizes} THREADS 1 DB ${database})
 
 # 3. The program needs no compiler at run time.
-add_executable(tutorial_08_tuning 08_tuning.cpp)
-weft_own_code(tutorial_08_tuning)
-target_link_libraries(tutorial_08_tuning PRIVATE closest)
-add_test(NAME tutorial_08_tuning COMMAND tutorial_08_tuning)
-set_tests_properties(tutorial_08_tuning PROPERTIES LABELS tutorial)
+add_executable(tutorial_04_tuning 04_tuning.cpp)
+weft_own_code(tutorial_04_tuning)
+target_link_libraries(tutorial_04_tuning PRIVATE closest)
+add_test(NAME tutorial_04_tuning COMMAND tutorial_04_tuning)
+set_tests_properties(tutorial_04_tuning PROPERTIES LABELS tutorial)

@@ -1,4 +1,4 @@
-// The operator that 08_tuning.cpp calls. It has no schedule: the tuner derives candidates from its loops.
+// The operator that 04_tuning.cpp calls. It has no schedule: the tuner derives candidates from its loops.
 
 #include "weft/dsl/script.h"
 #include "weft/schedules/registration.h"

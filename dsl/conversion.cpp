@@ -82,8 +82,11 @@ std::vector<Expr> unify(std::string_view what, std::vector<Expr> values, const S
     fail_at(where, "{}: the literal {} does not fit {}; cast() the other operand", what, to_string(odd),
             to_string(wanted));
   }
-  fail_at(where, "{} needs operands of one type, but has {} and {}; cast() one of them", what,
-          to_string(wanted), to_string(odd.type()));
+  // The f64 may have come about unseen, some lines before.
+  const bool mixes_floats = is_float(wanted) && is_float(odd.type());
+  fail_at(where, "{} needs operands of one type, but has {} and {}; cast() one of them{}", what,
+          to_string(wanted), to_string(odd.type()),
+          mixes_floats ? ". An index with a C++ double, as in i * 0.5, is f64; i * 0.5F is f32" : "");
 }
 
 Expr make_folded(Op op, DType type, std::vector<Expr> args, const SourceLocation& where) {

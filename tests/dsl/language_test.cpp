@@ -60,6 +60,7 @@ TEST_F(Language, AnOperatorNamesItsMistakesAndTheirLine) {
 
 TEST_F(Language, AnExpressionNamesItsMistakesAndTheirLine) {
   EXPECT_THAT(refusal([&] { return x(i) + whole(i); }), says(line_at(), "f32 and i32", "cast()"));
+  EXPECT_THAT(refusal([&] { return x(i) + i * 0.5; }), says("f32 and f64", "i * 0.5F is f32"));
   EXPECT_THAT(refusal([&] { return whole(i) * 0.5; }), says(line_at(), "0.5 does not fit i32"));
   EXPECT_THAT(refusal([&] { return cast(u8, x(i)) + 256; }), says("256 does not fit u8"));
   EXPECT_THAT(refusal([&] { return x(i, i); }), says(line_at(), "x: f32[4] takes 1 indices, not 2"));

@@ -68,3 +68,16 @@ using Model = Handle<weft_model, weft_model_destroy>;
 using Workspace = Handle<weft_workspace, weft_workspace_destroy>;
 
 }  // namespace weft::aot
+
+// These take handles, as the overloads in a library's .hpp do.
+inline weft_status weft_context_create(int threads, weft::aot::Context& context) {
+  return weft_context_create(threads, context.out());
+}
+inline weft_status weft_workspace_create(const weft::aot::Model& model, int threads,
+                                         weft::aot::Workspace& workspace) {
+  return weft_workspace_create(model.get(), threads, workspace.out());
+}
+inline weft_status weft_workspace_output(const weft::aot::Workspace& workspace, int index,
+                                         weft_tensor* output) {
+  return weft_workspace_output(workspace.get(), index, output);
+}

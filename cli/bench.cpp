@@ -112,11 +112,11 @@ struct Bench {
 
   [[nodiscard]] int run() const {
     const int asked = in_range("--runs", runs, 0, 1, INT32_MAX);
-    const Settings settings = compiling.settings();
+    Settings settings = compiling.settings();
     std::optional<CompiledModel> model;
     std::vector<Buffer> inputs;
     const double compile_seconds = seconds_of([&] {
-      const Subject source = subject.load(settings.extensions, Missing::made_up);
+      const Subject source = subject.load(settings, Missing::made_up);
       inputs = values_of(source.arguments);
       model = compile(source.graph, settings.options);
     });
@@ -158,14 +158,14 @@ struct Bench {
 
 Command bench_command() {
   const auto state = std::make_shared<Bench>();
-  const Flags own = {{"--runs", "N", "Runs to time; about a second's worth by default", &state->runs},
+  const Flags own = {state->subject.schedule_flag(),
+                     {"--runs", "N", "Runs to time; about a second's worth by default", &state->runs},
                      {"--json", "", "Print one JSON object", &state->json},
                      {"--profile", "", "Give each kernel's time, share, GFLOP/s and bytes", &state->profile},
                      {"--trace", "FILE", "Write one run as a trace that Perfetto opens", &state->trace_file}};
   return {"bench", "Time a model or an operator after warming up",
           "weft bench model.onnx --threads 1 --profile",
-          state->subject.model_or_operator_flags() + own + state->compiling.flags(),
-          [state] { return state->run(); }};
+          state->subject.flags() + own + state->compiling.flags(), [state] { return state->run(); }};
 }
 
 }  // namespace weft::cli

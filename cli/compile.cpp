@@ -1,6 +1,5 @@
-#include <algorithm>
-
 #include "archive.h"
+#include "operator_flags.h"
 #include "parsing.h"
 #include "settings.h"
 #include "weft/exporter/library.h"
@@ -12,15 +11,6 @@ namespace weft::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-Schedule read_schedule(const fs::path& path) {
-  const std::string json = read_file(path);
-  try {
-    return Schedule::from_json(json);
-  } catch (const Error& error) {
-    fail("'{}': {}", path.string(), error.what());
-  }
-}
 
 /// A build tool then has no cause to redo what depends on a file.
 void write_those_changed(const fs::path& folder, GeneratedFiles files) {
@@ -37,48 +27,20 @@ void write_those_changed(const fs::path& folder, GeneratedFiles files) {
 
 struct Compile {
   CompileFlags compiling;
-  std::string model, operator_name, folder, name;
-  std::vector<std::string> shapes, attributes, schedules;
+  OperatorFlags one_operator;
+  std::string model, folder, name;
+  std::vector<std::string> shapes;
   bool no_archive = false;
-
-  [[nodiscard]] Operator make_operator(const OperatorRegistry& registry) const {
-    const OperatorEntry& entry = registry.at(operator_name);
-    std::vector<std::string> inputs = shapes;
-    std::vector<std::string> others;
-    for (const std::string& text : attributes) {
-      (std::ranges::count(entry.inputs, text.substr(0, text.find('='))) > 0 ? inputs : others)
-          .push_back(text);
-    }
-    return registry.make(operator_name, parse_symbolic_shapes(inputs), parse_attributes(others));
-  }
-
-  [[nodiscard]] Plan plan(const Operator& op, const std::string& schedule, const Settings& settings) const {
-    const CompileOptions& options = settings.options;
-    if (schedule.ends_with(".json")) return {op, read_schedule(schedule)};
-    std::vector<std::string> choices = {"default"};
-    for (const auto& [key, scheduler] : settings.extensions.schedules) {
-      if (key.first != operator_name) continue;
-      if (key.second == schedule) return {op, scheduler(op, options.target)};
-      if (key.second != choices[0]) choices.push_back(key.second);
-    }
-    if (schedule != choices[0]) {
-      fail("operator '{}' has no schedule '{}'.{} Give a .json file or one of {}.", operator_name, schedule,
-           suggestion(schedule, choices), quoted_list(choices));
-    }
-    return options.recipes.plan(op, options.target);
-  }
 
   [[nodiscard]] GeneratedFiles kernel_files(const std::string& library,
                                             const std::vector<Settings>& targets) const {
-    if (schedules.size() > 1 && schedules.size() != targets.size()) {
-      throw UsageError(fmt::format("give one schedule, or one for each of the {} targets", targets.size()));
-    }
-    const Operator op = make_operator(targets[0].extensions.operators);
+    const Operator op = one_operator.make(targets[0].extensions, parse_symbolic_shapes(shapes));
     std::vector<KernelVariant> variants;
     for (const Settings& each : targets) {
-      const std::string schedule =
-          schedules.empty() ? "default" : schedules[variants.size() % schedules.size()];
-      variants.push_back({each.target_name, each.options.target, plan(op, schedule, each)});
+      const Target& target = each.options.target;
+      const std::optional<Schedule> chosen = one_operator.schedule(op, each, variants.size(), targets.size());
+      variants.push_back(
+          {each.target_name, target, chosen ? Plan{op, *chosen} : each.options.recipes.plan(op, target)});
     }
     return generate_kernel_library(library, op, variants);
   }
@@ -96,9 +58,7 @@ struct Compile {
   }
 
   [[nodiscard]] int run() const {
-    if (model.empty() == operator_name.empty()) throw UsageError("give a model or --op, and not both");
-    if (!model.empty() && !(attributes.empty() && schedules.empty()))
-      throw UsageError("--attr and --schedule go with --op");
+    const std::string& operator_name = one_operator.name_unless(model);
     if (folder.empty()) throw UsageError("--output-dir needs a folder");
     const std::vector<Settings> targets = compiling.settings_for_each_target();
     std::string library = name;
@@ -126,16 +86,12 @@ Command compile_command() {
        &state->name},
       {"--shape", "INPUT=1x128", "The shape of an input. With --op, a word is a named size: x=rows,8:i32",
        &state->shapes},
-      {"--op", "NAME", "One operator in place of a model", &state->operator_name},
-      {"--attr", "KEY=VALUE", "A parameter of that operator, or the shape of one of its inputs",
-       &state->attributes},
-      {"--schedule", "NAME|FILE.json", "Its schedule: one for all targets, or one for each",
-       &state->schedules},
+      state->one_operator.schedule_flag(),
       {"--no-archive", "", "Leave C source and objects for a build system, and run no C++ compiler",
        &state->no_archive}};
   return {"compile", "Make a C library of a model or an operator, which needs no compiler to run",
           "weft compile model.onnx --shape image=1x3x224x224 --target avx2,avx512 -o out",
-          own + state->compiling.flags(), [state] { return state->run(); }};
+          own + state->one_operator.flags() + state->compiling.flags(), [state] { return state->run(); }};
 }
 
 }  // namespace weft::cli

@@ -19,7 +19,8 @@ void print_list(const Extensions& extensions) {
     const std::string signature =
         fmt::format("{}{}{}", fmt::join(entry.inputs, ", "), entry.attributes.empty() ? "" : "; ",
                     fmt::join(entry.attributes, ", "));
-    std::cout << fmt::format("{:<24} {} ({})\n", name, entry.description, signature);
+    std::cout << fmt::format("{:<24} {}{}({})\n", name, entry.description,
+                             entry.description.empty() ? "" : " ", signature);
   }
   std::cout << "\nONNX operators:\n";
   for (const std::string& name : onnx_names(extensions.converters)) std::cout << name << '\n';

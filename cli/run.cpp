@@ -82,8 +82,8 @@ struct Run {
 
   [[nodiscard]] int run() const {
     const int classes = in_range("--top", top, 5, 1, INT32_MAX);
-    const Settings settings = compiling.settings();
-    const Subject model = subject.load(settings.extensions, Missing::refused);
+    Settings settings = compiling.settings();
+    const Subject model = subject.load(settings, Missing::refused);
     const std::vector<std::string> labels =
         labels_file.empty() ? std::vector<std::string>() : read_labels(labels_file);
     if (!labels_file.empty()) check_labels(labels, labels_file, model.graph);
@@ -113,11 +113,13 @@ struct Run {
 Command run_command() {
   const auto state = std::make_shared<Run>();
   const Flags own = {
+      state->subject.schedule_flag(),
       {"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here", &state->folder},
       {"--labels", "FILE", "Print the top classes, named by this file's lines", &state->labels_file},
       {"--top", "N", "How many classes to print; 5 by default", &state->top}};
-  return {"run", "Run a model on tensors or an image", "weft run model.onnx --input x=x.npy --output-dir out",
-          state->subject.model_flags() + own + state->compiling.flags(), [state] { return state->run(); }};
+  return {"run", "Run a model or an operator on tensors or an image",
+          "weft run model.onnx --input x=x.npy --output-dir out",
+          state->subject.flags() + own + state->compiling.flags(), [state] { return state->run(); }};
 }
 
 }  // namespace weft::cli

@@ -28,8 +28,15 @@ class MatchReport {
   ~MatchReport() {
     if (std::uncaught_exceptions() > 0) return;
     const auto matched = std::ranges::count_if(found_, [](const auto& entry) { return entry.second; });
-    note(fmt::format("'{}' matched {} of {} kernels, for {} and {} thread{}", file_, matched, found_.size(),
-                     target_.name(), target_.threads, target_.threads == 1 ? "" : "s"));
+    if (found_.empty()) {
+      note(fmt::format("'{}' is not used, since no kernel needed a plan", file_));
+      return;
+    }
+    note(fmt::format("'{}' matched {} of {} kernels, for {} and {} thread{}{}", file_, matched, found_.size(),
+                     target_.name(), target_.threads, target_.threads == 1 ? "" : "s",
+                     matched > 0 ? ""
+                                 : ". A plan is kept only if it beat the default, and holds only for the "
+                                   "shapes, --target and --threads of its tuning run."));
   }
 
   void add(const std::string& key, bool found) { found_[key] = found; }

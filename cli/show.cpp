@@ -41,12 +41,11 @@ struct Show {
   [[nodiscard]] int run() const {
     const std::optional<KernelView> view = kernel_view(level.empty() && !kernel.empty() ? "loops" : level);
     if (!kernel.empty() && !view) throw UsageError("--kernel does not go with --ir graph or dot");
-    const Settings settings = compiling.settings();
+    Settings settings = compiling.settings();
     const CompileOptions& options = settings.options;
-    const Pipeline pipeline = passes(options);
-    const Subject source = subject.load(settings.extensions, Missing::shape_only);
+    const Subject source = subject.load(settings, Missing::shape_only);
     const Graph graph =
-        pipeline.run(source.graph, {options.target, options.recipes}, options.passes.instruments);
+        passes(options).run(source.graph, {options.target, options.recipes}, options.passes.instruments);
 
     if (view || !html_file.empty()) {
       const Program program = lower(graph, options);
@@ -65,6 +64,7 @@ struct Show {
 Command show_command() {
   const auto state = std::make_shared<Show>();
   const Flags own = {
+      state->subject.schedule_flag(),
       {"--ir", "LEVEL", "graph (the default), dot, definition, schedule, loops, halide, llvm or asm",
        &state->level},
       {"--kernel", "NAME", "Only this kernel, such as k3, or the one that computes this node",
@@ -72,8 +72,7 @@ Command show_command() {
       {"--after", "PASS", "Stop after this pass, or after 'import'", &state->after},
       {"--html", "FILE", "Write one page with the fused graph and every kernel", &state->html_file}};
   return {"show", "Print a model or an operator at any level", "weft show model.onnx --ir loops --kernel k3",
-          state->subject.model_or_operator_flags() + own + state->compiling.flags(),
-          [state] { return state->run(); }};
+          state->subject.flags() + own + state->compiling.flags(), [state] { return state->run(); }};
 }
 
 }  // namespace weft::cli

@@ -5,6 +5,8 @@
 
 #include "image.h"
 #include "parsing.h"
+#include "weft/dsl/arguments.h"
+#include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/npy.h"
 
@@ -54,11 +56,51 @@ OnnxType image_input(const OnnxModel& model, const std::string& name) {
   return {name};
 }
 
+std::vector<Buffer> operands_of(const Operator& op, const std::map<std::string, Buffer>& given,
+                                Missing missing) {
+  std::vector<Buffer> operands;
+  for (const Tensor& tensor : op.inputs()) {
+    const SymbolicType type(tensor.dtype(), tensor.shape());
+    const auto found = given.find(tensor.name());
+    if (found == given.end() && missing == Missing::refused) {
+      fail("the input '{0}' of '{1}', {2}, is missing; give it with --input {0}=FILE", tensor.name(),
+           op.name(), to_string(type));
+    }
+    if (found == given.end() && !type.is_fixed()) {
+      fail("the input '{0}' of '{1}' is {2}; fix its sizes with --shape {0}=... or --input {0}=FILE",
+           tensor.name(), op.name(), to_string(type));
+    }
+    operands.push_back(found == given.end() ? made_up(type.fixed(), 0) : found->second);
+  }
+  static_cast<void>(bind_inputs(op, operands));
+  return operands;
+}
+
+// An operator's weights are constants, as in a network, so that packing them is no part of a run.
+Subject subject_of(const Operator& op, const std::vector<Buffer>& data) {
+  std::vector<Value> operands;
+  std::vector<Value> inputs;
+  std::vector<Argument> arguments;
+  for (size_t i = 0; i < data.size(); ++i) {
+    const std::string& name = op.inputs()[i].name();
+    if (name == "w" && i > 0) {
+      operands.push_back(Value::constant(data[i], name));
+    } else {
+      operands.push_back(inputs.emplace_back(Value::input(name, data[i].type())));
+      arguments.emplace_back(name, data[i]);
+    }
+  }
+  std::vector<Output> outputs;
+  for (const Value& result : call(op, operands))
+    outputs.push_back({op.outputs()[result.index()].name(), result});
+  return {op.name(), Graph(inputs, outputs), arguments};
+}
+
 }  // namespace
 
-Flags SubjectFlags::model_flags() {
-  return {
-      {"model", "MODEL.onnx", "The model", &model_, true},
+Flags SubjectFlags::flags() {
+  const Flags own = {
+      {"model", "MODEL.onnx", "The model", &model_},
       {"--input", "[NAME=]FILE", "A .npy or .pb file, or an image; by order if it has no name", &inputs_,
        false, true},
       {"--shape", "INPUT=1x128", "The shape of an input", &shapes_},
@@ -67,17 +109,11 @@ Flags SubjectFlags::model_flags() {
       {"--mean", "R,G,B", "Then subtract this from its values, which run from 0 to 1", &mean_},
       {"--std", "R,G,B", "Then divide them by this", &deviation_},
   };
+  return own + operator_.flags();
 }
 
-Flags SubjectFlags::model_or_operator_flags() {
-  Flags flags = model_flags();
-  flags[0].required = false;
-  return flags + Flags{{"--op", "NAME",
-                        "One operator in place of a model; --shape x=8x8:i64 also gives a type", &operator_},
-                       {"--attr", "KEY=VALUE", "An attribute of that operator", &attributes_}};
-}
-
-std::vector<Argument> SubjectFlags::read_inputs(const OnnxModel& model) const {
+std::vector<Argument> SubjectFlags::read_inputs(
+    const std::function<OnnxType(const std::string&)>& type_of) const {
   const auto reals = [](const char* flag, const std::string& text) {
     return text.empty() ? std::vector<double>() : parse_reals(flag, text);
   };
@@ -95,7 +131,7 @@ std::vector<Argument> SubjectFlags::read_inputs(const OnnxModel& model) const {
     } else if (extension == ".pb") {
       arguments.emplace_back(name, read_onnx_tensor(file));
     } else {
-      arguments.emplace_back(name, load_image(file, image_input(model, name), steps));
+      arguments.emplace_back(name, load_image(file, type_of(name), steps));
       has_image = true;
     }
   }
@@ -105,39 +141,36 @@ std::vector<Argument> SubjectFlags::read_inputs(const OnnxModel& model) const {
   return arguments;
 }
 
-// An operator's weights are constants, as in a network, so that packing them is no part of a run.
-Subject SubjectFlags::load_operator(const Extensions& extensions) const {
-  std::map<std::string, SymbolicType> types;
-  for (const auto& [name, type] : parse_shapes(shapes_)) types.emplace(name, type);
-  const Operator op = extensions.operators.make(operator_, types, parse_attributes(attributes_));
-  std::vector<Value> operands;
-  std::vector<Value> inputs;
-  std::vector<Argument> arguments;
-  for (const Tensor& tensor : op.inputs()) {
-    const Buffer data = made_up(tensor.type(), 0);
-    if (tensor.name() == "w" && !inputs.empty()) {
-      operands.push_back(Value::constant(data, tensor.name()));
-    } else {
-      operands.push_back(inputs.emplace_back(Value::input(tensor.name(), data.type())));
-      arguments.emplace_back(tensor.name(), data);
-    }
+Subject SubjectFlags::load_operator(Settings& settings, Missing missing) const {
+  std::map<std::string, SymbolicType> types = parse_symbolic_shapes(shapes_);
+  std::map<std::string, Buffer> given;
+  for (const Argument& argument : read_inputs([](const std::string& name) { return OnnxType{name}; })) {
+    if (argument.name.empty()) throw UsageError("with --op, name each input: --input NAME=FILE");
+    if (!types.emplace(argument.name, argument.type).second)
+      throw UsageError(fmt::format("the input '{}' is given twice", argument.name));
+    given.emplace(argument.name, argument.value.value_or(Buffer()));
   }
-  std::vector<Output> outputs;
-  for (const Value& result : call(op, operands))
-    outputs.push_back({op.outputs()[result.index()].name(), result});
-  return {operator_, Graph(inputs, outputs), arguments};
+  const Operator op = operator_.make(settings.extensions, types);
+  Subject subject = subject_of(op, operands_of(op, given, missing));
+  if (const std::optional<Schedule> schedule = operator_.schedule(op, settings)) {
+    // Passes would rename the stages that the schedule names.
+    CompileOptions& options = settings.options;
+    options.passes.level = 0;
+    options.recipes = options.recipes.with_first_choice(
+        [op, chosen = *schedule](const Operator& each, const Target&, Knobs&) {
+          return to_string(each) == to_string(op) ? std::optional(Plan{each, chosen}) : std::nullopt;
+        });
+  }
+  return subject;
 }
 
-Subject SubjectFlags::load(const Extensions& extensions, Missing missing) const {
-  if (model_.empty() == operator_.empty()) throw UsageError("give a model or --op, and not both");
-  if (operator_.empty() && !attributes_.empty()) throw UsageError("--attr goes with --op");
-  if (!operator_.empty() && !inputs_.empty()) throw UsageError("--op takes --shape, not --input");
-  if (!operator_.empty()) return load_operator(extensions);
+Subject SubjectFlags::load(Settings& settings, Missing missing) const {
+  if (!operator_.name_unless(model_).empty()) return load_operator(settings, missing);
 
   std::map<std::string, Shape> shapes;
   for (const auto& [name, type] : parse_shapes(shapes_)) shapes.emplace(name, type.shape);
-  const OnnxModel model = OnnxModel::load(model_, extensions.converters);
-  std::vector<Argument> arguments = read_inputs(model);
+  const OnnxModel model = OnnxModel::load(model_, settings.extensions.converters);
+  std::vector<Argument> arguments = read_inputs(std::bind_front(image_input, model));
   if (missing == Missing::refused) arguments = model.bind(arguments, note);
   arguments = model.bind_shapes(shapes, arguments, note);
   const Graph graph = model.specialize(arguments).graph;

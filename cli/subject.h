@@ -1,7 +1,7 @@
 #pragma once
 // What a subcommand works on: a model with its inputs, or one operator.
 
-#include "settings.h"
+#include "operator_flags.h"
 #include "weft/graph/onnx.h"
 
 namespace weft::cli {
@@ -17,19 +17,21 @@ struct Subject {
 
 class SubjectFlags {
  public:
-  /// The model, `--input`, `--shape` and those for images.
-  Flags model_flags();
-  /// Those, and `--op` and `--attr` in place of a model.
-  Flags model_or_operator_flags();
+  /// The model or the operator, `--input`, `--shape` and those for images.
+  Flags flags();
+  Flag schedule_flag() { return operator_.schedule_flag(); }
 
-  [[nodiscard]] Subject load(const Extensions& extensions, Missing missing) const;
+  /// Changes the options in `settings` to use a schedule that was asked for.
+  [[nodiscard]] Subject load(Settings& settings, Missing missing) const;
 
  private:
-  [[nodiscard]] Subject load_operator(const Extensions& extensions) const;
-  [[nodiscard]] std::vector<Argument> read_inputs(const OnnxModel& model) const;
+  [[nodiscard]] Subject load_operator(Settings& settings, Missing missing) const;
+  [[nodiscard]] std::vector<Argument> read_inputs(
+      const std::function<OnnxType(const std::string&)>& type_of) const;
 
-  std::string model_, operator_;
-  std::vector<std::string> inputs_, shapes_, attributes_;
+  std::string model_;
+  OperatorFlags operator_;
+  std::vector<std::string> inputs_, shapes_;
   std::string resize_, crop_, mean_, deviation_;
 };
 

@@ -69,9 +69,9 @@ struct Tune {
     options.seed = in_range("--seed", seed, 0, 0, INT32_MAX);
     options.strategy = random ? Strategy::random : Strategy::guided;
 
-    const Settings settings = compiling.settings_for_tuning();
+    Settings settings = compiling.settings_for_tuning();
     options.compile = settings.options;
-    const Subject source = subject.load(settings.extensions, Missing::made_up);
+    const Subject source = subject.load(settings, Missing::made_up);
     if (options.seconds) {
       const double loading = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       options.seconds = std::max(*options.seconds - loading, 0.01);
@@ -101,8 +101,7 @@ Command tune_command() {
        &state->show_schedules}};
   return {"tune", "Search for faster kernels for a model or an operator, and keep them in a database",
           "weft tune model.onnx --db tuning.jsonl --seconds 300",
-          state->subject.model_or_operator_flags() + own + state->compiling.flags(),
-          [state] { return state->run(); }};
+          state->subject.flags() + own + state->compiling.flags(), [state] { return state->run(); }};
 }
 
 }  // namespace weft::cli

@@ -16,6 +16,27 @@ Function* function_in(void* library, const char* name) {
   fail("'{}' is not a plugin: it has no WEFT_PLUGIN or WEFT_OPERATOR", library.string());
 }
 
+// The default schedule becomes the recipe of a kind, so that networks use it and the tuner has to beat it.
+void add(const RegisteredOperator& registered, Extensions& extensions) {
+  OperatorEntry entry = registered.entry;
+  for (const auto& [name, scheduler] : registered.schedules)
+    extensions.schedules[{entry.name, name}] = scheduler;
+  if (const auto found = registered.schedules.find("default"); found != registered.schedules.end()) {
+    // It would not suit Weft's operator of the same name.
+    const std::string kind =
+        (OperatorRegistry::builtin().entries().contains(entry.name) ? "plugin." : "") + entry.name;
+    entry.make = [kind, make = entry.make](const std::vector<SymbolicType>& inputs, const Attributes& given) {
+      const Operator op = make(inputs, given);
+      return op.with_kind(kind, op.attributes());
+    };
+    extensions.recipes = extensions.recipes.with(
+        kind, [scheduler = found->second](const Operator& op, const Target& target, Knobs&) {
+          return Plan{op, scheduler(op, target)};
+        });
+  }
+  extensions.operators = extensions.operators.with(entry);
+}
+
 }  // namespace
 
 CompileOptions Extensions::options() const {
@@ -35,10 +56,7 @@ Extensions load_plugin(const std::filesystem::path& library, Extensions extensio
   const auto list = function_in<decltype(weft_plugin_operators)>(handle, "weft_plugin_operators");
   const auto extend = function_in<void(Extensions&)>(handle, "weft_plugin_extend");
   if (list == nullptr || (list()->empty() && extend == nullptr)) refuse_as_plugin(library);
-  for (const auto& [entry, schedules] : *list()) {
-    extensions.operators = extensions.operators.with(entry);
-    for (const auto& [name, scheduler] : schedules) extensions.schedules[{entry.name, name}] = scheduler;
-  }
+  for (const RegisteredOperator& each : *list()) add(each, extensions);
   try {
     if (extend != nullptr) extend(extensions);
   } catch (const Error& error) {

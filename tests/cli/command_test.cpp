@@ -1,13 +1,10 @@
 // The weft command, run as a user runs it.
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 
 #include <nlohmann/json.hpp>
 
-#include "support/checks.h"
-#include "support/temporary_folder.h"
-#include "weft/runtime/files.h"
+#include "cli/command.h"
 #include "weft/runtime/npy.h"
 #include "weft/runtime/version.h"
 #include "weft/schedules/tuning_database.h"
@@ -20,35 +17,6 @@ using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
-using Words = std::vector<std::string>;
-
-class Command : public testing::Test {
- protected:
-  /// Runs in a folder of its own, and gives the exit status.
-  int weft(const Words& words) {
-    std::string line =
-        fmt::format("cd '{0}' && XDG_CACHE_HOME='{0}' '{1}'", folder_.path().string(), WEFT_COMMAND);
-    for (const std::string& word : words) line += " '" + word + "'";
-    const int status = std::system((line + " >out.txt 2>err.txt").c_str());
-    out_ = read_file(folder_ / "out.txt");
-    err_ = read_file(folder_ / "err.txt");
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-
-  /// What it says when it exits with `status`, which leaves the standard output empty.
-  std::string complaint(int status, const Words& words) {
-    EXPECT_EQ(weft(words), status) << err_;
-    EXPECT_EQ(out_, "");
-    return err_;
-  }
-
-  static std::string test_folder(const std::string& name) { return fs::absolute("models/" + name); }
-  static std::string model(const std::string& name) { return test_folder(name) + "/model.onnx"; }
-
-  const TemporaryFolder folder_;
-  const std::string adder_ = model("external_data");
-  std::string out_, err_;
-};
 
 TEST_F(Command, EachSubcommandHasHelpWithAnExample) {
   for (const char* name : {"run", "check", "bench", "show", "tune", "ops", "passes"}) {
@@ -115,7 +83,7 @@ TEST_F(Command, TuningRefusesBadUsageAndLeavesOtherFilesAlone) {
 
 TEST_F(Command, BadUsageExitsWith2AndBadInputWith1) {
   EXPECT_THAT(complaint(2, {}), says("Usage"));
-  EXPECT_THAT(complaint(2, {"run"}), says("model is required"));
+  EXPECT_THAT(complaint(2, {"run"}), says("give a model or --op"));
   EXPECT_THAT(complaint(2, {"bench", adder_, "--threads", "0"}), says("--threads must be from 1"));
   EXPECT_THAT(complaint(2, {"show", adder_, "--shape", "x=two"}), says("'two' is not a shape"));
   EXPECT_THAT(complaint(2, {"show", adder_, "--ir", "c"}), says("--ir takes graph"));

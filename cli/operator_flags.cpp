@@ -1,0 +1,108 @@
+#include "operator_flags.h"
+
+#include <algorithm>
+
+#include "parsing.h"
+#include "weft/dsl/compose.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
+
+namespace weft::cli {
+namespace {
+
+using Types = std::map<std::string, SymbolicType>;
+
+Schedule read_schedule(const std::filesystem::path& path) {
+  const std::string json = read_file(path);
+  try {
+    return Schedule::from_json(json);
+  } catch (const Error& error) {
+    fail("'{}': {}", path.string(), error.what());
+  }
+}
+
+const Tensor& input_named(const Operator& op, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : op.inputs()) {
+    if (tensor.name() == name) return tensor;
+    names.push_back(tensor.name());
+  }
+  fail("operator '{}' takes no input '{}'; it takes {}.{}", op.name(), name, quoted_list(names),
+       suggestion(name, names));
+}
+
+// An operator declares the element types of these inputs itself, so only their shapes count.
+Operator with_shapes(const Operator& op, const Types& given) {
+  ir::Substitution sizes;
+  for (const auto& [name, type] : given) {
+    const Tensor& tensor = input_named(op, name);
+    for (size_t axis = 0; axis < std::min(tensor.rank(), type.rank()); ++axis) {
+      if (tensor.dim(axis)->op == Op::size) sizes.try_emplace(tensor.dim(axis), type.shape[axis]);
+    }
+  }
+  Operator sized = sizes.empty() ? op : with_sizes(op, sizes);
+  for (const auto& [name, type] : given) {
+    const std::string wanted = to_string(input_named(sized, name).shape());
+    if (wanted != to_string(type.shape)) {
+      fail("operator '{}' wants the input '{}' in the shape {}, but was given {}", op.name(), name, wanted,
+           to_string(type.shape));
+    }
+  }
+  return sized;
+}
+
+}  // namespace
+
+Flags OperatorFlags::flags() {
+  return {
+      {"--op", "NAME", "One operator in place of a model; --shape x=8x8:i64 also gives a type", &name_},
+      {"--attr", "KEY=VALUE", "An attribute of that operator, or a parameter of its function", &attributes_}};
+}
+
+Flag OperatorFlags::schedule_flag() {
+  return {"--schedule", "NAME|FILE.json", "That operator's schedule: one for all targets, or one for each",
+          &schedules_};
+}
+
+const std::string& OperatorFlags::name_unless(const std::string& model) const {
+  if (model.empty() == name_.empty()) throw UsageError("give a model or --op, and not both");
+  if (!model.empty() && !(attributes_.empty() && schedules_.empty()))
+    throw UsageError("--attr and --schedule go with --op");
+  return name_;
+}
+
+Operator OperatorFlags::make(const Extensions& extensions, const Types& inputs) const {
+  const OperatorEntry& entry = extensions.operators.at(name_);
+  const Attributes attributes = parse_attributes(attributes_);
+  Types deciding;
+  Types others = inputs;
+  for (const std::string& name : entry.inputs) {
+    if (attributes.has(name))
+      fail("'{}' is an input of '{}', so give its shape with --shape, or SHAPES in CMake", name, name_);
+    deciding.insert(others.extract(name));
+  }
+  // The registry then names a misspelled input, and not only the one that is missing for it.
+  if (deciding.size() < entry.inputs.size()) deciding = inputs;
+  return with_shapes(extensions.operators.make(name_, deciding, attributes), others);
+}
+
+std::optional<Schedule> OperatorFlags::schedule(const Operator& op, const Settings& settings, size_t position,
+                                                size_t targets) const {
+  if (schedules_.size() > 1 && schedules_.size() != targets) {
+    throw UsageError(fmt::format("give one schedule, or one for each target, but not {} for {}",
+                                 schedules_.size(), targets));
+  }
+  std::vector<std::string> choices = {"default"};
+  const std::string wanted = schedules_.empty() ? choices[0] : schedules_[position % schedules_.size()];
+  if (wanted == choices[0]) return std::nullopt;
+  if (wanted.ends_with(".json")) return read_schedule(wanted);
+  for (const auto& [key, scheduler] : settings.extensions.schedules) {
+    if (key.first != name_ || key.second == choices[0]) continue;
+    if (key.second == wanted) return scheduler(op, settings.options.target);
+    choices.push_back(key.second);
+  }
+  fail("operator '{}' has no schedule '{}'.{} Give a .json file or one of {}.", name_, wanted,
+       suggestion(wanted, choices), quoted_list(choices));
+}
+
+}  // namespace weft::cli

@@ -21,7 +21,7 @@ configure_package_config_file(cmake/weftConfig.cmake.in ${PROJECT_BINARY_DIR}/pa
                               INSTALL_DESTINATION ${package} PATH_VARS share)
 # A project that cross-compiles uses this same package, whatever its pointer size.
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/package/weftConfigVersion.cmake
-                                 COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+                                 COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package})
 install(FILES cmake/WeftAheadOfTime.cmake cmake/WeftPlugin.cmake DESTINATION ${package})
 

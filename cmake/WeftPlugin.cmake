@@ -5,5 +5,13 @@ function(weft_add_plugin name)
     message(FATAL_ERROR "weft_add_plugin takes a name and then SOURCES, but was given: ${ARGV}")
   endif()
   add_library(${name} MODULE ${plugin_SOURCES})
+  _weft_plugin_options(options)
+  target_compile_options(${name} PRIVATE ${options})
   target_link_libraries(${name} PRIVATE weft::weft)
+endfunction()
+
+# A plugin only describes kernels, so optimizing it would more than double its build and gain nothing.
+# Messages in generated code name source files, and must not depend on where the project is.
+function(_weft_plugin_options variable)
+  set(${variable} -O0 -fmacro-prefix-map=${CMAKE_SOURCE_DIR}/= PARENT_SCOPE)
 endfunction()

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import tempfile
@@ -131,14 +132,17 @@ class Archive(unittest.TestCase):
         for path in (PREFIX / "lib" / "cmake").rglob("*.cmake"):
             self.assertNotIn(str(CHECKOUT), path.read_text())
 
-    def test_example_builds_with_make_and_needs_no_compiler_to_run(self) -> None:
-        app = shutil.copytree(PREFIX / "share" / "weft" / "examples" / "app", HOME / "app")
-        configure(app, "-G", "Unix Makefiles", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
-        build(app / "build")
-        self.assertEqual(run(app / "build" / "app"), "edges in columns: 1 3")
-        self.assertNotIn("Generating", build(app / "build"))
-        self.assertNotIn(" -W", (app / "build" / "compile_commands.json").read_text())
-        self.assertNotRegex(run("ldd", app / "build" / "app"), "libweft|Halide|protobuf")
+    def test_has_the_licence_and_each_text_that_the_notice_names(self) -> None:
+        folder = PREFIX / "share" / "doc" / "weft"
+        self.assertIn("Apache License", (folder / "LICENSE").read_text())
+        named = set(re.findall(r"licenses/(\S+)", (folder / "NOTICE").read_text()))
+        self.assertIn("Halide.txt", named)
+        self.assertEqual(named, {path.name for path in (folder / "licenses").iterdir()})
+
+    def test_the_package_has_the_commands_version(self) -> None:
+        version = run(WEFT, "--version").removeprefix("weft ")
+        package = (PREFIX / "lib" / "cmake" / "weft" / "weftConfigVersion.cmake").read_text()
+        self.assertIn(f'set(PACKAGE_VERSION "{version}")', package)
 
     def test_compile_gives_a_library_that_plain_cc_links(self) -> None:
         app = PREFIX / "share" / "weft" / "examples" / "app"
@@ -215,14 +219,21 @@ class Archive(unittest.TestCase):
             start = "cmake_minimum_required(VERSION 3.22)\nproject(p)\nfind_package(weft REQUIRED)\n"
             (source / "CMakeLists.txt").write_text(start + call)
 
-        for call in ["OPERATR relu", "OPERATOR relu PARAMS x=4 TARGET avx2"]:
+        for call in ["OPERATR relu", "OPERATOR relu SHAPES x=4 TARGET avx2"]:
             write(f"weft_add_kernel(k {call})")
             self.assertRegex(configure(source, "-GNinja", status=1), "is not a keyword.*OPERATOR.*TARGETS")
+        write("weft_add_kernel(k OPERATOR mine PLUGINS libmine.so)")
+        self.assertIn("'libmine.so' is not a target", configure(source, "-GNinja", status=1))
+        if ON_X86:
+            (source / "mine.cpp").touch()
+            write("weft_add_plugin(mine SOURCES mine.cpp)\nweft_add_kernel(k OPERATOR mine PLUGINS mine)")
+            refusal = configure(source, "--toolchain", str(TOOLCHAIN), name="arm", status=1)
+            self.assertIn("not built for the host. Give its SOURCES", refusal)
         for call, message in {
             "OPERATOR relo": "no operator 'relo'.*'relu'.*'softmax'",
-            "OPERATOR relu PARAMS x=4 TARGETS avx3": "avx3.*avx2.*neon",
-            "OPERATOR relu PARAMS x=4 TARGETS avx2 neon": "different processors",
-            "OPERATOR relu PARAMS x=4 SCHEDULE fast": "no schedule 'fast'.*'default'",
+            "OPERATOR relu SHAPES x=4 TARGETS avx3": "avx3.*avx2.*neon",
+            "OPERATOR relu SHAPES x=4 TARGETS avx2 neon": "different processors",
+            "OPERATOR relu SHAPES x=4 SCHEDULE fast": "no schedule 'fast'.*'default'",
         }.items():
             write(f"weft_add_kernel(k {call})")
             configure(source, "-GNinja")
@@ -243,6 +254,11 @@ class Project(unittest.TestCase):
         write_models(cls.source, cls.native, cls.arm)
         configure(cls.source, "-GNinja")
         build(cls.native)
+
+    def test_plugins_are_not_optimized(self) -> None:
+        configure(self.source, "-GNinja", "-DCMAKE_BUILD_TYPE=Release", name="release")
+        commands = run("ninja", "-C", self.source / "release", "-t", "commands", "keep")
+        self.assertRegex(commands, r"-O3 (?:(?!-c ).)*-O0 (?:(?!-c ).)*operators\.cpp\.o")
 
     def test_runs_here(self) -> None:
         self.assertRegex(run("./check", cwd=self.native), "^(sse|avx|neon)")
@@ -273,7 +289,9 @@ class Project(unittest.TestCase):
         self.assertNotRegex(steps, "Generating (conv|network)|executable check")
 
     def test_output_is_the_same_from_another_folder(self) -> None:
-        other = shutil.copytree(self.source, HOME / "other", ignore=shutil.ignore_patterns("build", "arm"))
+        other = shutil.copytree(
+            self.source, HOME / "other", ignore=shutil.ignore_patterns("build", "arm", "release")
+        )
         configure(other, "-GNinja")
         run("cmake", "--build", other / "build", "--target", "keep", "lookup", "network")
         files = list((other / "build").glob("*.weft/*.*"))

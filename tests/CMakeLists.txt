@@ -25,6 +25,13 @@ if(WEFT_INSTALL)
     TIMEOUT 900 COST 1000 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};DLPACK_INCLUDE_DIR=${DLPACK_INCLUDE_DIR}")
 endif()
 
+if(WEFT_INSTALL)
+  add_subdirectory(compatibility)
+  add_test(NAME manual COMMAND Python3::Interpreter -B -m tests.manual.manual_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(manual PROPERTIES
+    TIMEOUT 900 COST 500 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};HALIDE_INCLUDE_DIR=${Halide_DIR}/../../../include")
+endif()
+
 # Mistakes in a script that the C++ compiler is made to catch.
 function(add_slip_test slip message)
   add_test(NAME slip_${slip}
@@ -37,11 +44,14 @@ add_slip_test(native_while "error: [^\n]*cannot steer C")
 add_slip_test(store_to_input "error: [^\n]*a Tensor is read-only")
 add_slip_test(returns_input "error: [^\n]*a script must return its outputs")
 
-# The command's tests run it, with the tutorial's plugin and with one that claims another version.
+# The command's tests run it, with the tutorial's plugin, one of their own, and one that claims another version.
+weft_add_plugin(registered_plugin SOURCES cli/plugins/registered.cpp)
+weft_own_code(registered_plugin)
 add_library(stale_plugin MODULE cli/plugins/stale.c)
-add_dependencies(cli_tests weft_cli min_max stale_plugin)
+add_dependencies(cli_tests weft_cli min_max registered_plugin stale_plugin)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>"
+                           REGISTERED_PLUGIN="$<TARGET_FILE:registered_plugin>"
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
 
 find_package(benchmark REQUIRED)

@@ -16,9 +16,9 @@ std::vector<std::string> onnx_names(const OnnxConverters& converters) {
 
 void print_list(const Extensions& extensions) {
   for (const auto& [name, entry] : extensions.operators.entries()) {
-    const std::string signature =
-        fmt::format("{}{}{}", fmt::join(entry.inputs, ", "), entry.attributes.empty() ? "" : "; ",
-                    fmt::join(entry.attributes, ", "));
+    const std::string signature = fmt::format("{}{}{}", fmt::join(entry.inputs, ", "),
+                                              entry.inputs.empty() || entry.attributes.empty() ? "" : "; ",
+                                              fmt::join(entry.attributes, ", "));
     std::cout << fmt::format("{:<24} {}{}({})\n", name, entry.description,
                              entry.description.empty() ? "" : " ", signature);
   }

@@ -51,6 +51,11 @@ TEST_F(Command, MistakesInAnOperatorsFlagsSayWhatWouldWork) {
   EXPECT_THAT(complaint(2, {"show", adder_, "--schedule", "other"}), says("go with --op"));
 }
 
+TEST_F(Command, ARegisteredOperatorIsListedWithItsParameters) {
+  ASSERT_EQ(weft({"ops", "--plugin", REGISTERED_PLUGIN}), 0) << err_;
+  EXPECT_THAT(out_, testing::ContainsRegex("\nscale_rows +\\(rows, columns, bias\\)\n"));
+}
+
 TEST_F(Command, AnOperatorGetsTheScheduleThatIsAskedForOrItsDefault) {
   const auto loops = [&](Words words) {
     words.insert(words.begin(), {"show", "--ir", "loops", "--shape", "x=4x210"});

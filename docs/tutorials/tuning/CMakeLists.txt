@@ -13,7 +13,7 @@ add_custom_command(
   COMMENT "Tuning closest" VERBATIM)
 
 # 2. Build a library with the best schedule in the database.
-weft_add_kernel(closest SOURCES closest.cpp OPERATOR closest PARAMS ${sizes} THREADS 1 DB ${database})
+weft_add_kernel(closest PLUGINS closest_plugin OPERATOR closest PARAMS ${sizes} THREADS 1 DB ${database})
 
 # 3. The program needs no compiler at run time.
 add_executable(tutorial_04_tuning 04_tuning.cpp)

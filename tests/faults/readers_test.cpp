@@ -6,6 +6,9 @@
 
 #include "faults/capped.h"
 #include "support/temporary_folder.h"
+#include "weft/generators/kernel_cache.h"
+#include "weft/operators/elementwise.h"
+#include "weft/schedules/lower.h"
 #include "weft/schedules/tuning_database.h"
 
 namespace weft::test {
@@ -81,14 +84,36 @@ TEST(Readers, RefuseSubgraphsThatNestDeeplyAndExternalDataThatIsElsewhere) {
   EXPECT_THAT(external("weights.bin\0/.."s), says("null character"));
 }
 
+void limit_files_to(rlim_t bytes) {
+  const rlimit room{bytes, bytes};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &room);
+}
+
+TEST(FullDisk, LeavesNoPartOfAKernelInTheCache) {
+  const TemporaryFolder folder;
+  const KernelCache cache(folder.path());
+  const LoopProgram program = lower(ops::elementwise("negate", {TensorType{i32, {}}}), {});
+  static_cast<void>(cache.jit(program));
+  const uint64_t entry = cache.usage().bytes;
+  cache.clear();
+  EXPECT_EQ(capped_refusal([&] {
+              limit_files_to(entry - 1);
+              Context context(1);
+              const Buffer y(i32, {});
+              cache.jit(program).run(context, {Buffer::of<int>({}, {3})}, {y});
+              if (y.values<int>()[0] != -3) throw Error("wrong");
+            }),
+            "(not refused)");
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
 TEST(FullDisk, LeavesTheDatabaseAsItWas) {
   const TemporaryFolder folder;
   TuningDatabase::append(folder / "db", {{.key = "first"}});
   const std::string before = read_file(folder / "db");
   EXPECT_THAT(capped_refusal([&] {
-                const rlimit room{before.size() + 20, before.size() + 20};
-                std::signal(SIGXFSZ, SIG_IGN);
-                setrlimit(RLIMIT_FSIZE, &room);
+                limit_files_to(before.size() + 20);
                 TuningDatabase::append(folder / "db", {{.key = "second"}});
               }),
               says("cannot write", "db': File too large"));

@@ -47,8 +47,9 @@ TEST_F(Language, OutputsMustBeAsDeclared) {
 TEST_F(Language, AnOperatorNamesItsMistakesAndTheirLine) {
   EXPECT_THAT(refusal([&] { return Operator("op", {}, twice); }), says(line_at(), "'twice' depends on 'x'"));
   const Tensor again = compute("twice", i, x(i));
+  const std::string line = line_at(-1);
   EXPECT_THAT(refusal([&] { return Operator("op", x, {twice, again}); }),
-              says("two tensors are named 'twice'", line_at(-1)));
+              says("two tensors are named 'twice'", line));
   EXPECT_THAT(refusal([&] { return Operator("op", x, {twice, twice}); }), says("listed twice"));
   EXPECT_THAT(refusal([&] { return Operator("op", x, compute("y", Axis("k", "m"), 0)); }), says("size 'm'"));
   EXPECT_THAT(refusal([&] { return Operator("op", x, compute("y", i, x(i + 1))); }),
@@ -133,8 +134,9 @@ TEST_F(Language, NamedSizesAreCheckedAtEachCall) {
 
 TEST_F(Language, AnIndexFromDataIsCheckedUnlessAGuardKeepsItFromBeingRead) {
   const Expr element = x(whole(i));
+  const std::string line = line_at(-1);
   EXPECT_THAT(fails_both_ways(Operator("op", x, compute("y", i, element)), {values}),
-              says(line_at(-1), "index 7", "'x'"));
+              says(line, "index 7", "'x'"));
   const Operator guarded("op", x,
                          compute("y", i, select(whole(i) >= 0 && whole(i) < 4 && element > 0, element, -1)));
   EXPECT_THAT(run_both_ways(guarded, {values})[0].to_vector<float>(), ElementsAre(7, -1, -1, -1));

@@ -204,8 +204,8 @@ TEST(ScriptSchedule, RefusesWhatItCannotDoAndSaysWhy) {
       for (const Expr& j : s.range("column", x.dim(0))) s.break_if(x(j) == i);
     }
   });
-  EXPECT_THAT(why_refused(op, Schedule().parallel("s", "column")),
-              says(line_at(-3), "leaves loop 'column' early"));
+  const std::string line = line_at(-3);
+  EXPECT_THAT(why_refused(op, Schedule().parallel("s", "column")), says(line, "leaves loop 'column' early"));
   EXPECT_THAT(why_refused(op, Schedule().split("s", "column", 2)), says("leaves loop 'column' early"));
   EXPECT_THAT(why_refused(op, Schedule().fuse("s", {"row", "column"}, "f")),
               says("'row' holds more than the next loop"));

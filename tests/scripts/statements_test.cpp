@@ -186,9 +186,10 @@ TEST(Script, ChecksIndicesAndRequirementsWhenItRuns) {
     s.require(x(0) != 13, "{{unlucky}: {0} of {1}", {x(0), x.dim(0)});
     y(x(0)) = 1;
   });
+  const std::string store = line_at(-2);
   EXPECT_THAT(fails_both_ways(op, {list_of<int32_t>({13})}), says(line, "{unlucky}: 13 of 1"));
   EXPECT_THAT(fails_both_ways(op, {list_of<int32_t>({-1})}),
-              says(line_at(-3), "index -1 is out of range for axis 0 of 'y'"));
+              says(store, "index -1 is out of range for axis 0 of 'y'"));
 }
 
 std::string slip(const Body& body) {
@@ -232,8 +233,9 @@ TEST(ScriptSlips, OutputsThatAreNotReturnedAsDeclared) {
   const Body forgets = [](Script& s, const Tensor&, const Array&) { s.output("count", i32, {}); };
   EXPECT_THAT(slip(forgets), says(line_at(-1), "declares the output 'count' but does not return it"));
   const auto returns_scratch = [](Script& s) { return s.scratch("t", f32, {2}); };
+  const std::string made = line_at(-1);
   EXPECT_THAT(refusal([&] { return script("s", returns_scratch); }),
-              says(line_at(-1), "'t'", "not one of its outputs"));
+              says(made, "'t'", "not one of its outputs"));
   const auto twice = [](Script& s) { return std::vector(2, s.output("t", f32, {2})); };
   EXPECT_THAT(refusal([&] { return script("s", twice); }), says("returns 't' twice"));
   const Body nested = [](Script& s, const Tensor& x, const Array&) {

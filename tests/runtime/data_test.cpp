@@ -34,7 +34,7 @@ TEST(Buffer, ReshapingSharesAndCloningCopies) {
 
 TEST(Buffer, CountsBytesIn64Bits) {
   EXPECT_EQ((TensorType{f32, {32768, 16384}}.bytes()), 2147483648U);
-  EXPECT_EQ(element_count({INT64_MAX, 0}), 0);
+  EXPECT_EQ(element_count({max_elements, 0}), 0);
   EXPECT_THAT(refusal([] { return element_count({65536, 32768}); }), says("[65536, 32768]", "too large"));
   EXPECT_THAT(refusal([] { return element_count({4, int64_t{1} << 62}); }), says("too large"));
 }

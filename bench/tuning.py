@@ -7,10 +7,12 @@ already are used as they are.
 
 import argparse
 import ctypes
+import itertools
 import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ import numpy as np
 from bench.engines import Array, Engine
 from bench.models import cpu_name, race
 
+STRATEGIES = {"guided": [], "random": ["--random"]}
 AUTOSCHEDULERS = ["Adams2019", "Mullapudi2016", "Li2018"]
 # Halide's first index varies fastest, so these are the indices of tuning_problems.cpp in reverse.
 J, I = hl.Var("j"), hl.Var("i")  # noqa: E741
@@ -146,34 +149,27 @@ def onednn_side(library: Path, a: Array, b: Array) -> Side:
     )
 
 
-def tuned_database(arguments: argparse.Namespace, problem: Problem, strategy: str) -> Path:
-    database: Path = arguments.folder / f"{problem.name}.{strategy}.jsonl"
-    if not database.exists():
-        command = [
-            arguments.weft,
-            "tune",
-            "--plugin",
-            arguments.plugin,
-            "--op",
-            problem.name,
-            "--threads",
-            "1",
-        ]
-        command += ["--seconds", str(arguments.seconds), "--db", database] + ["--random"] * (
-            strategy == "random"
-        )
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return database
+def search(arguments: argparse.Namespace, problem: Problem, seed: int) -> dict[str, Path]:
+    """The databases of both strategies. They search side by side, so a slow spell of the machine hits both."""
+    databases = {name: arguments.folder / f"{problem.name}.{name}.{seed}.jsonl" for name in STRATEGIES}
+    common = [arguments.weft, "tune", "--plugin", arguments.plugin, "--op", problem.name, "--threads", "1"]
+    common += ["--seconds", str(arguments.seconds), "--seed", str(seed)]
+    commands = [
+        [*common, "--db", path, *STRATEGIES[name]] for name, path in databases.items() if not path.exists()
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(lambda command: subprocess.run(command, check=True, capture_output=True), commands))
+    return databases
 
 
-def measure(arguments: argparse.Namespace, problem: Problem) -> tuple[float, dict[str, float]]:
+def measure(arguments: argparse.Namespace, problem: Problem, seed: int) -> tuple[float, dict[str, float]]:
     """The tuned kernel's milliseconds, and each peer's time over that."""
     inputs = [aligned(shape) for shape in problem.inputs]
     for array in inputs:
         array[...] = np.random.default_rng(array.size).uniform(-1, 1, array.shape)
     sides: dict[str, Engine] = {
-        name: weft_side(arguments.plugin, problem, inputs, tuned_database(arguments, problem, name))
-        for name in ("guided", "random")
+        name: weft_side(arguments.plugin, problem, inputs, database)
+        for name, database in search(arguments, problem, seed).items()
     }
     sides["generic"] = weft_side(arguments.plugin, problem, inputs, None)
     if problem.in_halide:
@@ -198,6 +194,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench tuning", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(problem.name for problem in PROBLEMS)}")
     parser.add_argument("--seconds", type=float, default=60, help="for each search")
+    parser.add_argument("--seeds", type=int, default=1, help="how many times to search for each operator")
     parser.add_argument("--folder", type=Path, default=Path("build/tuning"))
     parser.add_argument("--weft", type=Path, default=Path("build/bin/weft"))
     parser.add_argument("--plugin", type=Path, default=Path("build/lib/libtuning_problems.so"))
@@ -212,8 +209,8 @@ def main() -> int:
     peers = ["generic", "random", "Halide", "oneDNN"]
     print(f"{'peer / tuned':20}{'tuned ms':>10}" + "".join(f"{peer:>9}" for peer in peers))
     logarithms: dict[str, list[float]] = {peer: [] for peer in peers}
-    for problem in problems:
-        milliseconds, ratios = measure(arguments, problem)
+    for seed, problem in itertools.product(range(arguments.seeds), problems):
+        milliseconds, ratios = measure(arguments, problem, seed)
         cells = "".join(f"{ratios[peer]:9.2f}" if peer in ratios else " " * 9 for peer in peers)
         print(f"{problem.name:20}{milliseconds:10.3f}{cells}", flush=True)
         for peer in ratios.keys() & logarithms.keys():

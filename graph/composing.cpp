@@ -1,5 +1,6 @@
 #include "composing.h"
 
+#include <algorithm>
 #include <map>
 
 #include "analysis.h"
@@ -12,6 +13,7 @@ namespace weft {
 namespace {
 
 constexpr size_t most_names_joined = 5;
+constexpr int64_t most_elements_with_integer_inputs = 16384;
 
 std::string joined_name(const std::vector<NodePtr>& calls) {
   std::string name;
@@ -38,11 +40,15 @@ Composite compose(const std::vector<NodePtr>& calls, const std::vector<Value>& f
   std::map<std::string, Expr> scalars;
   TensorList parameters;
   std::vector<Value> inputs;
+  // Small kernels that differ only in an integer, as a detector's do for each class, are better off as one.
+  const bool is_large = std::ranges::any_of(calls, [](const NodePtr& node) {
+    return element_count(node->results[0].bound.shape) > most_elements_with_integer_inputs;
+  });
   const auto tensor_for = [&](const Value& value, bool may_be_scalar) {
     Tensor& tensor = tensors[value];
     if (tensor.defined()) return tensor;
     const SymbolicType type = value.type();
-    if (may_be_scalar && value.node()->data && value.node()->data->size() == 1) {
+    if (may_be_scalar && value.node()->data && value.node()->data->size() == 1 && (is_float(type.dtype) || is_large)) {
       const Expr number = element_of(*value.node()->data, 0);
       tensor = compute(fmt::format("number{}", scalars.size()), axes_for(type.shape), number);
       scalars.emplace(tensor.name(), number);

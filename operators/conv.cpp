@@ -71,15 +71,18 @@ Shape Conv2d::result_nhwc() const {
 
 Conv2d Conv2d::of(const Operator& op) {
   if (op.kind() != "conv2d") fail("operator '{}' is not a conv2d", op.name());
-  const Attributes& attributes = op.attributes();
+  return conv_from(op.inputs()[0].type(), op.inputs()[1].type().shape, op.attributes());
+}
+
+Conv2d conv_from(const TensorType& image, const Shape& weights, const Attributes& attributes) {
   const auto pair = [&](const char* name) {
     return Pair{attributes.integers(name).at(0), attributes.integers(name).at(1)};
   };
   const auto layout = [&](const char* name) {
     return attributes.text(name, "") == "nhwc" ? Layout::nhwc : Layout::nchw;
   };
-  return {op.inputs()[0].type(),
-          op.inputs()[1].type().shape,
+  return {image,
+          weights,
           {pair("strides"), pair("dilations"), pair("pads_before"), pair("pads_after")},
           attributes.integer("groups", 1),
           layout("input_layout"),

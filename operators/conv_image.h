@@ -6,6 +6,9 @@
 
 namespace weft::ops {
 
+/// The convolution that has these attributes, as `conv2d` writes them.
+Conv2d conv_from(const TensorType& image, const Shape& weights, const Attributes& attributes);
+
 /// The axes "n", "h", "w" and "c" of an image.
 struct ImageAxes {
   explicit ImageAxes(const Shape& nhwc)

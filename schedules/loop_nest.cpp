@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "directives.h"
 #include "loop_body.h"
@@ -22,13 +23,18 @@ struct Surroundings {
   bool in_rare_tail = false;  ///< In the last round of a split whose extent is not constant.
 };
 
-/// How often the body of each stage has been built.
-using Bodies = std::map<const ScheduledStage*, int64_t>;
+/// What has been built of a stage so far.
+struct Built {
+  int64_t bodies = 0;
+  std::vector<Region>
+      needed;  ///< At each place where it is computed, for the buffer that is yet to be allocated.
+};
+using History = std::map<const ScheduledStage*, Built>;
 
 class NestBuilder {
  public:
-  NestBuilder(const ScheduledStages& stages, const ScheduledStage& stage, Region region, Bodies& bodies)
-      : stages_(stages), stage_(stage), region_(std::move(region)), bodies_(bodies) {}
+  NestBuilder(const ScheduledStages& stages, const ScheduledStage& stage, Region region, History& history)
+      : stages_(stages), stage_(stage), region_(std::move(region)), history_(history) {}
 
   Stmt build(const Surroundings& around) {
     std::vector<Expr> extents;
@@ -151,14 +157,17 @@ class NestBuilder {
       const Access access = producer->compute_site.is(here) ? Access::read : Access::write;
       const std::optional<Region> region = accessed_region(body, facts, access, *producer);
       if (!region) continue;
+      std::vector<Region>& needed = history_[&*producer].needed;
       if (access == Access::read) {
+        needed.push_back(*region);
         const bool slides = !is_stored_here && at.follows_like_round;
         body = ir::sequence(
-            {NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region, bodies_)
+            {NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region, history_)
                  .build(at.around),
              body});
       }
-      if (is_stored_here) body = allocate(*producer, *region, body, {});
+      if (is_stored_here)
+        body = allocate(*producer, folded(*producer, *region, std::exchange(needed, {})), body, {});
     }
     if (loop.is_partitioned || separates_skipped_steps(depth)) body = partition_body(body, facts);
     for (const Directive& prefetch : loop.prefetches) {
@@ -184,7 +193,11 @@ class NestBuilder {
     const auto before = [&](const Expr& value) {
       return ir::substitute(value, {{at.counter, at.counter - 1}});
     };
-    if (!facts.proves(before(span.begin) <= span.begin)) return region;
+    const std::function<bool(const Expr&)> never_falls = [&](const Expr& value) {
+      const bool is_clamped = value->op == Op::min || value->op == Op::max;
+      return facts.proves(before(value) <= value) || (is_clamped && std::ranges::all_of(value->args, never_falls));
+    };
+    if (!never_falls(span.begin)) return region;
     const Expr end = span.begin + span.extent;
     const Expr done = select(at.counter == 0, 0, clamp(before(end) - span.begin, 0, span.extent));
     span = {facts.simplify(span.begin + done), facts.simplify(span.extent - done), span.capacity};
@@ -193,7 +206,7 @@ class NestBuilder {
 
   [[nodiscard]] Stmt stores(const Position& at) const {
     const Stage& stage = stage_.stage;
-    if (++bodies_[&stage_] > max_body_copies) {
+    if (++history_[&stage_].bodies > max_body_copies) {
       fail_at(stage.where,
               "the short last rounds of splits make more than {} copies of '{}'; use factors that divide "
               "their extents, or guard_tail",
@@ -235,14 +248,14 @@ class NestBuilder {
   const ScheduledStages& stages_;
   const ScheduledStage& stage_;
   Region region_;
-  Bodies& bodies_;
+  History& history_;
 };
 
 }  // namespace
 
 Stmt loop_nest(const ScheduledStages& stages, const ScheduledStage& stage) {
-  Bodies bodies;
-  return NestBuilder(stages, stage, whole_region(stage.results[0]), bodies).build({});
+  History history;
+  return NestBuilder(stages, stage, whole_region(stage.results[0]), history).build({});
 }
 
 }  // namespace weft

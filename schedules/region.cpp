@@ -129,6 +129,22 @@ std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, Acce
   return region;
 }
 
+Region folded(const ScheduledStage& stage, Region stored, const std::vector<Region>& needed) {
+  // The innermost axis stays whole, since a vector must not wrap; and so do registers, which need constant
+  // indices.
+  for (size_t i = 0; i + 1 < stage.storage_order.size() && !stage.in_registers; ++i) {
+    const size_t axis = stage.storage_order[i];
+    int64_t window = 1;
+    for (const Region& each : needed)
+      window = std::max(window, each[axis].capacity.as_integer().value_or(max_elements));
+    Span& span = stored[axis];
+    if (2 * window > span.capacity.as_integer().value_or(max_elements)) continue;
+    span.capacity = ir::integer(window);
+    span.wraps = true;
+  }
+  return stored;
+}
+
 Stmt allocate(const ScheduledStage& stage, const Region& region, const Stmt& body,
               const std::map<std::string, Tensor>& given) {
   const bool is_script = stage.stage.kind == StageKind::script;
@@ -144,17 +160,22 @@ Stmt allocate(const ScheduledStage& stage, const Region& region, const Stmt& bod
   for (size_t i = 0; i < stage.stage.buffers.size(); ++i)
     written_by_script[stage.stage.buffers[i]] = buffers[i];
 
-  Stmt result = ir::rewrite_exprs(
-      is_script ? ir::replace_tensors(body, written_by_script) : body, [&](const Expr& node) {
-        if (node->op != Op::load || !stage.makes(node->tensor)) return node;
-        std::vector<Expr> indices = node->args;
-        for (size_t i = 0; i < stage.storage_order.size(); ++i) {
-          const size_t axis = stage.storage_order[i];
-          indices[i] =
-              region[axis].begin.as_integer() == 0 ? node->args[axis] : node->args[axis] - region[axis].begin;
-        }
-        return ir::load(buffers[node->tensor.index()], indices, node->where);
-      });
+  Stmt result = ir::rewrite_exprs(is_script ? ir::replace_tensors(body, written_by_script) : body,
+                                  [&](const Expr& node) {
+                                    if (node->op != Op::load || !stage.makes(node->tensor)) return node;
+                                    std::vector<Expr> indices = node->args;
+                                    for (size_t i = 0; i < stage.storage_order.size(); ++i) {
+                                      const size_t axis = stage.storage_order[i];
+                                      const Span& span = region[axis];
+                                      indices[i] = node->args[axis];
+                                      if (span.wraps) {
+                                        indices[i] = indices[i] % span.capacity;
+                                      } else if (span.begin.as_integer() != 0) {
+                                        indices[i] = indices[i] - span.begin;
+                                      }
+                                    }
+                                    return ir::load(buffers[node->tensor.index()], indices, node->where);
+                                  });
   for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
     if (given.contains(buffer->name())) continue;
     result = stmt::Allocate{*buffer, stage.in_registers ? Memory::registers : Memory::automatic, result};

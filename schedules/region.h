@@ -9,7 +9,8 @@ namespace weft {
 struct Span {
   Expr begin;
   Expr extent;
-  Expr capacity;  ///< At least `extent`, and constant if that can be.
+  Expr capacity;       ///< At least `extent` unless it wraps, and constant if that can be.
+  bool wraps = false;  ///< Whether indices are taken modulo the capacity.
 };
 
 using Region = std::vector<Span>;
@@ -26,6 +27,10 @@ std::optional<std::vector<Interval>> accessed_box(const Stmt& body, const Facts&
 /// The part of `stage` that `body` accesses, within the stage's shape.
 std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, Access access,
                                       const ScheduledStage& stage);
+
+/// `stored`, for a stage of which no more than one of `needed` is in use at a time. Its outer axes wrap
+/// around.
+Region folded(const ScheduledStage& stage, Region stored, const std::vector<Region>& needed);
 
 /// `body` with buffers that hold `region` of `stage`, and every access to the stage pointed at them. A result
 /// that is in `given` uses that buffer.

@@ -16,6 +16,7 @@ namespace weft {
 [[nodiscard]] Graph merge_common(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph remove_dead_code(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph fuse(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph fuse_depthwise(const Graph& graph, const PassContext& context);
 
 /// Refuses an `after` whose nodes are inconsistent, or that callers could not use in place of `before`.
 void verify(const Graph& before, const Graph& after);

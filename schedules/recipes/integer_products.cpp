@@ -134,8 +134,10 @@ Plan depthwise(const Operator& op, const Target& target, Knobs& knobs) {
   const int64_t most_pixels = 7;
   const auto even_pixels = static_cast<int>(parts(result[2], parts(result[2], most_pixels)));
   const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(i32)};
-  const Schedule schedule =
-      depthwise_loops(conv, tile, target).compute_inline("staged").partition("y", "w.outer");
+  const Schedule schedule = depthwise_rows(conv, target)
+                                .then(depthwise_row(conv, tile))
+                                .compute_inline("staged")
+                                .partition("y", "w.outer");
   return packed_plan(ops::integer_conv2d_depthwise(op), schedule);
 }
 

@@ -13,6 +13,7 @@ const RecipeBook& RecipeBook::builtin() {
                                      .with("dense", recipes::dense)
                                      .with("matmul", recipes::matmul)
                                      .with("conv2d", recipes::conv2d)
+                                     .with("expanded_depthwise", recipes::expanded_depthwise)
                                      .with("integer_dense", recipes::integer_dense)
                                      .with("integer_conv2d", recipes::integer_conv2d);
   return book;

@@ -8,6 +8,7 @@ namespace weft::recipes {
 std::optional<Plan> dense(const Operator& op, const Target& target, Knobs& knobs);
 std::optional<Plan> matmul(const Operator& op, const Target& target, Knobs& knobs);
 std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knobs);
+std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target, Knobs& knobs);
 
 Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
 Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
@@ -43,11 +44,17 @@ struct Product {
 /// Under the knobs "block_rows", "parallel_panels" and "prefetch".
 Blocking choose_blocking(const Product& product, const Target& target, Knobs& knobs);
 
-// The loops that the float and integer forms of a convolution share. The first two place "sum" and leave its
+// The loops that the float and integer forms of a convolution share. They place "sum" and leave its
 // own loops to the caller.
 Schedule direct_loops(const RegisterTile& tile, const Blocking& blocking, int64_t filters, bool pointwise);
 Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes);
-Schedule depthwise_loops(const ops::Conv2d& conv, const RegisterTile& tile, const Target& target);
+
+// The parts of a depthwise schedule: the loop "row" of "y", the loops inside it, and the stage "padded".
+RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs& knobs,
+                            const std::string& knob);
+Schedule depthwise_rows(const ops::Conv2d& conv, const Target& target);
+Schedule depthwise_row(const ops::Conv2d& conv, const RegisterTile& tile);
+Schedule depthwise_padding(const ops::Conv2d& conv, const RegisterTile& tile, const Operator& variant);
 
 /// Below this many simple operations, waking other threads costs more than it saves.
 inline constexpr int64_t least_parallel_work = 200000;

@@ -73,6 +73,17 @@ TEST(Passes, AScaleFoldsIntoADenseLayerEitherWayRound) {
   }
 }
 
+TEST(Passes, AGateMovesToTheWeightsOnlyIfTheyAreSmaller) {
+  const Value x = image(4);
+  const Value gate = Value::input("gate", {f32, {1, 4, 1, 1}});
+  const auto gated = [&](int64_t filters) {
+    return graph_of({x, gate}, {conv(map("multiply", {gate, x}), filters, 1, 0)});
+  };
+  EXPECT_THAT(operators_of(after({"fold_scales"}, gated(3))), ElementsAre("reshape", "gate", "conv2d"));
+  EXPECT_THAT(operators_of(after({"fold_scales"}, gated(30))), ElementsAre("multiply", "conv2d"));
+  EXPECT_TRUE(compiles_right(gated(3)));
+}
+
 TEST(Passes, OnlyZeroPaddingInSpaceFolds) {
   const Value x = image();
   const auto padded_conv = [&](const std::vector<int64_t>& before, float value) {
@@ -170,6 +181,29 @@ TEST(Fusion, AnEpilogueHoldsDiamondsSideInputsAndAUsersOperator) {
       graph_of({x}, {map("less", {call(soft_clip(), {map("add", {silu, x})}), number(0.25)})});
   EXPECT_EQ(operators_of(after({"fuse"}, graph)).size(), 1);
   EXPECT_TRUE(compiles_right(graph, {.passes = {.disabled = {"choose_layout"}}}));
+}
+
+TEST(Fusion, AnExpansionJoinsItsDepthwiseConvolutionWhereTheImageOutgrowsTheCache) {
+  struct Case {
+    int64_t batch, size, stride, pad, dilation;
+    int threads;
+  };
+  for (const Case& each :
+       {Case{1, 3, 1, 1, 1, 1}, Case{1, 3, 2, 1, 1, 3}, Case{2, 5, 2, 2, 1, 2}, Case{1, 3, 1, 0, 2, 2}}) {
+    const Value x = Value::input("x", {f32, {each.batch, 41, 9, 3}});
+    const Value wide =
+        map("tanh", {map("add", {conv(transpose(x, {0, 3, 1, 2}), 11, 1, 0), weights({11, 1, 1})})});
+    const Value taps = weights({11, 1, each.size, each.size});
+    const ops::Window window = {
+        {each.stride, each.stride}, {each.dilation, each.dilation}, {each.pad, 0}, {1, each.pad}};
+    const Value y = call(ops::conv2d({wide.bound(), taps.bound().shape, window, 11}), {wide, taps});
+    const Graph graph = graph_of({x}, {each.stride == 1 ? y : map("relu", {y})});
+    CompileOptions options = {.target = Target::host().with_threads(each.threads)};
+    EXPECT_THAT(to_string(optimize(graph, options)), testing::Not(says("expanded_depthwise")));
+    options.target.caches.l2 = 4096;
+    EXPECT_THAT(to_string(optimize(graph, options)), says("expanded_depthwise"));
+    EXPECT_TRUE(compiles_right(graph, options));
+  }
 }
 
 TEST(Fusion, AnEpilogueStopsAtAValueThatIsReadElsewhere) {

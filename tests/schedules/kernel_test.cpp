@@ -118,6 +118,19 @@ TEST(Kernel, RefusesATargetThatThisCpuLacks) {
   EXPECT_THAT(refusal([&] { return jit(add_rows(), Target::parse(other)); }), says("cannot run", other));
 }
 
+TEST(Kernel, ASlidingStageKeepsOnlyTheRowsInUse) {
+  const Tensor x = input("x", i32, {40, 8});
+  const Axis all("i", 40), i("i", 19), j("j", 8);
+  const Tensor twice = compute("twice", {all, j}, x(all, j) * 2);
+  const Operator op("op", x,
+                    compute("y", {i, j}, twice(2 * i, j) - twice(2 * i + 1, j) * twice(2 * i + 2, j)));
+  const Schedule schedule =
+      Schedule().split("y", "i", 10).store_at("twice", "y", "i.outer").compute_at("twice", "y", "i.inner");
+  EXPECT_THAT(to_string(lower(op, schedule)), says("allocate twice: i32[3, 8]"));
+  const Buffer data = random_buffer(x.type());
+  EXPECT_TRUE(agrees(jit(op, schedule)({data})[0], interpret(op, {data})[0], 0));
+}
+
 TEST(GenericSchedule, ReadsEachPartOfAConcatenationWithoutMasks) {
   const Target target = Target::host().with_threads(2);
   for (const Shape& widths : {Shape{16, 48, 32, 16, 64}, Shape{3, 21, 1, 2, 40}}) {

@@ -1,0 +1,71 @@
+#include <algorithm>
+
+#include "composing.h"
+#include "node.h"
+#include "passes/passes.h"
+#include "weft/graph/rewrite.h"
+#include "weft/operators/elementwise.h"
+#include "weft/operators/expanded_depthwise.h"
+
+namespace weft {
+namespace {
+
+// With or without an epilogue.
+std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
+  if (!node.op || node.known_at_load || !node.equalities.empty()) return std::nullopt;
+  const Operator& anchor = node.fusion ? node.fusion->anchor : *node.op;
+  if (anchor.kind() != "conv2d") return std::nullopt;
+  const ops::Conv2d conv = ops::Conv2d::of(anchor);
+  const bool suits = conv.input_layout == ops::Layout::nhwc && conv.output_layout == ops::Layout::nhwc &&
+                     element_count(conv.image.shape) > 0 && element_count(conv.weights) > 0;
+  return suits ? std::optional(conv) : std::nullopt;
+}
+
+bool is_expansion(const ops::Conv2d& conv) {
+  const ops::Window plain;
+  return conv.groups == 1 && conv.weights[2] * conv.weights[3] == 1 && conv.window.strides == plain.strides &&
+         conv.window.pads_before == plain.pads_before && conv.window.pads_after == plain.pads_after;
+}
+
+// The image between the two must outgrow the L2 cache, while the rows under one window and the weights fit.
+// Threads share out rows, and each must have many for the few that it computes twice.
+bool pays(const ops::Conv2d& expand, const ops::Conv2d& depthwise, const Target& target) {
+  const Shape& image = depthwise.image.shape;
+  const int64_t bytes = size_in_bytes(depthwise.image.dtype);
+  const int64_t row = image[2] * image[3] * bytes;
+  const int64_t window = (depthwise.weights[2] - 1) * depthwise.window.dilations[0] + 1;
+  return image[1] * row > 2 * target.caches.l2 &&
+         window * row + element_count(expand.weights) * bytes <= target.caches.l2 &&
+         image[0] * image[1] >= 4 * window * target.threads;
+}
+
+}  // namespace
+
+Graph fuse_depthwise(const Graph& graph, const PassContext& context) {
+  if (!context.recipes.has("expanded_depthwise")) return graph;
+  return rewrite(graph, [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
+    const std::optional<ops::Conv2d> depthwise = channels_last_conv(*node);
+    if (!depthwise || depthwise->weights[0] != depthwise->groups || depthwise->weights[1] != 1)
+      return std::nullopt;
+    const Value& image = node->inputs[0];
+    const Node& first = *image.node();
+    const std::optional<ops::Conv2d> expand = channels_last_conv(first);
+    if (!expand || !is_expansion(*expand) || expand->image.dtype != image.dtype() || is_shared(image) ||
+        std::ranges::count(node->inputs, image) > 1 || !pays(*expand, *depthwise, context.target)) {
+      return std::nullopt;
+    }
+
+    const Operator activation =
+        first.fusion ? first.fusion->epilogue : ops::elementwise("copy", {image.type()});
+    const Operator pair = ops::expanded_depthwise(*expand, activation, *depthwise);
+    std::vector<Value> inputs = first.inputs;
+    inputs.insert(inputs.begin() + 2, node->inputs[1]);
+    inputs.insert(inputs.end(), node->inputs.begin() + 2, node->inputs.end());
+    const std::string name = first.name + " + " + node->name;
+    if (!node->fusion) return call(pair, inputs, name);
+    const Fusion fusion = {pair, node->fusion->epilogue};
+    return call_fused(compose(fusion), fusion, inputs, name);
+  });
+}
+
+}  // namespace weft

@@ -1,0 +1,68 @@
+#include "weft/operators/expanded_depthwise.h"
+
+#include <fmt/format.h>
+
+#include "conv_image.h"
+#include "weft/dsl/compose.h"
+#include "weft/dsl/stage.h"
+#include "weft/operators/packed.h"
+
+namespace weft::ops {
+namespace {
+
+constexpr const char* kind = "expanded_depthwise";
+
+}  // namespace
+
+Operator expanded_depthwise(const Conv2d& expand, const Operator& activation, const Conv2d& depthwise) {
+  const ImageAxes at(expand.result_nhwc());
+  const Axis k("k", expand.weights[1]);
+  const Tensor x = input("x", expand.image);
+  const Tensor w = input("w", {expand.image.dtype, expand.weights});
+  const Tensor taps = input("taps", {depthwise.image.dtype, depthwise.weights});
+  const Axes pixel = at.in(Layout::nhwc);
+
+  TensorList inputs = {x, w, taps};
+  std::vector<Tensor> arguments = {
+      compute("product", pixel, sum(x(at.n, at.h, at.w, k) * w(at.c, k, 0, 0), k))};
+  for (size_t i = 1; i < activation.inputs().size(); ++i) {
+    inputs.push_back(arguments.emplace_back(input(fmt::format("side{}", i), activation.inputs()[i].type())));
+  }
+  const Tensor activated = instantiate(flatten(activation), arguments)[0];
+  const Tensor expanded = compute("expanded", pixel, inline_load(activated(pixel)));
+  const Operator second = conv2d(depthwise);
+  return Operator(kind, inputs, instantiate(second, {expanded, taps})).with_kind(kind, second.attributes());
+}
+
+Conv2d expansion_of(const Operator& op) {
+  return {op.inputs()[0].type(), op.inputs()[1].type().shape, {}, 1, Layout::nhwc, Layout::nhwc};
+}
+
+Conv2d depthwise_of(const Operator& op) {
+  const Conv2d expand = expansion_of(op);
+  return conv_from({expand.image.dtype, expand.result_nhwc()}, op.inputs()[2].type().shape, op.attributes());
+}
+
+Operator expanded_depthwise_packed(const Operator& op, int panel) {
+  const Conv2d expand = expansion_of(op);
+  const Operator second = conv2d_depthwise(depthwise_of(op)).op;
+  std::vector<Tensor> inputs = op.inputs();
+  const Tensor& x = inputs[0];
+  const Tensor panels = inputs[1] = input("w", conv2d_direct(expand, panel).op.inputs()[1].type());
+  const Tensor taps = inputs[2] = input("taps", second.inputs()[1].type());
+
+  const ImageAxes at(expand.result_nhwc());
+  const Axis k("k", expand.weights[1]);
+  const Tensor product =
+      compute("product", at.in(Layout::nhwc),
+              sum(x(at.n, at.h, at.w, k) * panels(0, at.c / panel, 0, 0, k, at.c % panel), k));
+  const Stage& activation = *op.stages().at(1);
+  const Expr value = ir::rewrite(activation.values[0], [&](const Expr& expr) {
+    return expr->op == Op::load && expr->tensor.stage() == op.stages()[0] ? ir::load(product, expr->args)
+                                                                          : expr;
+  });
+  const Tensor expanded = compute("expanded", activation.axes, value);
+  return {"expanded_depthwise_packed", inputs, instantiate(second, {expanded, taps})};
+}
+
+}  // namespace weft::ops

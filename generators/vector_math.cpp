@@ -34,30 +34,33 @@ Expr with_sign_of(const Expr& x, const Expr& magnitude) {
 Expr at_least(const Expr& x, const Expr& low) { return select(x < low, low, x); }
 Expr at_most(const Expr& x, const Expr& high) { return select(high < x, high, x); }
 
-Expr polynomial(const Expr& x, const std::vector<double>& coefficients, double scale = 1) {
-  Expr sum = ir::real(coefficients.back() * scale, x.type());
+Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
+  Expr sum = ir::real(coefficients.back(), x.type());
   for (size_t power = coefficients.size() - 1; power-- > 0;) {
-    sum = sum * x + ir::real(coefficients[power] * scale, x.type());
+    sum = sum * x + ir::real(coefficients[power], x.type());
   }
   return sum;
 }
 
-// The integer n nearest to x / ln 2.
+// The integer n nearest to x / ln 2, or with a `sign` of -1 to -x / ln 2. The sign goes into the constants,
+// because LLVM turns the negation of a clamped value into a compare and a blend.
 struct Exponent {
+  float sign;
   Expr value;
   Expr biased;  // Its lowest nine bits hold n + bias.
 
-  Exponent(const Expr& x, float bias) {
-    const Expr sum = x * std::numbers::log2e_v<float> + (rounder + bias);
+  Exponent(const Expr& x, float bias, float sign_of_x = 1) : sign(sign_of_x) {
+    const Expr sum = x * (sign * std::numbers::log2e_v<float>)+(rounder + bias);
     value = sum - (rounder + bias);
     biased = bits(sum);
   }
 };
 
-// scale * exp(x) / 2^n
-Expr exp_mantissa(const Expr& x, const Exponent& n, double scale) {
-  const Expr rest = n.value * -ln2_low + (n.value * -ln2_high + x);
-  return polynomial(rest, {1, 0.999999702, 0.499991477, 0.166676536, 0.0418981574, 0.00828920305}, scale);
+// exp(sign * x) / 2^n
+Expr exp_mantissa(const Expr& x, const Exponent& n) {
+  const Expr rest = n.value * (n.sign * -ln2_low) + (n.value * (n.sign * -ln2_high) + x);
+  return polynomial(rest, {1, n.sign * 0.999999702, 0.499991477, n.sign * 0.166676536, 0.0418981574,
+                           n.sign * 0.00828920305});
 }
 
 Expr exp_f32(const Expr& argument) {
@@ -67,16 +70,16 @@ Expr exp_f32(const Expr& argument) {
   // 2^n in two halves, since it may itself be out of range.
   const Exponent n(x, 2 * 127);
   const Expr half = n.biased >> 1;
-  const Expr result = exp_mantissa(x, n, 1) * from_bits(half << 23) * from_bits((n.biased - half) << 23);
+  const Expr result = exp_mantissa(x, n) * from_bits(half << 23) * from_bits((n.biased - half) << 23);
   return select(vanishes, 0.0F, result);
 }
 
 Expr sigmoid_f32(const Expr& x) {
   // Above 20 the result rounds to 1. Both sides of the quotient are scaled down, so that exp cannot overflow.
   constexpr float scale = 0x1p-32F;
-  const Expr negated = -at_most(at_least(x, exp_underflow), 20.0F);
-  const Exponent n(negated, 127 - 32);
-  return scale / (exp_mantissa(negated, n, 1) * from_bits(n.biased << 23) + scale);
+  const Expr clamped = at_most(at_least(x, exp_underflow), 20.0F);
+  const Exponent n(clamped, 127 - 32, -1);
+  return scale / (exp_mantissa(clamped, n) * from_bits(n.biased << 23) + scale);
 }
 
 // exp(x) - 1 for x from -80 to 0.

@@ -48,7 +48,8 @@ Composite compose(const std::vector<NodePtr>& calls, const std::vector<Value>& f
     Tensor& tensor = tensors[value];
     if (tensor.defined()) return tensor;
     const SymbolicType type = value.type();
-    if (may_be_scalar && value.node()->data && value.node()->data->size() == 1 && (is_float(type.dtype) || is_large)) {
+    if (may_be_scalar && value.node()->data && value.node()->data->size() == 1 &&
+        (is_float(type.dtype) || is_large)) {
       const Expr number = element_of(*value.node()->data, 0);
       tensor = compute(fmt::format("number{}", scalars.size()), axes_for(type.shape), number);
       scalars.emplace(tensor.name(), number);

@@ -195,7 +195,8 @@ class NestBuilder {
     };
     const std::function<bool(const Expr&)> never_falls = [&](const Expr& value) {
       const bool is_clamped = value->op == Op::min || value->op == Op::max;
-      return facts.proves(before(value) <= value) || (is_clamped && std::ranges::all_of(value->args, never_falls));
+      return facts.proves(before(value) <= value) ||
+             (is_clamped && std::ranges::all_of(value->args, never_falls));
     };
     if (!never_falls(span.begin)) return region;
     const Expr end = span.begin + span.extent;

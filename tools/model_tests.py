@@ -55,11 +55,15 @@ class TorchModel:
 
 @dataclass(frozen=True)
 class AudioModel(TorchModel):
-    """Takes the log-mel spectrogram of a warbling tone in faint noise, as Whisper's front end makes it."""
+    """Takes a log-mel spectrogram: normal noise, or that of a warbling tone as Whisper's front end makes it."""
+
+    tone: bool = False
 
     def inputs(self) -> zoo.Inputs:
         import transformers
 
+        if not self.tone:
+            return {"x": np.random.default_rng(0).standard_normal((1, 80, 3000), dtype=np.float32)}
         seconds = np.arange(30 * 16000) / 16000
         sound = 0.3 * np.sin(2 * np.pi * (300 * seconds + 10 * np.sin(6 * seconds)))
         sound += 0.01 * np.random.default_rng(0).standard_normal(sound.shape)
@@ -162,6 +166,9 @@ MODELS: dict[str, zoo.Exportable] = {
     # The default exporter cannot trace its post-processing.
     "ssdlite_torchscript": TorchModel(ssdlite, (1, 3, 320, 320), torchscript=True),
 }
+# On this input ONNX Runtime is itself further than the tolerance from the float64 result, so it is no reference.
+ON_REQUEST = {"whisper_encoder_tone": AudioModel(EXPORTED["whisper_encoder"].build, tone=True)}
+ALL = {**MODELS, **ON_REQUEST}
 
 
 def error_of(actual: Any, expected: Any) -> float:
@@ -216,16 +223,16 @@ def check(weft: Path, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weft", type=Path, help="the weft command")
-    parser.add_argument("names", nargs="*", default=list(MODELS), help=f"any of: {', '.join(MODELS)}")
+    parser.add_argument("names", nargs="*", default=list(MODELS), help=f"any of: {', '.join(ALL)}")
     parser.add_argument("--export", action="store_true", help="only export")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in MODELS]:
-        parser.error(f"there is no model {unknown[0]}; choose from: {', '.join(MODELS)}")
+    if unknown := [name for name in arguments.names if name not in ALL]:
+        parser.error(f"there is no model {unknown[0]}; choose from: {', '.join(ALL)}")
 
     failed = 0
     for name in arguments.names:
         if arguments.export:
-            zoo.fetch(name, MODELS[name])
+            zoo.fetch(name, ALL[name])
             continue
         # In a process of its own, since a child's peak memory starts from its parent's.
         if not (zoo.ZOO / name).exists():

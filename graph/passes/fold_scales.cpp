@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <cmath>
 
+#include "analysis.h"
 #include "building.h"
 #include "passes/passes.h"
 #include "weft/dsl/compute.h"
+#include "weft/dsl/ir.h"
 #include "weft/graph/rewrite.h"
 #include "weft/operators/conv.h"
 
@@ -78,6 +81,15 @@ std::optional<Value> gate_weights(const Match& match) {
   return Value(with_inputs(match.root().node(), {match["x"], weights}));
 }
 
+// GELU is exported with a division by the root of 2. Inside erf, the reciprocal's rounding cannot grow.
+std::optional<Value> multiply_inside_erf(const Match& match) {
+  const std::optional<Expr> divisor = scalar_value(match["divisor"]);
+  if (!divisor || !std::isnormal(static_cast<float>(1 / (*divisor)->real))) return std::nullopt;
+  const std::string& name = match.root().node()->name;
+  return mapped(
+      "erf", {mapped("multiply", {match["x"], mapped("reciprocal", {match["divisor"]}, name)}, name)}, name);
+}
+
 }  // namespace
 
 Graph fold_scales(const Graph& graph, const PassContext& /*context*/) {
@@ -85,9 +97,12 @@ Graph fold_scales(const Graph& graph, const PassContext& /*context*/) {
   const Pattern product =
       (Pattern::call("conv2d", operands) | Pattern::call("dense", operands)).named("product").unshared();
   const Pattern biased = Pattern::commuted("add", product, Pattern::constant("bias")).unshared();
+  const Pattern quotient =
+      Pattern::call("divide", {Pattern::any("x"), Pattern::constant("divisor")}).unshared();
   const Graph folded = rewrite(
       graph, {{Pattern::commuted("multiply", product | biased, Pattern::constant("scale")), scale_weights},
-              {Pattern::commuted("add", biased, Pattern::constant("shift")), merge_shifts}});
+              {Pattern::commuted("add", biased, Pattern::constant("shift")), merge_shifts},
+              {Pattern::call("erf", {quotient}), multiply_inside_erf}});
   const Pattern gate = Pattern::any("gate").where([](const Value& value) {
     return std::ranges::count(value.bound().shape, 1) + 1 >= static_cast<int64_t>(value.rank());
   });

@@ -52,7 +52,7 @@ Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorLis
   for (const Expr& extent : extents) {
     ir::visit(extent, [&](const Expr& part) {
       if (part->op == Op::size && bound.insert(part->name).second) {
-        inputs.push_back(input("size_" + part->name, boolean, {Dim(part), Dim(0)}));
+        inputs.push_back(input(fmt::format("size{}", inputs.size()), boolean, {Dim(part), Dim(0)}));
       }
     });
   }

@@ -42,7 +42,9 @@ int AccessPattern::vector_cost(const Axis& axis) const {
 
 bool AccessPattern::runs_on(const Axis& outer, const Axis& inner) const {
   const std::optional<int64_t> extent = inner.extent().as_integer();
-  if (!extent || !outer.extent().as_integer()) return false;
+  // With a named size, only a tensor that the run walks through shows that its length cannot overflow.
+  const auto moves = [&](const Expr& offset) { return stride(offset, inner) == 1; };
+  if (!extent || (!outer.extent().as_integer() && std::ranges::none_of(offsets_, moves))) return false;
   return outer.extent().as_integer() == 1 || std::ranges::all_of(offsets_, [&](const Expr& offset) {
            const std::optional<int64_t> step = stride(offset, inner);
            return step && stride(offset, outer) == *step * *extent;

@@ -101,10 +101,15 @@ Values gather(Call c) {
   const std::optional<int64_t> extent = x.extents()[axis].as_integer();
   const std::optional<Expr> known =
       extent && indices.rank() < 2 && is_integer(indices.dtype()) ? scalar_value(indices) : std::nullopt;
-  if (!known) return c.apply(ops::gather(x.type(), indices.type(), static_cast<int64_t>(axis)), {x, indices});
+  const auto any_positions = [&] {
+    return c.apply(ops::gather(x.type(), indices.type(), static_cast<int64_t>(axis)), {x, indices});
+  };
+  if (!known) return any_positions();
   const int64_t index = (*known)->integer;
   if (index < -*extent || index >= *extent)
     fail("index {} is out of range for axis {} of {}", index, axis, type_text(x));
+  // Each slice is a kernel of its own, and a detector takes one for every class.
+  if (*extent > int64_t{max_rank}) return any_positions();
   const Value picked = slice_axis(c, x, axis, index < 0 ? index + *extent : index, 1);
   return indices.rank() == 0 ? squeeze(c, picked, {axis}) : picked;
 }

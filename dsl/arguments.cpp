@@ -4,6 +4,7 @@
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
@@ -12,10 +13,8 @@ std::string describe(const Tensor& tensor) { return to_string(tensor.stage()->re
 
 void check_count(const Operator& op, const char* role, const std::vector<Tensor>& wanted, size_t given) {
   if (wanted.size() == given) return;
-  std::string list;
-  for (const Tensor& tensor : wanted) list += (list.empty() ? "" : ", ") + describe(tensor);
   fail("operator '{}' has {} {}{} ({}), but was given {}", op.name(), wanted.size(), role,
-       wanted.size() == 1 ? "" : "s", list, given);
+       wanted.size() == 1 ? "" : "s", listed(wanted, describe), given);
 }
 
 class Sizes {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
@@ -158,7 +159,7 @@ class TreePrinter {
     std::vector<std::string> parts;
     parts.reserve(ids.size());
     for (const size_t id : ids) parts.push_back(text(id, Binds::any));
-    return comma_separated(parts);
+    return listed(parts);
   }
 
   std::string text(size_t id, Binds at_least) {
@@ -215,12 +216,6 @@ std::string printed_name(const std::string& name) {
   const bool plain = !name.empty() && std::isalpha(static_cast<unsigned char>(name[0])) != 0 &&
                      std::ranges::all_of(name, is_plain);
   return plain ? name : in_quotes(name, '`');
-}
-
-std::string comma_separated(const std::vector<std::string>& parts) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) text += (i == 0 ? "" : ", ") + parts[i];
-  return text;
 }
 
 std::string ExprPrinter::print(const Expr& expr) { return print(std::vector{expr}); }

@@ -13,8 +13,6 @@ std::string in_quotes(const std::string& text, char mark = '"');
 /// `name` as it is if it looks like one, and else between backticks.
 std::string printed_name(const std::string& name);
 
-std::string comma_separated(const std::vector<std::string>& parts);
-
 /// Prints expressions. Of two variables or tensors of one name that are alive together, the later is
 /// "name#2".
 class ExprPrinter {

@@ -4,6 +4,7 @@
 #include "weft/dsl/loop_program.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
@@ -79,7 +80,7 @@ class Printer {
       const std::string type = type_text(tensor.dtype(), tensor.shape(), exprs_);
       parts.push_back(exprs_.name_of(tensor) + ": " + type);
     }
-    return comma_separated(parts);
+    return listed(parts);
   }
 
   std::string ranges(const std::vector<Axis>& axes) {
@@ -88,7 +89,7 @@ class Printer {
       const std::string extent = exprs_.print(axis.extent());
       parts.push_back(exprs_.name_of(axis) + " < " + extent);
     }
-    return comma_separated(parts);
+    return listed(parts);
   }
 
   void heading(const char* keyword, const Operator& op, const std::vector<Tensor>& outputs) {
@@ -103,11 +104,11 @@ class Printer {
     const std::string reduction_axes = ranges(stage->reduction_axes);
     const std::string values = exprs_.print(stage->values);
     if (const std::optional<Reducer>& reducer = stage->reducer) {
-      line("{}[{}] = {}({} for {})", comma_separated(names), axes, printed_name(reducer->name()), values,
+      line("{}[{}] = {}({} for {})", listed(names), axes, printed_name(reducer->name()), values,
            reduction_axes.empty() ? "()" : reduction_axes);
       print_reducer(*reducer, stage->values);
     } else {
-      line("{}[{}] = {}", comma_separated(names), axes, values);
+      line("{}[{}] = {}", listed(names), axes, values);
     }
     for (const Axis& axis : stage->axes) exprs_.release(axis);
     for (const Axis& axis : stage->reduction_axes) exprs_.release(axis);

@@ -8,6 +8,7 @@
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
@@ -39,8 +40,7 @@ bool close(const Tuple& a, const Tuple& b) {
 }
 
 std::string describe(const Tuple& tuple) {
-  std::string text;
-  for (const Expr& value : tuple) text += (text.empty() ? "" : ", ") + to_string(value);
+  const std::string text = listed(tuple, [](const Expr& value) { return to_string(value); });
   return tuple.size() == 1 ? text : "(" + text + ")";
 }
 

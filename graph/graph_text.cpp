@@ -4,18 +4,12 @@
 #include "quoting.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
 
 constexpr size_t most_elements_shown = 8;
-
-template <class Items, class Text>
-std::string listed(const Items& items, const Text& text) {
-  std::string all;
-  for (const auto& item : items) all += (all.empty() ? "" : ", ") + text(item);
-  return all;
-}
 
 std::string constant_text(const Buffer& data) {
   if (data.size() > most_elements_shown) return "constant";

@@ -8,16 +8,11 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 #include "weft/schedules/lower.h"
 
 namespace weft {
 namespace {
-
-std::string types_text(const std::vector<Value>& values) {
-  std::string text;
-  for (const Value& value : values) text += (text.empty() ? "" : ", ") + type_text(value);
-  return text;
-}
 
 bool has_elements(const Node& node) {
   return std::ranges::any_of(node.results,
@@ -106,7 +101,7 @@ class Emitter {
     const bool at_load = node->known_at_load && !returned_.contains(node.get());
     const Choice& choice = planned_.choices.at(node);
     step::Call call{.name = node->name, .sizes = node->sizes, .flops = choice.flops};
-    call.signature = types_text(node->inputs) + " -> " + types_text(results_of(node));
+    call.signature = listed(node->inputs, type_text) + " -> " + listed(results_of(node), type_text);
     for (const Value& input : node->inputs) {
       call.buffers.push_back(read(input));
       call.bytes += input.bound().bytes();

@@ -6,6 +6,7 @@
 #include "weft/dsl/printer.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
@@ -36,11 +37,7 @@ const Node::Result& result_of(const Value& value) {
   return value.node()->results.at(value.index());
 }
 
-std::string joined(const std::vector<std::string>& parts) {
-  std::string text;
-  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
-  return "(" + text + ")";
-}
+std::string joined(const std::vector<std::string>& parts) { return "(" + listed(parts) + ")"; }
 
 [[noreturn]] void refuse_inputs(const Node& node, const SourceLocation& where) {
   std::vector<std::string> wanted;

@@ -5,6 +5,7 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 
@@ -23,9 +24,7 @@ TensorType SymbolicType::fixed() const {
 }
 
 std::string to_string(const std::vector<Dim>& shape) {
-  std::string text;
-  for (const Dim& extent : shape) text += (text.empty() ? "" : ", ") + to_string(extent);
-  return "[" + text + "]";
+  return "[" + listed(shape, [](const Dim& extent) { return to_string(extent); }) + "]";
 }
 
 std::string to_string(const SymbolicType& type) { return to_string(type.dtype) + to_string(type.shape); }

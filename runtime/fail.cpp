@@ -1,4 +1,5 @@
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 #include <algorithm>
 #include <numeric>
@@ -31,9 +32,8 @@ std::string located(const SourceLocation& where, std::string_view message) {
 }
 
 std::string quoted_list(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
-  return names.empty() ? "none" : text;
+  return names.empty() ? "none"
+                       : listed(names, [](const std::string& name) { return fmt::format("'{}'", name); });
 }
 
 std::string suggestion(std::string_view name, const std::vector<std::string>& choices) {

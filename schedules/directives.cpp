@@ -1,4 +1,5 @@
 #include "directives.h"
+#include "weft/runtime/listed.h"
 
 #include <algorithm>
 #include <array>
@@ -57,16 +58,10 @@ std::string literal(const std::string& text) {
   return stream.str();
 }
 
-std::string joined(const std::vector<std::string>& parts) {
-  std::string text;
-  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
-  return text;
-}
-
 // Makes the first `count` of `parts` one braced list.
 void brace(std::vector<std::string>& parts, size_t count) {
   const auto end = parts.begin() + static_cast<std::ptrdiff_t>(count);
-  const std::string list = "{" + joined({parts.begin(), end}) + "}";
+  const std::string list = "{" + listed({parts.begin(), end}) + "}";
   parts.insert(parts.erase(parts.begin(), end), list);
 }
 
@@ -97,7 +92,7 @@ std::string to_string(const Directive& directive) {
   if (count_of(form, 'N') != 0) brace(numbers, numbers.size());
   parts.insert(parts.begin(), literal(directive.stage));
   parts.insert(parts.end(), numbers.begin(), numbers.end());
-  return fmt::format("{}({})", directive.name, joined(parts));
+  return fmt::format("{}({})", directive.name, listed(parts));
 }
 
 std::string to_string(const Schedule& schedule) {

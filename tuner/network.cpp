@@ -1,4 +1,5 @@
 #include "network.h"
+#include "weft/runtime/listed.h"
 
 #include <algorithm>
 
@@ -70,10 +71,9 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
       family.summary.flops += call.flops;
     }
     family.summary.name = family.logical.name();
-    for (const Tensor& input : family.logical.inputs()) {
-      family.summary.signature += (family.summary.signature.empty() ? "" : ", ") +
-                                  to_string(SymbolicType(input.dtype(), input.shape()));
-    }
+    family.summary.signature = listed(family.logical.inputs(), [](const Tensor& input) {
+      return to_string(SymbolicType(input.dtype(), input.shape()));
+    });
     if (family.summary.calls > 0) families.push_back(std::move(family));
   }
   return families;

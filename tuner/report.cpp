@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 #include "weft/tuner/tuner.h"
 
 namespace weft {
@@ -42,10 +43,9 @@ std::string to_string(const TuningResult& result) {
   }
   text += fmt::format("{:10.4f} {:10.4f} {:7.2f}  in all; the peak is {:.0f} GFLOP/s\n", result.before * 1e3,
                       result.after * 1e3, result.before / result.after, result.peak_flops / 1e9);
-  std::string outcomes;
-  for (const auto& [outcome, count] : result.outcomes) {
-    outcomes += fmt::format("{}{} {}", outcomes.empty() ? "" : ", ", count, to_string(outcome));
-  }
+  const std::string outcomes = listed(result.outcomes, [](const auto& each) {
+    return fmt::format("{} {}", each.second, to_string(each.first));
+  });
   return text + "trials: " + (outcomes.empty() ? "none" : outcomes) + "\n" + plot(result.history);
 }
 

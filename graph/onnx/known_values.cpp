@@ -85,9 +85,11 @@ Expr narrowed(const Expr& expr) {
     return args[0].type() == boolean ? args[0] : args[0] != 0;
   if (expr->op == Op::cast) return args[0].type() == boolean ? select(args[0], 1, 0) : args[0];
   if (expr->op == Op::trunc_divide) {
-    // Both operands are made positive first, since `/` rounds down.
-    const Expr size = max(args[0], -args[0]) / max(args[1], -args[1]);
-    return select(args[1] < 0, select(args[0] < 0, size, -size), select(args[0] < 0, -size, size));
+    // `/` rounds down, so both operands are made positive first.
+    const Facts facts;
+    const Expr divisor = facts.simplify(max(args[1], -args[1]));
+    const Expr quotient = select(args[0] < 0, -(-args[0] / divisor), args[0] / divisor);
+    return facts.simplify(select(args[1] < 0, -quotient, quotient));
   }
   const Expr result = ir::make(expr->op, expr.type() == boolean ? boolean : i32, args);
   return result->is_index ? result : Expr();

@@ -7,6 +7,7 @@
 #include "onnx/tensors.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
@@ -197,12 +198,11 @@ std::vector<OnnxFunction> read_functions(std::span<const unsigned char> bytes) {
 }
 
 std::string to_string(const OnnxType& type) {
-  std::string extents;
-  for (const OnnxExtent& extent : type.shape.value_or(std::vector<OnnxExtent>{"..."})) {
-    const auto* size = std::get_if<std::string>(&extent);
-    extents += extents.empty() ? "" : ", ";
-    extents += size == nullptr ? std::to_string(std::get<int64_t>(extent)) : size->empty() ? "?" : *size;
-  }
+  const std::string extents =
+      listed(type.shape.value_or(std::vector<OnnxExtent>{"..."}), [](const OnnxExtent& extent) {
+        const auto* size = std::get_if<std::string>(&extent);
+        return size == nullptr ? std::to_string(std::get<int64_t>(extent)) : size->empty() ? "?" : *size;
+      });
   return fmt::format("{}: {}[{}]", type.name, type.dtype ? to_string(*type.dtype) : "?", extents);
 }
 

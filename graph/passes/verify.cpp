@@ -3,16 +3,16 @@
 
 #include "passes/passes.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
 
 // Extents that depend on data may be spelled in more than one way.
 std::string signature(const std::string& name, const Value& value) {
-  std::string text;
-  for (const Dim& extent : value.extents()) {
-    text += (text.empty() ? "" : ", ") + (extent.as_integer() ? std::to_string(*extent.as_integer()) : "?");
-  }
+  const std::string text = listed(value.extents(), [](const Dim& extent) {
+    return extent.as_integer() ? std::to_string(*extent.as_integer()) : "?";
+  });
   return fmt::format("{}: {}[{}]", name, to_string(value.dtype()), text);
 }
 

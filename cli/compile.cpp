@@ -39,8 +39,8 @@ struct Compile {
     for (const Settings& each : targets) {
       const Target& target = each.options.target;
       const std::optional<Schedule> chosen = one_operator.schedule(op, each, variants.size(), targets.size());
-      variants.push_back(
-          {each.target_name, target, chosen ? Plan{op, *chosen} : each.options.recipes.plan(op, target)});
+      variants.push_back({each.target_name, each.options,
+                          chosen ? Plan{op, *chosen} : each.options.recipes.plan(op, target)});
     }
     return generate_kernel_library(library, op, variants);
   }

@@ -1,3 +1,5 @@
+include_guard(GLOBAL)
+
 # weft_add_plugin(name SOURCES file...) builds lib<name>.so, for `weft --plugin` and weft::load_plugin.
 function(weft_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 plugin "" "" "SOURCES")

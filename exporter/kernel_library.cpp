@@ -7,6 +7,7 @@
 #include "weft/exporter/library.h"
 #include "weft/generators/listing.h"
 #include "weft/generators/object_code.h"
+#include "weft/graph/loop_passes.h"
 #include "weft/operators/symbolic_type.h"
 #include "weft/runtime/fail.h"
 #include "weft/schedules/lower.h"
@@ -139,19 +140,22 @@ struct LoweredVariant {
 };
 
 LoweredVariant lower_variant(const std::string& name, const Operator& op, const KernelVariant& variant) {
-  const std::string prefix = aot::symbol_prefix(name, variant.target);
+  const std::string prefix = aot::symbol_prefix(name, variant.options.target);
   const Plan& plan = variant.plan;
   if (plan.op.sizes() != op.sizes()) fail("the plan for '{}' does not keep its named sizes", op.name());
-  LoweredVariant lowered{{{prefix + "main", lower(plan.op, plan.schedule)}}, ""};
+  const auto loops_of = [&](const Plan& each) {
+    return after_loop_passes(lower(each.op, each.schedule), each.op.name(), variant.options);
+  };
+  LoweredVariant lowered{{{prefix + "main", loops_of(plan)}}, ""};
   std::vector<std::string> packers(std::max<size_t>(op.inputs().size(), 1), "{NULL, 0}");
   for (const auto& [position, packer] : plan.packers) {
     const std::string symbol = fmt::format("{}pack{}", prefix, position);
-    const Plan packing = RecipeBook::builtin().plan(packer, variant.target);
-    lowered.programs.push_back({symbol, lower(packing.op, packing.schedule)});
+    lowered.programs.push_back(
+        {symbol, loops_of(variant.options.recipes.plan(packer, variant.options.target))});
     packers.at(position) = fmt::format("{{{}, {}}}", symbol, packer.outputs()[0].type().bytes());
   }
   lowered.entry = fmt::format("    {{{0}, {1}main, (const weft_packer[]){{{2}}}}},\n",
-                              aot::target_entry(variant.target), prefix, fmt::join(packers, ", "));
+                              aot::target_entry(variant.options.target), prefix, fmt::join(packers, ", "));
   return lowered;
 }
 
@@ -159,7 +163,7 @@ LoweredVariant lower_variant(const std::string& name, const Operator& op, const 
 
 GeneratedFiles generate_kernel_library(const std::string& name, const Operator& op,
                                        std::vector<KernelVariant> variants) {
-  aot::sort_best_first(variants, [](const KernelVariant& variant) { return variant.target; });
+  aot::sort_best_first(variants, [](const KernelVariant& variant) { return variant.options.target; });
   const Interface interface = make_interface(name, op, variants);
   const Functions functions = functions_of(interface);
 
@@ -171,9 +175,9 @@ GeneratedFiles generate_kernel_library(const std::string& name, const Operator& 
     for (const NamedProgram& program : lowered.programs) source += aot::kernel_declaration(program.symbol);
     entries += lowered.entry;
     const std::string stem = name + "." + variant.label;
-    files[stem + ".o"] = object_code(lowered.programs, variant.target);
+    files[stem + ".o"] = object_code(lowered.programs, variant.options.target);
     files[stem + ".loops"] = to_string(lowered.programs[0].program);
-    files[stem + ".s"] = listing(lowered.programs[0].program, variant.target, Listing::assembly);
+    files[stem + ".s"] = listing(lowered.programs[0].program, variant.options.target, Listing::assembly);
   }
   source += fmt::format("\nstatic const weft_kernel_variant variants[] = {{\n{}}};\n", entries);
   source +=

@@ -7,6 +7,7 @@
 #include "planning.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/graph/loop_passes.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 #include "weft/schedules/lower.h"
@@ -155,18 +156,6 @@ class Emitter {
   std::map<std::string, size_t> kernels_;
 };
 
-LoopProgram apply_pass(const LoopPass& pass, const ProgramKernel& kernel) {
-  try {
-    LoopProgram result = pass.run(kernel.loops);
-    if (result.op.inputs() != kernel.loops.op.inputs() || result.outputs != kernel.loops.outputs) {
-      fail("it changed the kernel's inputs or outputs");
-    }
-    return result;
-  } catch (const Error& error) {
-    fail("loop pass '{}' failed on kernel '{}': {}", pass.name, kernel.name, error.what());
-  }
-}
-
 }  // namespace
 
 Pipeline chosen_passes(const CompileOptions& options) {
@@ -194,10 +183,8 @@ Program lower(const Graph& graph, const CompileOptions& options) {
       fail("kernel '{}': {}", kernel.name, error.what());
     }
   });
-  for (const LoopPass& pass : options.loop_passes) {
-    if (std::ranges::count(options.passes.disabled, pass.name) > 0) continue;
-    for (ProgramKernel& kernel : program.kernels) kernel.loops = apply_pass(pass, kernel);
-  }
+  for (ProgramKernel& kernel : program.kernels)
+    kernel.loops = after_loop_passes(kernel.loops, kernel.name, options);
   return program;
 }
 

@@ -2,6 +2,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(user LANGUAGES CXX)
 find_package(weft REQUIRED)
+# Again, as a subproject would.
+find_package(weft REQUIRED)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(targets neon neon-dot)

@@ -14,7 +14,7 @@ using GeneratedFiles = std::map<std::string, std::string>;
 
 struct KernelVariant {
   std::string label;  ///< Names this variant's files.
-  Target target;
+  CompileOptions options;
   Plan plan;
 };
 

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "weft/graph/options.h"
+
+namespace weft {
+
+/// `loops` after each loop pass that is not disabled. A failure names the pass and `kernel`.
+LoopProgram after_loop_passes(LoopProgram loops, const std::string& kernel, const CompileOptions& options);
+
+}  // namespace weft

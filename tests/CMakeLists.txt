@@ -48,10 +48,13 @@ add_slip_test(returns_input "error: [^\n]*a script must return its outputs")
 weft_add_plugin(registered_plugin SOURCES cli/plugins/registered.cpp)
 weft_own_code(registered_plugin)
 add_library(stale_plugin MODULE cli/plugins/stale.c)
-add_dependencies(cli_tests weft_cli min_max registered_plugin stale_plugin)
+weft_add_plugin(refusing_pass SOURCES cli/plugins/refusing_pass.cpp)
+weft_own_code(refusing_pass)
+add_dependencies(cli_tests weft_cli min_max refusing_pass registered_plugin stale_plugin)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>"
                            REGISTERED_PLUGIN="$<TARGET_FILE:registered_plugin>"
+                           REFUSING_PLUGIN="$<TARGET_FILE:refusing_pass>"
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
 
 find_package(benchmark REQUIRED)

@@ -188,6 +188,12 @@ TEST_F(Command, ListsPassesAndKeepsTheManualsOperatorTable) {
   EXPECT_TRUE(out_ == read_file("../docs/operators.md")) << "Run: weft ops --markdown > docs/operators.md";
 }
 
+TEST_F(Command, OneOperatorGoesThroughLoopPassesAheadOfTimeToo) {
+  EXPECT_THAT(
+      complaint(1, {"compile", "--plugin", REFUSING_PLUGIN, "--op", "relu", "--shape", "x=8", "-o", "out"}),
+      says("loop pass 'refuse' failed on kernel 'relu': it ran"));
+}
+
 TEST_F(Command, APluginServesEverySubcommand) {
   const std::string folder = fs::absolute("../docs/tutorials/plugin/model");
   EXPECT_THAT(complaint(1, {"show", folder + "/model.onnx"}), says("not supported: example.MinMax"));

@@ -99,6 +99,12 @@ TEST(Onnx, ArithmeticOnSizesFromDataRoundsTowardZero) {
   EXPECT_THAT(Session(model).run({seven})[0].to_vector<int64_t>(), ElementsAre(0, -1, -2));
 }
 
+TEST(Onnx, AScatteredMeanCountsTheOldValueAndRoundsDown) {
+  const Buffer y =
+      run("ScatterElements", {ints({1, -2, 7}), ints({0, 1, 0}), ints({3, -1, 3})}, {{"reduction", "mean"}});
+  EXPECT_THAT(y.to_vector<int64_t>(), ElementsAre(2, -2, 7));
+}
+
 TEST(Onnx, NmsWithNoBoxLimitGivesNothing) {
   const Buffer boxes = Buffer::of<float>({1, 2, 4}, {0, 0, 1, 1, 5, 5, 6, 6});
   const Buffer scores = Buffer::of<float>({1, 1, 2}, {0.9F, 0.8F});

@@ -5,6 +5,7 @@
 #include "analysis.h"
 #include "onnx/converters/converters.h"
 #include "weft/dsl/ir.h"
+#include "weft/operators/elementwise.h"
 #include "weft/operators/nms.h"
 #include "weft/operators/roi_align.h"
 #include "weft/operators/scan.h"
@@ -56,12 +57,40 @@ Values roi_align(Call c) {
                  c.inputs());
 }
 
-ops::Combine combine(Call c) { return ops::parse_combine(c.attributes().text("reduction", "none")); }
+using MakeScatter = std::function<Operator(const SymbolicType& x, ops::Combine combine)>;
+
+Value scatter(Call c, const MakeScatter& make) {
+  const Value& x = c.input(0);
+  const std::string reduction = c.attributes().text("reduction", "none");
+  if (reduction != "mean") return c.apply(make(x.type(), ops::parse_combine(reduction)), c.inputs());
+
+  if (x.dtype() == boolean) fail("bools have no mean");
+  const DType wide = is_float(x.dtype()) ? f64 : is_unsigned_integer(x.dtype()) ? u64 : i64;
+  const auto summed = [&](const std::string& name, const std::function<Expr(const ops::Elements&)>& term) {
+    const auto terms = [&](const Value& value) -> Value {
+      return c.apply(ops::map(name, {value.type()}, term), {value});
+    };
+    const Value start = terms(x);
+    return Value(
+        c.apply(make(start.type(), ops::parse_combine("add")), {start, c.input(1), terms(c.input(2))}));
+  };
+  const Value total = summed("widen", [&](const ops::Elements& each) { return cast(wide, each[0]); });
+  const Value count = summed("ones", [&](const ops::Elements&) { return constant(wide, 1); });
+  // Integers round down.
+  const auto mean = [&](const ops::Elements& each) { return cast(x.dtype(), each[0] / each[1]); };
+  return c.apply(ops::map("mean", {total.type(), count.type()}, mean), {total, count});
+}
 
 Values scatter_elements(Call c) {
-  return c.apply(ops::scatter_elements(c.input(0).type(), c.input(1).type(),
-                                       c.attributes().integer("axis", 0), combine(c)),
-                 c.inputs());
+  return scatter(c, [&](const SymbolicType& x, ops::Combine combine) {
+    return ops::scatter_elements(x, c.input(1).type(), c.attributes().integer("axis", 0), combine);
+  });
+}
+
+Values scatter_nd(Call c) {
+  return scatter(c, [&](const SymbolicType& x, ops::Combine combine) {
+    return ops::scatter_nd(x, c.input(1).type(), combine);
+  });
 }
 
 Values cumsum(Call c) {
@@ -80,10 +109,7 @@ Family selection_family() {
       {"CumSum", cumsum},
       {"Scatter", scatter_elements},
       {"ScatterElements", scatter_elements},
-      {"ScatterND",
-       [](Call c) {
-         return c.apply(ops::scatter_nd(c.input(0).type(), c.input(1).type(), combine(c)), c.inputs());
-       }},
+      {"ScatterND", scatter_nd},
   };
 }
 

@@ -151,7 +151,7 @@ LoweredVariant lower_variant(const std::string& name, const Operator& op, const 
   for (const auto& [position, packer] : plan.packers) {
     const std::string symbol = fmt::format("{}pack{}", prefix, position);
     lowered.programs.push_back(
-        {symbol, loops_of(variant.options.recipes.plan(packer, variant.options.target))});
+        {symbol, loops_of(RecipeBook::builtin().plan(packer, variant.options.target))});
     packers.at(position) = fmt::format("{{{}, {}}}", symbol, packer.outputs()[0].type().bytes());
   }
   lowered.entry = fmt::format("    {{{0}, {1}main, (const weft_packer[]){{{2}}}}},\n",

@@ -208,7 +208,7 @@ class Archive(unittest.TestCase):
             )
         x = np.arange(8)
         for name, wanted in {"sin": np.sin(x), "softmax": np.exp(x) / np.exp(x).sum()}.items():
-            printed = run(*ARM, "./load", f"neon/{name}.neon.o", f"weft_code_4_{name}_main")
+            printed = run(*ARM, "./load", f"neon/{name}.neon.o", f"weft_code_64_{name}_main")
             np.testing.assert_allclose(np.array(printed.split(), float), wanted, atol=1e-6)
 
     def test_mistakes_list_the_choices(self) -> None:

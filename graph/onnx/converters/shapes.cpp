@@ -150,7 +150,9 @@ Values space_to_depth(Call c) {
 
 Dim range_count(Call c) {
   if (!is_float(c.input(0).dtype()) && !c.input(1).node()->known_at_load) {
-    const Expr count = ceil_div(c.sizes(1).at(0) - c.sizes(0).at(0), c.sizes(2).at(0));
+    const Expr distance = c.sizes(1).at(0) - c.sizes(0).at(0);
+    const Expr step = c.sizes(2).at(0);
+    const Expr count = select(step < 0, ceil_div(-distance, -step), ceil_div(distance, step));
     return {Facts().simplify(max(count, 0)), SourceLocation()};
   }
   const double count = std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2));

@@ -103,8 +103,13 @@ Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, co
     if (!interval.low.defined() || !interval.high.defined()) {
       refuse(directive, "there is no telling in advance which part of '{}' a round reads", tensor.name());
     }
-    first.push_back(ir::substitute(interval.low, later));
     extents.push_back(facts.simplify(interval.high - interval.low + 1));
+    // The last rounds stay inside the tensor: each request for an unmapped page costs a walk of the page
+    // table.
+    const Expr last_start = tensor.dim(first.size()) - extents.back();
+    const bool moves = ir::uses(interval.low, counter);
+    first.push_back(moves ? facts.simplify(max(min(ir::substitute(interval.low, later), last_start), 0))
+                          : interval.low);
   }
   if (const auto length = run_length(tensor, extents))
     return Spreader(tensor, first).spread(body, ir::integer(0), *length);

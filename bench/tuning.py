@@ -150,7 +150,7 @@ def onednn_side(library: Path, a: Array, b: Array) -> Side:
 
 
 def search(arguments: argparse.Namespace, problem: Problem, seed: int) -> dict[str, Path]:
-    """The databases of both strategies. They search side by side, so a slow spell of the machine hits both."""
+    """The databases of both strategies. They search side by side, so a slow spell hits both."""
     databases = {name: arguments.folder / f"{problem.name}.{name}.{seed}.jsonl" for name in STRATEGIES}
     common = [arguments.weft, "tune", "--plugin", arguments.plugin, "--op", problem.name, "--threads", "1"]
     common += ["--seconds", str(arguments.seconds), "--seed", str(seed)]

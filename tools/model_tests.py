@@ -55,7 +55,7 @@ class TorchModel:
 
 @dataclass(frozen=True)
 class AudioModel(TorchModel):
-    """Takes a log-mel spectrogram: normal noise, or that of a warbling tone as Whisper's front end makes it."""
+    """Takes normal noise, or the log-mel spectrogram that Whisper's front end makes of a warbling tone."""
 
     tone: bool = False
 
@@ -166,7 +166,7 @@ MODELS: dict[str, zoo.Exportable] = {
     # The default exporter cannot trace its post-processing.
     "ssdlite_torchscript": TorchModel(ssdlite, (1, 3, 320, 320), torchscript=True),
 }
-# On this input ONNX Runtime is itself further than the tolerance from the float64 result, so it is no reference.
+# On this input ONNX Runtime is itself further than the tolerance from the float64 result.
 ON_REQUEST = {"whisper_encoder_tone": AudioModel(EXPORTED["whisper_encoder"].build, tone=True)}
 ALL = {**MODELS, **ON_REQUEST}
 

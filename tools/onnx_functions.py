@@ -4,14 +4,16 @@ Only bodies that are the same for every node can be stored; ONNX builds the othe
 """
 
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 TARGET = Path(__file__).parent.parent / "graph" / "onnx" / "standard_functions.onnx"
 
 
-def body_of(schema: onnx.defs.OpSchema, opset: int) -> onnx.FunctionProto:
-    function = onnx.FunctionProto.FromString(schema.get_function_with_opset_version(opset))
+def body_of(schema: Any, opset: int) -> onnx.FunctionProto:
+    function = onnx.FunctionProto()
+    function.ParseFromString(schema.get_function_with_opset_version(opset))
     function.ClearField("doc_string")
     defaults = (attribute.default_value for _, attribute in sorted(schema.attributes.items()))
     function.attribute_proto.extend(default for default in defaults if default.name)
@@ -19,9 +21,11 @@ def body_of(schema: onnx.defs.OpSchema, opset: int) -> onnx.FunctionProto:
 
 
 def main() -> None:
+    # The stubs of onnx lack the members that give function bodies.
+    schemas: list[Any] = onnx.defs.get_all_schemas_with_history()
     bodies = {
         (schema.name, opset): body_of(schema, opset)
-        for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda each: each.since_version)
+        for schema in sorted(schemas, key=lambda each: each.since_version)
         if not schema.domain
         for opset in schema.function_opset_versions
     }

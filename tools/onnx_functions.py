@@ -22,7 +22,7 @@ def body_of(schema: Any, opset: int) -> onnx.FunctionProto:
 
 def main() -> None:
     # The stubs of onnx lack the members that give function bodies.
-    schemas: list[Any] = onnx.defs.get_all_schemas_with_history()
+    schemas: Any = onnx.defs.get_all_schemas_with_history()
     bodies = {
         (schema.name, opset): body_of(schema, opset)
         for schema in sorted(schemas, key=lambda each: each.since_version)

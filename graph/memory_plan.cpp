@@ -18,12 +18,8 @@ size_t padded_size(size_t bytes) {
 
 namespace {
 
-// Largest first, each in the lowest gap among the buffers that it must live beside.
-MemoryPlan plan_by_size(const std::vector<Lifetime>& buffers) {
-  std::vector<size_t> order(buffers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(SIZE_MAX - buffers[i].bytes, i); });
-
+// Each in the lowest gap among the buffers that it must live beside.
+MemoryPlan plan_in_order(const std::vector<Lifetime>& buffers, const std::vector<size_t>& order) {
   MemoryPlan plan{std::vector<size_t>(buffers.size()), 0};
   std::map<size_t, std::vector<size_t>> live_at;
   std::multimap<size_t, size_t> starting_at;
@@ -45,6 +41,25 @@ MemoryPlan plan_by_size(const std::vector<Lifetime>& buffers) {
     for (size_t time = buffer.first; time <= buffer.last; ++time) live_at[time].push_back(i);
   }
   return plan;
+}
+
+// Largest first. A small buffer that then finds no gap sticks out at the top, so it goes first in the next
+// try.
+MemoryPlan plan_by_size(const std::vector<Lifetime>& buffers, size_t live_bytes) {
+  constexpr int most_tries = 6;
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(SIZE_MAX - buffers[i].bytes, i); });
+  MemoryPlan latest = plan_in_order(buffers, order);
+  MemoryPlan best = latest;
+  for (int tries = 1; tries < most_tries && best.bytes > live_bytes + live_bytes / 16; ++tries) {
+    const auto top =
+        std::ranges::max_element(order, {}, [&](size_t i) { return latest.offsets[i] + buffers[i].bytes; });
+    std::rotate(order.begin(), top, top + 1);
+    latest = plan_in_order(buffers, order);
+    if (latest.bytes < best.bytes) best = latest;
+  }
+  return best;
 }
 
 struct Event {
@@ -92,12 +107,15 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   size_t steps = 0;
   for (const Lifetime& buffer : buffers) steps += buffer.last - buffer.first;
   const std::vector<Event> events = in_order_of_time(buffers);
-  MemoryPlan plan = steps <= most_steps_by_size ? plan_by_size(buffers) : plan_by_time(buffers, events);
   size_t live = 0;
+  size_t most_live = 0;
   for (const auto& [time, is_start, i] : events) {
     live = is_start ? live + buffers[i].bytes : live - buffers[i].bytes;
-    plan.live_bytes = std::max(plan.live_bytes, live);
+    most_live = std::max(most_live, live);
   }
+  MemoryPlan plan =
+      steps <= most_steps_by_size ? plan_by_size(buffers, most_live) : plan_by_time(buffers, events);
+  plan.live_bytes = most_live;
   return plan;
 }
 

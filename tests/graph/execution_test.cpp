@@ -192,6 +192,15 @@ TEST(Lowering, CompilesEqualKernelsOnceAndReusesMemory) {
     EXPECT_FALSE(model.program().constants[packing.buffers[0].position].data);
 }
 
+TEST(Lowering, ASmallBufferBetweenLargeOnesFindsAGap) {
+  const Value x = Value::input("x", {f32, {1, 2, 4, 4}});
+  Value y = x;
+  for (const int64_t channels : {8, 8, 4, 6, 1}) y = conv(y, channels, 1, 0);
+  const Program program = lower(graph_of({x}, {y}));
+  EXPECT_EQ(program.live_bytes, sizeof(float) * 16 * (8 + 8));
+  EXPECT_EQ(program.arena_bytes, program.live_bytes);
+}
+
 TEST(Lowering, PlansAnAnchorWithoutItsEpilogue) {
   const Value x = Value::input("x", {f32, {1, 16, 8, 8}});
   const Graph graph = graph_of({x}, {map("relu", {conv(x, 16)})});

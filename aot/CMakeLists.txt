@@ -2,7 +2,8 @@
 set(share ${PROJECT_BINARY_DIR}/share/weft)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cpp *.h *.hpp)
-foreach(part allocate arena thread_pool)
+list(APPEND shipped runtime/allocate.cpp runtime/internal/weft/runtime/allocate.h)
+foreach(part arena thread_pool)
   list(APPEND shipped runtime/${part}.cpp runtime/${part}.h)
 endforeach()
 foreach(part context cpu dtype)
@@ -25,5 +26,6 @@ if(WEFT_BUILD_TESTS)
   # Never built. It puts the originals before clang-tidy and editors.
   add_library(weft_aot_sources OBJECT EXCLUDE_FROM_ALL whole.cpp)
   weft_own_code(weft_aot_sources)
-  target_include_directories(weft_aot_sources PRIVATE include ../runtime/include ${XXHASH_INCLUDE_DIR})
+  target_include_directories(weft_aot_sources PRIVATE include ../runtime/include ../runtime/internal
+                             ${XXHASH_INCLUDE_DIR})
 endif()

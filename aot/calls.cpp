@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <new>
 
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/error.h"
 
@@ -53,6 +54,8 @@ weft_status report_exception() noexcept {
     throw;
   } catch (const Refusal& refusal) {
     return weft_set_error(refusal.status, refusal.message.c_str());
+  } catch (const OutOfMemory& error) {
+    return weft_set_error(WEFT_OUT_OF_MEMORY, error.what());
   } catch (const std::bad_alloc&) {
     return weft_set_error(WEFT_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception& error) {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <vector>
 
-#include "../runtime/allocate.h"
 #include "calls.h"
+#include "weft/runtime/allocate.h"
 
 namespace weft::aot {
 
@@ -28,7 +28,7 @@ struct weft_context : weft::aot::Arguments {
 struct weft_packed {
   struct Input {
     weft_tensor original{};  ///< The shape from before packing, and the data from after.
-    weft::Memory memory;
+    weft::Allocation memory;
   };
 
   const weft_kernel_library* library = nullptr;

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "../runtime/allocate.h"
 #include "calls.h"
+#include "weft/runtime/allocate.h"
 #include "weights_file.h"
 
 struct weft_model {
@@ -15,7 +15,7 @@ struct weft_model {
 struct weft_workspace {
   weft_model model;
   weft::Context context;
-  weft::Memory memory;
+  weft::Allocation memory;
   std::vector<void*> buffers;
   std::vector<int64_t> extents;
   bool has_outputs = false;

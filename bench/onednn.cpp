@@ -78,7 +78,7 @@ Work gemm(const Buffer& x, const Buffer& w, const Buffer& y, int threads) {
 Work conv(const ops::Conv2d& conv, const Buffer& x, const Buffer& w, const Buffer& y, int threads) {
   omp_set_num_threads(threads);
   const auto channels_first = [](const Shape& s) { return memory::dims{s[0], s[3], s[1], s[2]}; };
-  const auto pair = [](const std::array<int64_t, 2>& values) { return memory::dims{values[0], values[1]}; };
+  const auto pair = [](const ops::PerAxis& values) { return memory::dims{values[0], values[1]}; };
   const memory::dims source = channels_first(x.shape());
   const memory::dims result = channels_first(y.shape());
   memory::dims weights = w.shape();

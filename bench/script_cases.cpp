@@ -122,7 +122,7 @@ void add_roi_align(Cases& cases, Data& data, int regions) {
   const Buffer image = data.filled({1, 256, 38, 38});
   const Buffer rois(f32, {regions, 5});
   for (int r = 0; r < regions; ++r) data.box(at(rois) + 5 * r + 1, 300);
-  const ops::RoiPooling pooling{.size = {7, 7}, .spatial_scale = 0.125F, .samples = 2};
+  const ops::RoiPooling pooling{.pooled_size = {7, 7}, .spatial_scale = 0.125F, .sample_ratio = 2};
   cases.push_back(
       {"roi_align", ops::roi_align(image.type(), regions, pooling), {image, rois}, [=](In in, In out) {
          for (int r = 0; r < regions; ++r) {
@@ -205,17 +205,17 @@ void add_moving(Cases& cases, Data& data, int n) {
   const auto last = static_cast<float>(n - 1);
   const Buffers elements = {data.filled({21, n}), data.filled<int64_t>({21, n}, 0, last),
                             data.filled({21, n})};
-  cases.push_back({"scatter_elements",
-                   ops::scatter_elements(elements[0].type(), elements[1].type(), 1, ops::Combine::add),
-                   elements, [=](In in, In out) {
-                     float* y = std::copy_n(at(in[0]), 21 * n, at(out[0])) - 21 * n;
-                     const int64_t* indices = at<int64_t>(in[1]);
-                     const float* updates = at(in[2]);
-                     for (int r = 0; r < 21; ++r) {
-                       for (int i = 0; i < n; ++i)
-                         y[r * n + checked(indices[r * n + i])] += updates[r * n + i];
-                     }
-                   }});
+  cases.push_back(
+      {"scatter_elements",
+       ops::scatter_elements(elements[0].type(), elements[1].type(), 1, ops::ScatterReduction::add), elements,
+       [=](In in, In out) {
+         float* y = std::copy_n(at(in[0]), 21 * n, at(out[0])) - 21 * n;
+         const int64_t* indices = at<int64_t>(in[1]);
+         const float* updates = at(in[2]);
+         for (int r = 0; r < 21; ++r) {
+           for (int i = 0; i < n; ++i) y[r * n + checked(indices[r * n + i])] += updates[r * n + i];
+         }
+       }});
   const Buffers slices = {data.filled({n, 21}), data.filled<int64_t>({n, 1}, 0, last), data.filled({n, 21})};
   cases.push_back(
       {"scatter_nd", ops::scatter_nd(slices[0].type(), slices[1].type()), slices, [=](In in, In out) {

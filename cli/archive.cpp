@@ -62,8 +62,8 @@ GeneratedFiles archive(GeneratedFiles files, const std::string& name, const Targ
     run_tool("CXX", prefix.empty() ? "c++" : prefix + "g++", arguments);
   };
   compile({"-x", "c", "-std=c99", work / (name + ".c"), "-o", members[0]});
-  compile({"-std=c++20", "-fvisibility=hidden", "-I", share / "runtime/include", "-I", share / "xxhash",
-           share / "aot/whole.cpp", "-o", members[1]});
+  compile({"-std=c++20", "-fvisibility=hidden", "-I", share / "runtime/include", "-I",
+           share / "runtime/internal", "-I", share / "xxhash", share / "aot/whole.cpp", "-o", members[1]});
   members.insert(members.begin(), {"rcsD", work / "library.a"});
   run_tool("AR", prefix + "ar", members);
   files["lib" + name + ".a"] = read_file(work / "library.a");

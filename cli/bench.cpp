@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -8,6 +7,7 @@
 #include "weft/graph/compile.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
+#include "weft/runtime/timing.h"
 
 namespace weft::cli {
 namespace {
@@ -20,14 +20,9 @@ constexpr int fewest_runs = 10;
 constexpr int most_runs = 10000;
 
 double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+  return watch.seconds();
 }
 
 // A model's names need not be valid UTF-8.

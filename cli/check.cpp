@@ -71,8 +71,7 @@ struct Check {
       if (per_node)
         wrong =
             first_differing_node(model.specialize(arguments).graph, values_of(arguments), settings.options);
-      if (!wrong)
-        wrong = first_difference(session.run(arguments), numbered_tensors(set, "output"), tolerance());
+      if (!wrong) wrong = first_difference(session(arguments), numbered_tensors(set, "output"), tolerance());
       if (wrong) return set.filename().string() + ": " + *wrong;
     }
     return std::nullopt;

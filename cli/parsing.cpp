@@ -24,7 +24,7 @@ std::optional<std::vector<Number>> numbers(const std::string& text, std::string_
 
 DType parse_dtype(const std::string& text) {
   std::string choices;
-  for (const DType type : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64}) {
+  for (const DType type : all_dtypes) {
     if (to_string(type) == text) return type;
     choices += " " + to_string(type);
   }

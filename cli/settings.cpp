@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include "parsing.h"
-#include "weft/graph/program.h"
+#include "weft/graph/running_passes.h"
 #include "weft/schedules/tuning_database.h"
 
 namespace weft::cli {

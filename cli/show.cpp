@@ -4,6 +4,8 @@
 #include <iostream>
 
 #include "subject.h"
+#include "weft/graph/precision.h"
+#include "weft/graph/running_passes.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 

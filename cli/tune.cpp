@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cmath>
 #include <iostream>
 
 #include "parsing.h"
 #include "subject.h"
+#include "weft/runtime/timing.h"
 #include "weft/tuner/tuner.h"
 
 namespace weft::cli {
@@ -60,7 +60,7 @@ struct Tune {
   bool random = false, show_schedules = false;
 
   [[nodiscard]] int run() const {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     if (compiling.database().empty()) throw UsageError("give --db FILE, where the results are kept");
     TuningOptions options{.database = compiling.database(), .seconds = std::nullopt, .warn = note};
     if (seconds || !trials) options.seconds = positive("--seconds", seconds.value_or(usual_seconds));
@@ -72,10 +72,7 @@ struct Tune {
     Settings settings = compiling.settings_for_tuning();
     options.compile = settings.options;
     const Subject source = subject.load(settings, Missing::made_up);
-    if (options.seconds) {
-      const double loading = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-      options.seconds = std::max(*options.seconds - loading, 0.01);
-    }
+    if (options.seconds) options.seconds = std::max(*options.seconds - watch.seconds(), 0.01);
     options.progress = progress_printer(options.seconds);
 
     const TuningResult result = tune(source.graph, values_of(source.arguments), options);

@@ -31,7 +31,7 @@ function(_weft_add_runtime share)
     CXX_STANDARD 20 CXX_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF POSITION_INDEPENDENT_CODE ON)
   target_compile_options(weft_aot PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
   target_include_directories(weft_aot PUBLIC ${share}/aot/include)
-  target_include_directories(weft_aot PRIVATE ${share}/runtime/include ${share}/xxhash)
+  target_include_directories(weft_aot PRIVATE ${share}/runtime/include ${share}/runtime/internal ${share}/xxhash)
   target_link_libraries(weft_aot PUBLIC -pthread m)
 endfunction()
 

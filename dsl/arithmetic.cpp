@@ -159,8 +159,8 @@ Scalar apply(Op op, DType result, Scalar first, Scalar second) {
 }  // namespace
 
 Scalar value_of_constant(const Expr& constant) {
-  if (constant->type == f32) return pack(static_cast<float>(constant->real));
-  return constant->type == f64 ? pack(constant->real) : constant->integer;
+  if (constant->dtype == f32) return pack(static_cast<float>(constant->real));
+  return constant->dtype == f64 ? pack(constant->real) : constant->integer;
 }
 
 Expr constant_of(Scalar value, DType type) {

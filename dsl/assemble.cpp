@@ -78,7 +78,7 @@ Expr only_if(const Conditions& conditions, const Expr& value) {
   Expr all = conditions[0];
   for (size_t i = 1; i < conditions.size(); ++i)
     all = ir::make(Op::logical_and, boolean, {all, conditions[i]});
-  return ir::make(Op::select, value.type(), {all, value, constant(value.type(), 0)});
+  return ir::make(Op::select, value.dtype(), {all, value, constant(value.dtype(), 0)});
 }
 
 // A guard is tested at the read, which may be ahead of the branch that keeps its own indices in range.

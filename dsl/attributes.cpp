@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include <algorithm>
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -73,6 +74,13 @@ std::vector<int64_t> Attributes::integers(const std::string& name,
 
 std::vector<double> Attributes::reals(const std::string& name, const std::vector<double>& if_absent) const {
   return convert(values_, name, if_absent, "a list of numbers");
+}
+
+size_t Attributes::choice(const std::string& name, const std::vector<std::string>& choices) const {
+  const std::string given = text(name, choices.at(0));
+  const auto found = std::ranges::find(choices, given);
+  if (found == choices.end()) fail("'{}' must be one of {}, not '{}'", name, quoted_list(choices), given);
+  return static_cast<size_t>(found - choices.begin());
 }
 
 std::string to_string(const Attributes& attributes) {

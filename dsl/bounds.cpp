@@ -66,7 +66,7 @@ std::optional<Polynomial> Reasoner::eliminate_in_atom(const Expr& atom, bool upp
     case Op::pick:
       return extreme_of(upper ? Op::max : Op::min, 1);
     case Op::cast:
-      if (atom->args[0].type() != i32) break;
+      if (atom->args[0].dtype() != i32) break;
       return tightened(arg(0));
     case Op::checked_index:
     case Op::modulo:

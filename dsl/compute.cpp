@@ -5,6 +5,7 @@
 
 #include "conversion.h"
 #include "weft/dsl/stage.h"
+#include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -46,8 +47,8 @@ std::vector<Tensor> define(Stage stage, const std::vector<std::string>& names) {
   for (const Axis& axis : stage.axes) shape.push_back(axis.extent());
   for (size_t i = 0; i < names.size(); ++i) {
     Expr& value = stage.values[i];
-    if (require_defined(value, stage.where)->is_literal) value = cast(value.type(), value);
-    stage.results.push_back({names[i], value.type(), shape});
+    if (require_defined(value, stage.where)->is_literal) value = cast(value.dtype(), value);
+    stage.results.push_back({names[i], value.dtype(), shape});
   }
   check_axes(stage);
   return results_of(std::make_shared<const Stage>(with_depth(std::move(stage))));

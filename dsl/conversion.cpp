@@ -18,23 +18,23 @@ bool fits(const Expr& integer, DType type) {
     } else if constexpr (std::is_same_v<T, bool>) {
       return integer->integer == 0 || integer->integer == 1;
     } else {
-      return integer.type() == u64 ? std::in_range<T>(static_cast<uint64_t>(integer->integer))
-                                   : std::in_range<T>(integer->integer);
+      return integer.dtype() == u64 ? std::in_range<T>(static_cast<uint64_t>(integer->integer))
+                                    : std::in_range<T>(integer->integer);
     }
   });
 }
 
 bool adapts_to(const Expr& value, DType type) {
-  if (value.type() == type) return true;
-  if (value->is_literal) return is_float(value.type()) ? is_float(type) : fits(value, type);
-  return value->is_index && value.type() == i32 && (type == i64 || is_float(type));
+  if (value.dtype() == type) return true;
+  if (value->is_literal) return is_float(value.dtype()) ? is_float(type) : fits(value, type);
+  return value->is_index && value.dtype() == i32 && (type == i64 || is_float(type));
 }
 
 // Operands that are not literals come first, so that a literal decides only where they must give way.
 std::vector<DType> candidate_types(const std::vector<Expr>& values) {
   std::vector<DType> fixed;
   std::vector<DType> literal;
-  for (const Expr& value : values) (value->is_literal ? literal : fixed).push_back(value.type());
+  for (const Expr& value : values) (value->is_literal ? literal : fixed).push_back(value.dtype());
   std::ranges::sort(literal, std::greater());
   if (fixed.empty() && !is_float(literal.front()) && literal.front() != boolean) fixed.push_back(i32);
   fixed.insert(fixed.end(), literal.begin(), literal.end());
@@ -50,13 +50,13 @@ Expr as_literal(const Expr& constant) {
 }  // namespace
 
 Expr Expr::literal(DType type, int64_t integer, double real) {
-  return ir::make({.type = type, .integer = integer, .real = real, .is_literal = true});
+  return ir::make({.dtype = type, .integer = integer, .real = real, .is_literal = true});
 }
 
-DType Expr::type() const { return require_defined(*this, {})->type; }
+DType Expr::dtype() const { return require_defined(*this, {})->dtype; }
 
 std::optional<int64_t> Expr::as_integer() const {
-  if (!defined() || node_->op != Op::constant || is_float(node_->type)) return std::nullopt;
+  if (!defined() || node_->op != Op::constant || is_float(node_->dtype)) return std::nullopt;
   return node_->integer;
 }
 
@@ -71,7 +71,7 @@ std::vector<Expr> unify(std::string_view what, std::vector<Expr> values, const S
   for (const DType type : candidates) {
     if (!std::ranges::all_of(values, [&](const Expr& value) { return adapts_to(value, type); })) continue;
     for (Expr& value : values) {
-      if (value.type() != type) value = make_folded(Op::cast, type, {value}, where);
+      if (value.dtype() != type) value = make_folded(Op::cast, type, {value}, where);
     }
     return values;
   }
@@ -83,14 +83,14 @@ std::vector<Expr> unify(std::string_view what, std::vector<Expr> values, const S
             to_string(wanted));
   }
   // The f64 may have come about unseen, some lines before.
-  const bool mixes_floats = is_float(wanted) && is_float(odd.type());
+  const bool mixes_floats = is_float(wanted) && is_float(odd.dtype());
   fail_at(where, "{} needs operands of one type, but has {} and {}; cast() one of them{}", what,
-          to_string(wanted), to_string(odd.type()),
+          to_string(wanted), to_string(odd.dtype()),
           mixes_floats ? ". An index with a C++ double, as in i * 0.5, is f64; i * 0.5F is f32" : "");
 }
 
 Expr make_folded(Op op, DType type, std::vector<Expr> args, const SourceLocation& where) {
-  const Expr expr = ir::make({.op = op, .type = type, .args = std::move(args), .where = where});
+  const Expr expr = ir::make({.op = op, .dtype = type, .args = std::move(args), .where = where});
   if (!std::ranges::all_of(expr->args, [](const Expr& arg) { return arg->op == Op::constant; })) return expr;
   if (expr->is_index && (op == Op::add || op == Op::subtract || op == Op::multiply)) {
     const Expr exact = evaluate(ir::make(
@@ -111,7 +111,7 @@ Expr constant(DType type, const Operand& value) {
   if (given->op != Op::constant) fail_at(value.where, "constant() needs a number, not {}", to_string(given));
   const Expr converted = cast(type, given);
   const bool exact =
-      is_float(given.type()) ? cast(given.type(), converted)->real == given->real : fits(given, type);
+      is_float(given.dtype()) ? cast(given.dtype(), converted)->real == given->real : fits(given, type);
   if (!is_float(type) && !exact)
     fail_at(value.where, "{} does not fit {}", to_string(given), to_string(type));
   return converted;
@@ -134,12 +134,12 @@ Expr cast(DType type, const Operand& value) {
     return is_float(type) ? ir::real(result->real, type) : ir::integer(result->integer, type);
   }
   // Casting an index expression to i32 makes it data, whose arithmetic wraps.
-  if (given.type() == type && !(type == i32 && given->is_index)) return given;
+  if (given.dtype() == type && !(type == i32 && given->is_index)) return given;
   return make_folded(Op::cast, type, {given}, value.where);
 }
 
 Expr reinterpret(DType type, const Operand& value) {
-  const DType from = require_defined(value.expr, value.where).type();
+  const DType from = require_defined(value.expr, value.where).dtype();
   if (size_in_bytes(from) != size_in_bytes(type) || from == boolean || type == boolean) {
     fail_at(value.where, "reinterpret needs two number types of one size, not {} and {}", to_string(from),
             to_string(type));

@@ -33,7 +33,7 @@ Term* Evaluator::resolve(const Expr& expr) {
   if (!is_new) return &term;
 
   term.op = expr->op;
-  term.type = expr->type;
+  term.type = expr->dtype;
   term.source = expr;
   for (const Expr& arg : expr->args) term.args.push_back(resolve(arg));
   if (!term.args.empty()) term.arithmetic = arithmetic_on(term.args[0]->type);

@@ -99,7 +99,7 @@ class Translator {
   }
 
   Action translate(const stmt::Store& store, Where where) {
-    if (store.value.type() != store.tensor.dtype()) internal_error("a store of the wrong type");
+    if (store.value.dtype() != store.tensor.dtype()) internal_error("a store of the wrong type");
     return [state = evaluator_, target = term(ir::load(store.tensor, store.indices, where)),
             value = term(store.value)] {
       state->advance();

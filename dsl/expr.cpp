@@ -23,20 +23,20 @@ constexpr Domain bools{[](DType type) { return type == boolean; }, "bools"};
 std::vector<Expr> operands(std::string_view what, const Domain& domain, std::vector<Expr> values,
                            const SourceLocation& where) {
   values = unify(what, std::move(values), where);
-  const DType type = values[0].type();
+  const DType type = values[0].dtype();
   if (!domain.has(type)) fail_at(where, "{} takes {}, not {}", what, domain.name, to_string(type));
   return values;
 }
 
 Expr unary(Op op, std::string_view what, const Domain& domain, const Operand& a) {
   std::vector<Expr> args = operands(what, domain, {a.expr}, a.where);
-  const DType type = args[0].type();
+  const DType type = args[0].dtype();
   return make_folded(op, type, std::move(args), a.where);
 }
 
 Expr binary(Op op, std::string_view what, const Domain& domain, const Operand& a, const Operand& b) {
   std::vector<Expr> args = operands(what, domain, {a.expr, b.expr}, a.where);
-  const DType type = args[0].type();
+  const DType type = args[0].dtype();
   return make_folded(op, type, std::move(args), a.where);
 }
 
@@ -45,7 +45,7 @@ Expr comparison(Op op, std::string_view what, const Operand& a, const Operand& b
 }
 
 Expr rounding(Op op, std::string_view what, const Operand& x) {
-  return is_integer(require_defined(x.expr, x.where).type()) ? x.expr : unary(op, what, floats, x);
+  return is_integer(require_defined(x.expr, x.where).dtype()) ? x.expr : unary(op, what, floats, x);
 }
 
 Expr checked_extent(const Expr& extent, const SourceLocation& where) {
@@ -55,7 +55,7 @@ Expr checked_extent(const Expr& extent, const SourceLocation& where) {
     }
     return ir::integer(*value);
   }
-  if (extent.type() != i32 || !extent->is_index ||
+  if (extent.dtype() != i32 || !extent->is_index ||
       ir::contains(extent, [](const Expr& node) { return node->op == Op::variable; })) {
     fail_at(where, "an extent may use only integer constants and named sizes, unlike {}", to_string(extent));
   }
@@ -99,7 +99,7 @@ Expr ceil_div(const Operand& a, const Operand& b) {
     if (args[1].as_integer() > 0) return here(here(here(args[0]) - 1) / args[1]) + 1;
     return -here(here(-here(args[0])) / args[1]);
   }
-  return args[0] / args[1] + cast(args[0].type(), args[0] % args[1] != 0);
+  return args[0] / args[1] + cast(args[0].dtype(), args[0] % args[1] != 0);
 }
 
 Expr operator==(const Operand& a, const Operand& b) { return comparison(Op::equal, "==", a, b); }
@@ -125,7 +125,7 @@ Expr operator^(const Operand& a, const Operand& b) { return binary(Op::bitwise_x
 
 Expr operator~(const Operand& a) {
   const Expr value = operands("~", bits, {a.expr}, a.where)[0];
-  return value ^ cast(value.type(), -1);
+  return value ^ cast(value.dtype(), -1);
 }
 
 Expr operator<<(const Operand& a, const Operand& count) {
@@ -148,19 +148,19 @@ Expr select(const Operand& condition, const Operand& if_true, const Operand& if_
   const Expr test = operands("the condition of select", bools, {condition.expr}, condition.where)[0];
   const std::vector<Expr> arms = unify("select", {if_true.expr, if_false.expr}, condition.where);
   if (const auto known = test.as_integer()) return arms[*known != 0 ? 0 : 1];
-  return make_folded(Op::select, arms[0].type(), {test, arms[0], arms[1]}, condition.where);
+  return make_folded(Op::select, arms[0].dtype(), {test, arms[0], arms[1]}, condition.where);
 }
 
 Expr pick(const Operand& index, const std::vector<Expr>& choices) {
   if (choices.empty()) fail_at(index.where, "pick needs at least one choice");
   Expr position = operands("the index of pick", integers, {index.expr}, index.where)[0];
-  if (position.type() != i32) {
+  if (position.dtype() != i32) {
     position = cast(i32, clamp(cast(i64, position), -1, static_cast<int64_t>(choices.size())));
   }
   std::vector<Expr> args = unify("pick", choices, index.where);
   if (const auto known = position.as_integer()) return args[std::min<uint64_t>(*known, args.size() - 1)];
   if (args.size() == 1) return args[0];
-  const DType type = args[0].type();
+  const DType type = args[0].dtype();
   args.insert(args.begin(), position);
   return make_folded(Op::pick, type, std::move(args), index.where);
 }
@@ -172,7 +172,7 @@ Expr round(const Operand& x) { return rounding(Op::round, "round", x); }
 Expr is_nan(const Operand& x) { return comparison(Op::not_equal, "is_nan", x, x); }
 
 Expr is_inf(const Operand& x) {
-  const DType type = require_defined(x.expr, x.where).type();
+  const DType type = require_defined(x.expr, x.where).dtype();
   return is_float(type) ? abs(x) == highest(type) : ir::integer(0, boolean);
 }
 

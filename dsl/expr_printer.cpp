@@ -39,7 +39,7 @@ Spelling spelling(const Expr& expr) {
     case Op::add: return {"+", Binds::sum};
     case Op::subtract: return {"-", Binds::sum};
     case Op::multiply: return {"*", Binds::product};
-    case Op::divide: return {is_float(expr->type) ? "/" : "//", Binds::product};
+    case Op::divide: return {is_float(expr->dtype) ? "/" : "//", Binds::product};
     case Op::modulo: return {"%", Binds::product};
     case Op::equal: return {"==", Binds::comparison};
     case Op::not_equal: return {"!=", Binds::comparison};
@@ -82,16 +82,16 @@ Spelling spelling(const Expr& expr) {
 }
 
 std::string constant_text(const ExprNode& node) {
-  if (node.type == boolean) return node.integer != 0 ? "true" : "false";
-  if (node.type == i32) return std::to_string(node.integer);
-  if (node.type == u64) return fmt::format("u64({})", static_cast<uint64_t>(node.integer));
-  if (is_integer(node.type)) return fmt::format("{}({})", to_string(node.type), node.integer);
-  if (!std::isfinite(node.real)) return fmt::format("{}({})", to_string(node.type), node.real);
+  if (node.dtype == boolean) return node.integer != 0 ? "true" : "false";
+  if (node.dtype == i32) return std::to_string(node.integer);
+  if (node.dtype == u64) return fmt::format("u64({})", static_cast<uint64_t>(node.integer));
+  if (is_integer(node.dtype)) return fmt::format("{}({})", to_string(node.dtype), node.integer);
+  if (!std::isfinite(node.real)) return fmt::format("{}({})", to_string(node.dtype), node.real);
   // The shortest digits that read back as the same value.
   std::string digits =
-      node.type == f32 ? fmt::format("{}", static_cast<float>(node.real)) : fmt::format("{}", node.real);
+      node.dtype == f32 ? fmt::format("{}", static_cast<float>(node.real)) : fmt::format("{}", node.real);
   if (digits.find_first_of(".e") == std::string::npos) digits += ".0";
-  return node.type == f32 ? digits + "f" : digits;
+  return node.dtype == f32 ? digits + "f" : digits;
 }
 
 // Prints some expressions together. Equal subtrees are found by their structure, so the text does not depend
@@ -132,9 +132,9 @@ class TreePrinter {
       case Op::load:
         return {spelled, names_.name_of(expr->tensor) + "[", {}, "]"};
       case Op::cast:
-        return {spelled, to_string(expr->type) + "(", {}, ")"};
+        return {spelled, to_string(expr->dtype) + "(", {}, ")"};
       case Op::reinterpret:
-        return {spelled, "reinterpret(" + to_string(expr->type) + ", ", {}, ")"};
+        return {spelled, "reinterpret(" + to_string(expr->dtype) + ", ", {}, ")"};
       default:
         return {spelled, std::string(spelled.text) + "(", {}, ")"};
     }

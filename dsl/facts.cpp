@@ -37,7 +37,7 @@ FactPtr with_condition(const FactPtr& older, const Expr& condition, bool holds) 
   if (condition->op == (holds ? Op::logical_and : Op::logical_or)) {
     return with_condition(with_condition(older, args[0], holds), args[1], holds);
   }
-  if (condition->op == Op::load || args.size() != 2 || args[0].type() != i32 || reads_storage(condition))
+  if (condition->op == Op::load || args.size() != 2 || args[0].dtype() != i32 || reads_storage(condition))
     return older;
   Reasoner reasoner(older.get());
   const Polynomial gap = reasoner.polynomial(args[1]).minus(reasoner.polynomial(args[0]));
@@ -133,7 +133,7 @@ Stmt map_parts(const Stmt& statement, const Facts& facts, const std::function<Ex
   Facts inside = facts;
   if (const auto* loop = statement.as<stmt::For>()) {
     inside = facts.with_loop(loop->counter, loop->begin, loop->extent);
-  } else if (const auto* let = statement.as<stmt::Let>(); let != nullptr && let->value.type() == i32) {
+  } else if (const auto* let = statement.as<stmt::Let>(); let != nullptr && let->value.dtype() == i32) {
     inside = facts.with_loop(let->variable, let->value, integer(1));
   } else if (const auto* branch = statement.as<stmt::If>()) {
     const auto arm = [&](const Stmt& body, const Expr& condition) {

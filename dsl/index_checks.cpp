@@ -102,12 +102,12 @@ Stmt hoist_index_checks(const Stmt& statement) {
     const Expr& extent = node->args[1];
     // One unsigned comparison tests both ends.
     const Expr in_range =
-        index.type() == i32 ? cast(u32, index) < cast(u32, extent) : cast(u64, index) < cast(u64, extent);
+        index.dtype() == i32 ? cast(u32, index) < cast(u32, extent) : cast(u64, index) < cast(u64, extent);
     const Expr condition = guard.defined() ? !guard || in_range : in_range;
     if (checked.insert(condition).second) {
       checks.emplace_back(stmt::Assert{condition, node->name, {index, extent}}, node->where);
     }
-    return index.type() == i32 ? index : cast(i32, index);
+    return index.dtype() == i32 ? index : cast(i32, index);
   };
   const auto on_expr = [&](const Expr& expr) {
     if (!contains(expr, [](const Expr& node) { return node->op == Op::checked_index; })) return expr;

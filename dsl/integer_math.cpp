@@ -14,14 +14,14 @@ int bits_of(DType type) { return 8 * size_in_bytes(type); }
 int value_bits(DType type) { return bits_of(type) - (is_signed_integer(type) ? 1 : 0); }
 
 void require_integer(const char* function, const Operand& x) {
-  if (!is_integer(x.expr.type())) {
-    fail_at(x.where, "{} takes integers, not {}", function, to_string(x.expr.type()));
+  if (!is_integer(x.expr.dtype())) {
+    fail_at(x.where, "{} takes integers, not {}", function, to_string(x.expr.dtype()));
   }
 }
 
 DType twice_the_size(const char* function, const Operand& x, bool is_signed) {
   require_integer(function, x);
-  switch (bits_of(x.expr.type())) {
+  switch (bits_of(x.expr.dtype())) {
     case 8:
       return is_signed ? i16 : u16;
     case 16:
@@ -29,7 +29,7 @@ DType twice_the_size(const char* function, const Operand& x, bool is_signed) {
     case 32:
       return is_signed ? i64 : u64;
     default:
-      fail_at(x.where, "{} cannot widen {}: no integer is wider", function, to_string(x.expr.type()));
+      fail_at(x.where, "{} cannot widen {}: no integer is wider", function, to_string(x.expr.dtype()));
   }
 }
 
@@ -40,20 +40,20 @@ struct Operands {
 Operands of_one_size(const char* function, const Operand& a, const Operand& b) {
   require_integer(function, a);
   require_integer(function, b);
-  if (b.expr->is_literal) return {a.expr, constant(a.expr.type(), b)};
-  if (a.expr->is_literal) return {constant(b.expr.type(), a), b.expr};
-  if (bits_of(a.expr.type()) != bits_of(b.expr.type())) {
-    fail_at(a.where, "{} takes integers of one size, not {} and {}", function, to_string(a.expr.type()),
-            to_string(b.expr.type()));
+  if (b.expr->is_literal) return {a.expr, constant(a.expr.dtype(), b)};
+  if (a.expr->is_literal) return {constant(b.expr.dtype(), a), b.expr};
+  if (bits_of(a.expr.dtype()) != bits_of(b.expr.dtype())) {
+    fail_at(a.where, "{} takes integers of one size, not {} and {}", function, to_string(a.expr.dtype()),
+            to_string(b.expr.dtype()));
   }
   return {a.expr, b.expr};
 }
 
 Operands of_one_type(const char* function, const Operand& a, const Operand& b) {
   Operands both = of_one_size(function, a, b);
-  if (both.a.type() != both.b.type()) {
-    fail_at(a.where, "{} takes integers of one type, not {} and {}", function, to_string(both.a.type()),
-            to_string(both.b.type()));
+  if (both.a.dtype() != both.b.dtype()) {
+    fail_at(a.where, "{} takes integers of one type, not {} and {}", function, to_string(both.a.dtype()),
+            to_string(both.b.dtype()));
   }
   return both;
 }
@@ -61,14 +61,16 @@ Operands of_one_type(const char* function, const Operand& a, const Operand& b) {
 Operands widened(const char* function, const Operand& a, const Operand& b, bool may_be_negative = false) {
   const Operands both = of_one_size(function, a, b);
   const bool is_signed =
-      may_be_negative || is_signed_integer(both.a.type()) || is_signed_integer(both.b.type());
+      may_be_negative || is_signed_integer(both.a.dtype()) || is_signed_integer(both.b.dtype());
   const DType wide = twice_the_size(function, {both.a, a.where}, is_signed);
   return {cast(wide, both.a), cast(wide, both.b)};
 }
 
 }  // namespace
 
-Expr widen(const Operand& x) { return cast(twice_the_size("widen", x, is_signed_integer(x.expr.type())), x); }
+Expr widen(const Operand& x) {
+  return cast(twice_the_size("widen", x, is_signed_integer(x.expr.dtype())), x);
+}
 
 Expr widening_add(const Operand& a, const Operand& b) {
   const Operands wide = widened("widening_add", a, b);
@@ -86,7 +88,7 @@ Expr widening_mul(const Operand& a, const Operand& b) {
 }
 
 Expr saturating_cast(DType type, const Operand& x) {
-  const DType from = x.expr.type();
+  const DType from = x.expr.dtype();
   if (!is_integer(type)) fail_at(x.where, "saturating_cast gives an integer, not {}", to_string(type));
   if (is_float(from)) {
     const double past_highest = std::ldexp(1.0, value_bits(type));
@@ -104,7 +106,7 @@ Expr saturating_cast(DType type, const Operand& x) {
 // Narrow sums are written the way that LLVM knows as one instruction. The rest cannot always widen.
 Expr saturating_add(const Operand& a, const Operand& b) {
   const auto [x, y] = of_one_type("saturating_add", a, b);
-  const DType type = x.type();
+  const DType type = x.dtype();
   if (is_unsigned_integer(type)) return min(x, ~y) + y;
   if (type != i64) return saturating_cast(type, widening_add(x, y));
   return clamp(x, lowest(type) - min(y, 0), highest(type) - max(y, 0)) + y;
@@ -112,7 +114,7 @@ Expr saturating_add(const Operand& a, const Operand& b) {
 
 Expr saturating_sub(const Operand& a, const Operand& b) {
   const auto [x, y] = of_one_type("saturating_sub", a, b);
-  const DType type = x.type();
+  const DType type = x.dtype();
   if (is_unsigned_integer(type)) return max(x, y) - y;
   if (type != i64) return saturating_cast(type, widening_sub(x, y));
   return clamp(x, lowest(type) + max(y, 0), highest(type) + min(y, 0)) - y;
@@ -121,7 +123,7 @@ Expr saturating_sub(const Operand& a, const Operand& b) {
 Expr rounding_shift_right(const Operand& x, const Operand& count) {
   require_integer("rounding_shift_right", x);
   require_integer("rounding_shift_right", count);
-  const DType type = x.expr.type();
+  const DType type = x.expr.dtype();
   if (const auto known = count.expr.as_integer(); known && (*known < 0 || *known >= bits_of(type))) {
     fail_at(count.where, "a rounding shift of {} takes a count from 0 to {}, not {}", to_string(type),
             bits_of(type) - 1, *known);
@@ -137,14 +139,14 @@ Expr rounding_halving_add(const Operand& a, const Operand& b) {
 }
 
 Expr rounding_mul_shift_right(const Operand& a, const Operand& b, const Operand& count) {
-  const DType type = of_one_type("rounding_mul_shift_right", a, b).a.type();
+  const DType type = of_one_type("rounding_mul_shift_right", a, b).a.dtype();
   const Operands wide = widened("rounding_mul_shift_right", a, b);
   return saturating_cast(type, rounding_shift_right(wide.a * wide.b, count));
 }
 
 Expr round_and_saturate(const Operand& x, const Operand& zero_point) {
-  const DType real = x.expr.type();
-  const DType type = zero_point.expr.type();
+  const DType real = x.expr.dtype();
+  const DType type = zero_point.expr.dtype();
   if (!is_float(real) || !is_integer(type) || bits_of(type) > 16) {
     fail_at(x.where, "round_and_saturate takes a float and an integer of 8 or 16 bits, not {} and {}",
             to_string(real), to_string(type));

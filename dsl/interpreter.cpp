@@ -140,7 +140,7 @@ void check_independence(const LoopProgram& program, const std::vector<Buffer>& i
 
 Expr evaluate(const Expr& expr) {
   Evaluator evaluator;
-  return constant_of(evaluator.value(evaluator.resolve(expr)), expr.type());
+  return constant_of(evaluator.value(evaluator.resolve(expr)), expr.dtype());
 }
 
 }  // namespace weft

@@ -14,7 +14,7 @@ namespace {
 bool is_index_node(const ExprNode& node) {
   if (node.op == Op::variable) return node.is_index;
   if (node.op == Op::checked_index) return true;
-  if (node.type != i32 && node.type != boolean) return false;
+  if (node.dtype != i32 && node.dtype != boolean) return false;
   switch (node.op) {
     case Op::load:
     case Op::cast:
@@ -37,7 +37,7 @@ uint64_t hash_of(const ExprNode& node) {
   uint64_t hash = 0;
   const auto mix = [&](uint64_t value) { hash = (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15U; };
   mix(static_cast<uint64_t>(node.op) + 1);
-  mix(static_cast<uint64_t>(node.type));
+  mix(static_cast<uint64_t>(node.dtype));
   mix(node.integer);
   mix(std::bit_cast<uint64_t>(node.real));
   if (node.op == Op::variable || node.op == Op::size) mix(std::hash<std::string>()(node.name));
@@ -83,22 +83,25 @@ Expr make(ExprNode node) {
 }
 
 Expr make(Op op, DType type, std::vector<Expr> args) {
-  return make({.op = op, .type = type, .args = std::move(args)});
+  return make({.op = op, .dtype = type, .args = std::move(args)});
 }
 
-Expr integer(int64_t value, DType type) { return make({.type = type, .integer = value}); }
+Expr integer(int64_t value, DType type) { return make({.dtype = type, .integer = value}); }
 
 Expr real(double value, DType type) {
-  return make({.type = type, .real = type == f32 ? static_cast<float>(value) : value});
+  return make({.dtype = type, .real = type == f32 ? static_cast<float>(value) : value});
 }
 
 Expr load(const Tensor& tensor, std::vector<Expr> indices, SourceLocation where) {
-  return make(
-      {.op = Op::load, .type = tensor.dtype(), .args = std::move(indices), .tensor = tensor, .where = where});
+  return make({.op = Op::load,
+               .dtype = tensor.dtype(),
+               .args = std::move(indices),
+               .tensor = tensor,
+               .where = where});
 }
 
 Expr variable(std::string name, DType type) {
-  return make({.op = Op::variable, .type = type, .name = std::move(name)});
+  return make({.op = Op::variable, .dtype = type, .name = std::move(name)});
 }
 
 Expr index_variable(std::string name) {
@@ -119,7 +122,7 @@ std::strong_ordering compare(const Expr& a, const Expr& b) {
   if (!a.defined() || !b.defined()) return a.defined() <=> b.defined();
   if (a->hash != b->hash) return a->hash <=> b->hash;
   const auto head = [](const Expr& expr) {
-    return std::make_tuple(expr->op, expr->type, expr->integer, std::bit_cast<uint64_t>(expr->real),
+    return std::make_tuple(expr->op, expr->dtype, expr->integer, std::bit_cast<uint64_t>(expr->real),
                            expr->serial, std::string_view(expr->name), expr->args.size());
   };
   if (const auto order = head(a) <=> head(b); order != 0) return order;
@@ -163,7 +166,7 @@ Expr guard_of(const Expr& expr, size_t position) {
   if (position == 0) return {};
   const Expr& first = expr->args[0];
   const auto negation = [](const Expr& condition) { return make(Op::logical_not, boolean, {condition}); };
-  const auto choice = [&](size_t count) { return integer(static_cast<int64_t>(count), first.type()); };
+  const auto choice = [&](size_t count) { return integer(static_cast<int64_t>(count), first.dtype()); };
   switch (expr->op) {
     case Op::select:
       return position == 1 ? first : negation(first);

@@ -120,8 +120,8 @@ class Printer {
     std::vector<Expr> next;
     for (size_t i = 0; i < values.size(); ++i) {
       const std::string suffix = values.size() == 1 ? "" : std::to_string(i);
-      so_far.push_back(ir::variable("so_far" + suffix, reducer.start()[i].type()));
-      next.push_back(ir::variable("next" + suffix, values[i].type()));
+      so_far.push_back(ir::variable("so_far" + suffix, reducer.start()[i].dtype()));
+      next.push_back(ir::variable("next" + suffix, values[i].dtype()));
     }
     const std::string start = exprs_.print(reducer.start());
     line("  from {} by {} in {} order", start, exprs_.print(reducer.step(so_far, next)),

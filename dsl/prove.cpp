@@ -34,8 +34,8 @@ Range Reasoner::range(const Polynomial& value) {
 }
 
 Range Reasoner::range(const Expr& integer) {
-  if (integer.type() == i32) return range(polynomial(integer));
-  return size_in_bytes(integer.type()) == 8 ? type_range(integer.type()) : atom_range(integer);
+  if (integer.dtype() == i32) return range(polynomial(integer));
+  return size_in_bytes(integer.dtype()) == 8 ? type_range(integer.dtype()) : atom_range(integer);
 }
 
 Range Reasoner::atom_range(const Expr& atom) {
@@ -44,7 +44,7 @@ Range Reasoner::atom_range(const Expr& atom) {
   Range known = operation_range(atom);
   if (!atom->is_index) {
     // Data that may wrap can have any value.
-    const Range possible = type_range(atom.type());
+    const Range possible = type_range(atom.dtype());
     if (known.low < possible.low || known.high > possible.high) known = possible;
   }
   for (const Facts::Fact* fact = newest_; fact != nullptr; fact = fact->older.get()) {
@@ -60,7 +60,7 @@ Range Reasoner::atom_range(const Expr& atom) {
 Range Reasoner::operation_range(const Expr& atom) {
   const auto arg = [&](size_t position) {
     const Expr& part = atom->args[position];
-    return size_in_bytes(part.type()) == 8 ? type_range(part.type()) : atom_range(part);
+    return size_in_bytes(part.dtype()) == 8 ? type_range(part.dtype()) : atom_range(part);
   };
   switch (atom->op) {
     case Op::size:
@@ -68,7 +68,7 @@ Range Reasoner::operation_range(const Expr& atom) {
     case Op::checked_index:
       return {0, std::max<int64_t>(arg(1).high - 1, 0)};
     case Op::cast:
-      return is_float(atom->args[0].type()) || atom.type() == boolean ? type_range(atom.type()) : arg(0);
+      return is_float(atom->args[0].dtype()) || atom.dtype() == boolean ? type_range(atom.dtype()) : arg(0);
     case Op::add:
       return sum(arg(0), arg(1));
     case Op::subtract:
@@ -107,7 +107,7 @@ Range Reasoner::operation_range(const Expr& atom) {
     default:
       break;
   }
-  return type_range(atom.type());
+  return type_range(atom.dtype());
 }
 
 bool Reasoner::proves_not_negative(const Polynomial& value) {
@@ -171,7 +171,7 @@ bool Reasoner::proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t
     case Op::select:
       return holds_with(1) && holds_with(2);
     case Op::cast:
-      return atom->args[0].type() == i32 && holds_with(0);
+      return atom->args[0].dtype() == i32 && holds_with(0);
     case Op::checked_index:
       return count < 0 && holds_with(1, -1);
     case Op::modulo:

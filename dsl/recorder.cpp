@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -97,8 +98,8 @@ void Recorder::add(const Stmt& statement) {
 }
 
 Expr Recorder::read(const Expr& load) {
-  const Expr variable =
-      ir::make({.op = Op::variable, .type = load.type(), .name = load->tensor.name(), .where = load->where});
+  const Expr variable = ir::make(
+      {.op = Op::variable, .dtype = load.dtype(), .name = load->tensor.name(), .where = load->where});
   current(load->where)
       .steps.push_back(
           {.kind = Recorded::Kind::read, .variable = variable, .value = load, .where = load->where});
@@ -107,7 +108,7 @@ Expr Recorder::read(const Expr& load) {
 
 Expr Recorder::let(std::string name, const Expr& value, const SourceLocation& where) {
   const Expr variable =
-      ir::make({.op = Op::variable, .type = value.type(), .name = std::move(name), .where = where});
+      ir::make({.op = Op::variable, .dtype = value.dtype(), .name = std::move(name), .where = where});
   current(where).steps.push_back(
       {.kind = Recorded::Kind::let, .variable = variable, .value = value, .where = where});
   return variable;

@@ -20,12 +20,12 @@ Tuple typed_like(const Tuple& model, Tuple values, std::string_view what, const 
     fail_at(where, "{} has {} values, but the reducer starts from {}", what, values.size(), model.size());
   }
   for (size_t i = 0; i < values.size(); ++i) {
-    const DType type = model[i].type();
+    const DType type = model[i].dtype();
     const Expr& value = require_defined(values[i], where);
     if (value->is_literal) values[i] = constant(type, {value, where});
-    if (values[i].type() != type) {
+    if (values[i].dtype() != type) {
       fail_at(where, "value {} of {} is {}, but the reducer starts from {}", i, what,
-              to_string(values[i].type()), to_string(type));
+              to_string(values[i].dtype()), to_string(type));
     }
   }
   return values;
@@ -55,7 +55,7 @@ void try_order_on_samples(const Reducer& reducer, const SourceLocation& where) {
   const auto sample = [&](size_t first) {
     Tuple values;
     for (const Expr& start : reducer.start()) {
-      values.push_back(cast(start.type(), numbers[(first + 2 * values.size()) % numbers.size()]));
+      values.push_back(cast(start.dtype(), numbers[(first + 2 * values.size()) % numbers.size()]));
     }
     return values;
   };
@@ -94,7 +94,7 @@ Reduction extreme_position(const char* name, const Operand& value, const Axis& a
                                                                              value.where);
 }
 
-DType type_of(const Operand& value) { return require_defined(value.expr, value.where).type(); }
+DType type_of(const Operand& value) { return require_defined(value.expr, value.where).dtype(); }
 
 }  // namespace
 
@@ -108,9 +108,9 @@ Reducer::Reducer(std::string name, Tuple start, const std::function<Tuple(const 
     if (require_defined(value, where)->op != Op::constant) {
       fail_at(where, "reducer '{}' must start from a constant, not {}", name_, to_string(value));
     }
-    value = cast(value.type(), value);
-    so_far.push_back(ir::variable(fmt::format("so_far{}", so_far.size()), value.type()));
-    next.push_back(ir::variable(fmt::format("next{}", next.size()), value.type()));
+    value = cast(value.dtype(), value);
+    so_far.push_back(ir::variable(fmt::format("so_far{}", so_far.size()), value.dtype()));
+    next.push_back(ir::variable(fmt::format("next{}", next.size()), value.dtype()));
   }
   parameters_ = so_far;
   parameters_.insert(parameters_.end(), next.begin(), next.end());
@@ -138,7 +138,7 @@ Tuple Reducer::step(const Tuple& so_far, const Tuple& next) const {
   for (size_t i = 0; i < start_.size(); ++i) {
     arguments[parameters_[i]] = so_far.at(i);
     // An index expression must become data, or the step's arithmetic on it would not wrap.
-    arguments[parameters_[start_.size() + i]] = cast(start_[i].type(), next.at(i));
+    arguments[parameters_[start_.size() + i]] = cast(start_[i].dtype(), next.at(i));
   }
   Tuple result;
   for (const Expr& value : step_) result.push_back(ir::substitute(value, arguments));

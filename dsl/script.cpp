@@ -3,6 +3,7 @@
 #include "conversion.h"
 #include "recorder.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -12,15 +13,15 @@ namespace {
 Expr stored_value(const Tensor& storage, const Operand& value) {
   const Expr& given = require_defined(value.expr, value.where);
   const DType type = storage.dtype();
-  if (given->is_literal && (!is_float(given.type()) || is_float(type))) return constant(type, value);
-  if (given.type() == type) return given;
-  if (given->is_index && given.type() == i32 && (type == i64 || is_float(type))) return cast(type, value);
+  if (given->is_literal && (!is_float(given.dtype()) || is_float(type))) return constant(type, value);
+  if (given.dtype() == type) return given;
+  if (given->is_index && given.dtype() == i32 && (type == i64 || is_float(type))) return cast(type, value);
   fail_at(value.where, "'{}' holds {}, but is given {}; cast() the value", storage.name(), to_string(type),
-          to_string(given.type()));
+          to_string(given.dtype()));
 }
 
 Expr checked_condition(const Operand& condition) {
-  const DType type = require_defined(condition.expr, condition.where).type();
+  const DType type = require_defined(condition.expr, condition.where).dtype();
   if (type != boolean)
     fail_at(condition.where, "a condition must be a bool, not {}; compare it", to_string(type));
   return condition.expr;
@@ -28,25 +29,12 @@ Expr checked_condition(const Operand& condition) {
 
 Expr checked_bound(const std::string& loop, const Operand& bound) {
   const Expr& given = require_defined(bound.expr, bound.where);
-  if (is_integer(given.type())) {
+  if (is_integer(given.dtype())) {
     if (given.as_integer()) return constant(i32, bound);
-    if (given.type() == i32) return given;
-    if (size_in_bytes(given.type()) < 4) return cast(i32, bound);
+    if (given.dtype() == i32) return given;
+    if (size_in_bytes(given.dtype()) < 4) return cast(i32, bound);
   }
-  fail_at(bound.where, "loop '{}' counts in i32, but is given {}; cast() it", loop, to_string(given.type()));
-}
-
-// Scheduling finds these loops by their name, to drop or vectorize them.
-Stmt fill_loops(const Tensor& storage, const Expr& value, const SourceLocation& where) {
-  std::vector<Expr> counters;
-  for (size_t axis = 0; axis < storage.rank(); ++axis)
-    counters.push_back(ir::index_variable(storage.name() + ".fill"));
-  Stmt loops(stmt::Store{storage, counters, value}, where);
-  for (size_t axis = storage.rank(); axis-- > 0;) {
-    loops =
-        Stmt(stmt::For{counters[axis], ir::integer(0), storage.dim(axis), LoopKind::serial, loops}, where);
-  }
-  return loops;
+  fail_at(bound.where, "loop '{}' counts in i32, but is given {}; cast() it", loop, to_string(given.dtype()));
 }
 
 Tensor make_storage(std::string name, DType dtype, const std::vector<Dim>& shape,
@@ -90,7 +78,7 @@ Var::Var(const std::shared_ptr<Recorder>& recorder, std::string name, DType type
 }
 
 Var::Var(const Var& other, SourceLocation where)
-    : Var(other.cell_.recorder_, other.cell_.name(), other.type(), {other, where}) {}
+    : Var(other.cell_.recorder_, other.cell_.name(), other.dtype(), {other, where}) {}
 
 Expr Var::step(int direction) {
   const Operand before(*this, {});
@@ -171,7 +159,7 @@ Array Script::scratch(std::string name, DType dtype, const std::vector<Dim>& sha
 }
 
 Var Script::var(std::string name, const Operand& initial) {
-  return var(std::move(name), require_defined(initial.expr, initial.where).type(), initial);
+  return var(std::move(name), require_defined(initial.expr, initial.where).dtype(), initial);
 }
 
 Var Script::var(std::string name, DType type, const Operand& initial) {
@@ -231,7 +219,7 @@ void Script::require(const Operand& condition, const std::string& message, const
   const SourceLocation& where = condition.where;
   if (values.size() > 2) fail_at(where, "require() can show two values, not {}", values.size());
   for (const Expr& value : values) {
-    const DType type = require_defined(value, where).type();
+    const DType type = require_defined(value, where).dtype();
     if (!is_integer(type)) fail_at(where, "require() can show integers, not {}", to_string(type));
   }
   for (size_t missing = values.size(); missing < 2; ++missing) {

@@ -45,7 +45,7 @@ Expr Reasoner::simplify(const Expr& expr) {
   if (expr->op == Op::constant) return expr;
   if (const auto found = simplified_.find(expr.node()); found != simplified_.end())
     return found->second.second;
-  Expr result = expr.type() == i32 ? polynomial(expr).to_expr() : simplify_node(expr);
+  Expr result = expr.dtype() == i32 ? polynomial(expr).to_expr() : simplify_node(expr);
   if (ir::same(result, expr)) result = expr;
   simplified_[expr.node()] = {expr, result};
   return result;
@@ -68,13 +68,13 @@ Expr Reasoner::simplify_node(const Expr& expr) {
   if (result->args.empty() || result->op == Op::load) return result;
   if (result->op == Op::checked_index) {
     const Expr& index = result->args[0];
-    const bool proven = index.type() == i32 && index->is_index && proves_not_negative(polynomial(index)) &&
+    const bool proven = index.dtype() == i32 && index->is_index && proves_not_negative(polynomial(index)) &&
                         proves_not_negative(polynomial(result->args[1]).minus(polynomial(index)).plus(-1));
     return proven ? index : result;
   }
   // Floats are left to the generator, so that a schedule cannot change which approximation a value gets.
-  if (all_constant(result->args) && !is_float(result.type())) return evaluate(result);
-  return result.type() == boolean && result->args[0].type() == i32 ? simplify_comparison(result) : result;
+  if (all_constant(result->args) && !is_float(result.dtype())) return evaluate(result);
+  return result.dtype() == boolean && result->args[0].dtype() == i32 ? simplify_comparison(result) : result;
 }
 
 Expr Reasoner::simplify_comparison(const Expr& expr) {

@@ -11,7 +11,7 @@ namespace {
 // Arithmetic on sizes, redone in a type in which it cannot overflow.
 Expr widen(const Expr& sizes) {
   return rewrite(sizes, [](const Expr& node) {
-    if (node.type() != i32) return node;
+    if (node.dtype() != i32) return node;
     if (node->args.empty()) return cast(f64, node);
     const Expr wide = make(node->op, f64, node->args);
     return node->op == Op::divide ? floor(wide) : wide;

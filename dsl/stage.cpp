@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "weft/runtime/fail.h"
-
 namespace weft {
 
 std::vector<Tensor> results_of(const StagePtr& stage) {
@@ -24,17 +22,6 @@ std::vector<Tensor> tensors_read(const Stage& stage) {
   return tensors;
 }
 
-Stage with_depth(Stage stage) {
-  stage.depth = 1;
-  for (const Tensor& read : tensors_read(stage)) stage.depth = std::max(stage.depth, read.stage()->depth + 1);
-  if (stage.depth > max_stages) {
-    fail_at(stage.where,
-            "'{}' ends a chain of more than {} stages, the most that an operator has; use a graph",
-            stage.name, max_stages);
-  }
-  return stage;
-}
-
 Stage rewrite_stage(Stage stage, const std::function<Expr(const Expr&)>& rule) {
   for (Expr& value : stage.values) value = ir::rewrite(value, rule);
   stage.body = ir::rewrite_exprs(stage.body, rule);
@@ -47,7 +34,7 @@ Expr inline_load(const Expr& load) {
   for (size_t i = 0; i < stage.axes.size(); ++i) indices[stage.axes[i]] = load->args[i];
   const Expr value = ir::substitute(stage.values[0], indices);
   // What was stored is data, so arithmetic on it must still wrap.
-  return cast(value.type(), value);
+  return cast(value.dtype(), value);
 }
 
 std::vector<Tensor> rebuild_stages(const Operator& op, std::map<Tensor, Tensor> replacements,

@@ -57,8 +57,6 @@ struct PartMapper {
   }
 };
 
-Expr keep(const Expr& expr) { return expr; }
-
 }  // namespace
 
 Tensor storage(std::string name, DType dtype, const std::vector<Expr>& shape, SourceLocation where) {
@@ -103,7 +101,7 @@ Stmt map_parts(const Stmt& statement, const OnExpr& on_expr, const OnStmt& on_st
 void visit(const Stmt& statement, const std::function<void(const Stmt&)>& visitor) {
   if (!statement.defined()) return;
   visitor(statement);
-  map_parts(statement, keep, [&](const Stmt& inner) {
+  map_parts(statement, std::identity(), [&](const Stmt& inner) {
     visit(inner, visitor);
     return inner;
   });
@@ -124,7 +122,7 @@ void visit_exprs(const Stmt& statement, const std::function<void(const Expr&)>& 
 
 Stmt rewrite(const Stmt& statement, const OnStmt& rule) {
   if (!statement.defined()) return {};
-  return rule(map_parts(statement, keep, [&](const Stmt& inner) { return rewrite(inner, rule); }));
+  return rule(map_parts(statement, std::identity(), [&](const Stmt& inner) { return rewrite(inner, rule); }));
 }
 
 Stmt rewrite_exprs(const Stmt& statement, const OnExpr& rule) {

@@ -15,16 +15,16 @@ const TensorSpec& spec_of(const Tensor& tensor, const SourceLocation& where = {}
 }
 
 Expr as_index(const Tensor& tensor, size_t axis, const Expr& index, const SourceLocation& where) {
-  if (!is_integer(require_defined(index, where).type())) {
+  if (!is_integer(require_defined(index, where).dtype())) {
     fail_at(where, "index {} of '{}' is {}, but must be an integer", axis, tensor.name(),
-            to_string(index.type()));
+            to_string(index.dtype()));
   }
   if (const auto value = index.as_integer(); value && *value >= 0 && *value <= max_elements) {
     return ir::integer(*value);
   }
-  if (index.type() == i32) return index;
-  if (size_in_bytes(index.type()) < 4) return cast(i32, index);
-  if (index->op == Op::cast && index.type() == i64 && index->args[0].type() == i32) return index->args[0];
+  if (index.dtype() == i32) return index;
+  if (size_in_bytes(index.dtype()) < 4) return cast(i32, index);
+  if (index->op == Op::cast && index.dtype() == i64 && index->args[0].dtype() == i32) return index->args[0];
   // Narrowing first could wrap a wild index into range.
   return ir::checked_index(tensor, axis, index, where);
 }

@@ -7,7 +7,7 @@
 #include "weft/exporter/library.h"
 #include "weft/generators/listing.h"
 #include "weft/generators/object_code.h"
-#include "weft/graph/loop_passes.h"
+#include "weft/graph/running_passes.h"
 #include "weft/operators/symbolic_type.h"
 #include "weft/runtime/fail.h"
 #include "weft/schedules/lower.h"
@@ -177,7 +177,8 @@ GeneratedFiles generate_kernel_library(const std::string& name, const Operator& 
     const std::string stem = name + "." + variant.label;
     files[stem + ".o"] = object_code(lowered.programs, variant.options.target);
     files[stem + ".loops"] = to_string(lowered.programs[0].program);
-    files[stem + ".s"] = listing(lowered.programs[0].program, variant.options.target, Listing::assembly);
+    files[stem + ".s"] =
+        listing(lowered.programs[0].program, {}, variant.options.target, KernelView::assembly);
   }
   source += fmt::format("\nstatic const weft_kernel_variant variants[] = {{\n{}}};\n", entries);
   source +=

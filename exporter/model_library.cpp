@@ -12,6 +12,7 @@
 #include "weft/dsl/stmt.h"
 #include "weft/exporter/library.h"
 #include "weft/generators/object_code.h"
+#include "weft/graph/constants.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {

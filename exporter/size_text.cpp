@@ -43,7 +43,7 @@ std::string size_text(const Expr& expr, const std::vector<std::string>& names) {
       {Op::max, "fmax({0}, {1})"},
   };
   // Checks against overflow are made in f64.
-  const bool real = is_float(expr.type());
+  const bool real = is_float(expr.dtype());
   if (expr->op == Op::constant && real) return fmt::format("({:#})", expr->real);
   if (expr->op == Op::constant)
     return fmt::format(fmt::runtime(expr->integer < 0 ? "({})" : "{}"), expr->integer);

@@ -25,13 +25,13 @@ std::optional<Range> exact_range(const Expr& expr);
 
 Range value_range(const Expr& expr) {
   const std::optional<Range> exact = exact_range(expr);
-  return exact && fits(*exact, expr.type()) ? *exact : range_of(expr.type());
+  return exact && fits(*exact, expr.dtype()) ? *exact : range_of(expr.dtype());
 }
 
 std::optional<Range> exact_range(const Expr& expr) {
   if (expr->op == Op::constant) return Range{expr->integer, expr->integer};
   if (expr->op == Op::load || expr->args.empty() ||
-      !std::ranges::all_of(expr->args, is_narrow_integer, &Expr::type)) {
+      !std::ranges::all_of(expr->args, is_narrow_integer, &Expr::dtype)) {
     return std::nullopt;
   }
   const Range a = value_range(expr->args[0]);
@@ -59,7 +59,7 @@ std::optional<Range> exact_range(const Expr& expr) {
 
 bool is_exact(const Expr& expr) {
   const std::optional<Range> range = exact_range(expr);
-  return range && fits(*range, expr.type());
+  return range && fits(*range, expr.dtype());
 }
 
 Expr without_widening(Expr expr) {
@@ -85,7 +85,7 @@ std::optional<DotProduct> match(const stmt::For& loop) {
   const int64_t steps = loop.extent.as_integer().value_or(0);
   if (loop.kind != LoopKind::unrolled || loop.begin.as_integer() != 0 || steps < 2 || steps > most_steps ||
       store == nullptr || store->value->op != Op::add ||
-      (store->value.type() != i32 && store->value.type() != u32)) {
+      (store->value.dtype() != i32 && store->value.dtype() != u32)) {
     return std::nullopt;
   }
   const Expr total = ir::load(store->tensor, store->indices);
@@ -95,7 +95,7 @@ std::optional<DotProduct> match(const stmt::For& loop) {
   const auto reads_sums = [&](const Expr& part) {
     return part->op == Op::load && part->tensor == store->tensor;
   };
-  if (product->op != Op::multiply || (size_in_bytes(product.type()) < 4 && !is_exact(product)) ||
+  if (product->op != Op::multiply || (size_in_bytes(product.dtype()) < 4 && !is_exact(product)) ||
       ir::uses(total, loop.counter) || ir::contains(product, reads_sums) ||
       std::ranges::any_of(store->indices,
                           [&](const Expr& index) { return ir::contains(index, reads_sums); })) {
@@ -188,7 +188,7 @@ class DotEmitter {
     }
     const Expr result = ir::variable("total", u32);
     symbols_.variables[result] = total;
-    const hl::Stmt store = exprs_.emit_store(dot_.total, cast(dot_.total.type(), result));
+    const hl::Stmt store = exprs_.emit_store(dot_.total, cast(dot_.total.dtype(), result));
     return exprs_.around(store);
   }
 
@@ -230,7 +230,7 @@ class DotEmitter {
   }
 
   Halide::Expr load_group(const Expr& load, int first, int group) {
-    const Halide::Type element = halide_type(load.type());
+    const Halide::Type element = halide_type(load.dtype());
     const auto run = [&](const Halide::Expr& start, int count) {
       return exprs_.bind(hl::Load::make(element.with_lanes(count), symbols_.buffers.at(load->tensor).name,
                                         hl::Ramp::make(start, 1, count), {}, {}, hl::const_true(count), {}));

@@ -13,7 +13,7 @@ namespace {
 namespace hl = Halide::Internal;
 
 Halide::Expr constant_of(const Expr& constant) {
-  const Halide::Type type = halide_type(constant.type());
+  const Halide::Type type = halide_type(constant.dtype());
   if (type.is_float()) return hl::FloatImm::make(type, constant->real);
   if (type.is_uint()) return hl::UIntImm::make(type, static_cast<uint64_t>(constant->integer));
   return hl::IntImm::make(type, constant->integer);
@@ -126,7 +126,7 @@ std::vector<Halide::Expr> ExprEmitter::operands(const std::vector<Expr>& args) {
 }
 
 Halide::Expr ExprEmitter::multiply_add(const Expr& expr) {
-  if (!at_.has_fma || !is_float(expr.type()) || (expr->op != Op::add && expr->op != Op::subtract)) return {};
+  if (!at_.has_fma || !is_float(expr.dtype()) || (expr->op != Op::add && expr->op != Op::subtract)) return {};
   const bool product_is_last = expr->args[1]->op == Op::multiply;
   if (!product_is_last && expr->args[0]->op != Op::multiply) return {};
   std::vector<Expr> args = expr->args[product_is_last ? 1 : 0]->args;
@@ -142,7 +142,7 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
   const std::vector<Halide::Expr> args = operands(expr->args);
   const Halide::Expr& a = args[0];
   const Halide::Expr& b = args.back();
-  const Halide::Type type = halide_type(expr.type()).with_lanes(a.type().lanes());
+  const Halide::Type type = halide_type(expr.dtype()).with_lanes(a.type().lanes());
   const auto intrinsic = [&](hl::Call::IntrinsicOp op) {
     return hl::Call::make(type, op, args, hl::Call::PureIntrinsic);
   };

@@ -13,14 +13,12 @@ enum State : uint8_t { running, continuing, ended };
 constexpr int chunk_levels = 3;
 constexpr int chunks_per_level = 6;
 
-Expr keep(const Expr& expr) { return expr; }
-
 // Whether `statement` holds a `Jump` that belongs to the loop around it.
 template <class Jump>
 bool jumps(const Stmt& statement) {
   if (statement.as<stmt::For>() != nullptr || statement.as<stmt::Repeat>() != nullptr) return false;
   bool found = statement.as<Jump>() != nullptr;
-  ir::map_parts(statement, keep, [&](const Stmt& inner) {
+  ir::map_parts(statement, std::identity(), [&](const Stmt& inner) {
     found = found || jumps<Jump>(inner);
     return inner;
   });
@@ -56,7 +54,7 @@ class LoopState {
     if (statement.as<stmt::Continue>() != nullptr) return set(continuing);
     const auto* block = statement.as<stmt::Block>();
     if (block == nullptr)
-      return ir::map_parts(statement, keep, [&](const Stmt& inner) { return skipping(inner); });
+      return ir::map_parts(statement, std::identity(), [&](const Stmt& inner) { return skipping(inner); });
     Stmt rest;
     for (auto each = block->statements.rbegin(); each != block->statements.rend(); ++each) {
       rest = ir::sequence({skipping(*each), leaves(*each) && rest.defined() ? if_running(rest) : rest});

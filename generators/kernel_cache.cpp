@@ -3,9 +3,6 @@
 #include <link.h>
 #include <sys/stat.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +10,7 @@
 #include "kernel_code.h"
 #include "weft/dsl/printer.h"
 #include "weft/generators/object_code.h"
+#include "weft/runtime/digest.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -24,11 +22,6 @@ namespace fs = std::filesystem;
 // An entry is this line, the digest of its key and its code, and the code.
 constexpr std::string_view format_line = "weft kernel 1\n";
 constexpr size_t digest_size = 32;
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 /// Tells one build of the compiler from another: the notes of libweft and libHalide, which hold build IDs.
 std::string compiler_identity() {

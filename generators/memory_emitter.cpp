@@ -31,7 +31,7 @@ bool may_leave_one_lane(DType type, int lanes) {
 std::optional<int64_t> ExprEmitter::stride_of(const Expr& expr) const {
   if (!varies(expr)) return 0;
   if (ir::same(expr, at_.lane)) return 1;
-  if (expr->op == Op::cast && expr->args[0].type() == i32) return stride_of(expr->args[0]);
+  if (expr->op == Op::cast && expr->args[0].dtype() == i32) return stride_of(expr->args[0]);
   if (expr->op != Op::add && expr->op != Op::subtract && expr->op != Op::multiply) return std::nullopt;
   const std::optional<int64_t> a = stride_of(expr->args[0]);
   const std::optional<int64_t> b = stride_of(expr->args[1]);
@@ -103,16 +103,16 @@ Halide::Expr ExprEmitter::load(const Expr& expr) {
     const bool always_there = buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr;
     if (at_.mask.defined() && !always_there) predicate = predicate.defined() ? masked(predicate) : at_.mask;
   }
-  if (predicate.defined() && may_leave_one_lane(expr.type(), at_.lanes)) at = bind(at);
-  const Halide::Expr loaded = load_from(buffer.name, expr.type(), at, predicate);
-  return expr.type() == boolean ? loaded != 0 : loaded;
+  if (predicate.defined() && may_leave_one_lane(expr.dtype(), at_.lanes)) at = bind(at);
+  const Halide::Expr loaded = load_from(buffer.name, expr.dtype(), at, predicate);
+  return expr.dtype() == boolean ? loaded != 0 : loaded;
 }
 
 hl::Stmt ExprEmitter::emit_store(const Expr& target, const Expr& value) {
   const Symbols::Storage& buffer = symbols_.buffers.at(target->tensor);
   Halide::Expr stored = emit(value);
   Halide::Expr at = emit_offset(target);
-  stored = Halide::cast(stored_type(target.type()).with_lanes(stored.type().lanes()), stored);
+  stored = Halide::cast(stored_type(target.dtype()).with_lanes(stored.type().lanes()), stored);
   Halide::Expr predicate = hl::const_true();
   if (stored.type().is_vector() || at.type().is_vector()) {
     stored = widen(stored);
@@ -120,10 +120,10 @@ hl::Stmt ExprEmitter::emit_store(const Expr& target, const Expr& value) {
     predicate = hl::const_true(at_.lanes);
     if (at_.mask.defined() && buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr) {
       // A masked store would keep the buffer out of registers.
-      stored = hl::Select::make(at_.mask, stored, load_from(buffer.name, target.type(), at));
+      stored = hl::Select::make(at_.mask, stored, load_from(buffer.name, target.dtype(), at));
     } else if (at_.mask.defined()) {
       predicate = at_.mask;
-      if (may_leave_one_lane(target.type(), at_.lanes)) at = bind(at);
+      if (may_leave_one_lane(target.dtype(), at_.lanes)) at = bind(at);
     }
   }
   return hl::Store::make(buffer.name, stored, at, {}, predicate, {});

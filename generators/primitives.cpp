@@ -28,24 +28,24 @@ Expr float_extreme(Op op, Expr a, Expr b) {
 }
 
 Expr float_modulo(const Expr& a, const Expr& b) {
-  const DType bits = a.type() == f32 ? i32 : i64;
+  const DType bits = a.dtype() == f32 ? i32 : i64;
   const Expr rest = trunc_mod(a, b);
-  const Expr signed_zero = reinterpret(a.type(), reinterpret(bits, b) & lowest(bits));
+  const Expr signed_zero = reinterpret(a.dtype(), reinterpret(bits, b) & lowest(bits));
   return select(rest == 0, signed_zero, select((rest < 0) != (b < 0), rest + b, rest));
 }
 
 Expr integer_division(const Expr& node) {
-  const Expr a = cast(node.type(), node->args[0]);
+  const Expr a = cast(node.dtype(), node->args[0]);
   const Expr& b = node->args[1];
-  const bool is_signed = is_signed_integer(node.type());
+  const bool is_signed = is_signed_integer(node.dtype());
   const bool floors = is_signed && (node->op == Op::divide || node->op == Op::modulo);
   const bool wants_quotient = node->op == Op::divide || node->op == Op::trunc_divide;
   if (b.as_integer() > 0 && (floors || !is_signed)) {
-    return ir::make(wants_quotient ? Op::divide : Op::modulo, node.type(), node->args);
+    return ir::make(wants_quotient ? Op::divide : Op::modulo, node.dtype(), node->args);
   }
   const Expr negates = is_signed ? b == -1 : Expr(false);
-  const Expr divisor = select(b == 0 || negates, constant(b.type(), 1), b);
-  const Expr quotient = ir::make(Op::trunc_divide, a.type(), {a, divisor});
+  const Expr divisor = select(b == 0 || negates, constant(b.dtype(), 1), b);
+  const Expr quotient = ir::make(Op::trunc_divide, a.dtype(), {a, divisor});
   const Expr rest = a - quotient * divisor;
   const Expr rounded_up = floors ? rest != 0 && (rest < 0) != (b < 0) : Expr(false);
   if (!wants_quotient) return select(rounded_up, rest + b, rest);
@@ -53,7 +53,7 @@ Expr integer_division(const Expr& node) {
 }
 
 Expr shift(const Expr& node) {
-  const DType type = node.type();
+  const DType type = node.dtype();
   const int bits = 8 * size_in_bytes(type);
   const Expr& count = node->args[1];
   const Expr in_range = count >= 0 && count < bits;
@@ -74,8 +74,8 @@ Expr float_primitive(const Expr& node) {
   const Expr& b = node->args.back();
   switch (node->op) {
     case Op::cast:
-      if (node.type() == boolean) return a != 0;
-      return is_float(node.type()) ? node : float_to_integer(node.type(), a);
+      if (node.dtype() == boolean) return a != 0;
+      return is_float(node.dtype()) ? node : float_to_integer(node.dtype(), a);
     case Op::min:
     case Op::max:
       return float_extreme(node->op, a, b);
@@ -97,10 +97,10 @@ Expr primitive(const Expr& node) {
   if (node->args.empty() || node->op == Op::load) return node;
   const Expr& a = node->args[0];
   const Expr& b = node->args.back();
-  if (is_float(a.type())) return float_primitive(node);
+  if (is_float(a.dtype())) return float_primitive(node);
   switch (node->op) {
     case Op::cast:
-      return node.type() == boolean ? a != 0 : node;
+      return node.dtype() == boolean ? a != 0 : node;
     case Op::divide:
     case Op::modulo:
     case Op::trunc_divide:
@@ -115,12 +115,12 @@ Expr primitive(const Expr& node) {
       return select(a < 0, -a, a);
     case Op::min:
     case Op::max:
-      if (a.type() != boolean) return node;
+      if (a.dtype() != boolean) return node;
       return node->op == Op::min ? a && b : a || b;
     case Op::less:
-      return a.type() == boolean ? !a && b : node;
+      return a.dtype() == boolean ? !a && b : node;
     case Op::less_equal:
-      return a.type() == boolean ? !a || b : node;
+      return a.dtype() == boolean ? !a || b : node;
     default:
       return node;
   }
@@ -130,7 +130,7 @@ Expr primitive(const Expr& node) {
 
 Expr to_primitives(const Expr& expr) {
   const Expr without_math = ir::rewrite(expr, [](const Expr& node) {
-    const Expr expanded = node.type() == f32 && node->op >= Op::exp ? expand_math(node) : Expr();
+    const Expr expanded = node.dtype() == f32 && node->op >= Op::exp ? expand_math(node) : Expr();
     return expanded.defined() ? expanded : node;
   });
   return ir::rewrite(without_math, primitive);

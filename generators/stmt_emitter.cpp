@@ -130,7 +130,7 @@ class StmtEmitter {
   hl::Stmt emit_kind(const stmt::Let& let, const Position& at, ExprEmitter& exprs) {
     symbols_.variables[let.variable] = exprs.emit(let.value);
     Position inside = at;
-    if (let.value.type() == i32) inside.facts = at.facts.with_loop(let.variable, let.value, ir::integer(1));
+    if (let.value.dtype() == i32) inside.facts = at.facts.with_loop(let.variable, let.value, ir::integer(1));
     return emit(let.body, inside);
   }
 

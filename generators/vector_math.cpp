@@ -35,9 +35,9 @@ Expr at_least(const Expr& x, const Expr& low) { return select(x < low, low, x); 
 Expr at_most(const Expr& x, const Expr& high) { return select(high < x, high, x); }
 
 Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
-  Expr sum = ir::real(coefficients.back(), x.type());
+  Expr sum = ir::real(coefficients.back(), x.dtype());
   for (size_t power = coefficients.size() - 1; power-- > 0;) {
-    sum = sum * x + ir::real(coefficients[power], x.type());
+    sum = sum * x + ir::real(coefficients[power], x.dtype());
   }
   return sum;
 }
@@ -189,7 +189,7 @@ Expr pow_f32(const Expr& x, const Expr& y) {
 }  // namespace
 
 Expr expand_math(const Expr& call) {
-  if (call.type() != f32 || call->args.empty()) return {};
+  if (call.dtype() != f32 || call->args.empty()) return {};
   const Expr& x = call->args[0];
   // clang-format off
   switch (call->op) {

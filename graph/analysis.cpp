@@ -119,4 +119,14 @@ Expr element_of(const Buffer& buffer, size_t position) {
                      [&]<class T>(T) { return cast(buffer.dtype(), buffer.values<T>()[position]); });
 }
 
+bool varies_only_along(const Value& values, size_t axis, const Value& whole) {
+  if (values.rank() > whole.rank()) return false;
+  for (size_t i = 0; i < values.rank(); ++i) {
+    const size_t place = whole.rank() - values.rank() + i;
+    const int64_t extent = values.bound().shape[i];
+    if (extent != 1 && (place != axis || extent != whole.bound().shape[place])) return false;
+  }
+  return true;
+}
+
 }  // namespace weft

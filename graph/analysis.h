@@ -37,4 +37,7 @@ std::optional<Expr> scalar_value(const Value& value);
 /// Element `position` of `buffer`, as a constant.
 Expr element_of(const Buffer& buffer, size_t position);
 
+/// Whether `values` broadcasts to `whole` with one element for each of that axis, or one for all.
+bool varies_only_along(const Value& values, size_t axis, const Value& whole);
+
 }  // namespace weft

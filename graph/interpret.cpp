@@ -1,6 +1,5 @@
 #include "weft/graph/interpret.h"
 
-#include <cmath>
 #include <map>
 
 #include "weft/dsl/interpreter.h"
@@ -62,32 +61,6 @@ std::vector<Buffer> interpret(const Graph& graph, const std::vector<Buffer>& inp
   return outputs;
 }
 
-std::optional<std::string> difference(const Buffer& actual, const Buffer& expected,
-                                      const Tolerance& tolerance) {
-  if (actual.type() != expected.type()) {
-    return fmt::format("it is {}, not {}", to_string(actual.type()), to_string(expected.type()));
-  }
-  return visit_dtype(expected.dtype(), [&]<class T>(T) -> std::optional<std::string> {
-    const std::span<T> got = actual.values<T>();
-    const std::span<T> wanted = expected.values<T>();
-    double largest = 0;
-    for (const T value : wanted) {
-      if (std::isfinite(value)) largest = std::max(largest, std::abs(static_cast<double>(value)));
-    }
-    for (size_t i = 0; i < got.size(); ++i) {
-      if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
-      const auto value = static_cast<double>(wanted[i]);
-      const double allowed =
-          tolerance.absolute + tolerance.relative * std::abs(value) + tolerance.of_largest * largest;
-      if (std::is_floating_point_v<T> && std::isfinite(value) &&
-          std::abs(static_cast<double>(got[i]) - value) <= allowed)
-        continue;
-      return fmt::format("element {} is {}, not {}", i, +got[i], +wanted[i]);
-    }
-    return std::nullopt;
-  });
-}
-
 std::optional<std::string> first_differing_node(const Graph& graph, const std::vector<Buffer>& inputs,
                                                 const CompileOptions& options, const Tolerance& tolerance) {
   const Graph optimized = optimize(graph, options);
@@ -97,7 +70,7 @@ std::optional<std::string> first_differing_node(const Graph& graph, const std::v
     for (const Value& result : results_of(node)) every_result.push_back({node->name, result});
   }
   const Program program = lower(Graph(optimized.inputs(), every_result), options);
-  const std::vector<Buffer> compiled = CompiledModel(program, compile_kernels(program, options))(inputs);
+  const std::vector<Buffer> compiled = compile(program, options)(inputs);
 
   Known known = given_values(optimized, inputs);
   for (size_t i = 0; i < compiled.size(); ++i) known.emplace(every_result[i].value, compiled[i]);

@@ -4,10 +4,10 @@
 #include "analysis.h"
 #include "memory_plan.h"
 #include "parallel.h"
-#include "planning.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
-#include "weft/graph/loop_passes.h"
+#include "weft/graph/planning.h"
+#include "weft/graph/running_passes.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 #include "weft/schedules/lower.h"
@@ -157,20 +157,6 @@ class Emitter {
 };
 
 }  // namespace
-
-Pipeline chosen_passes(const CompileOptions& options) {
-  // Stand-ins for the loop passes, so that one set of rules and messages covers both kinds.
-  Pipeline all = options.pipeline;
-  for (const LoopPass& pass : options.loop_passes) {
-    all = all.with({pass.name, highest_level + 1, pass.description,
-                    [](const Graph& graph, const PassContext&) { return graph; }});
-  }
-  return all.select(options.passes);
-}
-
-Graph optimize(const Graph& graph, const CompileOptions& options) {
-  return chosen_passes(options).run(graph, {options.target, options.recipes}, options.passes.instruments);
-}
 
 Program lower(const Graph& graph, const CompileOptions& options) {
   const PlannedGraph planned = plan_kernels(graph, options);

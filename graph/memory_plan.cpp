@@ -1,20 +1,16 @@
 #include "memory_plan.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <utility>
 
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
 
-size_t padded_size(size_t bytes) {
-  constexpr size_t cache_line = 64;
-  return (bytes + cache_line - 1) / cache_line * cache_line;
-}
+size_t padded_size(size_t bytes) { return round_up(bytes, cache_line); }
 
 namespace {
 
@@ -120,17 +116,9 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
-  constexpr size_t huge_page = size_t{2} << 20;
-  const size_t alignment = bytes >= huge_page / 2 ? huge_page : 1;
-  const size_t used = (bytes / alignment + 1) * alignment;
-  const size_t mapped = used + alignment;
-  void* const memory = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) fail("there is not enough memory for {} bytes", bytes);
-  void* start = memory;
-  size_t space = mapped;
-  std::align(alignment, used, start, space);
-  if (alignment == huge_page) madvise(start, used, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(start), [memory, mapped](std::byte*) { munmap(memory, mapped); }};
+  Allocation memory = allocate(bytes >= huge_page / 2 ? round_up(bytes, huge_page) : bytes);
+  if (!memory) fail("out of memory: the network needs a block of {} bytes", bytes);
+  return memory;
 }
 
 }  // namespace weft

@@ -1,11 +1,11 @@
 #include "weft/graph/pipeline.h"
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
 #include "passes/passes.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/timing.h"
 
 namespace weft {
 namespace {
@@ -51,6 +51,9 @@ const Pipeline& Pipeline::builtin() {
         {"fold_padding", 2, "Move zero padding into the convolution that reads it", fold_padding},
         {"fold_scales", 3, "Move a scale for each channel into the weights before it, and merge shifts",
          fold_scales},
+        {"fold_gates", 3, "Move a gate for each channel from a large image to the 1x1 weights after it",
+         fold_gates},
+        {"use_reciprocals", 3, "Multiply where GELU divides by a constant inside erf", use_reciprocals},
         {"choose_layout",
          2,
          "Put channels last, and sink transposes and reshapes until they cancel",
@@ -164,13 +167,13 @@ Graph Pipeline::run(const Graph& graph, const PassContext& context,
       if (!provided.contains(need)) fail("pass '{}' needs '{}', which no pass has provided", pass.name, need);
     }
     const Graph before = current;
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     try {
       current = pass.run(before, context);
     } catch (const Error& error) {
       fail("pass '{}' failed: {}", pass.name, error.what());
     }
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    const double took = watch.seconds();
     try {
       verify(before, current);
     } catch (const Error& error) {
@@ -178,7 +181,7 @@ Graph Pipeline::run(const Graph& graph, const PassContext& context,
     }
     provided.insert(pass.provides.begin(), pass.provides.end());
     for (const Instrument& instrument : instruments) {
-      if (instrument.after) instrument.after(pass, before, current, took.count());
+      if (instrument.after) instrument.after(pass, before, current, took);
     }
   }
   return current;

@@ -1,4 +1,4 @@
-#include "planning.h"
+#include "weft/graph/planning.h"
 
 #include "analysis.h"
 #include "building.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include "weft/graph/running_passes.h"
 
 namespace weft {
 namespace {
@@ -58,7 +59,7 @@ CompiledModel Session::compiled_for(const std::vector<Argument>& arguments) cons
   return state_->entries.emplace_back(std::move(entry)).model;
 }
 
-std::vector<Buffer> Session::run(const std::vector<Argument>& arguments) const {
+std::vector<Buffer> Session::operator()(const std::vector<Argument>& arguments) const {
   const std::vector<Argument> bound = state_->model.bind(arguments);
   return compiled_for(bound)(values_of(bound));
 }

@@ -12,7 +12,7 @@ namespace {
 // An operator's size checks are written in f64, which also holds every i32 exactly.
 double value_of(const Expr& expr, const Counts& counts) {
   const auto arg = [&](size_t i) { return value_of(expr->args[i], counts); };
-  const bool whole = !is_float(expr->type);
+  const bool whole = !is_float(expr->dtype);
   // clang-format off
   switch (expr->op) {
     case Op::constant: return whole ? static_cast<double>(expr->integer) : expr->real;

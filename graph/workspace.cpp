@@ -1,9 +1,9 @@
-#include <chrono>
 
 #include "memory_plan.h"
 #include "size_evaluation.h"
 #include "weft/graph/compile.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/timing.h"
 
 namespace weft {
 
@@ -26,15 +26,13 @@ class Workspace::State {
   }
 
   const std::vector<Buffer>& run(const std::vector<Buffer>& inputs, std::vector<CallTime>* times) {
-    using Clock = std::chrono::steady_clock;
     check(inputs);
-    const Clock::time_point start = times != nullptr ? Clock::now() : Clock::time_point();
-    const auto elapsed = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
+    const Stopwatch watch;
     for (const Step& each : program_.steps) {
       const bool timed = times != nullptr && std::holds_alternative<step::Call>(each);
-      const double before = timed ? elapsed() : 0;
+      const double before = timed ? watch.seconds() : 0;
       std::visit([&](const auto& kind) { perform(kind, inputs); }, each);
-      if (timed) times->push_back({before, elapsed() - before});
+      if (timed) times->push_back({before, watch.seconds() - before});
     }
     for (size_t i = 0; i < outputs_.size(); ++i) fit_to_counts(i);
     return outputs_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "defining.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/conv_nd.h"
 #include "weft/operators/elementwise.h"
@@ -22,23 +23,8 @@
 namespace weft {
 namespace catalog {
 
-size_t choice(At attributes, const std::string& name, const std::vector<std::string>& choices) {
-  const std::string text = attributes.text(name, choices[0]);
-  const auto found = std::ranges::find(choices, text);
-  if (found == choices.end()) fail("'{}' must be one of {}, not '{}'", name, quoted_list(choices), text);
-  return static_cast<size_t>(found - choices.begin());
-}
-
-ops::Layout layout(At attributes, const std::string& name) {
-  return static_cast<ops::Layout>(choice(attributes, name, {"nchw", "nhwc"}));
-}
-
-// One number serves for every axis.
-std::vector<int64_t> per_axis(At attributes, const std::string& name, size_t count, int64_t if_absent) {
-  std::vector<int64_t> values = attributes.integers(name, {if_absent});
-  if (values.size() == 1) values.resize(count, int64_t{values[0]});
-  if (values.size() != count) fail("'{}' needs 1 or {} numbers, but has {}", name, count, values.size());
-  return values;
+std::vector<int64_t> per_axis(At attributes, const char* name, size_t count, int64_t if_absent) {
+  return ops::PerAxis(attributes.integers(name, {if_absent})).for_axes(count, name);
 }
 
 namespace {
@@ -49,46 +35,24 @@ size_t spatial_rank(const SymbolicType& image) {
   return image.rank() - 2;
 }
 
-ops::Slides slides(At attributes, const std::vector<int64_t>& sizes) {
-  ops::Slides window;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const auto value = [&](const char* name, int64_t if_absent) {
-      return per_axis(attributes, name, sizes.size(), if_absent)[i];
-    };
-    const int64_t both = value("pads", 0);
-    window.push_back({sizes[i], value("strides", 1), value("dilations", 1), value("pads_before", both),
-                      value("pads_after", both)});
-  }
-  return window;
-}
-
 std::vector<std::string> window_attributes(std::vector<std::string> others) {
   others.insert(others.begin(), {"strides", "dilations", "pads", "pads_before", "pads_after"});
   return others;
 }
 
 ops::Pool pool(In in, At at) {
-  return {in[0], slides(at, per_axis(at, "kernel", spatial_rank(in[0]), 2)), layout(at, "layout"),
-          at.integer("round_up", 0) != 0};
+  return {in[0], per_axis(at, "kernel", spatial_rank(in[0]), 2), ops::window_from(at),
+          ops::layout_from(at, "layout"), at.integer("round_up", 0) != 0};
 }
 
 ops::ConvNd convolution(In in, At at) {
-  const Shape weights = in[1].fixed().shape;
-  const Shape sizes(weights.end() - static_cast<ptrdiff_t>(spatial_rank(in[1])), weights.end());
-  return {in[0].fixed(), weights, slides(at, sizes), at.integer("groups", 1)};
+  return {in[0].fixed(), in[1].fixed().shape, ops::window_from(at), at.integer("groups", 1)};
 }
 
 ops::Conv2d conv2d(In in, At at) {
   const ops::ConvNd conv = convolution(in, at);
-  if (conv.window.size() != 2) fail("conv2d needs weights of rank 4, not {}", to_string(in[1]));
-  const ops::Slide& y = conv.window[0];
-  const ops::Slide& x = conv.window[1];
-  const ops::Window window = {{y.stride, x.stride},
-                              {y.dilation, x.dilation},
-                              {y.pad_before, x.pad_before},
-                              {y.pad_after, x.pad_after}};
-  const auto side = [&](const char* name) { return layout(at, at.has(name) ? name : "layout"); };
-  return {conv.image, conv.weights, window, conv.groups, side("input_layout"), side("output_layout")};
+  const auto side = [&](const char* name) { return ops::layout_from(at, at.has(name) ? name : "layout"); };
+  return {conv.image, conv.weights, conv.window, conv.groups, side("input_layout"), side("output_layout")};
 }
 
 ops::IntegerWeights integer_weights(const SymbolicType& w, At at) {
@@ -255,7 +219,7 @@ Entries movements() {
        [](In in, At at) {
          return ops::pad(
              in[0], per_axis(at, "before", in[0].rank(), 0), per_axis(at, "after", in[0].rank(), 0),
-             static_cast<ops::PadMode>(choice(at, "mode", {"constant", "edge", "reflect", "wrap"})));
+             static_cast<ops::PadMode>(at.choice("mode", {"constant", "edge", "reflect", "wrap"})));
        }},
       {"broadcast",
        "Axes of extent 1 stretched to a shape",

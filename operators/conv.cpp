@@ -4,16 +4,11 @@
 
 #include "conv_image.h"
 #include "weft/operators/packed.h"
+#include "weft/operators/sliding.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {
 namespace {
-
-using Pair = std::array<int64_t, 2>;
-
-std::vector<int64_t> listed(const Pair& pair) { return {pair[0], pair[1]}; }
-
-std::string layout_name(Layout layout) { return layout == Layout::nhwc ? "nhwc" : "nchw"; }
 
 int64_t padded_extent(const Conv2d& conv, size_t axis) {
   return conv.window.pads_before[axis] + conv.image_nhwc()[1 + axis] + conv.window.pads_after[axis];
@@ -38,10 +33,10 @@ void check(const Conv2d& conv) {
     refuse(fmt::format("the weights want {} input channels, and the image has {}",
                        conv.weights[1] * conv.groups, conv.image_nhwc()[3]));
   }
-  const Window& window = conv.window;
+  const Window window = window_from(attributes_of(conv.window, 2));
   for (size_t axis = 0; axis < 2; ++axis) {
-    const auto within = [&](const Pair& pair, int64_t least) {
-      return pair[axis] >= least && pair[axis] <= max_elements;
+    const auto within = [&](const PerAxis& values, int64_t least) {
+      return values[axis] >= least && values[axis] <= max_elements;
     };
     if (!within(window.strides, 1) || !within(window.dilations, 1))
       refuse("strides and dilations must be positive");
@@ -69,24 +64,26 @@ Shape Conv2d::result_nhwc() const {
   return {image.shape[0], steps(0), steps(1), weights[0]};
 }
 
+bool Conv2d::is_depthwise() const { return groups > 1 && weights.at(0) == groups && weights.at(1) == 1; }
+
+bool Conv2d::is_pointwise() const {
+  return std::ranges::all_of(slides_of(window, {weights.at(2), weights.at(3)}), [](const Slide& slide) {
+    return slide.size == 1 && slide.stride == 1 && slide.pad_before == 0 && slide.pad_after == 0;
+  });
+}
+
 Conv2d Conv2d::of(const Operator& op) {
   if (op.kind() != "conv2d") fail("operator '{}' is not a conv2d", op.name());
   return conv_from(op.inputs()[0].type(), op.inputs()[1].type().shape, op.attributes());
 }
 
 Conv2d conv_from(const TensorType& image, const Shape& weights, const Attributes& attributes) {
-  const auto pair = [&](const char* name) {
-    return Pair{attributes.integers(name).at(0), attributes.integers(name).at(1)};
-  };
-  const auto layout = [&](const char* name) {
-    return attributes.text(name, "") == "nhwc" ? Layout::nhwc : Layout::nchw;
-  };
   return {image,
           weights,
-          {pair("strides"), pair("dilations"), pair("pads_before"), pair("pads_after")},
+          window_from(attributes),
           attributes.integer("groups", 1),
-          layout("input_layout"),
-          layout("output_layout")};
+          layout_from(attributes, "input_layout"),
+          layout_from(attributes, "output_layout")};
 }
 
 Operator conv2d(const Conv2d& conv) {
@@ -100,13 +97,10 @@ Operator conv2d(const Conv2d& conv) {
   const Expr product = x.tap(at.n, at.h, at.w, kh, kw, group * conv.weights[1] + k) * w(at.c, k, kh, kw);
   return Operator("conv2d", {x.input(), w},
                   compute("y", at.in(conv.output_layout), sum(product, {kh, kw, k})))
-      .with_kind("conv2d", {{"strides", listed(conv.window.strides)},
-                            {"dilations", listed(conv.window.dilations)},
-                            {"pads_before", listed(conv.window.pads_before)},
-                            {"pads_after", listed(conv.window.pads_after)},
-                            {"groups", conv.groups},
-                            {"input_layout", layout_name(conv.input_layout)},
-                            {"output_layout", layout_name(conv.output_layout)}});
+      .with_kind("conv2d", attributes_of(conv.window, 2)
+                               .with("groups", conv.groups)
+                               .with("input_layout", layout_name(conv.input_layout))
+                               .with("output_layout", layout_name(conv.output_layout)));
 }
 
 PackedVariant conv2d_direct(const Conv2d& conv, int panel) {
@@ -140,7 +134,7 @@ PackedVariant conv2d_direct(const Conv2d& conv, int panel) {
 
 PackedVariant conv2d_depthwise(const Conv2d& conv) {
   const ImageAxes at(conv.result_nhwc());
-  if (conv.weights[0] != conv.groups || conv.weights[1] != 1) {
+  if (!conv.is_depthwise()) {
     fail("conv2d_depthwise needs one filter a channel, not weights {} in {} groups", to_string(conv.weights),
          conv.groups);
   }

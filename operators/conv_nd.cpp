@@ -1,28 +1,29 @@
 #include "weft/operators/conv_nd.h"
 
 #include "defining.h"
+#include "weft/operators/sliding.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {
 namespace {
 
-void check(const ConvNd& conv, bool transposed) {
+Slides checked_slides(const ConvNd& conv, bool transposed) {
   const Shape& image = conv.image.shape;
   const Shape& weights = conv.weights;
-  bool fits = image.size() == conv.window.size() + 2 && weights.size() == image.size() && conv.groups > 0 &&
-              conv.groups <= max_elements && weights[0] % conv.groups == 0 &&
-              image[1] == (transposed ? weights[0] : weights[1] * conv.groups);
-  for (size_t i = 0; fits && i < conv.window.size(); ++i) fits = conv.window[i].size == weights[i + 2];
+  const bool fits = image.size() > 2 && weights.size() == image.size() && conv.groups > 0 &&
+                    conv.groups <= max_elements && weights[0] % conv.groups == 0 &&
+                    image[1] == (transposed ? weights[0] : weights[1] * conv.groups);
   if (!fits) {
     fail("weights {} in {} groups do not fit the image {}", to_string(weights), conv.groups,
          to_string(conv.image));
   }
+  return slides_of(conv.window, {weights.begin() + 2, weights.end()});
 }
 
 }  // namespace
 
 Operator conv_nd(const ConvNd& conv) {
-  check(conv, false);
+  const Slides slides = checked_slides(conv, false);
   const Tensor x = input("x", conv.image);
   const Tensor w = input("w", {x.dtype(), conv.weights});
   const Axis c("c", conv.weights[1]);
@@ -31,7 +32,7 @@ Operator conv_nd(const ConvNd& conv) {
   Indices at = {axes[0], axes[1] / (conv.weights[0] / conv.groups) * c.extent() + c};
   Indices weight_at = {axes[1], c};
   Expr inside = true;
-  for (const Slide& slide : conv.window) {
+  for (const Slide& slide : slides) {
     const int64_t extent = conv.image.shape[axes.size()];
     const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);
     const Axis place = axes.emplace_back(fmt::format("i{}", axes.size()), slide.places(extent));
@@ -43,7 +44,7 @@ Operator conv_nd(const ConvNd& conv) {
 }
 
 Operator conv_transpose(const ConvNd& conv) {
-  check(conv, true);
+  const Slides slides = checked_slides(conv, true);
   const Tensor x = input("x", conv.image);
   const Tensor w = input("w", {x.dtype(), conv.weights});
   const Axis c("c", conv.weights[0] / conv.groups);
@@ -53,7 +54,7 @@ Operator conv_transpose(const ConvNd& conv) {
   Indices at = {axes[0], channel};
   Indices weight_at = {channel, axes[1] % conv.weights[1]};
   Expr inside = true;
-  for (const Slide& slide : conv.window) {
+  for (const Slide& slide : slides) {
     static_cast<void>(Slide{slide.size, slide.stride, slide.dilation}.places(max_elements));
     const int64_t extent = conv.image.shape[axes.size()];
     const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);

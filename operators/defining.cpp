@@ -31,9 +31,9 @@ Tensor declare_indices(const SymbolicType& indices) {
 
 // An index that is too negative stays as it is, so that the failure shows what the user gave.
 Expr from_either_end(const Expr& index, const Dim& extent) {
-  if (is_unsigned_integer(index.type())) return index;
-  const Expr wide = index.type() == i32 ? index : cast(i64, index);
-  const Expr size = cast(wide.type(), extent);
+  if (is_unsigned_integer(index.dtype())) return index;
+  const Expr wide = index.dtype() == i32 ? index : cast(i64, index);
+  const Expr size = cast(wide.dtype(), extent);
   return select(wide < 0 && wide >= -size, wide + size, wide);
 }
 
@@ -71,6 +71,23 @@ Folding::Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folde
     at.push_back(folds ? folded.back() : kept.back());
   }
   count = volume(extents);
+}
+
+FlatRows::FlatRows(const Shape& result)
+    : axes(axes_for(to_dims(result))),
+      row("row", element_count({result.begin(), result.end() - 1})),
+      leading(result.size() - 1) {
+  int64_t step = 1;
+  for (size_t i = leading.size(); i-- > 0; step *= result[i]) {
+    leading[i] = row / step % result[i];
+    row_at_axes = row_at_axes + axes[i] * step;
+  }
+}
+
+Indices FlatRows::element(const Expr& k) const {
+  Indices indices = leading;
+  indices.push_back(k);
+  return indices;
 }
 
 void require_float(const std::string& kind, const SymbolicType& type) {

@@ -27,6 +27,9 @@ Tensor declare_indices(const SymbolicType& indices);
 /// `index`, counted from the end of `extent` if it is negative.
 Expr from_either_end(const Expr& index, const Dim& extent);
 
+/// The names that `map` gives to `count` inputs.
+std::vector<std::string> operand_names(size_t count);
+
 /// An operator whose name is its kind.
 Operator define(const std::string& kind, TensorList inputs, TensorList outputs, Attributes attributes = {});
 
@@ -43,6 +46,18 @@ struct Folding {
   Axes folded;  ///< The reduction axes.
   Indices at;   ///< The element that a step reads.
   Dim count = 1;
+};
+
+/// The leading axes of a product as one, for a `result` whose last axis has the columns.
+struct FlatRows {
+  explicit FlatRows(const Shape& result);
+  /// Where element `k` of `row` is in a tensor that has the result's leading axes.
+  [[nodiscard]] Indices element(const Expr& k) const;
+
+  Axes axes;  ///< Of the result.
+  Axis row;
+  Expr row_at_axes = 0;
+  Indices leading;  ///< The leading indices of `row`.
 };
 
 void require_float(const std::string& kind, const SymbolicType& type);

@@ -29,14 +29,14 @@ Expr gelu_tanh(const Expr& x) {
 }
 
 Expr sign(const Expr& x) {
-  const Expr positive = select(x > 0, constant(x.type(), 1), x);
-  return is_unsigned_integer(x.type()) ? positive : select(x < 0, constant(x.type(), -1), positive);
+  const Expr positive = select(x > 0, constant(x.dtype(), 1), x);
+  return is_unsigned_integer(x.dtype()) ? positive : select(x < 0, constant(x.dtype(), -1), positive);
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
-  if (is_float(base.type())) return pow(base, cast(base.type(), exponent));
+  if (is_float(base.dtype())) return pow(base, cast(base.dtype(), exponent));
   const Expr real = pow(cast(f64, base), cast(f64, exponent));
-  return cast(base.type(), is_float(exponent.type()) ? real : select(exponent < 0, real, round(real)));
+  return cast(base.dtype(), is_float(exponent.dtype()) ? real : select(exponent < 0, real, round(real)));
 }
 
 std::vector<ElementFunction> arithmetic() {
@@ -45,7 +45,7 @@ std::vector<ElementFunction> arithmetic() {
       {"subtract", 2, "a - b", [](X x, P) { return x[0] - x[1]; }},
       {"multiply", 2, "a * b", [](X x, P) { return x[0] * x[1]; }},
       {"divide", 2, "a / b; integers round toward zero",
-       [](X x, P) { return is_float(x[0].type()) ? x[0] / x[1] : trunc_div(x[0], x[1]); }},
+       [](X x, P) { return is_float(x[0].dtype()) ? x[0] / x[1] : trunc_div(x[0], x[1]); }},
       {"modulo", 2, "Remainder with the sign of b", [](X x, P) { return x[0] % x[1]; }},
       {"remainder", 2, "Remainder with the sign of a", [](X x, P) { return trunc_mod(x[0], x[1]); }},
       {"power", 2, "a to the power b, in the type of a", [](X x, P) { return power(x[0], x[1]); }},
@@ -205,7 +205,7 @@ Operator elementwise(const std::string& name, const std::vector<SymbolicType>& i
   return map(name, inputs, [&](X x) { return function->rule(x, parameters); }, parameters);
 }
 
-Operator convert(const SymbolicType& x, DType to) {
+Operator cast(const SymbolicType& x, DType to) {
   return map("cast", {x}, [&](X elements) { return cast(to, elements[0]); }, {{"to", to_string(to)}});
 }
 

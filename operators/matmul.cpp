@@ -1,6 +1,6 @@
 #include "weft/operators/matmul.h"
 
-#include "weft/dsl/compute.h"
+#include "defining.h"
 #include "weft/operators/packed.h"
 #include "weft/runtime/fail.h"
 
@@ -53,18 +53,12 @@ PackedVariant dense_packed(const TensorType& x, const Shape& w, bool transposed_
 
   const Tensor rows = input("x", x);
   const Tensor panels = input("w", packed.type());
-  const std::vector<Axis> axes = axes_for(to_dims(result));
-  const Axis row("row", element_count({result.begin(), result.end() - 1}));
+  const FlatRows flat(result);
   const Axis c("c", result.back());
-  std::vector<Expr> indices(result.size(), k);
-  Expr own_row = 0;
-  int64_t step = 1;
-  for (size_t i = result.size() - 1; i-- > 0; step *= result[i]) {
-    indices[i] = row / step % result[i];
-    own_row = own_row + axes[i] * step;
-  }
-  const Tensor total = compute("sum", {row, c}, sum(rows(indices) * panels(c / panel, k, c % panel), k));
-  return {Operator("dense_packed", {rows, panels}, compute("y", axes, total(own_row, axes.back()))),
+  const Tensor total =
+      compute("sum", {flat.row, c}, sum(rows(flat.element(k)) * panels(c / panel, k, c % panel), k));
+  return {Operator("dense_packed", {rows, panels},
+                   compute("y", flat.axes, total(flat.row_at_axes, flat.axes.back()))),
           Operator("pack_dense", weights, packed)};
 }
 

@@ -178,7 +178,7 @@ Operator shape_of(const SymbolicType& x) {
   std::vector<Expr> extents;
   extents.reserve(x.rank());
   for (const Dim& extent : x.shape) extents.push_back(cast(i64, extent));
-  return define("shape", declare("x", x),
+  return define("shape_of", declare("x", x),
                 compute("y", i, extents.empty() ? constant(i64, 0) : pick(i, extents)));
 }
 

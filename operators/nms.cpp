@@ -16,9 +16,9 @@ void check_rows(const char* kind, const SymbolicType& data, const Columns& colum
     if (first < 0 || first > width - count)
       fail("{}: rows of {} have no {} at column {}", kind, to_string(data), what, first);
   };
-  check("score", columns.score, 1);
-  if (columns.id >= 0) check("id", columns.id, 1);
-  if (has_boxes) check("box", columns.box, 4);
+  check("score", columns.score_index, 1);
+  if (columns.id_index >= 0) check("id", columns.id_index, 1);
+  if (has_boxes) check("box", columns.coord_start, 4);
 }
 
 void copy_row(Script& s, const Array& to, const Expr& position, const Tensor& data, const Expr& b,
@@ -60,7 +60,7 @@ class RankedRows {
         data_(data),
         b_(b),
         options_(options),
-        key_type_(sort_key(data(b, 0, 0)).type()),
+        key_type_(sort_key(data(b, 0, 0)).dtype()),
         most_(options.top_k > 0 ? at_most(data.dim(1), options.top_k) : data.dim(1)),
         ranking_(s, "ranking", key_type_, data.dim(1)),
         survives_(s.scratch("survives", boolean, {most_})) {}
@@ -68,7 +68,7 @@ class RankedRows {
   /// Calls `emit` with the rank and the position of each row that stays.
   void choose(const Expr& valid, const std::function<void(const Expr&, const Expr&)>& emit) {
     for (const Expr& i : s_.range("i", valid))
-      ranking_.add(~sort_key(data_(b_, i, options_.columns.score)), i);
+      ranking_.add(~sort_key(data_(b_, i, options_.columns.score_index)), i);
     ranking_.sort();
     const Expr considered = min(valid, most_);
     const Expr limit =
@@ -87,25 +87,26 @@ class RankedRows {
   [[nodiscard]] Expr cell(const Expr& rank, int64_t column) const {
     return data_(b_, ranking_.item(rank), column);
   }
-  [[nodiscard]] Expr competes(const Expr& rank) const { return cell(rank, options_.columns.score) > 0; }
+  [[nodiscard]] Expr competes(const Expr& rank) const { return cell(rank, options_.columns.score_index) > 0; }
 
   // Rows meet only those of their own id, so each id is settled apart, which spares most of the pairs.
   void mark_survivors(const Expr& considered, const Expr& limit) {
     const Columns& columns = options_.columns;
-    const bool by_id = columns.id >= 0 && !options_.force_suppress;
+    const bool by_id = columns.id_index >= 0 && !options_.force_suppress;
     Ranking rivals(s_, "rivals", key_type_, most_);
     for (const Expr& rank : s_.range("rank", considered)) {
-      s_.when(competes(rank),
-              [&] { rivals.add(by_id ? sort_key(cell(rank, columns.id)) : constant(key_type_, 0), rank); });
+      s_.when(competes(rank), [&] {
+        rivals.add(by_id ? sort_key(cell(rank, columns.id_index)) : constant(key_type_, 0), rank);
+      });
     }
     if (by_id) rivals.sort();
 
-    const auto id = [&](const Expr& rival) { return cell(rivals.item(rival), columns.id); };
+    const auto id = [&](const Expr& rival) { return cell(rivals.item(rival), columns.id_index); };
     const GreedyChoice choice{.box =
                                   [&](const Expr& rival) {
                                     const Expr row = ranking_.item(rivals.item(rival));
                                     const auto corner = [&](int k) {
-                                      return data_(b_, row, columns.box + k);
+                                      return data_(b_, row, columns.coord_start + k);
                                     };
                                     return Box::between(corner(0), corner(1), corner(2), corner(3));
                                   },
@@ -113,7 +114,7 @@ class RankedRows {
                               .keep =
                                   [&](const Expr& rival) {
                                     survives_(rivals.item(rival)) = true;
-                                    return columns.id < 0 ? Expr(true) : id(rival) >= 0;
+                                    return columns.id_index < 0 ? Expr(true) : id(rival) >= 0;
                                   }};
     const Array survivors = GreedyChoice::survivors(s_, data_.dtype(), most_);
     if (!by_id) return choice.run(s_, survivors, 0, rivals.count, limit);
@@ -151,8 +152,8 @@ Operator get_valid_counts(const SymbolicType& data, float score_threshold, const
     for (const Expr& b : s.range("b", batch).parallel()) {
       Var kept = s.var("kept", 0);
       for (const Expr& i : s.range("i", data.shape[1])) {
-        const Expr has_id = columns.id < 0 ? Expr(true) : source(b, i, columns.id) >= 0;
-        s.when(source(b, i, columns.score) > score_threshold && has_id, [&] {
+        const Expr has_id = columns.id_index < 0 ? Expr(true) : source(b, i, columns.id_index) >= 0;
+        s.when(source(b, i, columns.score_index) > score_threshold && has_id, [&] {
           copy_row(s, rows, kept, source, b, i);
           indices(b, kept) = i;
           kept += 1;
@@ -238,7 +239,7 @@ Operator onnx_nms(const SymbolicType& scores, const OnnxNms& options) {
     s.require(most_overlap >= 0 && most_overlap <= 1, "iou_threshold must be between 0 and 1");
     const Expr least_score = options.has_score_threshold ? s.let("least_score", score_threshold()) : Expr();
 
-    Ranking ranking(s, "ranking", sort_key(iou_threshold()).type(), n);
+    Ranking ranking(s, "ranking", sort_key(iou_threshold()).dtype(), n);
     const Array survivors = GreedyChoice::survivors(s, type, most);
     Var found = s.var("found", 0);
     for (const Expr& b : s.range("b", batch)) {

@@ -1,6 +1,7 @@
 #include "weft/operators/pooling.h"
 
 #include "defining.h"
+#include "weft/operators/sliding.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {
@@ -8,20 +9,23 @@ namespace {
 
 // The loops of a pooling, and the element that each step reads.
 struct Sweep {
-  explicit Sweep(const Pool& pool) : x(declare("x", pool.image)), first(pool.layout == Layout::nchw ? 2 : 1) {
-    if (pool.window.empty() || x.rank() != pool.window.size() + 2) {
-      fail("a window with {} axes cannot pool {}", pool.window.size(), to_string(pool.image));
+  explicit Sweep(const Pool& pool)
+      : x(declare("x", pool.image)),
+        first(pool.layout == Layout::nchw ? 2 : 1),
+        slides(slides_of(pool.window, pool.kernel)) {
+    if (slides.empty() || x.rank() != slides.size() + 2) {
+      fail("a window with {} axes cannot pool {}", slides.size(), to_string(pool.image));
     }
     std::vector<Dim> shape = x.shape();
-    for (size_t i = 0; i < pool.window.size(); ++i) {
+    for (size_t i = 0; i < slides.size(); ++i) {
       extents.push_back(SymbolicType(f32, {shape[first + i]}).fixed().shape[0]);
-      shape[first + i] = pool.window[i].places(extents[i], pool.round_up);
-      taps.emplace_back(fmt::format("r{}", i), pool.window[i].size);
+      shape[first + i] = slides[i].places(extents[i], pool.round_up);
+      taps.emplace_back(fmt::format("r{}", i), slides[i].size);
     }
     axes = axes_for(shape);
     at = indices_of(axes);
-    for (size_t i = 0; i < pool.window.size(); ++i) {
-      const Slide& slide = pool.window[i];
+    for (size_t i = 0; i < slides.size(); ++i) {
+      const Slide& slide = slides[i];
       Expr& index = at[first + i];
       index = index * slide.stride + taps[i] * slide.dilation - slide.pad_before;
       if (slide.pad_before > 0) inside = inside && index >= 0;
@@ -31,6 +35,7 @@ struct Sweep {
 
   Tensor x;
   size_t first;  // The first spatial axis.
+  Slides slides;
   Shape extents;
   Axes axes, taps;
   Indices at;
@@ -38,16 +43,10 @@ struct Sweep {
 };
 
 Attributes attributes_of(const Pool& pool) {
-  const auto each = [&](int64_t Slide::* member) {
-    std::vector<int64_t> values;
-    values.reserve(pool.window.size());
-    for (const Slide& slide : pool.window) values.push_back(slide.*member);
-    return values;
-  };
-  return {{"kernel", each(&Slide::size)},          {"strides", each(&Slide::stride)},
-          {"dilations", each(&Slide::dilation)},   {"pads_before", each(&Slide::pad_before)},
-          {"pads_after", each(&Slide::pad_after)}, {"layout", pool.layout == Layout::nchw ? "nchw" : "nhwc"},
-          {"round_up", int64_t{pool.round_up}}};
+  return ops::attributes_of(pool.window, pool.kernel.size())
+      .with("kernel", pool.kernel)
+      .with("layout", layout_name(pool.layout))
+      .with("round_up", int64_t{pool.round_up});
 }
 
 // How many taps of the window at `place` fall in [low, high).
@@ -59,13 +58,24 @@ Expr taps_within(const Slide& slide, const Expr& place, int64_t low, int64_t hig
 
 }  // namespace
 
+Pool Pool::of(const Operator& op) {
+  const Attributes& given = op.attributes();
+  if (!given.has("kernel")) fail("operator '{}' is not a pooling", op.name());
+  const Tensor& x = op.inputs()[0];
+  return {{x.dtype(), x.shape()},
+          given.integers("kernel"),
+          window_from(given),
+          layout_from(given, "layout"),
+          given.integer("round_up", 0) != 0};
+}
+
 Operator max_pool(const Pool& pool) {
   const Sweep sweep(pool);
   // The nearest element to a tap in the padding is in the same window, so reading it again needs no branch.
   bool clamps = true;
   Indices nearest = sweep.at;
-  for (size_t i = 0; i < pool.window.size(); ++i) {
-    const Slide& slide = pool.window[i];
+  for (size_t i = 0; i < sweep.slides.size(); ++i) {
+    const Slide& slide = sweep.slides[i];
     clamps = clamps && slide.dilation == 1 && slide.pad_before < slide.size && slide.pad_after < slide.size;
     nearest[sweep.first + i] = clamp(nearest[sweep.first + i], 0, sweep.extents[i] - 1);
   }
@@ -80,8 +90,8 @@ Operator max_pool_positions(const Pool& pool, bool column_major) {
   const size_t rank = sweep.x.rank();
   const size_t channel = pool.layout == Layout::nchw ? 1 : rank - 1;
   Expr position = sweep.at[0] * sweep.x.dim(channel) + sweep.at[channel];
-  for (size_t k = 0; k < pool.window.size(); ++k) {
-    const size_t i = column_major ? pool.window.size() - 1 - k : k;
+  for (size_t k = 0; k < sweep.slides.size(); ++k) {
+    const size_t i = column_major ? sweep.slides.size() - 1 - k : k;
     position = position * sweep.extents[i] + sweep.at[sweep.first + i];
   }
   const Expr none = lowest(sweep.x.dtype());
@@ -109,8 +119,8 @@ Operator average_pool(const Pool& pool, bool count_padding) {
   const Tensor total =
       compute("total", sweep.axes, sum(select(sweep.inside, sweep.x(sweep.at), 0), sweep.taps));
   Expr count = Dim(1);
-  for (size_t i = 0; i < pool.window.size(); ++i) {
-    const Slide& slide = pool.window[i];
+  for (size_t i = 0; i < sweep.slides.size(); ++i) {
+    const Slide& slide = sweep.slides[i];
     count = count * taps_within(slide, sweep.axes[sweep.first + i], count_padding ? -slide.pad_before : 0,
                                 sweep.extents[i] + (count_padding ? slide.pad_after : 0));
   }

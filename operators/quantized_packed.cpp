@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "conv_image.h"
+#include "defining.h"
 #include "quantized_parts.h"
 #include "weft/dsl/integer_math.h"
 #include "weft/runtime/fail.h"
@@ -13,7 +14,7 @@ namespace {
 // A code as the staged type holds it.
 Expr staged_code(const Expr& code, const Expr& zero, DType type) {
   if (size_in_bytes(type) > 1) return cast(type, widening_sub(code, zero));
-  return code.type() == type ? code : cast(type, cast(u8, code) ^ 128);
+  return code.dtype() == type ? code : cast(type, cast(u8, code) ^ 128);
 }
 
 // The weights of each group as panels of columns: "packed" is (group, panel, step, c, j), and the steps run
@@ -116,13 +117,13 @@ class Panels {
 Shape padded_image(const Conv2d& conv) {
   Shape shape = conv.image_nhwc();
   for (size_t axis = 0; axis < 2; ++axis) {
-    shape[1 + axis] += conv.window.pads_before.at(axis) + conv.window.pads_after.at(axis);
+    shape[1 + axis] += conv.window.pads_before[axis] + conv.window.pads_after[axis];
   }
   return shape;
 }
 
 Expr under_tap(const Window& window, size_t axis, const Expr& place, const Expr& tap) {
-  return place * window.strides.at(axis) + tap * window.dilations.at(axis);
+  return place * window.strides[axis] + tap * window.dilations[axis];
 }
 
 }  // namespace
@@ -133,9 +134,9 @@ Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhw
   std::array<Expr, 4> at = nhwc;
   for (size_t axis = 0; axis < 2; ++axis) {
     Expr& index = at.at(1 + axis);
-    index = index - conv.window.pads_before.at(axis);
-    if (conv.window.pads_before.at(axis) > 0) exists = exists && index >= 0;
-    if (conv.window.pads_after.at(axis) > 0) exists = exists && index < image[1 + axis];
+    index = index - conv.window.pads_before[axis];
+    if (conv.window.pads_before[axis] > 0) exists = exists && index >= 0;
+    if (conv.window.pads_after[axis] > 0) exists = exists && index < image[1 + axis];
   }
   const Tensor& x = op.inputs()[0];
   const Expr code =
@@ -158,20 +159,14 @@ PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& 
                         return transposed ? w(filter, channel) : w(channel, filter);
                       });
 
-  const std::vector<Axis> axes = axes_for(to_dims(result));
-  const Axis row("row", element_count({result.begin(), result.end() - 1}));
+  const FlatRows flat(result);
+  const Axis& row = flat.row;
+  const Axis& column = flat.axes.back();
   const Axis channel("c", panels.depth() * packing.steps);
-  std::vector<Expr> indices(result.size(), channel);
-  Expr own_row = 0;
-  int64_t stride = 1;
-  for (size_t i = result.size() - 1; i-- > 0; stride *= result[i]) {
-    indices[i] = row / stride % result[i];
-    own_row = own_row + axes[i] * stride;
-  }
   const Expr zero = dense.inputs()[2]();
-  const Tensor staged =
-      compute("staged", {row, channel},
-              select(channel < channels, staged_code(x(indices), zero, packing.activations), 0));
+  const Tensor staged = compute(
+      "staged", {row, channel},
+      select(channel < channels, staged_code(x(flat.element(channel)), zero, packing.activations), 0));
 
   const Axis c("c", result.back());
   const Axis k("k", panels.depth());
@@ -179,7 +174,7 @@ PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& 
   const Tensor total =
       compute("sum", {row, c}, sum(panels.product(staged(row, k * packing.steps + j), 0, c, k, j), {k, j}));
   return panels.variant(dense,
-                        compute("y", axes, panels.corrected(total(own_row, axes.back()), axes.back())));
+                        compute("y", flat.axes, panels.corrected(total(flat.row_at_axes, column), column)));
 }
 
 PackedVariant integer_conv2d_direct(const Operator& conv, const IntegerPacking& packing) {

@@ -58,7 +58,7 @@ Operator reduce_mean(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const Tensor source = declare("x", x);
   const Folding loops(x.shape, resolve_axes(axes, x.rank()));
   // Narrow integers hold neither their sum nor the count.
-  const DType wide = is_float(x.dtype) ? x.dtype : is_unsigned_integer(x.dtype) ? u64 : i64;
+  const DType wide = is_float(x.dtype) ? x.dtype : widest_like(x.dtype);
   const Expr term = cast(wide, source(loops.at));
   const Expr total =
       loops.folded.empty() ? term : compute("total", loops.kept, sum(term, loops.folded))(loops.kept);

@@ -32,18 +32,18 @@ class Span {
     start_ = s.let("start", from * pooling.spatial_scale - shift);
     const Expr size = to * pooling.spatial_scale - shift - start_;
     bin_ = s.let("bin", (half_pixel ? size : max(size, 1)) / bins);
-    if (pooling.samples > 0) {
-      samples = constant(i32, pooling.samples);
+    if (pooling.sample_ratio > 0) {
+      samples = constant(i32, pooling.sample_ratio);
       return;
     }
     // A wild coordinate would otherwise ask for billions of samples.
-    s.require(!(bin_ > cast(bin_.type(), pixels) * 16 + 1024),
+    s.require(!(bin_ > cast(bin_.dtype(), pixels) * 16 + 1024),
               "a region is many times the size of the image");
     samples = s.let("samples", max(cast(i32, ceil(bin_)), 0));
   }
 
   [[nodiscard]] Taps taps(const Expr& bin, const Expr& sample) const {
-    const DType type = bin_.type();
+    const DType type = bin_.dtype();
     const Expr place =
         s_.let("place", start_ + bin * bin_ + (cast(type, sample) + 0.5F) * bin_ / cast(type, samples));
     const Expr last = pixels_ - 1;
@@ -70,7 +70,7 @@ using Pixels = std::function<Expr(const Expr& image, const Expr& y, const Expr& 
 Pixels pixels_of(const Tensor& x, Layout layout, const Dim& regions, const RoiPooling& pooling) {
   if (layout == Layout::nhwc) return [x](auto... at) { return x(at...); };
   const auto count = [](const Dim& extent) { return static_cast<double>(extent.as_integer().value_or(64)); };
-  const double reads = 16 * count(regions) * count(pooling.size[0]) * count(pooling.size[1]);
+  const double reads = 16 * count(regions) * count(pooling.pooled_size[0]) * count(pooling.pooled_size[1]);
   const Pixels in_place = [x](const Expr& n, const Expr& row, const Expr& column, const Expr& c) {
     return x(n, c, row, column);
   };
@@ -95,8 +95,8 @@ void add_sample(Script& s, const Array& pooled, const Pixels& pixels, const Expr
 }
 
 Tensor pool_regions(const Tensor& x, const Dim& regions, const RoiPooling& pooling, const Convention& rules) {
-  if (pooling.size[0] < 1 || pooling.size[1] < 1) {
-    fail("{} cannot pool to {} by {}", rules.kind, pooling.size[0], pooling.size[1]);
+  if (pooling.pooled_size[0] < 1 || pooling.pooled_size[1] < 1) {
+    fail("{} cannot pool to {} by {}", rules.kind, pooling.pooled_size[0], pooling.pooled_size[1]);
   }
   const bool channels_first = rules.layout == Layout::nchw;
   const Dim& channels = x.dim(channels_first ? 1 : 3);
@@ -110,19 +110,20 @@ Tensor pool_regions(const Tensor& x, const Dim& regions, const RoiPooling& pooli
 
   return script("pool", [&](Script& s) {
     const Array y =
-        s.output("y", x.dtype(), in_layout(regions, Dim(pooling.size[0]), Dim(pooling.size[1]), channels));
+        s.output("y", x.dtype(),
+                 in_layout(regions, Dim(pooling.pooled_size[0]), Dim(pooling.pooled_size[1]), channels));
     for (const Expr& r : s.range("region", regions).parallel()) {
       const Expr wanted = rules.image(r);
       s.require(wanted >= 0 && wanted < x.dim(0), "region {0} is in image {1}, which the batch does not have",
                 {r, wanted});
       const Expr image = s.let("image", cast(i32, wanted));
-      const Span across(s, rules.corner(r, 0), rules.corner(r, 2), width, pooling.size[1], pooling,
+      const Span across(s, rules.corner(r, 0), rules.corner(r, 2), width, pooling.pooled_size[1], pooling,
                         rules.half_pixel);
-      const Span down(s, rules.corner(r, 1), rules.corner(r, 3), height, pooling.size[0], pooling,
+      const Span down(s, rules.corner(r, 1), rules.corner(r, 3), height, pooling.pooled_size[0], pooling,
                       rules.half_pixel);
       const Expr samples = s.let("count", cast(x.dtype(), down.samples) * cast(x.dtype(), across.samples));
 
-      Nest{{pooling.size[0], pooling.size[1]}, "bin"}.run(s, [&](const Indices& bin) {
+      Nest{{pooling.pooled_size[0], pooling.pooled_size[1]}, "bin"}.run(s, [&](const Indices& bin) {
         const Array pooled =
             s.scratch("pooled", x.dtype(), {channels}, pooling.maximum ? lowest(x.dtype()) : Expr(0));
         // Samples outside the image are zeros, and so is a bin with no samples.

@@ -1,32 +1,25 @@
 #include "weft/operators/scatter.h"
 
-#include <algorithm>
-
 #include "scripting.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {
 namespace {
 
-const std::vector<std::string>& combine_names() {
-  static const std::vector<std::string> names = {"none", "add", "mul", "min", "max"};
-  return names;
-}
+Attribute name_of(ScatterReduction reduction) { return scatter_reductions[static_cast<size_t>(reduction)]; }
 
-Attribute name_of(Combine combine) { return combine_names()[static_cast<size_t>(combine)]; }
-
-Expr combined(Combine combine, const Expr& old, const Expr& update) {
-  const bool is_bool = old.type() == boolean;
-  switch (combine) {
-    case Combine::add:
+Expr combined(ScatterReduction reduction, const Expr& old, const Expr& update) {
+  const bool is_bool = old.dtype() == boolean;
+  switch (reduction) {
+    case ScatterReduction::add:
       return is_bool ? old | update : old + update;
-    case Combine::multiply:
+    case ScatterReduction::mul:
       return is_bool ? old & update : old * update;
-    case Combine::min:
+    case ScatterReduction::min:
       return min(old, update);
-    case Combine::max:
+    case ScatterReduction::max:
       return max(old, update);
-    case Combine::replace:
+    case ScatterReduction::none:
       break;
   }
   return update;
@@ -41,15 +34,8 @@ Array copy_to_output(Script& s, const Tensor& x) {
 
 }  // namespace
 
-Combine parse_combine(const std::string& name) {
-  const auto found = std::ranges::find(combine_names(), name);
-  if (found == combine_names().end()) {
-    fail("the reduction of a scatter must be one of {}, not '{}'", quoted_list(combine_names()), name);
-  }
-  return static_cast<Combine>(found - combine_names().begin());
-}
-
-Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, int64_t axis, Combine combine) {
+Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, int64_t axis,
+                          ScatterReduction reduction) {
   if (x.rank() != indices.rank()) {
     fail("scatter_elements needs equal ranks, but has {} and indices {}", to_string(x), to_string(indices));
   }
@@ -62,15 +48,15 @@ Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, in
     Nest{indices.shape}.run(s, [&](const Indices& at) {
       const Indices target =
           with_entry(at, along, s.let("position", from_either_end(positions(at), x.shape[along])));
-      y(target) = combined(combine, y(target), updates(at));
+      y(target) = combined(reduction, y(target), updates(at));
     });
     return y;
   });
   return define("scatter_elements", {source, positions, updates}, result,
-                {{"axis", static_cast<int64_t>(along)}, {"reduction", name_of(combine)}});
+                {{"axis", static_cast<int64_t>(along)}, {"reduction", name_of(reduction)}});
 }
 
-Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, Combine combine) {
+Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, ScatterReduction reduction) {
   const int64_t depth = indices.rank() == 0 ? -1 : indices.shape.back().as_integer().value_or(-1);
   if (depth < 0 || depth > static_cast<int64_t>(x.rank())) {
     fail("scatter_nd cannot index {} with {}", to_string(x), to_string(indices));
@@ -92,12 +78,12 @@ Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, Combine 
         start.push_back(s.let("position", from_either_end(positions(joined(entry, {k})), x.shape[k])));
       }
       slice.run(s, [&](const Indices& rest) {
-        y(joined(start, rest)) = combined(combine, y(joined(start, rest)), updates(joined(entry, rest)));
+        y(joined(start, rest)) = combined(reduction, y(joined(start, rest)), updates(joined(entry, rest)));
       });
     });
     return y;
   });
-  return define("scatter_nd", {source, positions, updates}, result, {{"reduction", name_of(combine)}});
+  return define("scatter_nd", {source, positions, updates}, result, {{"reduction", name_of(reduction)}});
 }
 
 }  // namespace weft::ops

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "catalog.h"
+#include "scripting.h"
 #include "weft/operators/multibox.h"
 #include "weft/operators/nms.h"
 #include "weft/operators/roi_align.h"
@@ -37,7 +38,10 @@ ops::Direction direction(At at, bool descending) {
   return descending ? ops::Direction::descending : ops::Direction::ascending;
 }
 
-ops::Combine combine(At at) { return ops::parse_combine(at.text("reduction", "none")); }
+ops::ScatterReduction reduction(At at) {
+  return static_cast<ops::ScatterReduction>(
+      at.choice("reduction", {ops::scatter_reductions.begin(), ops::scatter_reductions.end()}));
+}
 
 Operator prior(In in, At at) {
   ops::Priors priors;
@@ -68,9 +72,9 @@ Operator detection(In in, At at) {
 
 ops::Columns columns(At at) {
   ops::Columns places;
-  read(at, "id_index", places.id);
-  read(at, "score_index", places.score);
-  read(at, "coord_start", places.box);
+  read(at, "id_index", places.id_index);
+  read(at, "score_index", places.score_index);
+  read(at, "coord_start", places.coord_start);
   return places;
 }
 
@@ -95,9 +99,9 @@ Operator onnx_suppression(In in, At at) {
 
 ops::RoiPooling pooling(At at) {
   const std::vector<int64_t> size = per_axis(at, "pooled_size", 2, 1);
-  ops::RoiPooling options{.size = {size[0], size[1]}, .maximum = choice(at, "mode", {"avg", "max"}) == 1};
+  ops::RoiPooling options{.pooled_size = {size[0], size[1]}, .maximum = at.integer("maximum", 0) != 0};
   read(at, "spatial_scale", options.spatial_scale);
-  read(at, "sample_ratio", options.samples);
+  read(at, "sample_ratio", options.sample_ratio);
   return options;
 }
 
@@ -146,12 +150,14 @@ Entries orderings() {
        "Elements written along an axis",
        {"x", "indices"},
        {"axis", "reduction"},
-       [](In in, At at) { return ops::scatter_elements(in[0], in[1], at.integer("axis", 0), combine(at)); }},
+       [](In in, At at) {
+         return ops::scatter_elements(in[0], in[1], at.integer("axis", 0), reduction(at));
+       }},
       {"scatter_nd",
        "Slices written at tuples of indices",
        {"x", "indices"},
        {"reduction"},
-       [](In in, At at) { return ops::scatter_nd(in[0], in[1], combine(at)); }},
+       [](In in, At at) { return ops::scatter_nd(in[0], in[1], reduction(at)); }},
   };
 }
 
@@ -193,14 +199,14 @@ Entries detections() {
       {"roi_align",
        "Regions of an image pooled to one size",
        {"x", "rois"},
-       {"pooled_size", "spatial_scale", "sample_ratio", "mode", "layout"},
+       {"pooled_size", "spatial_scale", "sample_ratio", "maximum", "layout"},
        [](In in, At at) {
-         return ops::roi_align(in[0], regions(in[1], 5), pooling(at), layout(at, "layout"));
+         return ops::roi_align(in[0], regions(in[1], 5), pooling(at), ops::layout_from(at, "layout"));
        }},
       {"onnx_roi_align",
        "ONNX's RoiAlign",
        {"x", "rois"},
-       {"pooled_size", "spatial_scale", "sample_ratio", "mode", "half_pixel"},
+       {"pooled_size", "spatial_scale", "sample_ratio", "maximum", "half_pixel"},
        [](In in, At at) {
          return ops::onnx_roi_align(in[0], regions(in[1], 4), pooling(at), at.integer("half_pixel", 1) != 0);
        }},

@@ -45,10 +45,10 @@ bool is_worth_threads(const std::vector<Dim>& shape) {
 }
 
 Expr sort_key(const Expr& value) {
-  const DType type = unsigned_like(value.type());
+  const DType type = unsigned_like(value.dtype());
   const Expr sign = constant(type, 1) << (8 * size_in_bytes(type) - 1);
-  if (!is_float(value.type()))
-    return is_signed_integer(value.type()) ? cast(type, value) ^ sign : cast(type, value);
+  if (!is_float(value.dtype()))
+    return is_signed_integer(value.dtype()) ? cast(type, value) ^ sign : cast(type, value);
   const Expr magnitude = reinterpret(type, abs(value));
   return select(is_nan(value), highest(type), select(value < 0, sign - magnitude, sign + magnitude));
 }

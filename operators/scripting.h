@@ -1,10 +1,14 @@
 #pragma once
 // What the library's scripts share.
 
+#include <array>
 #include "defining.h"
 #include "weft/dsl/script.h"
 
 namespace weft::ops {
+
+/// The names of `ScatterReduction`, in its order.
+inline constexpr std::array scatter_reductions = {"none", "add", "mul", "min", "max"};
 
 /// Loops over every position of `shape`. They are named `prefix` and their axis, and an extent of 1 needs
 /// none.

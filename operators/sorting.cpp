@@ -63,7 +63,7 @@ Operator ordering(const std::string& kind, const SymbolicType& type, const std::
     const Nest rows{.shape = with_entry(type.shape, along, 1), .parallel = is_worth_threads(type.shape)};
     rows.run(s, [&](const Indices& row) {
       const auto element = [&](const Expr& i) { return x(with_entry(row, along, i)); };
-      Ranking ranking(s, "ranking", sort_key(element(0)).type(), capacity);
+      Ranking ranking(s, "ranking", sort_key(element(0)).dtype(), capacity);
       rank_row(s, ranking, capacity, element, length, k, direction);
       for (const Expr& rank : s.range("rank", k)) {
         const Expr source = ranking.item(rank);

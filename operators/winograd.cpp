@@ -127,10 +127,11 @@ Operator transform_weights(const Conv2d& conv, const Transforms& transforms, int
 }  // namespace
 
 bool suits_winograd(const Conv2d& conv) {
-  const std::array<int64_t, 2> ones = {1, 1};
+  const auto is_plain = [&](size_t axis) {
+    return conv.window.strides[axis] == 1 && conv.window.dilations[axis] == 1;
+  };
   return is_float(conv.image.dtype) && conv.weights.size() == 4 && conv.weights[2] == 3 &&
-         conv.weights[3] == 3 && conv.groups == 1 && conv.window.strides == ones &&
-         conv.window.dilations == ones;
+         conv.weights[3] == 3 && conv.groups == 1 && is_plain(0) && is_plain(1);
 }
 
 PackedVariant conv2d_winograd(const Conv2d& conv, int tile, int panel) {

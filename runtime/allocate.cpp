@@ -1,4 +1,4 @@
-#include "allocate.h"
+#include "weft/runtime/allocate.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,8 +10,6 @@
 
 namespace weft {
 namespace {
-
-constexpr size_t huge_page = size_t{2} << 20;
 
 // mmap aligns only to small pages, so this maps more than is needed and gives back both ends.
 std::byte* map_huge_pages(size_t bytes) {
@@ -37,13 +35,13 @@ void ReleaseMemory::operator()(std::byte* memory) const {
   }
 }
 
-Memory allocate(size_t bytes) {
+Allocation allocate(size_t bytes) {
   bytes = round_up(std::max(bytes, cache_line), cache_line);
   if (bytes >= huge_page) {
     bytes = round_up(bytes, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
     return {map_huge_pages(bytes), {bytes}};
   }
-  Memory memory(static_cast<std::byte*>(std::aligned_alloc(cache_line, bytes)), {bytes});
+  Allocation memory(static_cast<std::byte*>(std::aligned_alloc(cache_line, bytes)), {bytes});
   if (memory) std::memset(memory.get(), 0, bytes);
   return memory;
 }

@@ -17,7 +17,7 @@ void* Arena::push(size_t bytes) {
 }
 
 void* Arena::spill(size_t bytes) {
-  Memory memory = allocate(bytes);
+  Allocation memory = allocate(bytes);
   if (!memory) return nullptr;
   try {
     spills_.push_back({std::move(memory), used_});

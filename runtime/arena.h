@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "allocate.h"
+#include "weft/runtime/allocate.h"
 
 namespace weft {
 
@@ -21,13 +21,13 @@ class Arena {
 
  private:
   struct Spill {
-    Memory memory;
+    Allocation memory;
     size_t offset;
   };
 
   void* spill(size_t bytes);
 
-  Memory block_;
+  Allocation block_;
   size_t capacity_ = 0;
   size_t used_ = 0;
   size_t peak_ = 0;

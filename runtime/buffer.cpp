@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "allocate.h"
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -35,7 +35,7 @@ std::string to_string(const TensorType& type) { return to_string(type.dtype) + t
 Buffer::Buffer() : type_{f32, {0}} {}
 
 Buffer::Buffer(TensorType type) : type_(std::move(type)), size_(element_count(type_.shape)) {
-  Memory memory = allocate(bytes());
+  Allocation memory = allocate(bytes());
   if (!memory) fail("out of memory: {} needs {} bytes", to_string(type_), bytes());
   data_ = memory.get();
   owner_ = std::move(memory);

@@ -34,6 +34,7 @@ struct RunReport {
   int64_t first = 0;
   int64_t second = 0;
   std::atomic<bool> arena_grew = false;
+  std::atomic<bool> out_of_memory = false;
 };
 
 }  // namespace weft
@@ -93,6 +94,7 @@ void Context::run(weft_kernel_function kernel, void* const* buffers, const int32
   if (status == 0) return;
   const char* const message = report.message.exchange(nullptr);
   if (message == nullptr) throw InternalError("a kernel failed without a message. This is a bug in Weft.");
+  if (report.out_of_memory.exchange(false)) throw OutOfMemory(fill_in(message, report.first, report.second));
   throw Error(fill_in(message, report.first, report.second));
 }
 
@@ -111,6 +113,7 @@ void* weft_scratch_push(weft_thread* thread, int64_t bytes) {
   const size_t peak = thread->arena.peak();
   void* const memory = thread->arena.push(static_cast<size_t>(std::max<int64_t>(bytes, 0)));
   if (thread->arena.peak() != peak) thread->report->arena_grew.store(true, std::memory_order_relaxed);
+  if (memory == nullptr) thread->report->out_of_memory = true;
   return memory;
 }
 

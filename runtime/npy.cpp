@@ -7,7 +7,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "allocate.h"
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -50,7 +50,7 @@ std::string_view entry(std::string_view dictionary, std::string_view key) {
 DType parse_dtype(std::string_view text) {
   if (text.starts_with('[')) fail("it holds records; save one field of them");
   const std::string_view name = text.substr(0, text.find_first_of("'\""));
-  for (const DType type : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64}) {
+  for (const DType type : all_dtypes) {
     if (skip(name, "<>|=") == type_code(type)) return type;
   }
   fail("its element type '{}' is not bool, an integer, float32 or float64; convert it with astype()", name);

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "allocate.h"
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/kernel_abi.h"
 
 namespace weft {

@@ -12,10 +12,10 @@ AccessPattern::AccessPattern(const Stage& stage) {
     widest_ = size_in_bytes(type) > size_in_bytes(widest_) ? type : widest_;
   };
   for (const Expr& value : stage.values) {
-    widen(value.type());
+    widen(value.dtype());
     ir::visit(value, [&](const Expr& node) {
       if (node->op != Op::load) return;
-      widen(node.type());
+      widen(node.dtype());
       Expr offset = ir::integer(0);
       for (size_t axis = 0; axis < node->args.size(); ++axis) {
         offset = ir::make(Op::add, i32,

@@ -5,19 +5,10 @@
 #include "generic_stage_schedule.h"
 #include "recipes/recipes.h"
 #include "scheduled_stage.h"
+#include "weft/dsl/stage_parts.h"
 
 namespace weft {
 namespace {
-
-std::vector<Expr> reads_of(const ScheduledStage& reader, const ScheduledStage& producer) {
-  std::set<Expr, ir::Before> loads;
-  for (const Expr& value : reader.stage.values) {
-    ir::visit(value, [&](const Expr& node) {
-      if (node->op == Op::load && producer.makes(node->tensor)) loads.insert(node);
-    });
-  }
-  return {loads.begin(), loads.end()};
-}
 
 // A stage is inlined where computing it at each read costs no more than storing it and loading it again.
 Schedule inlining(const Operator& op) {
@@ -32,9 +23,9 @@ Schedule inlining(const Operator& op) {
     bool feeds_script = false;
     for (const ScheduledStage& other : stages.all) {
       if (costs.contains(other.name()))
-        cost += (costs[other.name()] - 1) * static_cast<double>(reads_of(stage, other).size());
+        cost += (costs[other.name()] - 1) * static_cast<double>(loads_from(stage.stage, other.name()).size());
       feeds_script |= other.stage.kind == StageKind::script && other.reads(stage);
-      reads += static_cast<double>(reads_of(other, stage).size()) *
+      reads += static_cast<double>(loads_from(other.stage, stage.name()).size()) *
                static_cast<double>(likely_count(other.stage.axes)) *
                static_cast<double>(likely_count(other.stage.reduction_axes));
     }
@@ -63,7 +54,7 @@ size_t shared_axes(const ScheduledStages& stages, const Target& target) {
   }
   for (const ScheduledStage& reader : stages.all) {
     for (const ScheduledStage& producer : stages.all) {
-      for (const Expr& load : reads_of(reader, producer)) {
+      for (const Expr& load : loads_from(reader.stage, producer.name())) {
         const auto is_shared = [&](size_t i) {
           const Axis& axis = reader.stage.axes[i];
           if (!ir::same(axis.extent(), load->tensor.dim(i))) return false;

@@ -48,7 +48,7 @@ std::string text(const Attributes& given, const std::string& name) {
 DType dtype(const Attributes& given, const std::string& name) {
   const std::string wanted = text(given, name);
   std::vector<std::string> names;
-  for (const DType type : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64}) {
+  for (const DType type : all_dtypes) {
     if (to_string(type) == wanted) return type;
     names.push_back(to_string(type));
   }

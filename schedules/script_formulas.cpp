@@ -123,7 +123,7 @@ Linear Instance::opaque(DType type) {
 
 Linear Instance::encode(const Expr& integer) {
   const std::vector<Expr>& args = integer->args;
-  if (!is_modelled(integer.type())) return opaque(integer.type());
+  if (!is_modelled(integer.dtype())) return opaque(integer.dtype());
   switch (integer->op) {
     case Op::constant:
       return number(integer->integer);
@@ -133,17 +133,17 @@ Linear Instance::encode(const Expr& integer) {
       return size;
     }
     case Op::variable:
-      return bound_.contains(integer) ? value(bound_.at(integer)) : opaque(integer.type());
+      return bound_.contains(integer) ? value(bound_.at(integer)) : opaque(integer.dtype());
     case Op::checked_index:
       return value(args[0]);
     case Op::cast:
-      if (!is_modelled(args[0].type())) break;
-      return args[0].type() == integer.type() ? value(args[0]) : wrapped(value(args[0]), integer.type());
+      if (!is_modelled(args[0].dtype())) break;
+      return args[0].dtype() == integer.dtype() ? value(args[0]) : wrapped(value(args[0]), integer.dtype());
     case Op::add:
     case Op::subtract:
     case Op::negate:
     case Op::multiply:
-      return integer->is_index ? unwrapped(integer) : wrapped(unwrapped(integer), integer.type());
+      return integer->is_index ? unwrapped(integer) : wrapped(unwrapped(integer), integer.dtype());
     case Op::divide:
     case Op::modulo:
       return division(integer);
@@ -165,7 +165,7 @@ Linear Instance::encode(const Expr& integer) {
     default:
       break;
   }
-  return opaque(integer.type());
+  return opaque(integer.dtype());
 }
 
 Linear Instance::unwrapped(const Expr& integer) {
@@ -202,7 +202,7 @@ Linear Instance::division(const Expr& node) {
   const Expr& divisor = node->args[1];
   const Linear whole = value(node->args[0]);
   const Linear by = value(divisor);
-  if (by.terms.empty() ? by.constant <= 0 : !is_fixed(divisor)) return opaque(node.type());
+  if (by.terms.empty() ? by.constant <= 0 : !is_fixed(divisor)) return opaque(node.dtype());
 
   const Linear quotient = new_unknown(whole.is_opaque || by.is_opaque);
   const Linear rest = new_unknown(quotient.is_opaque);
@@ -211,8 +211,8 @@ Linear Instance::division(const Expr& node) {
   require(by.terms.empty() ? divides : any_of({compare(by, "<=", {}), divides}));
   if (!by.terms.empty() && outer_ != nullptr) root().products_.push_back({quotient, multiple, divisor, by});
   // The other half of the division has to share these unknowns.
-  values_[ir::make(Op::divide, node.type(), node->args)] = quotient;
-  values_[ir::make(Op::modulo, node.type(), node->args)] = rest;
+  values_[ir::make(Op::divide, node.dtype(), node->args)] = quotient;
+  values_[ir::make(Op::modulo, node.dtype(), node->args)] = rest;
   return node->op == Op::divide ? quotient : rest;
 }
 
@@ -234,7 +234,7 @@ Formula Instance::condition(const Expr& test, bool holds) {
   }
   const bool is_equality = test->op == Op::equal || test->op == Op::not_equal;
   const bool is_order = test->op == Op::less || test->op == Op::less_equal;
-  if ((!is_equality && !is_order) || !is_modelled(args[0].type())) {
+  if ((!is_equality && !is_order) || !is_modelled(args[0].dtype())) {
     is_exact_ = false;
     return all_of({});
   }

@@ -8,6 +8,7 @@
 #include "script_dependences.h"
 #include "script_loops.h"
 #include "weft/dsl/index_checks.h"
+#include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -15,16 +16,6 @@ namespace {
 
 using namespace scripts;
 using Names = std::vector<std::string>;
-
-bool is_fill(const Stmt& statement) {
-  const auto* loop = statement.as<stmt::For>();
-  if (loop == nullptr) return false;
-  const auto* store = loop->body.as<stmt::Store>();
-  return store != nullptr
-             ? loop->counter->name == store->tensor.name() + ".fill" && loop->counter->where.line() == 0
-             : loop->counter->where.line() == 0 && is_fill(loop->body) &&
-                   loop->counter->name == loop->body.as<stmt::For>()->counter->name;
-}
 
 Stmt without_dead_fills(const Stage& stage) {
   const std::vector<Access> accesses = accesses_in(stage.body);

@@ -10,11 +10,9 @@
 #include <set>
 #include <sstream>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "json_limits.h"
 #include "weft/dsl/printer.h"
+#include "weft/runtime/digest.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -95,9 +93,7 @@ class Reader {
 std::string to_string(Outcome outcome) { return outcome_names[static_cast<size_t>(outcome)]; }
 
 std::string tuning_key(const Operator& op, const Target& target) {
-  const std::string text = fmt::format("{} {}\n{}", target.name(), target.threads, to_string(op));
-  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return digest(fmt::format("{} {}\n{}", target.name(), target.threads, to_string(op)));
 }
 
 TuningDatabase TuningDatabase::load(const std::filesystem::path& path, const Warn& warn) {

@@ -21,7 +21,7 @@ class LoopChooser {
     DType widest = u8;
     const auto note = [&](const Expr& node) {
       if (node->op == Op::load) loads_.push_back(node);
-      if (!node->is_index && size_in_bytes(node.type()) > size_in_bytes(widest)) widest = node.type();
+      if (!node->is_index && size_in_bytes(node.dtype()) > size_in_bytes(widest)) widest = node.dtype();
     };
     for (const Expr& value : stage.values) ir::visit(value, note);
     element_bytes_ = size_in_bytes(widest);

@@ -4,7 +4,8 @@
 #include <ranges>
 
 #include "derived.h"
-#include "weft/tuner/tuner.h"
+#include "weft/dsl/stage_parts.h"
+#include "weft/tuner/derived_recipe.h"
 
 namespace weft {
 namespace {
@@ -12,16 +13,6 @@ namespace {
 using namespace tuner;
 
 enum Placement : uint8_t { at_root, in_blocks, inlined };
-
-int distinct_reads(const Stage& reader, const StagePtr& producer) {
-  std::set<Expr, ir::Before> loads;
-  for (const Expr& value : reader.values) {
-    ir::visit(value, [&](const Expr& node) {
-      if (node->op == Op::load && node->tensor.stage() == producer) loads.insert(node);
-    });
-  }
-  return static_cast<int>(loads.size());
-}
 
 class Placements {
  public:
@@ -41,7 +32,7 @@ class Placements {
     for (const StagePtr& reader : op.stages()) {
       if (std::ranges::count(tensors_read(*reader), stage, &Tensor::stage) == 0) continue;
       around.insert(hosts[reader].begin(), hosts[reader].end());
-      reads += distinct_reads(*reader, stage) * (reader->reducer ? 2 : 1);
+      reads += static_cast<int>(loads_from(*reader, stage->name).size()) * (reader->reducer ? 2 : 1);
     }
     const auto is_script = [](const StagePtr& each) { return each->kind == StageKind::script; };
     std::vector<int> choices = {at_root};

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "derived.h"
+#include "weft/dsl/stage_parts.h"
 #include "weft/schedules/lower.h"
 
 namespace weft::tuner {
@@ -22,8 +23,8 @@ ScriptSpace::ScriptSpace(const Operator& op, const Stage& stage, const Target& t
   };
   std::vector<std::string> around;
   const std::function<Stmt(const Stmt&)> visit = [&](const Stmt& statement) {
+    if (is_fill(statement)) return statement;
     const auto* loop = statement.as<stmt::For>();
-    if (loop != nullptr && loop->counter->name.ends_with(".fill")) return statement;
     if (loop != nullptr) {
       const std::string& name = loop->counter->name;
       if (std::ranges::count(loops_, name, &ScriptLoop::name) == 0) {

@@ -2,6 +2,7 @@
 #include "weft/runtime/listed.h"
 
 #include <algorithm>
+#include "weft/graph/planning.h"
 
 namespace weft::tuner {
 namespace {
@@ -92,7 +93,8 @@ std::vector<Sample> take_samples(const Graph& graph, const std::vector<Buffer>& 
     }
   }
   if (!wanted.empty()) {
-    const std::vector<Buffer> values = compile_unchanged(Graph(graph.inputs(), wanted), options)(inputs);
+    const std::vector<Buffer> values =
+        compile(lower(Graph(graph.inputs(), wanted), options), options)(inputs);
     for (size_t i = 0; i < wanted.size(); ++i) data[wanted[i].value] = values[i];
   }
   size_t weight_bytes = 0;

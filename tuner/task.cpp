@@ -6,8 +6,9 @@
 
 #include "child.h"
 #include "weft/dsl/stage.h"
-#include "weft/graph/interpret.h"
+#include "weft/runtime/difference.h"
 #include "weft/runtime/fail.h"
+#include "weft/tuner/derived_recipe.h"
 
 namespace weft::tuner {
 namespace {
@@ -29,12 +30,6 @@ std::string verdict(Outcome outcome, const Race& race = {}, const std::string& d
 }
 
 }  // namespace
-
-CompiledModel compile_unchanged(const Graph& graph, const CompileOptions& options) {
-  Program program = lower(graph, options);
-  std::vector<Kernel> kernels = compile_kernels(program, options);
-  return {std::move(program), std::move(kernels)};
-}
 
 Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& options,
            const TuningDatabase& database)
@@ -93,7 +88,7 @@ CompiledModel Task::compile_with(const Plan& plan) const {
   options.recipes = options.recipes.with_first_choice([&](const Operator& op, const Target& target, Knobs&) {
     return tuning_key(op, target) == blank_.key ? std::optional(plan) : std::nullopt;
   });
-  return compile_unchanged(sample_.graph, options);
+  return compile(lower(sample_.graph, options), options);
 }
 
 std::string Task::try_in_this_process(const Plan& plan) const {
@@ -123,7 +118,7 @@ std::optional<TuningRecord> Task::run_trial(double seconds_left) {
     // From the definition itself, so that a fault which all of a recipe's plans share shows too.
     CompileOptions plain = options_.compile;
     plain.recipes = {};
-    expected_ = compile_unchanged(sample_.graph, plain)(sample_.inputs);
+    expected_ = compile(lower(sample_.graph, plain), plain)(sample_.inputs);
   }
 
   const double limit = std::min(options_.trial_timeout, seconds_left - watch.seconds());

@@ -45,7 +45,4 @@ class Task {
   std::optional<std::vector<Buffer>> expected_;
 };
 
-/// Compiles a graph as it stands, with no passes.
-CompiledModel compile_unchanged(const Graph& graph, const CompileOptions& options);
-
 }  // namespace weft::tuner

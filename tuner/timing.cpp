@@ -76,11 +76,6 @@ class Runner {
 
 }  // namespace
 
-double quantile(std::vector<double> values, double fraction) {
-  std::ranges::sort(values);
-  return values[static_cast<size_t>(std::lround(fraction * static_cast<double>(values.size() - 1)))];
-}
-
 void rest(const Target& target) {
   if (target.threads > 1) std::this_thread::sleep_for(std::chrono::microseconds(1500));
 }
@@ -99,10 +94,10 @@ Race race(const CompiledModel& holder, const CompiledModel& challenger, const st
     if (std::ranges::max(ratios) < 0.4) break;
     if (ratios.size() >= first_look && (std::ranges::max(ratios) < 0.9 || watch.seconds() > longest_race))
       break;
-    if (ratios.size() >= second_look && (quantile(ratios, 0.5) < 1 || quantile(ratios, 0.1) > 1.15)) break;
+    if (ratios.size() >= second_look && (median(ratios) < 1 || quantile(ratios, 0.1) > 1.15)) break;
   }
-  const double ratio = quantile(ratios, 0.5);
-  return {quantile(times, 0.5), ratio, ratio > least_gain && quantile(ratios, 0.25) > 1};
+  const double ratio = median(ratios);
+  return {median(times), ratio, ratio > least_gain && quantile(ratios, 0.25) > 1};
 }
 
 double measure_peak(const Target& target) {

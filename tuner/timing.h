@@ -1,23 +1,9 @@
 #pragma once
 
-#include <chrono>
-
 #include "weft/graph/compile.h"
+#include "weft/runtime/timing.h"
 
 namespace weft::tuner {
-
-class Stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
-
-double quantile(std::vector<double> values, double fraction);
 
 /// Lets the threads of one workspace stop spinning before those of another start.
 void rest(const Target& target);

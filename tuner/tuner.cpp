@@ -8,6 +8,7 @@
 #include "weft/dsl/compose.h"
 #include "weft/dsl/loop_program.h"
 #include "weft/dsl/printer.h"
+#include "weft/graph/single_operator.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -33,8 +34,6 @@ class KernelMemo {
   std::mutex mutex_;
   std::map<std::string, Kernel> kernels_;
 };
-
-double median(const Rounds& rounds) { return quantile(rounds, 0.5); }
 
 double paired_ratio(const Rounds& before, const Rounds& after) {
   Rounds ratios;
@@ -65,7 +64,7 @@ class TuningRun {
              total);
     };
     const double start = watch_.seconds();
-    const CompiledModel untuned = compile_unchanged(graph, within_budget);
+    const CompiledModel untuned = compile(lower(graph, within_budget), within_budget);
     const double build_seconds = watch_.seconds() - start;
     const double budget = options_.seconds.value_or(10);
     const Profile first = profile({untuned}, inputs, std::min(budget / 50, 1.0))[0];
@@ -168,7 +167,7 @@ class TuningRun {
     const TuningDatabase found(records_);
     CompileOptions options = options_.compile;
     options.recipes = with_tuning(options.recipes, found);
-    const CompiledModel tuned = compile_unchanged(graph, options);
+    const CompiledModel tuned = compile(lower(graph, options), options);
     const std::vector<Profile> profiles =
         profile({untuned, tuned}, inputs, std::min(seconds_left(), 2 * seconds));
     const Profile& before = profiles[0];
@@ -210,15 +209,6 @@ class TuningRun {
   TuningResult result_;
 };
 
-Graph graph_of(const Operator& op) {
-  std::vector<Value> inputs;
-  for (const Tensor& tensor : op.inputs()) inputs.push_back(Value::input(tensor.name(), tensor.type()));
-  std::vector<Output> outputs;
-  for (const Value& result : call(op, inputs))
-    outputs.push_back({op.outputs()[result.index()].name(), result});
-  return {inputs, outputs};
-}
-
 }  // namespace
 
 TuningResult tune(const Graph& graph, const std::vector<Buffer>& inputs, const TuningOptions& options) {
@@ -228,15 +218,6 @@ TuningResult tune(const Graph& graph, const std::vector<Buffer>& inputs, const T
 
 TuningResult tune(const Operator& op, const std::vector<Buffer>& inputs, const TuningOptions& options) {
   return TuningRun(options).tune(graph_of(with_sizes_of(op, inputs)), inputs);
-}
-
-Workload workload_of(const Operator& op) {
-  Workload work;
-  for (const Step& each : lower(graph_of(op), {.recipes = {}}).steps) {
-    if (const auto* call = std::get_if<step::Call>(&each))
-      work = {work.flops + call->flops, work.bytes + call->bytes};
-  }
-  return work;
 }
 
 }  // namespace weft

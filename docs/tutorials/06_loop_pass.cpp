@@ -27,7 +27,7 @@ Buffer random_floats(const Shape& shape) {
 
 Value conv(const Value& x, int64_t channels, int64_t size, int64_t stride) {
   const Value w = Value::constant(random_floats({channels, x.bound().shape[1], size, size}));
-  const ops::Window window = {{stride, stride}, {1, 1}, {size / 2, size / 2}, {size / 2, size / 2}};
+  const ops::Window window = {.strides = stride, .pads_before = size / 2, .pads_after = size / 2};
   return call(ops::conv2d({x.bound(), w.bound().shape, window}), {x, w});
 }
 

@@ -34,9 +34,9 @@ int main() {
 
   // The number of rows is symbolic. A session compiles for each size that it meets, once.
   const Session session(model, extensions.options());
-  const std::vector<Buffer> two = session.run({Buffer::of<float>({2, 3}, {1, -5, 3, -2, 8, -9})});
+  const std::vector<Buffer> two = session({Buffer::of<float>({2, 3}, {1, -5, 3, -2, 8, -9})});
   check(two[0].to_vector<float>() == std::vector<float>{1, 2}, "wrong minima");
   check(two[1].to_vector<float>() == std::vector<float>{5, 9}, "wrong maxima");
-  check(session.run({Buffer::of<float>({1, 3}, {-7, 4, 6})})[1].values<float>()[0] == 7,
+  check(session({Buffer::of<float>({1, 3}, {-7, 4, 6})})[1].values<float>()[0] == 7,
         "wrong for another size");
 }

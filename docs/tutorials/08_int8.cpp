@@ -70,7 +70,7 @@ void check(bool holds, const char* what) {
 // Code can be listed for any target, whether or not this CPU runs it.
 void show_instruction(const Operator& op, const char* target_name, const std::string& instruction) {
   const Target target = Target::parse(target_name);
-  const std::string code = listing(lower(op, tiled(target)), target, Listing::assembly);
+  const std::string code = show(op, tiled(target), KernelView::assembly, target);
   const size_t at = code.find(instruction);
   check(at != std::string::npos, "the instruction is missing");
   std::cout << target_name << ": " << code.substr(at, code.find('\n', at) - at) << "\n";

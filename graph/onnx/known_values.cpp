@@ -75,15 +75,15 @@ bool run_symbolically(const Operator& op, Elements& tensors) {
 
 // The same integer arithmetic on i32 sizes. Undefined for any other arithmetic.
 Expr narrowed(const Expr& expr) {
-  if (is_float(expr.type())) return {};
-  if (expr->op == Op::size || (expr->op == Op::constant && expr.type() == boolean)) return expr;
+  if (is_float(expr.dtype())) return {};
+  if (expr->op == Op::size || (expr->op == Op::constant && expr.dtype() == boolean)) return expr;
   if (expr->op == Op::constant) return ir::integer(std::clamp(expr->integer, -max_elements, max_elements));
   std::vector<Expr> args;
   for (const Expr& arg : expr->args) args.push_back(narrowed(arg));
   if (!std::ranges::all_of(args, &Expr::defined)) return {};
-  if (expr->op == Op::cast && expr.type() == boolean)
-    return args[0].type() == boolean ? args[0] : args[0] != 0;
-  if (expr->op == Op::cast) return args[0].type() == boolean ? select(args[0], 1, 0) : args[0];
+  if (expr->op == Op::cast && expr.dtype() == boolean)
+    return args[0].dtype() == boolean ? args[0] : args[0] != 0;
+  if (expr->op == Op::cast) return args[0].dtype() == boolean ? select(args[0], 1, 0) : args[0];
   if (expr->op == Op::trunc_divide) {
     // `/` rounds down, so both operands are made positive first.
     const Facts facts;
@@ -91,7 +91,7 @@ Expr narrowed(const Expr& expr) {
     const Expr quotient = select(args[0] < 0, -(-args[0] / divisor), args[0] / divisor);
     return facts.simplify(select(args[1] < 0, -quotient, quotient));
   }
-  const Expr result = ir::make(expr->op, expr.type() == boolean ? boolean : i32, args);
+  const Expr result = ir::make(expr->op, expr.dtype() == boolean ? boolean : i32, args);
   return result->is_index ? result : Expr();
 }
 
@@ -110,7 +110,7 @@ std::optional<Buffer> as_buffer(const Value& value, const std::optional<std::vec
   Buffer buffer(value.bound());
   visit_dtype(value.dtype(), [&]<class T>(T) {
     std::ranges::transform(*elements, buffer.values<T>().begin(), [](const Expr& each) {
-      return is_float(each.type()) ? static_cast<T>(each->real) : static_cast<T>(each->integer);
+      return is_float(each.dtype()) ? static_cast<T>(each->real) : static_cast<T>(each->integer);
     });
   });
   return buffer;
@@ -162,7 +162,7 @@ Buffer KnownValues::constant(const Value& value) {
 
 std::optional<std::vector<Expr>> KnownValues::symbolic(const Value& value) {
   const auto is_leaf = [&](const NodePtr& node) {
-    return symbolic_.contains(Value(node)) || node->known_at_load || node->is("shape");
+    return symbolic_.contains(Value(node)) || node->known_at_load || node->is("shape_of");
   };
   const auto elements = [&](const Value& known) -> const std::vector<Expr>& {
     const auto [place, is_new] = symbolic_.try_emplace(known);

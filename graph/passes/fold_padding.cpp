@@ -23,9 +23,10 @@ std::optional<Value> pad_inside(const Match& match) {
   for (const auto& [name, own] :
        {std::pair{"before", &conv.window.pads_before}, {"after", &conv.window.pads_after}}) {
     std::vector<int64_t> amounts = pad.integers(name);
-    for (size_t i = 0; i < 2; ++i) {
-      if (amounts[height + i] > 0) (*own)[i] += std::exchange(amounts[height + i], 0);
-    }
+    const auto joined = [&, pads = *own](size_t i) {
+      return pads[i] + (amounts[height + i] > 0 ? std::exchange(amounts[height + i], 0) : 0);
+    };
+    *own = {joined(0), joined(1)};
     if (std::ranges::count(amounts, 0) != std::ssize(amounts)) return std::nullopt;
   }
   conv.image = match["x"].bound();

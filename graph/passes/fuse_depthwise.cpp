@@ -21,12 +21,6 @@ std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
   return suits ? std::optional(conv) : std::nullopt;
 }
 
-bool is_expansion(const ops::Conv2d& conv) {
-  const ops::Window plain;
-  return conv.groups == 1 && conv.weights[2] * conv.weights[3] == 1 && conv.window.strides == plain.strides &&
-         conv.window.pads_before == plain.pads_before && conv.window.pads_after == plain.pads_after;
-}
-
 // The image between the two must outgrow the L2 cache, while the rows under one window and the weights fit.
 // Threads share out rows, and each must have many for the few that it computes twice.
 bool pays(const ops::Conv2d& expand, const ops::Conv2d& depthwise, const Target& target) {
@@ -45,13 +39,13 @@ Graph fuse_depthwise(const Graph& graph, const PassContext& context) {
   if (!context.recipes.has("expanded_depthwise")) return graph;
   return rewrite(graph, [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
     const std::optional<ops::Conv2d> depthwise = channels_last_conv(*node);
-    if (!depthwise || depthwise->weights[0] != depthwise->groups || depthwise->weights[1] != 1)
-      return std::nullopt;
+    if (!depthwise || !depthwise->is_depthwise()) return std::nullopt;
     const Value& image = node->inputs[0];
     const Node& first = *image.node();
     const std::optional<ops::Conv2d> expand = channels_last_conv(first);
-    if (!expand || !is_expansion(*expand) || expand->image.dtype != image.dtype() || is_shared(image) ||
-        std::ranges::count(node->inputs, image) > 1 || !pays(*expand, *depthwise, context.target)) {
+    if (!expand || expand->groups != 1 || !expand->is_pointwise() || expand->image.dtype != image.dtype() ||
+        is_shared(image) || std::ranges::count(node->inputs, image) > 1 ||
+        !pays(*expand, *depthwise, context.target)) {
       return std::nullopt;
     }
 

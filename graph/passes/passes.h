@@ -11,6 +11,8 @@ namespace weft {
 [[nodiscard]] Graph use_integers(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph fold_padding(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph fold_scales(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph fold_gates(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph use_reciprocals(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph choose_layout(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph fold_constants(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph merge_common(const Graph& graph, const PassContext& context);

@@ -15,6 +15,7 @@
 #include "weft/operators/pooling.h"
 #include "weft/operators/quantized.h"
 #include "weft/operators/reduce.h"
+#include "weft/operators/sliding.h"
 
 namespace weft {
 namespace {
@@ -108,14 +109,9 @@ Value transpose(const Node& node, const Quantized& x) {
 }
 
 ops::Pool pool_of(const Node& node, const Value& image) {
-  const Attributes& given = node.op->attributes();
-  ops::Slides window;
-  for (size_t i = 0; i < given.integers("kernel").size(); ++i) {
-    const auto at = [&](const char* name) { return given.integers(name).at(i); };
-    window.push_back({at("kernel"), at("strides"), at("dilations"), at("pads_before"), at("pads_after")});
-  }
-  return {image.type(), window, given.text("layout", "") == "nhwc" ? ops::Layout::nhwc : ops::Layout::nchw,
-          given.integer("round_up", 0) != 0};
+  ops::Pool pool = ops::Pool::of(*node.op);
+  pool.image = image.type();
+  return pool;
 }
 
 std::optional<Value> max_pool(const Node& node, Quantized x) {
@@ -135,7 +131,7 @@ std::optional<Value> mean(const Node& node, const Quantized& x) {
     // One scale needs all windows to have one size.
     const ops::Pool pool = pool_of(node, terms);
     const bool counts_padding = node.op->attributes().integer("count_padding", 0) != 0;
-    for (const ops::Slide& slide : pool.window) {
+    for (const ops::Slide& slide : ops::slides_of(pool.window, pool.kernel)) {
       if (pool.round_up || (!counts_padding && slide.pad_before + slide.pad_after > 0)) return std::nullopt;
       count = std::min(count * slide.size, most_terms + 1);
     }
@@ -216,7 +212,7 @@ class Requantizer {
   }
 
   [[nodiscard]] Value rescaled(const Quantized& x, const Value& bias) const {
-    Value offset = mapped("negate", {call(ops::convert(x.zero.type(), f32), {x.zero}, name_)}, name_);
+    Value offset = mapped("negate", {call(ops::cast(x.zero.type(), f32), {x.zero}, name_)}, name_);
     if (bias.defined()) offset = mapped("add", {mapped("divide", {bias, x.scale}, name_), offset}, name_);
     return requantized(x.values, offset, mapped("divide", {x.scale, scale_}, name_), zero_, name_);
   }

@@ -5,7 +5,6 @@
 
 #include "parallel.h"
 #include "quoting.h"
-#include "weft/dsl/printer.h"
 #include "weft/generators/listing.h"
 #include "weft/runtime/fail.h"
 
@@ -37,17 +36,7 @@ std::string show_some(const Program& program, KernelView view, const std::vector
 
 std::string kernel_text(const Program& program, size_t kernel, KernelView view) {
   const ProgramKernel& code = program.kernels[kernel];
-  // clang-format off
-  switch (view) {
-    case KernelView::definition: return to_string(code.loops.op);
-    case KernelView::schedule: return to_string(code.schedule);
-    case KernelView::loops: return to_string(code.loops);
-    case KernelView::halide: return listing(code.loops, program.target, Listing::halide);
-    case KernelView::llvm: return listing(code.loops, program.target, Listing::llvm);
-    case KernelView::assembly: break;
-  }
-  // clang-format on
-  return listing(code.loops, program.target, Listing::assembly);
+  return listing(code.loops, code.schedule, program.target, view);
 }
 
 std::vector<std::vector<const step::Call*>> calls_by_kernel(const Program& program) {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "quoting.h"
-#include "weft/graph/show.h"
+#include "weft/graph/precision.h"
 
 namespace weft {
 

@@ -5,8 +5,7 @@ namespace weft::recipes {
 std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knobs) {
   if (is_empty(op)) return std::nullopt;
   const ops::Conv2d conv = ops::Conv2d::of(op);
-  if (conv.groups > 1 && conv.weights[0] == conv.groups && conv.weights[1] == 1)
-    return depthwise_conv2d(conv, target, knobs);
+  if (conv.is_depthwise()) return depthwise_conv2d(conv, target, knobs);
 
   int best_tile = 0;
   std::vector<int> tiles = {0};

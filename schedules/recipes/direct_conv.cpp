@@ -7,16 +7,8 @@ namespace {
 
 using ops::Layout;
 
-// Then the image is just a matrix with a row for each pixel.
-bool is_pointwise(const ops::Conv2d& conv) {
-  const Shape image = conv.image_nhwc();
-  const Shape result = conv.result_nhwc();
-  return conv.weights[2] * conv.weights[3] == 1 && image[1] == result[1] && image[2] == result[2] &&
-         conv.window.strides[0] * conv.window.strides[1] == 1;
-}
-
 // In a tile that may cross the end of a row, each pixel needs an address register.
-TileLimits most_pixels(const ops::Conv2d& conv) { return {is_pointwise(conv) ? 14 : 7}; }
+TileLimits most_pixels(const ops::Conv2d& conv) { return {conv.is_pointwise() ? 14 : 7}; }
 
 Schedule padded_copy(const ops::Conv2d& conv, const Target& target, bool parallel) {
   const int lanes = target.lanes(conv.image.dtype);
@@ -67,7 +59,7 @@ Plan direct_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) 
   const RegisterTile tile = choose_tile(target, conv.image.dtype, pixels, filters, most_pixels(conv), knobs);
 
   // Blocks are whole rows of the image, unless its rows mean nothing.
-  const bool pointwise = is_pointwise(conv);
+  const bool pointwise = conv.is_pointwise();
   const Blocking blocking = choose_blocking(
       {.images = result[0],
        .rows = pointwise ? pixels : result[1],

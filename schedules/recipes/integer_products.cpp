@@ -146,8 +146,7 @@ Plan depthwise(const Operator& op, const Target& target, Knobs& knobs) {
 std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Knobs& knobs) {
   if (is_empty(op)) return std::nullopt;
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
-  const bool is_depthwise = conv.groups > 1 && conv.weights[0] == conv.groups && conv.weights[1] == 1;
-  if (is_depthwise) return depthwise(op, target, knobs);
+  if (conv.is_depthwise()) return depthwise(op, target, knobs);
   const Shape result = conv.result_nhwc();
   const IntegerPacking packing = choose_operands(op, result[0] * result[1] * result[2], target, knobs);
   if (ops::suits_integer_winograd(op)) {

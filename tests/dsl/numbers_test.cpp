@@ -35,7 +35,7 @@ std::vector<T> extremes() {
 }
 
 std::vector<Expr> every_exact_operation(const Expr& a, const Expr& b) {
-  const DType type = a.type();
+  const DType type = a.dtype();
   std::vector<Expr> results = {
       a == b,    a != b,    a<b, a <= b, a> b,   a >= b,    !(a < b), !(a <= b), min(a, b), max(a, b),
       min(a, 1), max(0, a), select(a < b, a, b), is_nan(a), is_inf(a)};

@@ -131,7 +131,7 @@ class Faults(unittest.TestCase):
             )
             resource.prlimit(process.pid, resource.RLIMIT_AS, (cap, cap))
             pipe.write(array)
-        self.ends(process, 1, "not enough memory")
+        self.ends(process, 1, "out of memory")
         self.assertTrue(self.files() == before)
 
 

@@ -169,7 +169,7 @@ TEST(UntrustedModels, CannotIndexOutOfRange) {
                                {"GatherND", {"x", "at"}, {"y"}},
                                {"ScatterND", {"x", "at", "x"}, {"y"}}}) {
     const OnnxModel model({{{{"x"}}, {{"y"}}, {node}, {{"at", wild}}}, {{"", 23}}});
-    EXPECT_THAT(refusal([&] { return Session(model).run({x}); }), says("node 'y'", "4294967296"));
+    EXPECT_THAT(refusal([&] { return Session(model)({x}); }), says("node 'y'", "4294967296"));
   }
 }
 

@@ -49,8 +49,7 @@ TEST(EightThreads, ShareOneSessionThatCompilesAsTheyGo) {
   const Session session(OnnxModel({{{{"x"}}, {{"y"}}, {{"Neg", {"x"}, {"y"}}}}, {{"", 17}}}));
   on_eight_threads([&](int i) {
     const int size = 1 + i % 4;
-    EXPECT_EQ(session.run({Buffer::of({size}, std::vector(size, i))})[0].to_vector<int>(),
-              std::vector(size, -i));
+    EXPECT_EQ(session({Buffer::of({size}, std::vector(size, i))})[0].to_vector<int>(), std::vector(size, -i));
   });
 }
 

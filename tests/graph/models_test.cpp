@@ -54,7 +54,7 @@ TEST(Models, AgreeWithOnnxRuntime) {
   for (const char* name : {"torch_vit", "torch_detector_nms", "torch_roi_align", "external_data",
                            "half_weights_in_a_function"}) {
     const TestFolder folder(name);
-    EXPECT_TRUE(all_agree(Session(folder.model).run(folder.arguments()), folder.outputs)) << name;
+    EXPECT_TRUE(all_agree(Session(folder.model)(folder.arguments()), folder.outputs)) << name;
   }
 }
 
@@ -93,7 +93,7 @@ TEST(Models, ASessionServesASecondBatchSizeAndCompilesEachOnce) {
   const Session session(first.model,
                         {.progress = [&](size_t done, size_t) { compiles += done == 0 ? 1 : 0; }});
   for (const TestFolder* folder : {&first, &second, &first})
-    EXPECT_TRUE(all_agree(session.run(folder->arguments()), folder->outputs));
+    EXPECT_TRUE(all_agree(session(folder->arguments()), folder->outputs));
   EXPECT_EQ(compiles, 2);
 }
 

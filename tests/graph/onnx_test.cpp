@@ -32,7 +32,7 @@ Buffer run(const std::string& op_type, const std::vector<Buffer>& inputs, const 
            int64_t opset = 23) {
   OnnxNode node = {op_type, {}, {"y"}, {attributes}};
   for (size_t i = 0; i < inputs.size(); ++i) node.inputs.push_back("x" + std::to_string(i));
-  return Session(model_of({node}, inputs.size(), {}, opset)).run({inputs.begin(), inputs.end()})[0];
+  return Session(model_of({node}, inputs.size(), {}, opset))({inputs.begin(), inputs.end()})[0];
 }
 
 OnnxAttributes subgraphs(const std::map<std::string, OnnxGraph>& graphs) {
@@ -52,7 +52,8 @@ TEST(Onnx, ConvTransposeByPhasesAgreesWithItsDefinition) {
   const Buffer w = random_buffer({f32, {3, 2, 5, 2}}, 2);
   const Attributes given = {
       {"strides", Ints{2, 3}}, {"pads", Ints{2, 1, 1, 0}}, {"output_padding", Ints{0, 2}}};
-  const Operator definition = ops::conv_transpose({x.type(), w.shape(), {{5, 2, 1, 2, 1}, {2, 3, 1, 1, -2}}});
+  const Operator definition = ops::conv_transpose(
+      {x.type(), w.shape(), {.strides = {2, 3}, .pads_before = {2, 1}, .pads_after = {1, -2}}});
   EXPECT_TRUE(agrees(run("ConvTranspose", {x, w}, given), interpret(definition, {x, w})[0]));
 }
 
@@ -96,7 +97,7 @@ TEST(Onnx, ArithmeticOnSizesFromDataRoundsTowardZero) {
                 {"Range", {"zero", "end", "minus_one"}, {"y"}}},
                1, {{"zero", scalar(0)}, {"minus_one", scalar(-1)}, {"minus_two", scalar(-2)}});
   const Buffer seven = ints({1, 1, 0, 1, 1, 1, 1, 1});
-  EXPECT_THAT(Session(model).run({seven})[0].to_vector<int64_t>(), ElementsAre(0, -1, -2));
+  EXPECT_THAT(Session(model)({seven})[0].to_vector<int64_t>(), ElementsAre(0, -1, -2));
 }
 
 TEST(Onnx, AScatteredMeanCountsTheOldValueAndRoundsDown) {
@@ -162,17 +163,17 @@ TEST(Onnx, ResizeAlignsCornersToTheRoundedSize) {
                            {"y"},
                            {{{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}}};
   const Session session(model_of({resize}, 1, {{"scales", Buffer::of<float>({1}, {0.6F})}}));
-  EXPECT_THAT(session.run({Buffer::of<float>({4}, {1, 2, 3, 4})})[0].to_vector<float>(), ElementsAre(1, 4));
+  EXPECT_THAT(session({Buffer::of<float>({4}, {1, 2, 3, 4})})[0].to_vector<float>(), ElementsAre(1, 4));
 }
 
 TEST(Onnx, AShapeThatIsAnInputIsCompiledForEachValue) {
   const OnnxModel model = model_of({{"Reshape", {"x0", "x1"}, {"y"}}}, 2);
   const Session session(model);
-  EXPECT_EQ(session.run({Buffer(f32, {6}), ints({2, -1})})[0].shape(), (Shape{2, 3}));
-  EXPECT_EQ(session.run({Buffer(f32, {6}), ints({3, -1})})[0].shape(), (Shape{3, 2}));
+  EXPECT_EQ(session({Buffer(f32, {6}), ints({2, -1})})[0].shape(), (Shape{2, 3}));
+  EXPECT_EQ(session({Buffer(f32, {6}), ints({3, -1})})[0].shape(), (Shape{3, 2}));
   EXPECT_THAT(refusal([&] { return model.specialize({Buffer(f32, {6}), {"x1", TensorType{i64, {2}}}}); }),
               says("the elements of the input 'x1' must be known"));
-  EXPECT_THAT(refusal([&] { return session.run({Buffer(f32, {6}), ints({4, -1})}); }),
+  EXPECT_THAT(refusal([&] { return session({Buffer(f32, {6}), ints({4, -1})}); }),
               says("node 'y' (Reshape)", "cannot reshape f32[6]"));
 }
 
@@ -192,9 +193,7 @@ TEST(Onnx, ShapesThatDependOnDataSteerLaterNodes) {
                                                   {"Concat", {"best", "zeros"}, {"all"}, {{{"axis", 0}}}},
                                                   {"Slice", {"all", "zero", "last"}, {"y"}}}),
                                  1, {{"two", ints({2})}, {"zero", ints({0})}, {"last", ints({-1})}}));
-  const auto result = [&](const Floats& x) {
-    return session.run({Buffer::of({4}, x)})[0].to_vector<float>();
-  };
+  const auto result = [&](const Floats& x) { return session({Buffer::of({4}, x)})[0].to_vector<float>(); };
   EXPECT_THAT(result({3, 0, 9, 5}), ElementsAre(9, 5, 0, 0));
   EXPECT_THAT(result({0, 0, 7, 0}), ElementsAre(7));
   EXPECT_THAT(result({0, 0, 0, 0}), ElementsAre());
@@ -207,8 +206,8 @@ TEST(Onnx, AnIfOnDataMayHaveBranchesOfDifferentLengths) {
       after_filtering({{"Equal", {"count", "zero"}, {"empty"}},
                        {"If", {"empty"}, {"y"}, subgraphs({{"then_branch", none}, {"else_branch", some}})}}),
       1, {{"zero", ints({0})}}));
-  EXPECT_THAT(session.run({Buffer::of<float>({3}, {3, 0, 9})})[0].to_vector<float>(), ElementsAre(-3, -9));
-  EXPECT_THAT(session.run({Buffer(f32, {3})})[0].to_vector<float>(), ElementsAre(-1));
+  EXPECT_THAT(session({Buffer::of<float>({3}, {3, 0, 9})})[0].to_vector<float>(), ElementsAre(-3, -9));
+  EXPECT_THAT(session({Buffer(f32, {3})})[0].to_vector<float>(), ElementsAre(-1));
 }
 
 TEST(Onnx, ALoopOfKnownLengthIsUnrolled) {
@@ -216,7 +215,7 @@ TEST(Onnx, ALoopOfKnownLengthIsUnrolled) {
       {{"round"}, {"go"}, {"total"}}, {{"go"}, {"next"}, {"next"}}, {{"Add", {"total", "x0"}, {"next"}}}};
   const Session session(model_of({{"Loop", {"rounds", "", "x0"}, {"last", "y"}, subgraphs({{"body", body}})}},
                                  1, {{"rounds", scalar(3)}}));
-  EXPECT_TRUE(agrees(session.run({ints({1, 10})})[0], Buffer::of<int64_t>({3, 2}, {2, 20, 3, 30, 4, 40})));
+  EXPECT_TRUE(agrees(session({ints({1, 10})})[0], Buffer::of<int64_t>({3, 2}, {2, 20, 3, 30, 4, 40})));
 }
 
 TEST(Onnx, RefusesWhatItCannotRunInTheModelsTerms) {
@@ -248,7 +247,7 @@ TEST(Onnx, AConverterMayReplaceOursAndIsHeldToWhatTheModelDeclares) {
   };
   const OnnxConverters mine = OnnxConverters::builtin().with("", "Relu", negate).with("mine", "Flip", negate);
   const OnnxGraph relu = {{{"x"}}, {{"y"}}, {{"Relu", {"x"}, {"y"}}}};
-  EXPECT_THAT(Session(OnnxModel({relu, {{"", 17}}}, mine)).run({ints({4})})[0].to_vector<int64_t>(),
+  EXPECT_THAT(Session(OnnxModel({relu, {{"", 17}}}, mine))({ints({4})})[0].to_vector<int64_t>(),
               ElementsAre(-4));
   const OnnxGraph flip = {{{"x"}}, {{"y", i32, {{3}}}}, {{"Flip", {"x"}, {"y"}, {}, "", "mine"}}};
   EXPECT_THAT(refusal([&] { return OnnxModel({flip, {{"mine", 1}}}, mine).graph({{"x", {3}}}); }),
@@ -277,9 +276,8 @@ class Binding : public testing::Test {
 
 TEST_F(Binding, GoesByNameOrOrderAndSkipsWhatIsOptional) {
   const Session session(model_);
-  EXPECT_EQ(session.run({image_, ids_})[0].values<float>()[0], 2);
-  EXPECT_EQ(session.run({{"ids", ids_}, {"gain", Buffer::of<float>({}, {5})}, image_})[0].values<float>()[0],
-            5);
+  EXPECT_EQ(session({image_, ids_})[0].values<float>()[0], 2);
+  EXPECT_EQ(session({{"ids", ids_}, {"gain", Buffer::of<float>({}, {5})}, image_})[0].values<float>()[0], 5);
   EXPECT_EQ(bind({image_, image_, ids_}).size(), 2);
   EXPECT_THAT(notes_, ElementsAre("the model never reads input 'unused'"));
 }

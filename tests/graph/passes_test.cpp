@@ -79,8 +79,8 @@ TEST(Passes, AGateMovesToTheWeightsOnlyIfTheyAreSmaller) {
   const auto gated = [&](int64_t filters) {
     return graph_of({x, gate}, {conv(map("multiply", {gate, x}), filters, 1, 0)});
   };
-  EXPECT_THAT(operators_of(after({"fold_scales"}, gated(3))), ElementsAre("reshape", "gate", "conv2d"));
-  EXPECT_THAT(operators_of(after({"fold_scales"}, gated(30))), ElementsAre("multiply", "conv2d"));
+  EXPECT_THAT(operators_of(after({"fold_gates"}, gated(3))), ElementsAre("reshape", "gate", "conv2d"));
+  EXPECT_THAT(operators_of(after({"fold_gates"}, gated(30))), ElementsAre("multiply", "conv2d"));
   EXPECT_TRUE(compiles_right(gated(3)));
 }
 
@@ -100,7 +100,7 @@ TEST(Passes, AlgebraRemovesWhatChangesNothing) {
   const Value x = image();
   Value y = map("add", {number(0), map("multiply", {map("relu", {x}), number(1)})});
   y = transpose(transpose(reshape(reshape(y, {60}), {1, 3, 5, 4}), {0, 2, 3, 1}), {0, 3, 1, 2});
-  y = call(ops::convert(y.type(), f32), {y});
+  y = call(ops::cast(y.type(), f32), {y});
   y = call(ops::pad(y.type(), {0, 0, 0, 0}, {0, 0, 0, 0}), {y, number(3)});
   EXPECT_THAT(operators_of(after({"simplify_algebra"}, graph_of({x}, {y}))), ElementsAre("relu"));
 
@@ -136,7 +136,7 @@ TEST(Layout, ChannelsStayLastThroughEverythingBetweenConvolutions) {
   const Value x = image();
   Value y = call(soft_clip(), {conv(x, 4)});
   y = call(ops::pad(y.type(), {0, 0, 1, 1}, {0, 0, 0, 1}, ops::PadMode::reflect), {y});
-  y = call(ops::max_pool({y.type(), {{2, 2}, {2, 2}}}), {y});
+  y = call(ops::max_pool({y.type(), {2, 2}, {.strides = 2}}), {y});
   const Value gate = map("sigmoid", {conv(call(ops::reduce_mean(y.type(), {2, 3}), {y}), 4, 1, 0)});
   y = call(ops::concat({y.type(), y.type()}, 1), {y, map("multiply", {y, gate})});
   y = conv(call(ops::softmax(y.type(), {1}), {y}), 6);

@@ -83,7 +83,8 @@ class RandomGraph {
         return call(ops::pad(x.type(), {0, between(0, 4) / 4, between(0, 1), 0}, {0, 0, 1, between(0, 2)}),
                     {x, number(between(0, 3) == 0 ? 1 : 0)});
       case 8: {
-        const ops::Pool pool = {x.type(), {{2, between(1, 2), 1, 1, 0}, {3, 1, 1, 1, 1}}};
+        const ops::Pool pool = {
+            x.type(), {2, 3}, {.strides = {between(1, 2), 1}, .pads_before = 1, .pads_after = {0, 1}}};
         return call(between(0, 1) == 0 ? ops::max_pool(pool) : ops::average_pool(pool), {x});
       }
       case 9:

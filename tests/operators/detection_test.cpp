@@ -136,7 +136,7 @@ TEST(Nms, SuppressesAsPlainLoopsDo) {
       {.iou_threshold = 0.25},
       {.iou_threshold = 0.25, .force_suppress = true, .invalid_to_bottom = true},
       {.max_output_size = 70, .iou_threshold = 0.125, .top_k = 200},
-      {.max_output_size = 37, .iou_threshold = 0.125, .columns = {.id = -1}}};
+      {.max_output_size = 37, .iou_threshold = 0.125, .columns = {.id_index = -1}}};
   const int n = 400;
   for (ops::Suppression options : cases) {
     options.return_indices = false;
@@ -213,7 +213,8 @@ TEST(RoiAlign, HalfPixelCropsExactly) {
   const std::vector<Buffer> inputs = {Buffer::of<float>({1, 1, 4, 4}, ramp),
                                       Buffer::of<float>({1, 4}, {1, 1, 3, 3}), list_of<int64_t>({0})};
   const auto pooled = [&](bool half_pixel) {
-    const Operator op = ops::onnx_roi_align(inputs[0].type(), 1, {.size = {2, 2}, .samples = 1}, half_pixel);
+    const Operator op =
+        ops::onnx_roi_align(inputs[0].type(), 1, {.pooled_size = {2, 2}, .sample_ratio = 1}, half_pixel);
     return interpret(op, inputs)[0].to_vector<float>();
   };
   EXPECT_THAT(pooled(true), ElementsAre(5, 6, 9, 10));
@@ -244,7 +245,7 @@ TEST(RoiAlign, MatchesPlainLoops) {
   for (const ops::RoiPooling& pooling :
        {ops::RoiPooling{{3, 2}, 0.5, 0, false}, ops::RoiPooling{{1, 2}, 0.5, 2, true}}) {
     const auto expected = [&](bool onnx) {
-      const Buffer y(f32, {4, 19, pooling.size[0], pooling.size[1]});
+      const Buffer y(f32, {4, 19, pooling.pooled_size[0], pooling.pooled_size[1]});
       for (size_t r = 0; r < 4; ++r) {
         plain::roi_align(floats(x) + static_cast<int>(regions[r][0]) * 19 * 9 * 11, 19, 9, 11, &regions[r][1],
                          pooling, onnx, onnx, floats(y) + r * y.size() / 4);

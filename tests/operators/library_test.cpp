@@ -77,7 +77,7 @@ TEST(Library, PoolingInBothLayouts) {
   EXPECT_TRUE(gives("average_pool", window, {first}, floats({1, 2, 1, 2}, {2, 2.5, -2, -2.5})));
   EXPECT_TRUE(gives("average_pool", window.with("layout", "nhwc").with("count_padding", 1), {last},
                     floats({1, 1, 2, 2}, {1, -1, 2.5, -2.5})));
-  EXPECT_THAT(refusal([&] { return ops::max_pool({first.type(), {{3}, {1}}}); }),
+  EXPECT_THAT(refusal([&] { return ops::max_pool({first.type(), {3, 1}}); }),
               says("spans 3 does not fit in 2 elements"));
 }
 

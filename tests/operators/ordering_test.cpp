@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "support/both_ways.h"
+#include "weft/operators/registry.h"
 #include "weft/operators/scan.h"
 #include "weft/operators/scatter.h"
 #include "weft/operators/sorting.h"
@@ -113,21 +114,24 @@ TEST(Scatter, AppliesUpdatesInOrder) {
   const std::vector<Buffer> inputs = {Buffer::of<float>({1, 4}, {1, 2, 3, 4}),
                                       Buffer::of<int64_t>({1, 3}, {1, -3, 3}),
                                       Buffer::of<float>({1, 3}, {10, 20, -5})};
-  const auto scattered = [&](const std::string& reduction) {
-    const Operator op =
-        ops::scatter_elements(inputs[0].type(), inputs[1].type(), 1, ops::parse_combine(reduction));
+  const auto scattered = [&](ops::ScatterReduction reduction) {
+    const Operator op = ops::scatter_elements(inputs[0].type(), inputs[1].type(), 1, reduction);
     return run_both_ways(op, inputs)[0].to_vector<float>();
   };
-  EXPECT_THAT(scattered("none"), ElementsAre(1, 20, 3, -5));
-  EXPECT_THAT(scattered("add"), ElementsAre(1, 32, 3, -1));
-  EXPECT_THAT(scattered("mul"), ElementsAre(1, 400, 3, -20));
-  EXPECT_THAT(scattered("min"), ElementsAre(1, 2, 3, -5));
-  EXPECT_THAT(scattered("max"), ElementsAre(1, 20, 3, 4));
-  EXPECT_THAT(refusal([&] { return scattered("mean"); }), says("'none', 'add'", "not 'mean'"));
+  EXPECT_THAT(scattered(ops::ScatterReduction::none), ElementsAre(1, 20, 3, -5));
+  EXPECT_THAT(scattered(ops::ScatterReduction::add), ElementsAre(1, 32, 3, -1));
+  EXPECT_THAT(scattered(ops::ScatterReduction::mul), ElementsAre(1, 400, 3, -20));
+  EXPECT_THAT(scattered(ops::ScatterReduction::min), ElementsAre(1, 2, 3, -5));
+  EXPECT_THAT(scattered(ops::ScatterReduction::max), ElementsAre(1, 20, 3, 4));
+  const std::map<std::string, SymbolicType> types = {{"x", inputs[0].type()}, {"indices", inputs[1].type()}};
+  EXPECT_THAT(refusal([&] {
+                return OperatorRegistry::builtin().make("scatter_elements", types, {{"reduction", "mean"}});
+              }),
+              says("'none', 'add'", "not 'mean'"));
 }
 
 TEST(Scatter, WritesSlicesAndChecksIndices) {
-  const Operator op = ops::scatter_nd({i32, {3, 2}}, {i64, {2, 1}}, ops::Combine::add);
+  const Operator op = ops::scatter_nd({i32, {3, 2}}, {i64, {2, 1}}, ops::ScatterReduction::add);
   const Buffer x = Buffer::of<int32_t>({3, 2}, {1, 1, 2, 2, 3, 3});
   const Buffer updates = Buffer::of<int32_t>({2, 2}, {10, 20, 30, 40});
   EXPECT_THAT(run_both_ways(op, {x, Buffer::of<int64_t>({2, 1}, {-1, 0}), updates})[0].to_vector<int32_t>(),

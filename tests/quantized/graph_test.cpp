@@ -3,7 +3,7 @@
 #include "graph/networks.h"
 #include "quantized/extremes.h"
 #include "weft/graph/onnx.h"
-#include "weft/graph/show.h"
+#include "weft/graph/precision.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/pooling.h"
 #include "weft/operators/quantized.h"
@@ -117,7 +117,7 @@ Value quantized_weights(const Shape& shape, size_t channel_axis = 0) {
 
 Value convolved(const Value& x, const Value& w, int64_t groups = 1) {
   const int64_t pad = w.bound().shape[2] / 2;
-  const ops::Window window = {.pads_before = {pad, pad}, .pads_after = {pad, pad}};
+  const ops::Window window = {.pads_before = pad, .pads_after = pad};
   return call(ops::conv2d({x.bound(), w.bound().shape, window, groups}), {x, w});
 }
 
@@ -128,11 +128,11 @@ TEST(UseIntegers, ANetworkStaysInBytesAndKeepsItsResult) {
   const Value bias = dequantize(Value::constant(random_buffer({i32, {8, 1, 1}})), one(0x1p-6F), one(0));
   Value x = convolved(dequantize(input, one(0x1p-5F), one<int8_t>(3)), quantized_weights({8, 3, 3, 3}));
   x = rounded(map("relu", {map("add", {x, bias})}), 0.125F, -101);
-  x = rounded(call(ops::max_pool({x.type(), {{2, 2}, {2, 2}}}), {x}), 0.125F, -101);
+  x = rounded(call(ops::max_pool({x.type(), {2, 2}, {.strides = 2}}), {x}), 0.125F, -101);
   const Value branch = convolved(x, quantized_weights({8, 1, 3, 3}), 8);
   x = map("add", {x, rounded(map("minimum", {map("maximum", {branch, number(-5)}), number(6)}), 0.0625F, 1)});
   x = rounded(x, 0.25F, -80);
-  x = rounded(call(ops::average_pool({x.type(), {{2, 2}, {2, 2}}}), {x}), 0.25F, -80);
+  x = rounded(call(ops::average_pool({x.type(), {2, 2}, {.strides = 2}}), {x}), 0.25F, -80);
   x = rounded(reshape(call(ops::reduce_mean(x.type(), {2, 3}), {x}), {1, 8}), 0.125F, -128);
   x = call(ops::dense(x.bound(), {8, 12}), {x, transpose(quantized_weights({12, 8}), {1, 0})});
   const Graph graph = graph_of({input}, {quantize(x, 0.25F, 0)});
@@ -191,7 +191,7 @@ TEST(UseIntegers, LeavesInFloatsWhatItCannotConvert) {
   const Value per_channel = dequantize(input, random_buffer({f32, {4, 1, 1}}), one<int8_t>(0));
   EXPECT_THAT(operators(convolved(per_channel, quantized_weights({4, 4, 1, 1}))), Contains("conv2d"));
   const Value reversed = dequantize(input, one(-0.5F), one<int8_t>(0));
-  EXPECT_THAT(operators(call(ops::max_pool({x.type(), {{2}, {2}}}), {reversed})),
+  EXPECT_THAT(operators(call(ops::max_pool({x.type(), {2, 2}}), {reversed})),
               ElementsAre("dequantize", "max_pool"));
   const Value silenced = dequantize(input, one(0.0F), one<int8_t>(0));
   EXPECT_THAT(operators(quantize(map("add", {silenced, number(1)}), 1, 0)), Contains("quantize"));

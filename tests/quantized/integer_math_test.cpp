@@ -83,7 +83,7 @@ TEST(IntegerMath, MatchesExactArithmetic) {
 
 TEST(IntegerMath, MixedSignsWidenToSigned) {
   const Expr product = widening_mul(constant(u8, 255), constant(i8, -128));
-  EXPECT_EQ(product.type(), i16);
+  EXPECT_EQ(product.dtype(), i16);
   EXPECT_EQ(product.as_integer(), -32640);
 }
 

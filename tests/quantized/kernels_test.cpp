@@ -26,7 +26,7 @@ Target runnable(const char* name) {
 }
 
 std::string assembly(const Operator& op, const Schedule& schedule, const char* target) {
-  return listing(lower(op, schedule), Target::parse(target), Listing::assembly);
+  return show(op, schedule, KernelView::assembly, Target::parse(target));
 }
 
 struct Dot {
@@ -113,7 +113,7 @@ void expect_exact(const Operator& op, const std::vector<const char*>& targets, K
   }
 }
 
-constexpr ops::Window padded = {.pads_before = {1, 1}, .pads_after = {1, 1}};
+const ops::Window padded = {.pads_before = 1, .pads_after = 1};
 
 ops::Conv2d channels_last(const TensorType& image, const Shape& weights, const ops::Window& window = {},
                           int64_t groups = 1) {

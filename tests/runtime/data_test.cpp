@@ -110,7 +110,7 @@ TEST(Npy, WritesTheBytesThatNumPyDoes) {
 
 TEST(Npy, KeepsEveryTypeAndShape) {
   const TemporaryFolder folder;
-  for (const DType type : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64}) {
+  for (const DType type : all_dtypes) {
     for (const Shape& shape : {Shape{}, Shape{3}, Shape{2, 0}, Shape{2, 3, 4}}) {
       const Buffer buffer = random_buffer({type, shape});
       save_npy(folder / "a.npy", buffer);

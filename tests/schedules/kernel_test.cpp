@@ -6,7 +6,7 @@
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
 #include "weft/generators/jit.h"
-#include "weft/generators/listing.h"
+#include "weft/generators/show.h"
 #include "weft/operators/movement.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"
@@ -98,7 +98,7 @@ TEST(Kernel, CountsBytesBeyond32Bits) {
   const Axis i("i", 32768), j("j", 16384);
   const Tensor big = compute("big", {i, j}, cast(f32, i + j));
   const Operator op("big", {}, compute("y", {}, sum(big(i, j), {i, j})));
-  EXPECT_THAT(listing(lower(op, {}), Target::host(), Listing::llvm), says("i64 2147483648"));
+  EXPECT_THAT(show(op, {}, KernelView::llvm, Target::host()), says("i64 2147483648"));
   const Axis k("k", 4);
   EXPECT_THAT(refusal([&] { return Operator("bigger", {}, compute("y", {k, i, j}, 0.F)); }),
               says("is too large"));
@@ -156,7 +156,7 @@ TEST(GenericSchedule, IsVectorizedAndParallelOnEitherWidth) {
   const Operator op("normalize", x, compute("y", {i, j}, x(i, j) / sqrt(squares(i))));
   for (const auto& [name, vector] : {std::pair{"avx2", "ymm"}, std::pair{"avx512", "zmm"}}) {
     const Target target = Target::parse(name).with_threads(4);
-    const std::string assembly = listing(lower(op, generic_schedule(op, target)), target, Listing::assembly);
+    const std::string assembly = show(op, generic_schedule(op, target), KernelView::assembly, target);
     EXPECT_THAT(assembly, testing::ContainsRegex(std::string("vfmadd[0-9]+ps[^\n]*") + vector));
     EXPECT_THAT(assembly, testing::ContainsRegex(std::string("vdivps[^\n]*") + vector));
     EXPECT_THAT(assembly, says("weft_parallel_for"));

@@ -7,7 +7,7 @@
 #include "weft/dsl/compute.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/generators/jit.h"
-#include "weft/generators/listing.h"
+#include "weft/generators/show.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/matmul.h"
 #include "weft/schedules/lower.h"
@@ -191,8 +191,8 @@ TEST(Recipes, FillTheRegistersOfEachTargetAndSpillNone) {
       SCOPED_TRACE(op.name() + " for " + machine.target);
       const Plan plan = RecipeBook::builtin().plan(op, target);
       std::set<std::string> sums;
-      for (const std::string& line : hottest_loop(
-               listing(lower(plan.op, plan.schedule), target, Listing::assembly), machine.multiply_add)) {
+      for (const std::string& line :
+           hottest_loop(show(plan.op, plan.schedule, KernelView::assembly, target), machine.multiply_add)) {
         if (line.find(machine.vector) != std::string::npos) {
           EXPECT_THAT(line, testing::Not(says(machine.spill)));
         }

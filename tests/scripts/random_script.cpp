@@ -165,7 +165,7 @@ class ScriptWriter {
     --budget_;
     if (!variables_.empty() && dice_.one_in(3)) {
       Var& variable = dice_.one_in(2) ? variables_.back() : dice_.any(variables_);
-      variable += value(variable.type(), 1);
+      variable += value(variable.dtype(), 1);
       return;
     }
     const Array array = dice_.one_in(2) ? arrays_[0] : dice_.any(arrays_);

@@ -2,7 +2,7 @@
 
 #include "scripts/scripting.h"
 #include "weft/dsl/printer.h"
-#include "weft/generators/listing.h"
+#include "weft/generators/show.h"
 #include "weft/schedules/lower.h"
 
 namespace weft::test {
@@ -253,7 +253,7 @@ TEST(ScriptSchedule, ConditionalsInAVectorLoopBecomeMasks) {
   const Schedule schedule = Schedule().vectorize("s", "i", 16);
   expect_same_result(op, schedule, {random_buffer(x.type())});
   for (const char* target : {"avx2", "avx512"}) {
-    const std::string code = listing(lower(op, schedule), Target::parse(target), Listing::assembly);
+    const std::string code = show(op, schedule, KernelView::assembly, Target::parse(target));
     EXPECT_TRUE(code.find("vsqrtps") != std::string::npos && code.find("vsqrtss") == std::string::npos)
         << target;
   }

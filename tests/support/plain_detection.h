@@ -75,7 +75,7 @@ inline int get_valid_counts(const float* data, int n, int width, float threshold
   int kept = 0;
   for (int i = 0; i < n; ++i) {
     const float* row = data + i * width;
-    if (row[columns.score] > threshold && (columns.id < 0 || row[columns.id] >= 0)) {
+    if (row[columns.score_index] > threshold && (columns.id_index < 0 || row[columns.id_index] >= 0)) {
       std::copy_n(row, width, rows + kept * width);
       indices[kept++] = i;
     }
@@ -149,10 +149,11 @@ inline void roi_align(const float* image, int channels, int height, int width, c
     const float shift = half_pixel ? 0.5F : 0;
     const float start = corners[1 - axis] * pooling.spatial_scale - shift;
     const float size = corners[3 - axis] * pooling.spatial_scale - shift - start;
-    const float bin = (half_pixel ? size : std::max(size, 1.F)) / static_cast<float>(pooling.size[axis]);
-    grid[axis] = pooling.samples > 0 ? static_cast<int>(pooling.samples)
-                                     : std::max(static_cast<int>(std::ceil(bin)), 0);
-    for (int p = 0; p < pooling.size[axis]; ++p) {
+    const float bin =
+        (half_pixel ? size : std::max(size, 1.F)) / static_cast<float>(pooling.pooled_size[axis]);
+    grid[axis] = pooling.sample_ratio > 0 ? static_cast<int>(pooling.sample_ratio)
+                                          : std::max(static_cast<int>(std::ceil(bin)), 0);
+    for (int p = 0; p < pooling.pooled_size[axis]; ++p) {
       for (int t = 0; t < grid[axis]; ++t) {
         const float place = start + static_cast<float>(p) * bin +
                             (static_cast<float>(t) + 0.5F) * bin / static_cast<float>(grid[axis]);
@@ -167,8 +168,8 @@ inline void roi_align(const float* image, int channels, int height, int width, c
   }
   const int samples = grid[0] * grid[1];
   for (const float* plane = image; plane < image + channels * height * width; plane += height * width) {
-    for (int i = 0; i < pooling.size[0]; ++i) {
-      for (int j = 0; j < pooling.size[1]; ++j) {
+    for (int i = 0; i < pooling.pooled_size[0]; ++i) {
+      for (int j = 0; j < pooling.pooled_size[1]; ++j) {
         float result = pooling.maximum && samples > 0 ? -INFINITY : 0;
         for (int u = 0; u < grid[0]; ++u) {
           for (int v = 0; v < grid[1]; ++v) {

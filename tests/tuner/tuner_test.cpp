@@ -10,6 +10,7 @@
 #include "weft/operators/elementwise.h"
 #include "weft/runtime/files.h"
 #include "weft/schedules/lower.h"
+#include "weft/tuner/derived_recipe.h"
 
 namespace weft::test {
 namespace {

@@ -29,7 +29,7 @@ OnnxConverter by_body(std::vector<OnnxFunction> versions) {
 }
 
 Values gated_gelu(Call c) {
-  const char* gelu = choice(c, "approximate", {"none", "tanh"}) == 0 ? "gelu" : "gelu_tanh";
+  const char* gelu = c.attributes().choice("approximate", {"none", "tanh"}) == 0 ? "gelu" : "gelu_tanh";
   return map(c, "multiply", {map(c, gelu, {c.input(0)}), c.input(1)});
 }
 

@@ -54,7 +54,7 @@ Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
 }
 
 Value convert(Call c, const Value& x, DType dtype) {
-  return x.dtype() == dtype ? x : c.apply(ops::convert(x.type(), dtype), {x})[0];
+  return x.dtype() == dtype ? x : c.apply(ops::cast(x.type(), dtype), {x})[0];
 }
 
 Value reshape(Call c, const Value& x, const std::vector<Dim>& shape) {
@@ -131,13 +131,6 @@ int64_t required_integer(Call c, const std::string& attribute) {
 
 bool flag(Call c, const std::string& attribute, bool if_absent) {
   return c.attributes().integer(attribute, if_absent ? 1 : 0) != 0;
-}
-
-size_t choice(Call c, const std::string& attribute, const std::vector<std::string>& choices) {
-  const std::string text = c.attributes().text(attribute, choices[0]);
-  const auto found = std::ranges::find(choices, text);
-  if (found == choices.end()) fail("'{}' must be one of {}, not '{}'", attribute, quoted_list(choices), text);
-  return static_cast<size_t>(found - choices.begin());
 }
 
 std::vector<int64_t> counting(size_t first, size_t end) {

@@ -51,8 +51,6 @@ double one_real(Call c, size_t input);
 /// Refuses an attribute that is absent.
 int64_t required_integer(Call c, const std::string& attribute);
 bool flag(Call c, const std::string& attribute, bool if_absent = false);
-/// The position of a text attribute among `choices`, of which the first is the default.
-size_t choice(Call c, const std::string& attribute, const std::vector<std::string>& choices);
 /// `first`, `first + 1`, ... to below `end`.
 std::vector<int64_t> counting(size_t first, size_t end);
 

@@ -59,8 +59,8 @@ Values clip(Call c) {
 
 Values is_infinite(Call c) {
   return of_input(c, "is_inf", [&](const Expr& x) {
-    return (flag(c, "detect_positive", true) && x == highest(x.type())) ||
-           (flag(c, "detect_negative", true) && x == lowest(x.type()));
+    return (flag(c, "detect_positive", true) && x == highest(x.dtype())) ||
+           (flag(c, "detect_negative", true) && x == lowest(x.dtype()));
   });
 }
 
@@ -68,8 +68,8 @@ Values shrink(Call c) {
   const double bias = c.attributes().real("bias", 0);
   const double limit = c.attributes().real("lambd", 0.5);
   return of_input(c, "shrink", [&](const Expr& value) {
-    const Expr x = is_float(value.type()) ? value : cast(f64, value);
-    return cast(value.type(), select(x < -limit, x + bias, select(x > limit, x - bias, 0)));
+    const Expr x = is_float(value.dtype()) ? value : cast(f64, value);
+    return cast(value.dtype(), select(x < -limit, x + bias, select(x > limit, x - bias, 0)));
   });
 }
 
@@ -80,7 +80,7 @@ Values dropout(Call c) {
   const Value y = of_input(c, "dropout", [](const Expr& x) { return x; });
   if (!c.wants_output(1)) return y;
   return {y, of_input(c, "ones",
-                      [&](const Expr& x) { return constant(c.opset() < 10 ? x.type() : boolean, 1); })};
+                      [&](const Expr& x) { return constant(c.opset() < 10 ? x.dtype() : boolean, 1); })};
 }
 
 }  // namespace
@@ -98,12 +98,14 @@ Family elementwise_family() {
       {"Mod", [](Call c) { return map(c, flag(c, "fmod") ? "remainder" : "modulo", c.inputs()); }},
       {"BitShift",
        [](Call c) {
-         return map(c, choice(c, "direction", {"LEFT", "RIGHT"}) == 0 ? "shift_left" : "shift_right",
+         return map(c,
+                    c.attributes().choice("direction", {"LEFT", "RIGHT"}) == 0 ? "shift_left" : "shift_right",
                     c.inputs());
        }},
       {"Gelu",
        [](Call c) {
-         return map(c, choice(c, "approximate", {"none", "tanh"}) == 0 ? "gelu" : "gelu_tanh", c.inputs());
+         return map(c, c.attributes().choice("approximate", {"none", "tanh"}) == 0 ? "gelu" : "gelu_tanh",
+                    c.inputs());
        }},
       {"Cast", [](Call c) { return convert(c, c.input(0), onnx_dtype(required_integer(c, "to"))); }},
       {"CastLike", [](Call c) { return convert(c, c.input(0), c.input(1).dtype()); }},

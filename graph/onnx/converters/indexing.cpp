@@ -86,7 +86,8 @@ Values pad(Call c) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];
   }
-  const auto mode = static_cast<ops::PadMode>(choice(c, "mode", {"constant", "edge", "reflect", "wrap"}));
+  const auto mode =
+      static_cast<ops::PadMode>(c.attributes().choice("mode", {"constant", "edge", "reflect", "wrap"}));
   const Operator op = ops::pad(x.type(), before, after, mode);
   if (mode != ops::PadMode::constant) return c.apply(op, {x});
   return c.apply(

@@ -123,15 +123,10 @@ Value convolution_of_bytes(Call c, Codes x, Codes w) {
   const TensorType image = x.values.type().fixed();
   const Shape weights = w.values.type().fixed().shape;
   if (slides.size() > 2) {
-    return c.apply(ops::conv_nd({{i32, image.shape}, weights, slides, groups}),
+    return c.apply(ops::conv_nd({{i32, image.shape}, weights, ops::window_of(slides), groups}),
                    {centered(x, c.name()), centered(w, c.name())});
   }
-  const ops::Slide down = slides.size() == 2 ? slides[0] : ops::Slide();
-  const ops::Slide& across = slides.back();
-  const ops::Window window = {{down.stride, across.stride},
-                              {down.dilation, across.dilation},
-                              {down.pad_before, across.pad_before},
-                              {down.pad_after, across.pad_after}};
+  const ops::Window window = ops::window_of({slides.size() == 2 ? slides[0] : ops::Slide(), slides.back()});
   const Value y = integer_convolution({image, weights, window, groups}, x, w, c.name());
   return slides.size() == 1 ? squeeze(c, y, {2}) : y;
 }

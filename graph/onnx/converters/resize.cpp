@@ -36,9 +36,9 @@ bool is_old(Call c) { return c.opset() < 11; }
 Mapping mapping(Call c) {
   if (is_old(c)) return Mapping::asymmetric;
   return static_cast<Mapping>(
-      choice(c, "coordinate_transformation_mode",
-             {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
-              "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
+      c.attributes().choice("coordinate_transformation_mode",
+                            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                             "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
 }
 
 double source_coordinate(Mapping how, const Scaling& s, double x) {
@@ -63,7 +63,8 @@ double source_coordinate(Mapping how, const Scaling& s, double x) {
 
 size_t rounding_rule(Call c, const Scaling& s) {
   return is_old(c) ? (s.scale < 1 ? 3 : 2)
-                   : choice(c, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+                   : c.attributes().choice("nearest_mode",
+                                           {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
 }
 
 int32_t nearest(size_t rule, const Scaling& s, double coordinate) {
@@ -83,7 +84,8 @@ void set_sizes(Call c, std::vector<Scaling>& all, const std::vector<int64_t>& si
     all[i].scale =
         sizes[i] == all[i].from ? 1 : static_cast<double>(sizes[i]) / static_cast<double>(all[i].from);
   }
-  const size_t policy = choice(c, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const size_t policy =
+      c.attributes().choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0 || all.empty()) return;
   const auto [least, greatest] = std::ranges::minmax(all, {}, &Scaling::scale);
   for (Scaling& s : all) {
@@ -147,7 +149,7 @@ Value resized(Call c, const Value& x, const Scaling& s, Mode mode, const std::ve
 }
 
 Values resize(Call c) {
-  const auto mode = static_cast<Mode>(choice(c, "mode", {"nearest", "linear", "cubic"}));
+  const auto mode = static_cast<Mode>(c.attributes().choice("mode", {"nearest", "linear", "cubic"}));
   const Value& x = c.input(0);
   const bool through_floats = mode != Mode::nearest && !is_float(x.dtype());
   Value y = through_floats ? convert(c, x, f64) : x;

@@ -49,30 +49,31 @@ Values roi_align(Call c) {
   const ops::RoiPooling pooling = {{given.integer("output_height", 1), given.integer("output_width", 1)},
                                    static_cast<float>(given.real("spatial_scale", 1)),
                                    given.integer("sampling_ratio", 0),
-                                   choice(c, "mode", {"avg", "max"}) == 1};
-  const bool half_pixel = c.opset() >= 16 && choice(c, "coordinate_transformation_mode",
-                                                    {"half_pixel", "output_half_pixel"}) == 0;
+                                   c.attributes().choice("mode", {"avg", "max"}) == 1};
+  const bool half_pixel = c.opset() >= 16 && c.attributes().choice("coordinate_transformation_mode",
+                                                                   {"half_pixel", "output_half_pixel"}) == 0;
   if (c.input(1).rank() != 2) fail("its regions must be a matrix, not {}", type_text(c.input(1)));
   return c.apply(ops::onnx_roi_align(c.input(0).type(), c.input(1).type().shape[0], pooling, half_pixel),
                  c.inputs());
 }
 
-using MakeScatter = std::function<Operator(const SymbolicType& x, ops::Combine combine)>;
+using MakeScatter = std::function<Operator(const SymbolicType& x, ops::ScatterReduction reduction)>;
 
 Value scatter(Call c, const MakeScatter& make) {
   const Value& x = c.input(0);
-  const std::string reduction = c.attributes().text("reduction", "none");
-  if (reduction != "mean") return c.apply(make(x.type(), ops::parse_combine(reduction)), c.inputs());
+  const size_t reduction = c.attributes().choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (reduction <= static_cast<size_t>(ops::ScatterReduction::max))
+    return c.apply(make(x.type(), static_cast<ops::ScatterReduction>(reduction)), c.inputs());
 
   if (x.dtype() == boolean) fail("bools have no mean");
-  const DType wide = is_float(x.dtype()) ? f64 : is_unsigned_integer(x.dtype()) ? u64 : i64;
+  const DType wide = widest_like(x.dtype());
   const auto summed = [&](const std::string& name, const std::function<Expr(const ops::Elements&)>& term) {
     const auto terms = [&](const Value& value) -> Value {
       return c.apply(ops::map(name, {value.type()}, term), {value});
     };
     const Value start = terms(x);
     return Value(
-        c.apply(make(start.type(), ops::parse_combine("add")), {start, c.input(1), terms(c.input(2))}));
+        c.apply(make(start.type(), ops::ScatterReduction::add), {start, c.input(1), terms(c.input(2))}));
   };
   const Value total = summed("widen", [&](const ops::Elements& each) { return cast(wide, each[0]); });
   const Value count = summed("ones", [&](const ops::Elements&) { return constant(wide, 1); });
@@ -82,14 +83,14 @@ Value scatter(Call c, const MakeScatter& make) {
 }
 
 Values scatter_elements(Call c) {
-  return scatter(c, [&](const SymbolicType& x, ops::Combine combine) {
-    return ops::scatter_elements(x, c.input(1).type(), c.attributes().integer("axis", 0), combine);
+  return scatter(c, [&](const SymbolicType& x, ops::ScatterReduction reduction) {
+    return ops::scatter_elements(x, c.input(1).type(), c.attributes().integer("axis", 0), reduction);
   });
 }
 
 Values scatter_nd(Call c) {
-  return scatter(c, [&](const SymbolicType& x, ops::Combine combine) {
-    return ops::scatter_nd(x, c.input(1).type(), combine);
+  return scatter(c, [&](const SymbolicType& x, ops::ScatterReduction reduction) {
+    return ops::scatter_nd(x, c.input(1).type(), reduction);
   });
 }
 

@@ -134,7 +134,7 @@ Values depth_to_space(Call c) {
   const auto [n, depth, h, w, b] = blocked_image(c);
   const Dim channels = depth / volume({b, b});
   const Value moved =
-      choice(c, "mode", {"DCR", "CRD"}) == 0
+      c.attributes().choice("mode", {"DCR", "CRD"}) == 0
           ? transpose(c, reshape(c, c.input(0), {n, b, b, channels, h, w}), {0, 3, 4, 1, 5, 2})
           : transpose(c, reshape(c, c.input(0), {n, channels, b, b, h, w}), {0, 1, 4, 2, 5, 3});
   return reshape(c, moved, {n, channels, volume({h, b}), volume({w, b})});
@@ -143,8 +143,9 @@ Values depth_to_space(Call c) {
 Values space_to_depth(Call c) {
   const auto [n, channels, h, w, b] = blocked_image(c);
   const Value blocks = reshape(c, c.input(0), {n, channels, h / b, b, w / b, b});
-  const Value moved = choice(c, "mode", {"DCR", "CRD"}) == 0 ? transpose(c, blocks, {0, 3, 5, 1, 2, 4})
-                                                             : transpose(c, blocks, {0, 1, 3, 5, 2, 4});
+  const Value moved = c.attributes().choice("mode", {"DCR", "CRD"}) == 0
+                          ? transpose(c, blocks, {0, 3, 5, 1, 2, 4})
+                          : transpose(c, blocks, {0, 1, 3, 5, 2, 4});
   return reshape(c, moved, {n, volume({channels, b, b}), h / b, w / b});
 }
 

@@ -15,7 +15,8 @@ enum class AutoPad : uint8_t { as_given, valid, same_upper, same_lower };
 
 AutoPad auto_pad(Call c) {
   if (c.attributes().text("auto_pad", "").empty()) return AutoPad::as_given;
-  return static_cast<AutoPad>(choice(c, "auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+  return static_cast<AutoPad>(
+      c.attributes().choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
 }
 
 bool keeps_size(Call c) { return auto_pad(c) == AutoPad::same_upper || auto_pad(c) == AutoPad::same_lower; }
@@ -73,10 +74,7 @@ Value with_bias(Call c, const Value& y) {
 
 Value conv2d(Call c, const Value& x, const Value& w, const ops::Slide& down, const ops::Slide& across,
              int64_t groups) {
-  const ops::Window window = {{down.stride, across.stride},
-                              {down.dilation, across.dilation},
-                              {down.pad_before, across.pad_before},
-                              {down.pad_after, across.pad_after}};
+  const ops::Window window = ops::window_of({down, across});
   return c.apply(ops::conv2d({x.type().fixed(), w.type().fixed().shape, window, groups}), {x, w});
 }
 
@@ -90,8 +88,9 @@ Values conv(Call c) {
     return squeeze(
         c, with_bias(c, conv2d(c, unsqueeze(c, x, {2}), unsqueeze(c, w, {2}), {}, slides[0], groups)), {2});
   }
-  return with_bias(c,
-                   c.apply(ops::conv_nd({x.type().fixed(), w.type().fixed().shape, slides, groups}), {x, w}));
+  return with_bias(
+      c, c.apply(ops::conv_nd({x.type().fixed(), w.type().fixed().shape, ops::window_of(slides), groups}),
+                 {x, w}));
 }
 
 Value zero_padded(Call c, const Value& x, const Shape& before, const Shape& after) {
@@ -147,7 +146,7 @@ Values conv_transpose(Call c) {
     }
     slides[i].pad_after -= extra[i];
   }
-  const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, slides,
+  const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, ops::window_of(slides),
                             c.attributes().integer("group", 1)};
   const Value y = c.apply(ops::conv_transpose(conv), {x, w});
   const bool by_phases =
@@ -157,8 +156,8 @@ Values conv_transpose(Call c) {
 
 ops::Pool pool(Call c) {
   const bool round_up = flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given;
-  return {c.input(0).type(), window(c, list(c, "kernel_shape", spatial_extents(c.input(0)).size(), 0)),
-          ops::Layout::nchw, round_up};
+  const Shape kernel = list(c, "kernel_shape", spatial_extents(c.input(0)).size(), 0);
+  return {c.input(0).type(), kernel, ops::window_of(window(c, kernel)), ops::Layout::nchw, round_up};
 }
 
 // Where ceil_mode lets a window overhang the padding, ONNX's reference counts the overhang, and PyTorch and
@@ -166,8 +165,9 @@ ops::Pool pool(Call c) {
 Values average_pool(Call c) {
   const ops::Pool pooling = pool(c);
   const bool count_padding = flag(c, "count_include_pad");
-  for (size_t i = 0; count_padding && pooling.round_up && i < pooling.window.size(); ++i) {
-    const ops::Slide& slide = pooling.window[i];
+  const ops::Slides slides = ops::slides_of(pooling.window, pooling.kernel);
+  for (size_t i = 0; count_padding && pooling.round_up && i < slides.size(); ++i) {
+    const ops::Slide& slide = slides[i];
     const int64_t extent = spatial_extents(c.input(0))[i];
     if (slide.dilation > 1 && (slide.places(extent, true) - 1) * slide.stride + slide.span() >
                                   extent + slide.pad_before + slide.pad_after) {

@@ -130,7 +130,7 @@ void graphs(const Extensions& extensions) {
   CHECK(workspace.run({data})[0].to_vector<float>() == Floats({1, -2}));
 
   const Session session(OnnxModel::load("custom.onnx", extensions.converters), extensions.options());
-  CHECK(session.run({{"x", data}})[0].to_vector<float>() == Floats({3, -6}));
+  CHECK(session({{"x", data}})[0].to_vector<float>() == Floats({3, -6}));
 }
 
 }  // namespace

@@ -30,6 +30,8 @@ class Attributes {
                                               const std::vector<int64_t>& if_absent = {}) const;
   [[nodiscard]] std::vector<double> reals(const std::string& name,
                                           const std::vector<double>& if_absent = {}) const;
+  /// The position of a text among `choices`, of which the first is the default. Refuses any other text.
+  [[nodiscard]] size_t choice(const std::string& name, const std::vector<std::string>& choices) const;
 
   bool operator==(const Attributes&) const = default;
 

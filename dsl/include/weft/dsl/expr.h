@@ -42,7 +42,7 @@ class Expr {
   }
 
   [[nodiscard]] bool defined() const { return node_ != nullptr; }
-  [[nodiscard]] DType type() const;
+  [[nodiscard]] DType dtype() const;
   /// The value of an integer or bool constant.
   [[nodiscard]] std::optional<int64_t> as_integer() const;
 

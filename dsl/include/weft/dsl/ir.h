@@ -30,7 +30,7 @@ enum class Op : uint8_t {
 
 struct ExprNode {
   Op op = Op::constant;
-  DType type = i32;
+  DType dtype = i32;
   std::vector<Expr> args;
   int64_t integer = 0;  ///< An integer or bool constant, extended from its type; a u64 by its bits.
   double real = 0;      ///< A float constant, rounded to its type.

@@ -68,7 +68,7 @@ class Var {
   void operator=(const Operand& value) { cell_({}, value.where) = value; }
   void operator=(const Var& other) { cell_({}, {}) = Operand(other, {}); }
   operator Expr() const { return cell_({}, {}); }
-  [[nodiscard]] DType type() const { return cell_.dtype(); }
+  [[nodiscard]] DType dtype() const { return cell_.dtype(); }
 
   void operator++() { step(1); }
   void operator--() { step(-1); }

@@ -37,10 +37,6 @@ std::vector<Tensor> results_of(const StagePtr& stage);
 /// The inputs and stage results that `stage` reads, in the order of first use.
 std::vector<Tensor> tensors_read(const Stage& stage);
 
-/// `stage` with its `depth`. Refuses one past `max_stages` here, since even freeing it could overflow the
-/// stack.
-Stage with_depth(Stage stage);
-
 /// `stage` with every node of its expressions put through `rule`, as in `ir::rewrite`.
 Stage rewrite_stage(Stage stage, const std::function<Expr(const Expr&)>& rule);
 

@@ -24,6 +24,8 @@ class CompiledModel {
 
 /// `optimize`, `lower` and `compile_kernels`.
 CompiledModel compile(const Graph& graph, const CompileOptions& options = {});
+/// The last of those alone.
+CompiledModel compile(Program program, const CompileOptions& options = {});
 
 /// When a call began, counted from the start of its run, and how long it took, in seconds.
 struct CallTime {

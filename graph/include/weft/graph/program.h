@@ -81,23 +81,13 @@ struct Program {
   size_t live_bytes = 0;          ///< The largest set of activations that is needed at once.
 };
 
-/// The graph passes that the options choose. Loop passes may be disabled and required by name too.
-Pipeline chosen_passes(const CompileOptions& options);
-
-/// Runs those passes.
+/// Runs the graph passes that the options choose.
 Graph optimize(const Graph& graph, const CompileOptions& options = {});
-
-/// What a recipe is asked to plan for a call: an anchor without its epilogue, or else the whole kernel.
-Operator logical_operator(const Node& node, const RecipeBook& recipes);
 
 /// Plans, schedules and places a graph as it stands. Compiles nothing and touches no weights.
 Program lower(const Graph& graph, const CompileOptions& options = {});
 
 /// Machine code for `Program::kernels`, made on all cores.
 std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions& options = {});
-
-/// Runs the setup calls, with the code that `kernel` gives for an index into `Program::kernels`, and returns
-/// the constants. One that no step reads comes back empty.
-std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel);
 
 }  // namespace weft

@@ -15,7 +15,7 @@ class Session {
   [[nodiscard]] CompiledModel compiled_for(const std::vector<Argument>& arguments) const;
 
   /// One run in a new workspace.
-  [[nodiscard]] std::vector<Buffer> run(const std::vector<Argument>& arguments) const;
+  std::vector<Buffer> operator()(const std::vector<Argument>& arguments) const;
 
  private:
   struct State;

@@ -1,14 +1,13 @@
 #pragma once
 // A whole network, for reading. `to_string(graph)` gives the graph itself.
 
+#include "weft/generators/show.h"
 #include "weft/graph/program.h"
 
 namespace weft {
 
 /// For Graphviz. Constants are left out.
 std::string to_dot(const Graph& graph);
-
-enum class KernelView : uint8_t { definition, schedule, loops, halide, llvm, assembly };
 
 /// Every kernel at that level, each under the names of the nodes that it computes.
 std::string show(const Program& program, KernelView view);
@@ -19,9 +18,5 @@ std::string show(const Program& program, KernelView view, const std::string& ker
 /// One page that needs nothing else: a picture of the calls, and each kernel's definition, schedule, loops
 /// and assembly side by side.
 std::string to_html(const Program& program, const std::string& title);
-
-/// For a quantized network, comment lines that say which products were left in floats. For any other,
-/// nothing.
-std::string precision_note(const Graph& graph);
 
 }  // namespace weft

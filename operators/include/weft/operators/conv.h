@@ -18,6 +18,11 @@ struct Conv2d {
   [[nodiscard]] Shape image_nhwc() const;
   [[nodiscard]] Shape result_nhwc() const;
 
+  /// Whether each of several channels has one filter of its own.
+  [[nodiscard]] bool is_depthwise() const;
+  /// Whether each pixel of the result reads just the same pixel of the image.
+  [[nodiscard]] bool is_pointwise() const;
+
   /// The parameters of an operator that `conv2d` made.
   static Conv2d of(const Operator& op);
 };

@@ -2,14 +2,14 @@
 // Convolutions over any number of spatial axes, channels first. Inputs "x" and "w", output "y".
 
 #include "weft/dsl/operator.h"
-#include "weft/operators/sliding.h"
+#include "weft/operators/window.h"
 
 namespace weft::ops {
 
 struct ConvNd {
   TensorType image;
   Shape weights;
-  Slides window;  ///< Its sizes are those of the weights.
+  Window window = {};
   int64_t groups = 1;
 };
 

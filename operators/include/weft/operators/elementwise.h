@@ -30,9 +30,6 @@ Operator elementwise(const std::string& name, const std::vector<SymbolicType>& i
                      const Attributes& attributes = {});
 
 /// Kind "cast".
-Operator convert(const SymbolicType& x, DType to);
-
-/// The names that `map` gives to `count` inputs.
-std::vector<std::string> operand_names(size_t count);
+Operator cast(const SymbolicType& x, DType to);
 
 }  // namespace weft::ops

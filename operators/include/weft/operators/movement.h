@@ -44,7 +44,7 @@ Operator repeat(const SymbolicType& x, const std::vector<int64_t>& repeats);
 /// Kind "triangle": zeros below (`upper`) or above the diagonal that the rank-0 i64 input "k" gives.
 Operator triangle(const SymbolicType& x, bool upper);
 
-/// Kind "shape": the extents of `x`, as i64.
+/// Kind "shape_of": the extents of `x`, as i64.
 Operator shape_of(const SymbolicType& x);
 
 /// Kind "range": `count` elements from the rank-0 input "start", each the rank-0 input "step" further.

@@ -8,9 +8,9 @@ namespace weft::ops {
 
 /// Where the parts of a detection stand in its row.
 struct Columns {
-  int64_t id = 0;  ///< Negative if rows have no id.
-  int64_t score = 1;
-  int64_t box = 2;  ///< The first of four.
+  int64_t id_index = 0;  ///< Negative if rows have no id.
+  int64_t score_index = 1;
+  int64_t coord_start = 2;  ///< The first of four.
 };
 
 /// Kind "get_valid_counts": packs the rows of "data" (batch, n, width) whose score is above the threshold and

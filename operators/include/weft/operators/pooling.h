@@ -1,7 +1,6 @@
 #pragma once
 
 #include "weft/dsl/operator.h"
-#include "weft/operators/sliding.h"
 #include "weft/operators/symbolic_type.h"
 #include "weft/operators/window.h"
 
@@ -10,9 +9,13 @@ namespace weft::ops {
 /// Pooling over any number of spatial axes, of the input "x" into the output "y".
 struct Pool {
   SymbolicType image;
-  Slides window;
+  Shape kernel;  ///< The window's extent along each spatial axis.
+  Window window = {};
   Layout layout = Layout::nchw;
-  bool round_up = false;
+  bool round_up = false;  ///< A last window may overhang, if it starts before the padding does.
+
+  /// The parameters of an operator that one of the functions below made.
+  static Pool of(const Operator& op);
 };
 
 /// Kind "max_pool".

@@ -8,9 +8,10 @@
 namespace weft::ops {
 
 struct RoiPooling {
-  std::array<int64_t, 2> size = {1, 1};  ///< (height, width) of each result.
+  std::array<int64_t, 2> pooled_size = {1, 1};  ///< (height, width) of each result.
   float spatial_scale = 1;
-  int64_t samples = 0;  ///< Along each axis of a bin. If not positive, one for each pixel that the bin spans.
+  /// The samples along each axis of a bin. If not positive, one for each pixel that the bin spans.
+  int64_t sample_ratio = 0;
   bool maximum = false;  ///< In place of the mean.
 };
 

@@ -8,18 +8,16 @@
 
 namespace weft::ops {
 
-/// How an update meets the value that is there.
-enum class Combine : uint8_t { replace, add, multiply, min, max };
-
-/// From ONNX's spelling: "none", "add", "mul", "min" or "max".
-Combine parse_combine(const std::string& name);
+/// How an update meets the value that is there. With `none` it takes that value's place.
+enum class ScatterReduction : uint8_t { none, add, mul, min, max };
 
 /// Kind "scatter_elements", the inverse of `gather_elements`. "updates" has the shape of `indices`.
 Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, int64_t axis,
-                          Combine combine = Combine::replace);
+                          ScatterReduction reduction = ScatterReduction::none);
 
 /// Kind "scatter_nd", the inverse of `gather_nd`. "updates" has the shape of `indices` without its last axis,
 /// and then the axes of `x` that the indices leave open.
-Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, Combine combine = Combine::replace);
+Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices,
+                    ScatterReduction reduction = ScatterReduction::none);
 
 }  // namespace weft::ops

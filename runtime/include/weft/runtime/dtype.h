@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <type_traits>
@@ -10,10 +11,17 @@ namespace weft {
 enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64 };
 using enum DType;
 
+inline constexpr std::array all_dtypes = {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64};
+
 constexpr bool is_float(DType type) { return type == f32 || type == f64; }
 constexpr bool is_signed_integer(DType type) { return type >= i8 && type <= i64; }
 constexpr bool is_unsigned_integer(DType type) { return type >= u8 && type <= u64; }
 constexpr bool is_integer(DType type) { return is_signed_integer(type) || is_unsigned_integer(type); }
+
+/// The 64-bit type that holds every value of `type`.
+constexpr DType widest_like(DType type) {
+  return is_float(type) ? f64 : is_unsigned_integer(type) ? u64 : i64;
+}
 
 /// "bool", "i32", "f32", ...
 std::string to_string(DType type);

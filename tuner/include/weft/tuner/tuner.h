@@ -60,10 +60,6 @@ TuningResult tune(const Operator& op, const std::vector<Buffer>& inputs, const T
 /// A table of the kernels, and a plot of the best time against the time spent.
 std::string to_string(const TuningResult& result);
 
-/// The recipe whose knobs are searched for an operator that has none of its own. It derives them from the
-/// loops: tiles, vectors, unrolling, packing, the place of each stage, and threads.
-Recipe derived_recipe(const Operator& op, const Target& target);
-
 /// The work in one call of an operator of constant shape. A multiply-add counts as two operations.
 struct Workload {
   double flops = 0;

@@ -3,20 +3,29 @@
 #include <cstddef>
 #include <memory>
 
+#include "weft/runtime/error.h"
+
 namespace weft {
 
 inline constexpr size_t cache_line = 64;
+inline constexpr size_t huge_page = size_t{2} << 20;
 
 constexpr size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+/// The C interface has a status of its own for this.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
 
 struct ReleaseMemory {
   size_t bytes = 0;
   void operator()(std::byte* memory) const;
 };
 
-using Memory = std::unique_ptr<std::byte, ReleaseMemory>;
+using Allocation = std::unique_ptr<std::byte, ReleaseMemory>;
 
 /// Zeros, aligned to a cache line, and on huge pages if large. Null if memory ran out.
-Memory allocate(size_t bytes);
+Allocation allocate(size_t bytes);
 
 }  // namespace weft

@@ -20,6 +20,9 @@ struct PlannedGraph {
   std::map<NodePtr, Choice> choices;  ///< For each call that is no alias.
 };
 
+/// What a recipe is asked to plan for a call: an anchor without its epilogue, or else the whole kernel.
+Operator logical_operator(const Node& node, const RecipeBook& recipes);
+
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options);
 
 }  // namespace weft

@@ -1,0 +1,20 @@
+#pragma once
+// What recording, scheduling and tuning all need to know about a stage.
+
+#include "weft/dsl/stage.h"
+
+namespace weft {
+
+/// `stage` with its `depth`. Refuses one past `max_stages` here, since even freeing it could overflow the
+/// stack.
+Stage with_depth(Stage stage);
+
+/// The different loads that the compute stage `reader` makes from the stage of that name.
+std::vector<Expr> loads_from(const Stage& reader, const std::string& producer);
+
+/// The loops that give each element of a script's `storage` its first value.
+Stmt fill_loops(const Tensor& storage, const Expr& value, const SourceLocation& where);
+/// Whether `fill_loops` made this. Scheduling drops or vectorizes such loops.
+bool is_fill(const Stmt& statement);
+
+}  // namespace weft

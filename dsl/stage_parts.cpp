@@ -1,0 +1,54 @@
+#include "weft/dsl/stage_parts.h"
+
+#include <algorithm>
+#include <set>
+
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+Stage with_depth(Stage stage) {
+  stage.depth = 1;
+  for (const Tensor& read : tensors_read(stage)) stage.depth = std::max(stage.depth, read.stage()->depth + 1);
+  if (stage.depth > max_stages) {
+    fail_at(stage.where,
+            "'{}' ends a chain of more than {} stages, the most that an operator has; use a graph",
+            stage.name, max_stages);
+  }
+  return stage;
+}
+
+std::vector<Expr> loads_from(const Stage& reader, const std::string& producer) {
+  std::set<Expr, ir::Before> loads;
+  const auto note = [&](const Expr& node) {
+    if (node->op != Op::load) return;
+    const Stage& source = *node->tensor.stage();
+    if (source.kind != StageKind::storage && source.name == producer) loads.insert(node);
+  };
+  for (const Expr& value : reader.values) ir::visit(value, note);
+  return {loads.begin(), loads.end()};
+}
+
+Stmt fill_loops(const Tensor& storage, const Expr& value, const SourceLocation& where) {
+  std::vector<Expr> counters;
+  for (size_t axis = 0; axis < storage.rank(); ++axis)
+    counters.push_back(ir::index_variable(storage.name() + ".fill"));
+  Stmt loops(stmt::Store{storage, counters, value}, where);
+  for (size_t axis = storage.rank(); axis-- > 0;) {
+    loops =
+        Stmt(stmt::For{counters[axis], ir::integer(0), storage.dim(axis), LoopKind::serial, loops}, where);
+  }
+  return loops;
+}
+
+bool is_fill(const Stmt& statement) {
+  const auto* loop = statement.as<stmt::For>();
+  if (loop == nullptr) return false;
+  const auto* store = loop->body.as<stmt::Store>();
+  return store != nullptr
+             ? loop->counter->name == store->tensor.name() + ".fill" && loop->counter->where.line() == 0
+             : loop->counter->where.line() == 0 && is_fill(loop->body) &&
+                   loop->counter->name == loop->body.as<stmt::For>()->counter->name;
+}
+
+}  // namespace weft

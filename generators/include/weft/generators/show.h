@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "weft/dsl/operator.h"
+#include "weft/schedules/schedule.h"
+#include "weft/schedules/target.h"
+
+namespace weft {
+
+/// The levels of `weft show --ir`.
+enum class KernelView : uint8_t { definition, schedule, loops, halide, llvm, assembly };
+
+/// The kernel that `jit` would make, as text. The target need not be one that this CPU runs.
+std::string show(const Operator& op, const Schedule& schedule, KernelView view,
+                 const Target& target = Target::host());
+
+}  // namespace weft

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "weft/graph/program.h"
+
+namespace weft {
+
+/// The constants that a run reads, in the order in which it first does.
+std::vector<size_t> constants_read(const Program& program);
+
+/// Runs the setup calls, with the code that `kernel` gives for an index into `Program::kernels`, and returns
+/// the constants. One that no step reads comes back empty.
+std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel);
+
+}  // namespace weft

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "weft/graph/graph.h"
+
+namespace weft {
+
+/// For a quantized network, comment lines that say which products were left in floats. For any other,
+/// nothing.
+std::string precision_note(const Graph& graph);
+
+}  // namespace weft

@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "analysis.h"
+#include "building.h"
+#include "passes/passes.h"
+#include "weft/dsl/compute.h"
+#include "weft/graph/rewrite.h"
+#include "weft/operators/conv.h"
+
+namespace weft {
+namespace {
+
+// A gate for each input channel, as in squeeze-and-excite, is applied on each run to whichever is smaller.
+std::optional<Value> gate_weights(const Match& match) {
+  const ops::Conv2d conv = ops::Conv2d::of(*match.root().node()->op);
+  const Shape image = conv.image_nhwc();
+  const Value& gate = match["gate"];
+  if (!is_float(conv.image.dtype) || conv.groups != 1 || conv.weights[2] * conv.weights[3] != 1 ||
+      4 * element_count(conv.weights) > element_count(image) || match["x"].bound() != conv.image ||
+      !match["x"].type().is_fixed() || !gate.type().is_fixed() ||
+      element_count(gate.bound().shape) != image[3] ||
+      !varies_only_along(gate, conv.input_layout == ops::Layout::nchw ? 1 : 3, match["x"])) {
+    return std::nullopt;
+  }
+  // Kept with the filters side by side, which is how they are packed.
+  const std::string& name = match.root().node()->name;
+  const Value by_channel = transposed(match["w"], {2, 3, 1, 0}, name);
+  const Tensor w = input("w", by_channel.bound());
+  const Tensor factor = input("gate", conv.image.dtype, {image[3]});
+  const Axes at = axes_for(to_dims(conv.weights));
+  const Operator gated("gate", {w, factor}, compute("y", at, w(at[2], at[3], at[1], at[0]) * factor(at[1])));
+  const Value weights = call(gated, {by_channel, reshaped(gate, {image[3]}, name)}, name);
+  return Value(with_inputs(match.root().node(), {match["x"], weights}));
+}
+
+}  // namespace
+
+Graph fold_gates(const Graph& graph, const PassContext& /*context*/) {
+  const Pattern gate = Pattern::any("gate").where([](const Value& value) {
+    return std::ranges::count(value.bound().shape, 1) + 1 >= static_cast<int64_t>(value.rank());
+  });
+  const Pattern gated = Pattern::commuted("multiply", Pattern::any("x"), gate).unshared();
+  return rewrite(graph, {{Pattern::call("conv2d", {gated, Pattern::constant("w")}), gate_weights}});
+}
+
+}  // namespace weft

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/runtime/buffer.h"
+
+namespace weft {
+
+/// Floats match when they differ by at most `absolute`, plus `relative` times the expected element, plus
+/// `of_largest` times the largest finite element expected.
+struct Tolerance {
+  double absolute = 0, relative = 0, of_largest = 0;
+};
+
+/// How `actual` differs from `expected`, if it does. NaNs and infinities must match.
+std::optional<std::string> difference(const Buffer& actual, const Buffer& expected,
+                                      const Tolerance& tolerance);
+
+}  // namespace weft

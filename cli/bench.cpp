@@ -2,7 +2,6 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "parsing.h"
 #include "subject.h"
 #include "weft/graph/compile.h"
 #include "weft/runtime/fail.h"
@@ -106,7 +105,6 @@ struct Bench {
   std::string trace_file;
 
   [[nodiscard]] int run() const {
-    const int asked = in_range("--runs", runs, 0, 1, INT32_MAX);
     Settings settings = compiling.settings();
     std::optional<CompiledModel> model;
     std::vector<Buffer> inputs;
@@ -121,7 +119,7 @@ struct Bench {
     double latest = time_a_run();
     for (double spent = 0; spent < warm_up_seconds; spent += latest) latest = std::max(time_a_run(), 1e-6);
     const int count =
-        asked > 0 ? asked : std::clamp(static_cast<int>(timing_seconds / latest), fewest_runs, most_runs);
+        runs.value_or(std::clamp(static_cast<int>(timing_seconds / latest), fewest_runs, most_runs));
     std::vector<double> times(count);
     std::ranges::generate(times, time_a_run);
 
@@ -153,11 +151,12 @@ struct Bench {
 
 Command bench_command() {
   const auto state = std::make_shared<Bench>();
-  const Flags own = {state->subject.schedule_flag(),
-                     {"--runs", "N", "Runs to time; about a second's worth by default", &state->runs},
-                     {"--json", "", "Print one JSON object", &state->json},
-                     {"--profile", "", "Give each kernel's time, share, GFLOP/s and bytes", &state->profile},
-                     {"--trace", "FILE", "Write one run as a trace that Perfetto opens", &state->trace_file}};
+  const Flags own = {
+      state->subject.schedule_flag(),
+      Flag{"--runs", "N", "Runs to time; about a second's worth by default", &state->runs}.within(1),
+      {"--json", "", "Print one JSON object", &state->json},
+      {"--profile", "", "Give each kernel's time, share, GFLOP/s and bytes", &state->profile},
+      {"--trace", "FILE", "Write one run as a trace that Perfetto opens", &state->trace_file}};
   return {"bench", "Time a model or an operator after warming up",
           "weft bench model.onnx --threads 1 --profile",
           state->subject.flags() + own + state->compiling.flags(), [state] { return state->run(); }};

@@ -21,16 +21,19 @@ std::vector<fs::path> subfolders(const fs::path& folder, const std::function<boo
   return found;
 }
 
-bool has_model(const fs::path& folder) {
+// Also what cannot be read, so that it fails a test and is not passed over.
+bool is_there(const fs::path& file) {
   std::error_code ignored;
-  return fs::exists(folder / "model.onnx", ignored);
+  return fs::symlink_status(file, ignored).type() != fs::file_type::not_found;
 }
+
+bool has_model(const fs::path& folder) { return is_there(folder / "model.onnx"); }
 
 std::vector<Buffer> numbered_tensors(const fs::path& folder, const char* stem) {
   std::vector<Buffer> tensors;
   for (;;) {
     const fs::path file = folder / fmt::format("{}_{}.pb", stem, tensors.size());
-    if (!fs::exists(file)) return tensors;
+    if (!is_there(file)) return tensors;
     tensors.push_back(read_onnx_tensor(file));
   }
 }
@@ -114,9 +117,11 @@ Command check_command() {
   const Flags own = {
       {"folders", "DIR", "Folders with model.onnx and test_data_set_*/, or folders of those", &state->folders,
        true, true},
-      {"--rtol", "X", "Error allowed, relative to each element; 1e-3 by default", &state->relative},
-      {"--atol", "X", "Error allowed besides; by default 1e-7 and 1e-5 of the largest element",
-       &state->absolute},
+      Flag{"--rtol", "X", "Error allowed, relative to each element; 1e-3 by default", &state->relative}
+          .within(0),
+      Flag{"--atol", "X", "Error allowed besides; by default 1e-7 and 1e-5 of the largest element",
+           &state->absolute}
+          .within(0),
       {"--per-node", "", "Also compare each node with the interpreter, and name the first that differs",
        &state->per_node}};
   return {"check", "Run ONNX test folders and compare the outputs", "weft check tests/models/*",

@@ -1,6 +1,7 @@
 #pragma once
 // A subcommand, as data. Only main.cpp knows the option parser, which is slow to compile.
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <stdexcept>
@@ -14,10 +15,18 @@ struct Flag {
   std::string name;         ///< "--threads", or a bare word for an argument by position.
   std::string placeholder;  ///< "N"
   std::string help;
-  std::variant<bool*, std::optional<int>*, std::optional<double>*, std::string*, std::vector<std::string>*>
+  std::variant<bool*, std::optional<int>*, std::optional<double>*, std::string*, std::vector<std::string>*,
+               std::vector<double>*>
       value;
   bool required = false;
   bool takes_several = false;  ///< After one mention. Any flag with a list may be repeated.
+  std::optional<std::pair<double, double>> range = {};
+
+  /// Of a number.
+  [[nodiscard]] Flag within(double least, double greatest = INT32_MAX) && {
+    range = {least, greatest};
+    return std::move(*this);
+  }
 };
 
 using Flags = std::vector<Flag>;

@@ -19,7 +19,7 @@ void write_those_changed(const fs::path& folder, GeneratedFiles files) {
     const fs::path path = folder / name;
     std::error_code absent;
     if (fs::file_size(path, absent) == bytes.size() && read_file(path) == bytes) continue;
-    fs::create_directories(path.parent_path(), absent);
+    make_folder(path.parent_path());
     changed[path] = std::move(bytes);
   }
   write_files(changed);
@@ -59,14 +59,13 @@ struct Compile {
 
   [[nodiscard]] int run() const {
     const std::string& operator_name = one_operator.name_unless(model);
-    if (folder.empty()) throw UsageError("--output-dir needs a folder");
     const std::vector<Settings> targets = compiling.settings_for_each_target();
-    std::string library = name;
-    if (library.empty()) library = model.empty() ? operator_name : fs::path(model).stem().string();
-    library = c_identifier(library);
-    std::error_code error;
-    if (fs::create_directories(folder, error); error)
-      fail("cannot make the folder '{}': {}", folder, error.message());
+    const std::string wanted = !name.empty()   ? name
+                               : model.empty() ? operator_name
+                                               : fs::path(model).stem().string();
+    const std::string library = c_identifier(wanted);
+    if (library != wanted)
+      note(fmt::format("the library is named '{}', since C cannot spell '{}'", library, wanted));
 
     GeneratedFiles files = model.empty() ? kernel_files(library, targets) : model_files(library, targets);
     if (!no_archive) files = archive(std::move(files), library, targets[0].options.target);

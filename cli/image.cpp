@@ -1,15 +1,13 @@
 #include "image.h"
 
-#include <stb_image.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
+#include "image_file.h"
 #include "settings.h"
 #include "weft/operators/resize.h"
 #include "weft/runtime/fail.h"
-#include "weft/runtime/files.h"
 
 namespace weft::cli {
 namespace {
@@ -34,22 +32,9 @@ Format format_of(const OnnxType& wanted) {
   const auto is_channels = [](int64_t extent) { return extent == 1 || extent == 3; };
   if (shape.size() == 3 && is_channels(shape[0])) return {batched, true, shape[0], shape[1], shape[2]};
   if (shape.size() == 3 && is_channels(shape[2])) return {batched, false, shape[2], shape[0], shape[1]};
-  if (shape.size() == 3 && shape[0] == 0) return {batched, true, 3, shape[1], shape[2]};
+  // Of three axes, an open first one is a batch of grey images.
+  if (shape.size() == 3 && shape[0] == 0) return {batched, true, batched ? 3 : 1, shape[1], shape[2]};
   fail("the input {} is not an image with 1 or 3 channels", to_string(wanted));
-}
-
-Buffer decode(const std::filesystem::path& path, int64_t channels) {
-  const std::string bytes = read_file(path);
-  int width = 0;
-  int height = 0;
-  stbi_uc* const data = stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
-                                              static_cast<int>(std::min<size_t>(bytes.size(), INT32_MAX)),
-                                              &width, &height, nullptr, static_cast<int>(channels));
-  if (data == nullptr) {
-    fail("'{}' is not a .npy or .pb file, and cannot be read as an image: {}", path.string(),
-         stbi_failure_reason());
-  }
-  return Buffer::borrow({u8, {height, width, channels}}, data, std::shared_ptr<void>(data, stbi_image_free));
 }
 
 // With a triangle filter that widens when shrinking: the "bilinear" with which most models were trained.
@@ -140,7 +125,7 @@ Buffer laid_out(const Buffer& pixels, const Format& format, const Preprocessing&
 
 Buffer load_image(const std::filesystem::path& path, const OnnxType& wanted, const Preprocessing& steps) {
   const Format format = format_of(wanted);
-  Buffer pixels = decode(path, format.channels);
+  Buffer pixels = read_pixels(path, format.channels);
   if (!steps.resize.empty()) pixels = resized(pixels, steps.resize);
   if (!steps.crop.empty()) pixels = cropped(pixels, steps.crop);
   if (steps.resize.empty() && steps.crop.empty() && format.height > 0 && format.width > 0 &&

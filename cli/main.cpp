@@ -16,9 +16,17 @@ void add_flag(CLI::App& app, const Flag& flag) {
     if constexpr (std::is_same_v<T, bool>) {
       return app.add_flag(flag.name, *value, flag.help);
     } else {
-      return app.add_option(flag.name, *value, flag.help)
-          ->type_name(flag.placeholder)
-          ->allow_extra_args(flag.takes_several);
+      CLI::Option* option = app.add_option(flag.name, *value, flag.help)
+                                ->type_name(flag.placeholder)
+                                ->allow_extra_args(flag.takes_several);
+      // An unset shell variable would otherwise pass for a flag that was left out.
+      option->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+      if (std::is_same_v<T, std::vector<double>>) option->delimiter(',');
+      if (!flag.range) return option;
+      using Number = std::conditional_t<std::is_same_v<T, std::optional<int>>, int, double>;
+      const auto [least, greatest] = *flag.range;
+      return option->check(
+          CLI::Range(static_cast<Number>(least), static_cast<Number>(greatest)).description(""));
     }
   };
   std::visit(add, flag.value)->required(flag.required);

@@ -41,13 +41,6 @@ Shape parse_shape(const std::string& flag, const std::string& text) {
   return *shape;
 }
 
-std::vector<double> parse_reals(const std::string& flag, const std::string& text) {
-  const std::optional<std::vector<double>> values = numbers<double>(text, ",");
-  if (!values)
-    throw UsageError(fmt::format("{}: '{}' is not a list of numbers such as 0.5,0.5,0.5", flag, text));
-  return *values;
-}
-
 std::map<std::string, TensorType> parse_shapes(const std::vector<std::string>& texts) {
   std::map<std::string, TensorType> types;
   for (const std::string& text : texts) {
@@ -72,9 +65,17 @@ std::map<std::string, SymbolicType> parse_symbolic_shapes(const std::vector<std:
   for (std::string& text : numeric) {
     const size_t equals = text.rfind('=');
     if (equals == std::string::npos) continue;
-    const char* const ends = text.find(',', equals) == std::string::npos ? "x:" : ",:";
+    const std::string shape = text.substr(equals + 1, text.find(':', equals) - equals - 1);
+    if (shape.find(',') == std::string::npos && shape.find_first_of("xX") != std::string::npos &&
+        std::ranges::any_of(shape,
+                            [](unsigned char c) { return c != 'x' && c != 'X' && std::isalpha(c) != 0; })) {
+      throw UsageError(fmt::format(
+          "--shape: '{0}' could be one named size or several. Put a comma after each: 'rows,8' or '{0},'",
+          shape));
+    }
+    if (shape.ends_with(',')) text.erase(equals + shape.size(), 1);
     for (size_t at = equals + 1, axis = 0; at < text.size() && text[at - 1] != ':'; ++axis) {
-      const size_t length = std::min(text.find_first_of(ends, at), text.size()) - at;
+      const size_t length = std::min(text.find_first_of(",:", at), text.size()) - at;
       const bool is_name = length > 0 && std::isalpha(static_cast<unsigned char>(text[at])) != 0;
       if (is_name) {
         names[{text.substr(0, equals), axis}] = text.substr(at, length);
@@ -101,16 +102,11 @@ Attributes parse_attributes(const std::vector<std::string>& texts) {
     } else if (const auto reals = numbers<double>(rest, ",")) {
       value = reals->size() == 1 ? Attribute(reals->front()) : Attribute(*reals);
     }
+    if (attributes.has(text.substr(0, equals)))
+      throw UsageError(fmt::format("--attr is given twice for '{}'", text.substr(0, equals)));
     attributes = attributes.with(text.substr(0, equals), value);
   }
   return attributes;
-}
-
-int in_range(const std::string& flag, std::optional<int> value, int if_absent, int least, int greatest) {
-  if (value && (*value < least || *value > greatest)) {
-    throw UsageError(fmt::format("{} must be from {} to {}, not {}", flag, least, greatest, *value));
-  }
-  return value.value_or(if_absent);
 }
 
 }  // namespace weft::cli

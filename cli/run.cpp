@@ -4,7 +4,6 @@
 #include <numeric>
 #include <sstream>
 
-#include "parsing.h"
 #include "subject.h"
 #include "weft/graph/compile.h"
 #include "weft/runtime/fail.h"
@@ -81,15 +80,13 @@ struct Run {
   std::optional<int> top;
 
   [[nodiscard]] int run() const {
-    const int classes = in_range("--top", top, 5, 1, INT32_MAX);
+    if (top && labels_file.empty()) throw UsageError("--top goes with --labels");
     Settings settings = compiling.settings();
     const Subject model = subject.load(settings, Missing::refused);
     const std::vector<std::string> labels =
         labels_file.empty() ? std::vector<std::string>() : read_labels(labels_file);
     if (!labels_file.empty()) check_labels(labels, labels_file, model.graph);
-    std::error_code error;
-    if (!folder.empty()) std::filesystem::create_directories(folder, error);
-    if (error) fail("cannot make the folder '{}': {}", folder, error.message());
+    if (!folder.empty()) make_folder(folder);
 
     Workspace workspace(compile(model.graph, settings.options));
     const std::vector<Buffer>& outputs = workspace.run(values_of(model.arguments));
@@ -103,7 +100,7 @@ struct Run {
       std::cout << fmt::format("{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
                                folder.empty() ? first_elements(outputs[i]) : " in " + file(i).string());
     }
-    if (!labels.empty()) print_classes(outputs[0], labels, classes);
+    if (!labels.empty()) print_classes(outputs[0], labels, top.value_or(5));
     return 0;
   }
 };
@@ -114,9 +111,9 @@ Command run_command() {
   const auto state = std::make_shared<Run>();
   const Flags own = {
       state->subject.schedule_flag(),
-      {"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here", &state->folder},
+      {"-o,--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here", &state->folder},
       {"--labels", "FILE", "Print the top classes, named by this file's lines", &state->labels_file},
-      {"--top", "N", "How many classes to print; 5 by default", &state->top}};
+      Flag{"--top", "N", "How many classes to print; 5 by default", &state->top}.within(1)};
   return {"run", "Run a model or an operator on tensors or an image",
           "weft run model.onnx --input x=x.npy --output-dir out",
           state->subject.flags() + own + state->compiling.flags(), [state] { return state->run(); }};

@@ -9,9 +9,7 @@
 #include <iostream>
 #include <sstream>
 
-#include "parsing.h"
 #include "weft/graph/running_passes.h"
-#include "weft/schedules/tuning_database.h"
 
 namespace weft::cli {
 namespace {
@@ -47,6 +45,14 @@ class MatchReport {
   std::map<std::string, bool> found_;
 };
 
+Target target_named(const std::string& name) {
+  try {
+    return Target::parse(name);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
 void draw_progress(size_t done, size_t total) {
   constexpr size_t width = 30;
   if (done == total) {
@@ -71,9 +77,13 @@ Extensions PluginFlags::load() const {
 
 Flags CompileFlags::flags() {
   return Flags{
-             {"--threads", "N", "Threads to run on; all cores by default", &threads_},
+             Flag{"--threads", "N",
+                  "Threads to run on; by default all cores, or for compile those of --db, or 4 for a named "
+                  "target",
+                  &threads_}
+                 .within(1, max_threads),
              {"--target", "T", "host, sse4.1, avx2, avx512, avx512-vnni, neon or neon-dot", &target_},
-             {"--opt-level", "0..3", "Which passes run; 3 by default", &level_},
+             Flag{"--opt-level", "0..3", "Which passes run; 3 by default", &level_}.within(0, highest_level),
              {"--disable-pass", "PASS", "Leave a pass out", &disabled_},
              {"--require-pass", "PASS", "Run a pass whatever the level", &required_},
              {"--db", "FILE", "A tuning database", &database_},
@@ -90,9 +100,8 @@ Settings CompileFlags::settings_for(Extensions extensions, const std::string& ta
   Settings settings{std::move(extensions), {}, target};
   CompileOptions& options = settings.options;
   options = settings.extensions.options();
-  options.target =
-      Target::parse(target).with_threads(in_range("--threads", threads_, usual_threads, 1, max_threads));
-  options.passes = {in_range("--opt-level", level_, highest_level, 0, highest_level), disabled_, required_};
+  options.target = target_named(target).with_threads(threads_.value_or(usual_threads));
+  options.passes = {level_.value_or(highest_level), disabled_, required_};
   static_cast<void>(chosen_passes(options));
   if (time_passes_) options.passes.instruments.push_back(time_passes(std::cerr));
   if (print_passes_) options.passes.instruments.push_back(print_after_passes(std::cerr));
@@ -101,11 +110,15 @@ Settings CompileFlags::settings_for(Extensions extensions, const std::string& ta
   return settings;
 }
 
-Settings CompileFlags::with_database(Settings settings) const {
+TuningDatabase CompileFlags::load_database() const {
+  return database_.empty() ? TuningDatabase() : TuningDatabase::load(database_, note);
+}
+
+Settings CompileFlags::with_database(Settings settings, const TuningDatabase& database) const {
   if (database_.empty()) return settings;
   const auto matches = std::make_shared<MatchReport>(database_, settings.options.target);
-  settings.options.recipes = with_tuning(settings.options.recipes, TuningDatabase::load(database_, note),
-                                         std::bind_front(&MatchReport::add, matches));
+  settings.options.recipes =
+      with_tuning(settings.options.recipes, database, std::bind_front(&MatchReport::add, matches));
   return settings;
 }
 
@@ -114,7 +127,7 @@ Settings CompileFlags::settings_for_tuning() const {
 }
 
 Settings CompileFlags::settings() const {
-  Settings settings = with_database(settings_for_tuning());
+  Settings settings = with_database(settings_for_tuning(), load_database());
   const std::optional<KernelCache> cache = no_cache_ ? std::nullopt : user_cache();
   if (cache && cache->max_bytes() > 0)
     settings.options.compile_kernel = std::bind_front(&KernelCache::jit, *cache);
@@ -123,11 +136,13 @@ Settings CompileFlags::settings() const {
 
 std::vector<Settings> CompileFlags::settings_for_each_target() const {
   const Extensions extensions = plugins_.load();
+  const TuningDatabase database = load_database();
   std::vector<Settings> all;
   std::istringstream names(target_ + ",");
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
-    all.push_back(
-        with_database(settings_for(extensions, name, name == "host" ? available_cores() : portable_threads)));
+    const int threads = database.threads_for(target_named(name).name())
+                            .value_or(name == "host" ? available_cores() : portable_threads);
+    all.push_back(with_database(settings_for(extensions, name, threads), database));
   }
   return all;
 }

@@ -4,6 +4,7 @@
 #include "command.h"
 #include "weft/generators/kernel_cache.h"
 #include "weft/graph/plugin.h"
+#include "weft/schedules/tuning_database.h"
 
 namespace weft::cli {
 
@@ -37,8 +38,8 @@ class CompileFlags {
  private:
   [[nodiscard]] Settings settings_for(Extensions extensions, const std::string& target,
                                       int usual_threads) const;
-
-  [[nodiscard]] Settings with_database(Settings settings) const;
+  [[nodiscard]] TuningDatabase load_database() const;
+  [[nodiscard]] Settings with_database(Settings settings, const TuningDatabase& database) const;
 
   PluginFlags plugins_;
   std::optional<int> threads_, level_;

@@ -1,12 +1,15 @@
 #include "subject.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
+#include <set>
 
 #include "image.h"
 #include "parsing.h"
 #include "weft/dsl/arguments.h"
 #include "weft/dsl/printer.h"
+#include "weft/graph/single_operator.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/npy.h"
 
@@ -46,12 +49,14 @@ std::pair<std::string, std::filesystem::path> name_and_file(const std::string& t
   return {text.substr(0, first), text.substr(first + 1)};
 }
 
-// The input that an image is for: the one named, or else the first that could be an image.
-OnnxType image_input(const OnnxModel& model, const std::string& name) {
+// The input that an image is for: the one named, or else the first that could be an image and is not yet
+// `taken`.
+OnnxType image_input(const OnnxModel& model, const std::string& name, std::set<std::string>& taken) {
   for (const OnnxModel::Input& input : model.inputs()) {
     const bool could_be =
         !input.has_default && input.is_read && (!input.type.shape || input.type.shape->size() >= 3);
-    if (name.empty() ? could_be : name == input.type.name) return input.type;
+    if (name.empty() ? could_be && taken.insert(input.type.name).second : name == input.type.name)
+      return input.type;
   }
   return {name};
 }
@@ -78,22 +83,17 @@ std::vector<Buffer> operands_of(const Operator& op, const std::map<std::string, 
 
 // An operator's weights are constants, as in a network, so that packing them is no part of a run.
 Subject subject_of(const Operator& op, const std::vector<Buffer>& data) {
-  std::vector<Value> operands;
-  std::vector<Value> inputs;
+  std::map<size_t, Buffer> weights;
   std::vector<Argument> arguments;
   for (size_t i = 0; i < data.size(); ++i) {
     const std::string& name = op.inputs()[i].name();
     if (name == "w" && i > 0) {
-      operands.push_back(Value::constant(data[i], name));
+      weights.emplace(i, data[i]);
     } else {
-      operands.push_back(inputs.emplace_back(Value::input(name, data[i].type())));
       arguments.emplace_back(name, data[i]);
     }
   }
-  std::vector<Output> outputs;
-  for (const Value& result : call(op, operands))
-    outputs.push_back({op.outputs()[result.index()].name(), result});
-  return {op.name(), Graph(inputs, outputs), arguments};
+  return {op.name(), graph_of(op, weights), arguments};
 }
 
 }  // namespace
@@ -114,12 +114,12 @@ Flags SubjectFlags::flags() {
 
 std::vector<Argument> SubjectFlags::read_inputs(
     const std::function<OnnxType(const std::string&)>& type_of) const {
-  const auto reals = [](const char* flag, const std::string& text) {
-    return text.empty() ? std::vector<double>() : parse_reals(flag, text);
-  };
-  const Preprocessing steps = {parse_size("--resize", resize_), parse_size("--crop", crop_),
-                               reals("--mean", mean_), reals("--std", deviation_)};
-  if (std::ranges::count(steps.deviation, 0) > 0) throw UsageError("--std cannot be 0");
+  const Preprocessing steps = {parse_size("--resize", resize_), parse_size("--crop", crop_), mean_,
+                               deviation_};
+  if (!std::ranges::all_of(mean_, [](double mean) { return std::isfinite(mean); }) ||
+      !std::ranges::all_of(deviation_, [](double deviation) { return std::isnormal(deviation); })) {
+    throw UsageError("--mean and --std take finite numbers, and --std cannot be 0");
+  }
   std::vector<Argument> arguments;
   bool has_image = false;
   for (const std::string& text : inputs_) {
@@ -135,7 +135,7 @@ std::vector<Argument> SubjectFlags::read_inputs(
       has_image = true;
     }
   }
-  if (!has_image && !(resize_ + crop_ + mean_ + deviation_).empty()) {
+  if (!has_image && !(resize_.empty() && crop_.empty() && mean_.empty() && deviation_.empty())) {
     throw UsageError("--resize, --crop, --mean and --std apply to an image, but no --input is one");
   }
   return arguments;
@@ -170,7 +170,10 @@ Subject SubjectFlags::load(Settings& settings, Missing missing) const {
   std::map<std::string, Shape> shapes;
   for (const auto& [name, type] : parse_shapes(shapes_)) shapes.emplace(name, type.shape);
   const OnnxModel model = OnnxModel::load(model_, settings.extensions.converters);
-  std::vector<Argument> arguments = read_inputs(std::bind_front(image_input, model));
+  std::set<std::string> taken;
+  for (const std::string& text : inputs_) taken.insert(name_and_file(text).first);
+  std::vector<Argument> arguments =
+      read_inputs([&](const std::string& name) { return image_input(model, name, taken); });
   if (missing == Missing::refused) arguments = model.bind(arguments, note);
   arguments = model.bind_shapes(shapes, arguments, note);
   const Graph graph = model.specialize(arguments).graph;

@@ -32,7 +32,8 @@ class SubjectFlags {
   std::string model_;
   OperatorFlags operator_;
   std::vector<std::string> inputs_, shapes_;
-  std::string resize_, crop_, mean_, deviation_;
+  std::string resize_, crop_;
+  std::vector<double> mean_, deviation_;
 };
 
 }  // namespace weft::cli

@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cmath>
+#include <algorithm>
 #include <iostream>
 
-#include "parsing.h"
 #include "subject.h"
 #include "weft/runtime/timing.h"
 #include "weft/tuner/tuner.h"
@@ -15,12 +14,6 @@ namespace {
 constexpr double usual_seconds = 60;
 // Where the standard error is a file, progress gets a line this often.
 constexpr double seconds_between_lines = 10;
-
-double positive(const char* flag, double seconds) {
-  if (!(seconds > 0) || std::isinf(seconds))
-    throw UsageError(fmt::format("{} must be a positive number of seconds", flag));
-  return seconds;
-}
 
 std::function<void(const TuningProgress&)> progress_printer(std::optional<double> budget) {
   return [budget, first = 0.0, next_line = 0.0](const TuningProgress& now) mutable {
@@ -63,10 +56,10 @@ struct Tune {
     const Stopwatch watch;
     if (compiling.database().empty()) throw UsageError("give --db FILE, where the results are kept");
     TuningOptions options{.database = compiling.database(), .seconds = std::nullopt, .warn = note};
-    if (seconds || !trials) options.seconds = positive("--seconds", seconds.value_or(usual_seconds));
-    if (trials) options.trials = in_range("--trials", trials, 0, 0, INT32_MAX);
-    options.trial_timeout = positive("--timeout", timeout.value_or(options.trial_timeout));
-    options.seed = in_range("--seed", seed, 0, 0, INT32_MAX);
+    if (seconds || !trials) options.seconds = seconds.value_or(usual_seconds);
+    options.trials = trials;
+    options.trial_timeout = timeout.value_or(options.trial_timeout);
+    options.seed = seed.value_or(0);
     options.strategy = random ? Strategy::random : Strategy::guided;
 
     Settings settings = compiling.settings_for_tuning();
@@ -88,11 +81,13 @@ struct Tune {
 Command tune_command() {
   const auto state = std::make_shared<Tune>();
   const Flags own = {
-      {"--seconds", "N", "Bounds the whole run, compiling included; 60 unless --trials is given",
-       &state->seconds},
-      {"--trials", "N", "The most candidates to try", &state->trials},
-      {"--seed", "N", "Seeds the search", &state->seed},
-      {"--timeout", "N", "Seconds after which a candidate is stopped; 20 by default", &state->timeout},
+      Flag{"--seconds", "N", "Bounds the whole run, compiling included; 60 unless --trials is given",
+           &state->seconds}
+          .within(0.001),
+      Flag{"--trials", "N", "The most candidates to try", &state->trials}.within(0),
+      Flag{"--seed", "N", "Seeds the search", &state->seed}.within(0),
+      Flag{"--timeout", "N", "Seconds after which a candidate is stopped; 20 by default", &state->timeout}
+          .within(0.001),
       {"--random", "", "Sample knobs at random, to compare the search with", &state->random},
       {"--show-schedules", "", "Print each winning schedule as C++, as is done for a single kernel",
        &state->show_schedules}};

@@ -48,14 +48,14 @@ class Draft {
     const fs::file_status old = fs::status(path_, error);
     if (fs::is_other(old)) {
       require((file_.number = open(path_.c_str(), O_WRONLY | O_CLOEXEC)) >= 0);
-      return write_all(bytes);
+      return write_bytes(bytes);
     }
     if (fs::is_directory(old)) refuse(std::make_error_code(std::errc::is_a_directory));
     target_ = fs::exists(old) ? fs::canonical(path_, error) : fs::absolute(path_, error);
     if (error) refuse(error);
     require(!fs::exists(old) || access(target_.c_str(), W_OK) == 0);
     open_beside_target();
-    write_all(bytes);
+    write_bytes(bytes);
     require(!fs::exists(old) || fchmod(file_.number, static_cast<mode_t>(old.permissions())) == 0);
   }
 
@@ -94,12 +94,8 @@ class Draft {
     require(is_named_ = file_.number >= 0);
   }
 
-  void write_all(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t written = ::write(file_.number, bytes.data(), bytes.size());
-      require(written >= 0 || errno == EINTR);
-      bytes.remove_prefix(std::max<ssize_t>(written, 0));
-    }
+  void write_bytes(std::string_view bytes) const {
+    if (const std::error_code error = write_all(file_.number, bytes)) refuse(error);
   }
 
   fs::path path_;    ///< As the user gave it.
@@ -125,7 +121,24 @@ std::string read_file(const fs::path& path) {
     if (std::ferror(file.get()) != 0) fail("cannot read '{}': {}", path.string(), last_error().message());
     bytes.append(chunk.data(), count);
   }
+  if (bytes.starts_with("version https://git-lfs"))
+    fail("'{}' is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
   return bytes;
+}
+
+std::error_code write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return last_error();
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  return {};
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  if (fs::create_directories(path, error); error)
+    fail("cannot make the folder '{}': {}", path.string(), error.message());
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {

@@ -63,6 +63,8 @@ RecipeBook RecipeBook::with_first_choice(Recipe recipe) const {
 
 RecipeBook RecipeBook::with(const std::string& kind, Recipe recipe) const {
   RecipeBook result = *this;
+  // The recipe for a fused pair of convolutions would bypass the new one.
+  if (kind == "conv2d" && has(kind)) result.recipes_.erase("expanded_depthwise");
   result.recipes_[kind] = std::move(recipe);
   return result;
 }

@@ -54,6 +54,7 @@ std::string Schedule::to_json() const {
 Schedule Schedule::from_json(std::string_view json) {
   std::string place = "the schedule";
   try {
+    if (json.find('\0') != std::string_view::npos) fail("it is not UTF-8 text; save it as that");
     const Json document = Json::parse(json, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
     refuse_deep_nesting(document);
     if (!document.is_object() || document.value("format", "") != format_name) {

@@ -28,10 +28,16 @@ constexpr std::string_view line_start = R"({"weft_tuning":)";
 constexpr std::array outcome_names = {"won", "lost", "wrong", "refused", "crashed", "timed out", "withdrawn"};
 
 std::string to_line(const TuningRecord& record) {
-  nlohmann::ordered_json json = {
-      {"weft_tuning", version},    {"key", record.key},         {"operator", record.operator_name},
-      {"target", record.target},   {"flops", record.flops},     {"outcome", to_string(record.outcome)},
-      {"seconds", record.seconds}, {"speedup", record.speedup}, {"knobs", record.knobs}};
+  nlohmann::ordered_json json = {{"weft_tuning", version},
+                                 {"key", record.key},
+                                 {"operator", record.operator_name},
+                                 {"target", record.target},
+                                 {"threads", record.threads},
+                                 {"flops", record.flops},
+                                 {"outcome", to_string(record.outcome)},
+                                 {"seconds", record.seconds},
+                                 {"speedup", record.speedup},
+                                 {"knobs", record.knobs}};
   if (record.schedule) json["schedule"] = nlohmann::ordered_json::parse(record.schedule->to_json());
   if (!record.detail.empty()) json["detail"] = record.detail;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -44,6 +50,7 @@ TuningRecord from_json(const Json& json) {
   TuningRecord record{.key = json.at("key"),
                       .operator_name = json.at("operator"),
                       .target = json.at("target"),
+                      .threads = to_int(json.at("threads")),
                       .flops = json.at("flops"),
                       .outcome = static_cast<Outcome>(outcome - outcome_names.begin()),
                       .seconds = json.at("seconds"),
@@ -57,24 +64,13 @@ TuningRecord from_json(const Json& json) {
 
 class Reader {
  public:
-  void read(const std::string& line, size_t number) {
-    Json json = Json::parse(line, nullptr, false);
-    if (const size_t last = line.rfind(line_start); json.is_discarded() && last != std::string::npos) {
-      json = Json::parse(line.substr(last), nullptr, false);
-      if (json.is_discarded()) return;
-    }
-    if (!json.is_object() || !json.contains("weft_tuning")) {
-      if (!is_blank_or_torn(line)) foreign.push_back(number);
-    } else if (json["weft_tuning"].is_number() && json["weft_tuning"] > version) {
-      newer.push_back(number);
-    } else {
-      try {
-        records.push_back(from_json(json));
-      } catch (const Json::exception&) {
-        damaged.push_back(number);
-      } catch (const Error&) {
-        damaged.push_back(number);
-      }
+  // Files that were joined without a line end leave several records on a line.
+  void read(std::string_view line, size_t number) {
+    while (!line.empty()) {
+      const std::string_view piece = line.substr(0, line.find(line_start, 1));
+      line.remove_prefix(piece.size());
+      // Such as a comment mark, which puts what follows out of use.
+      if (!read_piece(trimmed(piece), number)) return foreign.push_back(number);
     }
   }
 
@@ -82,9 +78,34 @@ class Reader {
   std::vector<size_t> foreign, newer, damaged;  // Numbers of lines.
 
  private:
-  static bool is_blank_or_torn(std::string_view line) {
-    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
-    return line_start.starts_with(line.substr(0, line.find_last_not_of(" \t\r") + 1));
+  static std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    if (text.ends_with(byte_order_mark)) text.remove_suffix(byte_order_mark.size());
+    return text.substr(0, text.find_last_not_of(" \t\r") + 1);
+  }
+
+  // Whether the piece is, or was meant to be, a record.
+  bool read_piece(std::string_view piece, size_t number) {
+    if (line_start.starts_with(piece)) return true;
+    try {
+      const Json json = Json::parse(piece);
+      if (!json.is_object() || !json.contains("weft_tuning")) return false;
+      if (json["weft_tuning"].is_number() && json["weft_tuning"] > version) {
+        newer.push_back(number);
+      } else {
+        records.push_back(from_json(json));
+      }
+    } catch (const Json::parse_error& error) {
+      if (!piece.starts_with(line_start)) return false;
+      const bool is_torn = error.byte > piece.size();
+      if (!is_torn) damaged.push_back(number);
+    } catch (const Json::exception&) {
+      damaged.push_back(number);
+    } catch (const Error&) {
+      damaged.push_back(number);
+    }
+    return true;
   }
 };
 
@@ -126,16 +147,20 @@ void TuningDatabase::append(const std::filesystem::path& path, const std::vector
   char last = '\n';
   const off_t size = lseek(file, 0, SEEK_END);
   if (size > 0 && pread(file, &last, 1, size - 1) == 1 && last != '\n') text.insert(0, "\n");
-  int error = 0;
-  for (std::string_view rest = text; !rest.empty() && error == 0;) {
-    const ssize_t written = write(file, rest.data(), rest.size());
-    if (written < 0 && errno != EINTR) error = errno;
-    rest.remove_prefix(std::max<ssize_t>(written, 0));
-  }
+  const std::error_code error = write_all(file, text);
   // If this fails too, readers skip the half line.
-  if (error != 0 && size >= 0) std::ignore = ftruncate(file, size);
+  if (error && size >= 0) std::ignore = ftruncate(file, size);
   close(file);
-  if (error != 0) fail("cannot write '{}': {}", path.string(), std::strerror(error));
+  if (error) fail("cannot write '{}': {}", path.string(), error.message());
+}
+
+std::optional<int> TuningDatabase::threads_for(const std::string& target) const {
+  std::set<int> counts;
+  for (const TuningRecord& record : records_) {
+    if (record.target == target && record.threads >= 1 && record.threads <= max_threads)
+      counts.insert(record.threads);
+  }
+  return counts.size() == 1 ? std::optional(*counts.begin()) : std::nullopt;
 }
 
 std::optional<TuningRecord> TuningDatabase::best(const std::string& key) const {

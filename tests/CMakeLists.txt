@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 # One program for each folder that has tests.
 file(GLOB_RECURSE all_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -18,7 +19,6 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 if(WEFT_INSTALL)
-  find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
   find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
   add_test(NAME aot COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/aot/aot_test.py)
   set_tests_properties(aot PROPERTIES
@@ -56,6 +56,9 @@ target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cl
                            REGISTERED_PLUGIN="$<TARGET_FILE:registered_plugin>"
                            REFUSING_PLUGIN="$<TARGET_FILE:refusing_pass>"
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
+
+add_test(NAME cli_images COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli/image_test.py)
+set_tests_properties(cli_images PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
 
 find_package(benchmark REQUIRED)
 target_link_libraries(tuner_tests PRIVATE benchmark::benchmark)

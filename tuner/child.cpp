@@ -14,6 +14,7 @@
 
 #include "timing.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/files.h"
 
 namespace weft::tuner {
 namespace {
@@ -24,13 +25,7 @@ namespace {
   if (getppid() != parent) _exit(1);
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
-  const std::string text = work();
-  for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t written = write(pipe, rest.data(), rest.size());
-    if (written < 0 && errno != EINTR) _exit(1);
-    rest.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-  _exit(0);
+  _exit(write_all(pipe, work()) ? 1 : 0);
 }
 
 // Whether the writer closed the pipe in time.

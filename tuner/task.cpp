@@ -39,6 +39,7 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
       blank_{.key = tuning_key(logical_, options.compile.target),
              .operator_name = logical_.name(),
              .target = options.compile.target.name(),
+             .threads = options.compile.target.threads,
              .flops = flops},
       best_plan_(options.compile.recipes.plan(logical_, options.compile.target, default_knobs_)),
       is_derived_(default_knobs_.declared().empty()),

@@ -19,8 +19,6 @@ const char* diagnosis(std::string_view bytes) {
   constexpr size_t safetensors_header = 8;
   const auto has = [&](std::string_view text) { return bytes.find(text) != std::string_view::npos; };
   if (bytes.empty()) return "is empty";
-  if (bytes.starts_with("version https://git-lfs"))
-    return "is a Git LFS pointer, not the model; run `git lfs pull`";
   if (bytes.starts_with("\x89HDF") || (bytes.starts_with("PK\x03\x04") && has("model.weights.h5"))) {
     return "is a Keras model, not ONNX; load it in Keras and call model.export(\"model.onnx\", "
            "format=\"onnx\")";

@@ -183,9 +183,11 @@ class Archive(unittest.TestCase):
         self.assertIn("not '1G'", run("env", "WEFT_CACHE_MB=1G", WEFT, "cache", status=2))
 
     def test_built_in_operators_take_named_sizes(self) -> None:
-        for shape, listed in {"x=nx8": "f32[n, 8]", "x=max_rows,8:f64": "f64[max_rows, 8]"}.items():
+        for shape, listed in {"x=maxlen,": "f32[maxlen]", "x=max_rows,8:f64": "f64[max_rows, 8]"}.items():
             run(WEFT, "compile", "--op", "softmax", "--shape", shape, "--no-archive", "-o", "named")
             self.assertIn(listed, (HOME / "named" / "softmax.h").read_text())
+        said = run(WEFT, "compile", "--op", "softmax", "--shape", "x=maxlenx4", "-o", "named", status=2)
+        self.assertIn("one named size or several", said)
 
     @unittest.skipUnless(ON_X86, "cross-compiles from x86")
     def test_the_caches_loader_links_aarch64_code(self) -> None:

@@ -49,6 +49,10 @@ TEST_F(Command, ATunedPlanIsAppliedInANewProcess) {
   EXPECT_THAT(out_, HasSubstr("unrolled for k.inner in range(8)"));
   ASSERT_EQ(weft(with_dense({"compile", "-o", "library", "--no-archive"})), 0) << err_;
   EXPECT_THAT(err_, HasSubstr("matched 1 of 1 kernels"));
+  ASSERT_EQ(weft({"compile", "--op", "dense", "--shape", "x=24x32", "--shape", "w=32x48", "--db", "db.jsonl",
+                  "-o", "library", "--no-archive"}),
+            0);
+  EXPECT_THAT(err_, says("matched 1 of 1 kernels", "1 thread"));
 }
 
 TEST_F(Command, ATuningRunThatIsKilledKeepsWhatItFound) {
@@ -84,7 +88,13 @@ TEST_F(Command, TuningRefusesBadUsageAndLeavesOtherFilesAlone) {
 TEST_F(Command, BadUsageExitsWith2AndBadInputWith1) {
   EXPECT_THAT(complaint(2, {}), says("Usage"));
   EXPECT_THAT(complaint(2, {"run"}), says("give a model or --op"));
-  EXPECT_THAT(complaint(2, {"bench", adder_, "--threads", "0"}), says("--threads must be from 1"));
+  EXPECT_THAT(complaint(2, {"bench", adder_, "--threads", "0"}), says("--threads", "1024"));
+  EXPECT_THAT(complaint(2, {"bench", adder_, "--target", "AVX2"}), says("AVX2", "avx2"));
+  EXPECT_THAT(complaint(2, {"bench", adder_, "--db", ""}), says("--db", "empty"));
+  EXPECT_THAT(complaint(2, {"run", adder_, "--top", "3"}), says("--labels"));
+  EXPECT_THAT(complaint(2, {"run", adder_, "--mean", "0,nan,0"}), says("finite"));
+  EXPECT_THAT(complaint(2, {"check", "folder", "--rtol", "-1"}), says("--rtol"));
+  EXPECT_THAT(complaint(2, {"show", "--op", "elu", "--attr", "alpha=1", "--attr", "alpha=2"}), says("twice"));
   EXPECT_THAT(complaint(2, {"show", adder_, "--shape", "x=two"}), says("'two' is not a shape"));
   EXPECT_THAT(complaint(2, {"show", adder_, "--ir", "c"}), says("--ir takes graph"));
   EXPECT_THAT(complaint(1, {"run", "absent.onnx"}), says("absent.onnx"));
@@ -103,11 +113,8 @@ TEST_F(Command, RunWritesOutputsAndFindsExternalDataFromAnotherFolder) {
 }
 
 TEST_F(Command, RunTakesAnImageAsItsPixelsWouldBeAndNamesClasses) {
-  // A grey image, 96 wide and 64 high. It is 0.2 but for its sides, which cropping removes.
-  std::string image = "P5 96 64 255\n";
-  for (int y = 0; y < 64; ++y)
-    image += std::string(8, '\xcc') + std::string(80, '\x33') + std::string(8, '\xcc');
-  write_file(folder_ / "grey.pgm", image);
+  // A grey image, 96 wide and 64 high. It is 0.2 but for 8 columns at each side, which cropping removes.
+  const std::string image = fs::absolute("cli/grey.png");
   std::vector<float> values;
   for (const float value : {0.2F, -0.6F, 0.0F}) values.insert(values.end(), size_t{32} * 32, value);
   save_npy(folder_ / "same.npy", Buffer::of({1, 3, 32, 32}, values));
@@ -115,7 +122,7 @@ TEST_F(Command, RunTakesAnImageAsItsPixelsWouldBeAndNamesClasses) {
 
   ASSERT_EQ(weft({"run", model("torch_vit"), "--input", "same.npy", "--output-dir", "tensor"}), 0) << err_;
   ASSERT_EQ(
-      weft({"run", model("torch_vit"), "--input", "grey.pgm", "--resize", "32", "--crop", "32", "--mean",
+      weft({"run", model("torch_vit"), "--input", image, "--resize", "32", "--crop", "32", "--mean",
             "0.1,0.5,0.2", "--std", "0.5", "--labels", "labels.txt", "--top", "10", "--output-dir", "image"}),
       0)
       << err_;
@@ -126,8 +133,8 @@ TEST_F(Command, RunTakesAnImageAsItsPixelsWouldBeAndNamesClasses) {
   EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", "same.npy", "--labels", "labels.txt"}),
               says("2 labels", "f32[1, 10]"));
   EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", "labels.txt"}),
-              says("cannot be read as an image"));
-  EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", "grey.pgm", "--crop", "80"}),
+              says("nor an image in PNG or JPEG"));
+  EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", image, "--crop", "80"}),
               says("cannot crop 80x80 from an image of 64x96"));
 }
 
@@ -144,6 +151,22 @@ TEST_F(Command, CheckCountsPassesAndFailures) {
   EXPECT_THAT(out_, says("FAIL wrong: test_data_set_0: output 0 is wrong: element 0 is 11, not 1",
                          "FAIL absent: refused"));
   EXPECT_THAT(out_, EndsWith("1 passed, 2 failed\n"));
+}
+
+TEST_F(Command, CheckFailsATestThatItCannotRead) {
+  fs::create_directories(folder_ / "all/broken");
+  fs::copy(test_folder("external_data"), folder_ / "all/good", fs::copy_options::recursive);
+  fs::create_symlink("gone", folder_ / "all/broken/model.onnx");
+  EXPECT_EQ(weft({"check", "all"}), 1);
+  EXPECT_THAT(out_, says("FAIL all/broken: refused", "1 passed, 1 failed"));
+}
+
+TEST_F(Command, AFileThatGitLfsHasNotFetchedIsCalledThat) {
+  for (const char* file : {"x.npy", "x.pb", "x.png", "x.json"})
+    write_file(folder_ / file, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n");
+  for (const char* file : {"x.npy", "x.pb", "x.png"})
+    EXPECT_THAT(complaint(1, {"run", model("torch_vit"), "--input", file}), says(file, "git lfs pull"));
+  EXPECT_THAT(complaint(1, {"show", adder_, "--db", "x.json"}), says("git lfs pull"));
 }
 
 TEST_F(Command, BenchReportsAProfileAndATrace) {

@@ -1,6 +1,5 @@
 target_link_libraries(faults_tests PRIVATE fuzzed_readers)
 
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 add_test(NAME faults_command WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
          COMMAND Python3::Interpreter -m tests.faults.command_test)
 add_test(NAME faults_random_models WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

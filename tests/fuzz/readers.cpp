@@ -107,7 +107,8 @@ void read_database(std::string_view bytes) {
 }
 
 Files databases() {
-  const TuningRecord won = {"0f", "dense", "avx2", 2e6, {{"rows", 6}}, std::nullopt, Outcome::won, 1e-3, 1.5};
+  const TuningRecord won = {"0f",          "dense",      "avx2",       2,    2e6,
+                            {{"rows", 6}}, std::nullopt, Outcome::won, 1e-3, 1.5};
   const fs::path file = file_of("");
   TuningDatabase::append(file, {won,
                                 {.key = "0f", .knobs = won.knobs, .outcome = Outcome::withdrawn},

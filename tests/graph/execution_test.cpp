@@ -185,7 +185,7 @@ TEST(Lowering, CompilesEqualKernelsOnceAndReusesMemory) {
   EXPECT_EQ(program.arena_bytes, 2 * x.bound().bytes());
   EXPECT_EQ(program.live_bytes, 2 * x.bound().bytes());
 
-  const CompiledModel model(program, compile_kernels(program, options));
+  const CompiledModel model = compile(program, options);
   EXPECT_EQ(reported.size(), program.kernels.size() + 1);
   EXPECT_EQ(reported.back(), program.kernels.size());
   for (const step::Call& packing : program.setup)

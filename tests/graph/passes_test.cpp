@@ -84,6 +84,17 @@ TEST(Passes, AGateMovesToTheWeightsOnlyIfTheyAreSmaller) {
   EXPECT_TRUE(compiles_right(gated(3)));
 }
 
+TEST(Passes, ADivisionInsideErfBecomesAProductUnlessTheReciprocalIsLost) {
+  const Value x = image();
+  const auto over = [&](float divisor) {
+    return graph_of({x}, {map("erf", {map("divide", {x, number(divisor)})})});
+  };
+  EXPECT_THAT(operators_of(after({"use_reciprocals"}, over(1.5F))),
+              testing::Not(testing::Contains("divide")));
+  EXPECT_THAT(operators_of(after({"use_reciprocals"}, over(0))), ElementsAre("divide", "erf"));
+  EXPECT_TRUE(compiles_right(over(1.5F)));
+}
+
 TEST(Passes, OnlyZeroPaddingInSpaceFolds) {
   const Value x = image();
   const auto padded_conv = [&](const std::vector<int64_t>& before, float value) {
@@ -203,6 +214,8 @@ TEST(Fusion, AnExpansionJoinsItsDepthwiseConvolutionWhereTheImageOutgrowsTheCach
     options.target.caches.l2 = 4096;
     EXPECT_THAT(to_string(optimize(graph, options)), says("expanded_depthwise"));
     EXPECT_TRUE(compiles_right(graph, options));
+    options.recipes = options.recipes.with("conv2d", [](const auto&...) { return std::optional<Plan>(); });
+    EXPECT_THAT(to_string(optimize(graph, options)), testing::Not(says("expanded_depthwise")));
   }
 }
 

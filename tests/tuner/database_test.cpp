@@ -64,6 +64,22 @@ TEST_F(Database, AWriteThatIsCutOffAnywhereLosesOnlyItself) {
   EXPECT_EQ(warnings, "");
 }
 
+TEST_F(Database, FilesThatAreJoinedWithoutALineEndKeepEveryRecord) {
+  std::string line = line_of(record(2, 1.5));
+  line.pop_back();
+  for (const char* between : {"", "\r", "\xEF\xBB\xBF"})
+    EXPECT_EQ(loaded(line + between + line).records().size(), 2);
+  EXPECT_EQ(warnings, "");
+}
+
+TEST_F(Database, ARecordThatIsCommentedOutOrMistypedIsReportedAndNotUsed) {
+  const std::string line = line_of(record(2, 1.5));
+  std::string mistyped = line;
+  mistyped.erase(mistyped.find(','), 1);
+  EXPECT_EQ(loaded("# " + line + mistyped + line).records().size(), 1);
+  EXPECT_THAT(warnings, says(":1: this line is no record", ":2: this record is damaged"));
+}
+
 TEST_F(Database, LeavesANewerRecordAsItIsAndSaysSo) {
   const std::string newer = "{\"weft_tuning\":2,\"key\":\"k\"}\n";
   EXPECT_EQ(loaded(newer + line_of(record(2, 1.5)) + "{\"weft_tuning\":1}\nnotes\n").records().size(), 1);

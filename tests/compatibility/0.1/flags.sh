@@ -27,9 +27,8 @@ cmp <(tail -c 32 out/output_0.npy) <(tail -c 32 "$here/y.npy")
 "$weft" cache
 "$weft" cache --clear
 
-printf 'P5 2 2 255\n\x80\x80\x80\x80' >grey.pgm
 printf 'red\ngreen\nblue\n' >labels.txt
-prints green run "$here/colour.onnx" --input grey.pgm --resize 4 --crop 2 --mean 0.5,0,0.5 --std 0.5,0.5,0.5 \
+prints green run "$here/colour.onnx" --input "$here/grey.png" --resize 4 --crop 2 --mean 0.5,0,0.5 --std 0.5,0.5,0.5 \
   --labels labels.txt --top 1 --no-cache
 
 mkdir -p test/test_data_set_0

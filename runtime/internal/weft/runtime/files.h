@@ -7,8 +7,13 @@
 
 namespace weft {
 
-/// The bytes of a file. Refuses with the path and the system's reason.
+/// The bytes of a file. Refuses with the path and the system's reason, and refuses a Git LFS pointer.
 std::string read_file(const std::filesystem::path& path);
+
+std::error_code write_all(int descriptor, std::string_view bytes);
+
+/// With its parents, unless it is there.
+void make_folder(const std::filesystem::path& path);
 
 /// Replaces a file in one step: a reader sees the old bytes or the new, and a failure leaves the old. Follows
 /// a symbolic link and keeps an existing file's permissions. A device or pipe is simply written to.

@@ -23,6 +23,7 @@ struct TuningRecord {
   std::string key;  ///< See `tuning_key`.
   // These find the records of similar operators.
   std::string operator_name, target;
+  int threads = 1;
   double flops = 0;
 
   KnobValues knobs;
@@ -51,6 +52,8 @@ class TuningDatabase {
   [[nodiscard]] const std::vector<TuningRecord>& records() const { return records_; }
   /// The winner with the greatest speedup that was not withdrawn. The order of the records does not matter.
   [[nodiscard]] std::optional<TuningRecord> best(const std::string& key) const;
+  /// The number of threads that the records for `target`, a `Target::name`, were tuned for, if they agree.
+  [[nodiscard]] std::optional<int> threads_for(const std::string& target) const;
 
  private:
   std::vector<TuningRecord> records_;

@@ -103,8 +103,12 @@ Operator einsum(const std::string& equation, const std::vector<SymbolicType>& op
   Expr value;
   for (size_t i = 0; i < operands.size(); ++i) {
     Indices at;
-    for (const Label label : terms[i]) at.push_back(loops.at(label));
-    inputs.push_back(declare(names[i], operands[i]));
+    std::vector<Dim> shape;
+    for (const Label label : terms[i]) {
+      at.push_back(loops.at(label));
+      shape.push_back(extents[label][0]);
+    }
+    inputs.push_back(declare_broadcast(names[i], operands[i], shape));
     const Expr element = read_broadcast(inputs.back(), at);
     value = value.defined() ? value * element : element;
   }

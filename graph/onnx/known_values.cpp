@@ -73,13 +73,22 @@ bool run_symbolically(const Operator& op, Elements& tensors) {
   return true;
 }
 
-// The same integer arithmetic on i32 sizes. Undefined for any other arithmetic.
-Expr narrowed(const Expr& expr) {
+// The same integer arithmetic on i32 sizes. Undefined for any other arithmetic. A large number saturates
+// only where it is just compared or passed on.
+Expr narrowed(const Expr& expr, bool may_saturate = true) {
   if (is_float(expr.dtype())) return {};
   if (expr->op == Op::size || (expr->op == Op::constant && expr.dtype() == boolean)) return expr;
-  if (expr->op == Op::constant) return ir::integer(std::clamp(expr->integer, -max_elements, max_elements));
+  if (expr->op == Op::constant) {
+    const int64_t value = expr.dtype() == u64 && expr->integer < 0 ? INT64_MAX : expr->integer;
+    const int64_t nearest = std::clamp(value, -max_elements, max_elements);
+    return may_saturate || nearest == value ? ir::integer(nearest) : Expr();
+  }
+  // Other types wrap where sizes do not.
+  if (expr.dtype() != boolean && expr.dtype() != i32 && expr.dtype() != i64) return {};
+  const bool passes_on = expr->op == Op::min || expr->op == Op::max || expr->op == Op::select;
   std::vector<Expr> args;
-  for (const Expr& arg : expr->args) args.push_back(narrowed(arg));
+  for (const Expr& arg : expr->args)
+    args.push_back(narrowed(arg, expr.dtype() == boolean || (passes_on && may_saturate)));
   if (!std::ranges::all_of(args, &Expr::defined)) return {};
   if (expr->op == Op::cast && expr.dtype() == boolean)
     return args[0].dtype() == boolean ? args[0] : args[0] != 0;
@@ -205,7 +214,8 @@ std::vector<Expr> KnownValues::sizes(const Value& value) {
   for (Expr& element : *elements) {
     element = narrowed(element);
     if (!element.defined()) {
-      fail("'{}' is a size that depends on data through more than integer arithmetic", value.node()->name);
+      fail("'{}' is a size that depends on data through more than 32-bit integer arithmetic",
+           value.node()->name);
     }
     element = Facts().simplify(element);
   }

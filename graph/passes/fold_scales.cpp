@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "analysis.h"
 #include "building.h"
 #include "passes/passes.h"
@@ -19,10 +22,19 @@ Channels channels_of(const Value& product) {
   return {ops::Conv2d::of(op).output_layout == ops::Layout::nchw ? 1U : 3U, 0};
 }
 
+// Infinite weights would give NaN where the product gives infinity.
+bool has_infinity(const Value& scale) {
+  const std::optional<Buffer> values = known_buffer(scale);
+  return values && visit_dtype(values->dtype(), [&]<class T>(T) {
+           return std::ranges::any_of(values->values<T>(), [](T each) { return std::isinf(each); });
+         });
+}
+
 std::optional<Value> scale_weights(const Match& match) {
   const Value& product = match["product"];
   const Channels channels = channels_of(product);
-  if (!is_float(product.dtype()) || !varies_only_along(match["scale"], channels.in_result, product)) {
+  if (!is_float(product.dtype()) || !varies_only_along(match["scale"], channels.in_result, product) ||
+      has_infinity(match["scale"])) {
     return std::nullopt;
   }
   const std::string& name = match.root().node()->name;

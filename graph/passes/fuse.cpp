@@ -95,16 +95,16 @@ class Grouping {
                        nodes_[i]->known_at_load == nodes_[last]->known_at_load &&
                        std::ranges::all_of(
                            readers_[i], [&](size_t reader) { return last_[reader] == last; }) &&
-                       has_plain_extents(*nodes_[i]);
+                       std::ranges::all_of(results_of(nodes_[i]), has_plain_extents) &&
+                       std::ranges::all_of(nodes_[i]->inputs, has_plain_extents) &&
+                       std::ranges::all_of(nodes_[last]->inputs, has_plain_extents);
     if (joins) last_[i] = last;
     ++chain_sizes_[last_[i]];
   }
 
   // Outside a kernel, arithmetic on counts goes by a name of its own, which would not match it inside.
-  static bool has_plain_extents(const Node& node) {
-    return std::ranges::all_of(node.results, [](const Node::Result& result) {
-      return std::ranges::all_of(result.extents, [](const Dim& extent) { return extent->args.empty(); });
-    });
+  static bool has_plain_extents(const Value& value) {
+    return std::ranges::all_of(value.extents(), [](const Dim& extent) { return extent->args.empty(); });
   }
 
   const std::vector<NodePtr>& nodes_;

@@ -22,6 +22,10 @@ namespace {
 
 // Sums of this many bytes stay far from overflow.
 constexpr int64_t most_terms = int64_t{1} << 22;
+// And of this many products of bytes, less their zero points, just short of it.
+constexpr int64_t most_products = INT32_MAX / (255 * 255);
+// An addend's scale over the sum's. Up to here, the fixed point is within 0.05 of a code.
+constexpr double greatest_scale_ratio = 256;
 
 /// Floats, as `(values - zero) * scale`.
 struct Quantized : Codes {
@@ -75,8 +79,10 @@ std::optional<Value> product(const Node& node, const Quantized& x) {
   const std::optional<Quantized> w = quantized(node.inputs[1]);
   const bool is_dense = node.is("dense");
   const bool transposed_w = node.op->attributes().integer("transposed_w", 0) != 0;
-  if (!x.is_uniform_bytes() || !w || !is_byte(w->values.dtype()) ||
-      !w->varies_only_along(is_dense && !transposed_w ? 1 : 0)) {
+  const size_t filters = is_dense && !transposed_w ? 1 : 0;
+  const Shape& weights = node.inputs[1].bound().shape;
+  if (!x.is_uniform_bytes() || !w || !is_byte(w->values.dtype()) || !w->varies_only_along(filters) ||
+      element_count(weights) > most_products * weights[filters]) {
     return std::nullopt;
   }
   const Value sums = is_dense ? integer_product(x, *w, transposed_w, node.name)
@@ -145,8 +151,8 @@ std::optional<Value> mean(const Node& node, const Quantized& x) {
   return dequantized({{sums, number(0)}, scale}, node.name);
 }
 
-// The sum of two tensors of bytes, in fixed point.
-std::optional<Quantized> integer_sum(const Node& add) {
+// The sum of two tensors of bytes, in fixed point, to be quantized with `scale`.
+std::optional<Quantized> integer_sum(const Node& add, const Value& scale) {
   const std::optional<Quantized> a = quantized(add.inputs[0]);
   const std::optional<Quantized> b = quantized(add.inputs[1]);
   const auto suits = [](const std::optional<Quantized>& x) {
@@ -154,8 +160,10 @@ std::optional<Quantized> integer_sum(const Node& add) {
   };
   if (!a || !b || !suits(a) || !suits(b)) return std::nullopt;
   const auto known = [](const Value& value) { return known_number(value).value_or(0); };
-  const double unit = std::max(known(a->scale), known(b->scale)) / (1 << 21);
-  if (!std::isnormal(static_cast<float>(unit))) return std::nullopt;
+  const double coarser = std::max(known(a->scale), known(b->scale));
+  const double unit = coarser / (1 << 21);
+  if (!std::isnormal(static_cast<float>(unit)) || coarser > greatest_scale_ratio * known(scale))
+    return std::nullopt;
   const auto a_weight = static_cast<int32_t>(std::lround(known(a->scale) / unit));
   const auto b_weight = static_cast<int32_t>(std::lround(known(b->scale) / unit));
   const Value sums = call(ops::weighted_sum(a->values.type(), a_weight, b->values.type(), b_weight),
@@ -179,7 +187,7 @@ class Requantizer {
     const size_t known = node.inputs[0].node()->known_at_load ? 0 : 1;
     const Value& other = node.inputs[1 - known];
     if (!node.inputs[known].node()->known_at_load) {
-      const std::optional<Quantized> sum = node.is("add") ? integer_sum(node) : std::nullopt;
+      const std::optional<Quantized> sum = node.is("add") ? integer_sum(node, scale_) : std::nullopt;
       return sum ? std::optional(rescaled(*sum, {})) : std::nullopt;
     }
     if (!node.is("add")) return bounded(node.op->kind(), other, node.inputs[known]);

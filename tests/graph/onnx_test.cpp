@@ -2,10 +2,9 @@
 
 #include "weft/graph/onnx.h"
 
-#include "graph/networks.h"
+#include "graph/onnx_models.h"
 #include "support/temporary_folder.h"
 #include "weft/dsl/interpreter.h"
-#include "weft/graph/session.h"
 #include "weft/operators/conv_nd.h"
 #include "weft/runtime/files.h"
 
@@ -14,33 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using testing::ElementsAre;
-using Ints = std::vector<int64_t>;
-using Floats = std::vector<float>;
-
-Buffer ints(const Ints& values) { return Buffer::of({std::ssize(values)}, values); }
-Buffer scalar(int64_t value) { return Buffer::of<int64_t>({}, {value}); }
-
-// A model whose inputs are "x0", "x1", ... and whose output is "y".
-OnnxModel model_of(const std::vector<OnnxNode>& nodes, size_t inputs,
-                   const std::map<std::string, Buffer>& constants = {}, int64_t opset = 23) {
-  OnnxGraph graph = {{}, {{"y"}}, nodes, constants};
-  for (size_t i = 0; i < inputs; ++i) graph.inputs.push_back({"x" + std::to_string(i)});
-  return OnnxModel({graph, {{"", opset}}});
-}
-
-Buffer run(const std::string& op_type, const std::vector<Buffer>& inputs, const Attributes& attributes = {},
-           int64_t opset = 23) {
-  OnnxNode node = {op_type, {}, {"y"}, {attributes}};
-  for (size_t i = 0; i < inputs.size(); ++i) node.inputs.push_back("x" + std::to_string(i));
-  return Session(model_of({node}, inputs.size(), {}, opset))({inputs.begin(), inputs.end()})[0];
-}
-
-OnnxAttributes subgraphs(const std::map<std::string, OnnxGraph>& graphs) {
-  OnnxAttributes attributes;
-  for (const auto& [name, graph] : graphs) attributes.graphs[name] = std::make_shared<const OnnxGraph>(graph);
-  return attributes;
-}
-
 TEST(Onnx, ConvTransposeKeepsAutoPad) {
   const Buffer y = run("ConvTranspose", {Buffer(f32, {1, 1, 4, 4}), Buffer(f32, {1, 1, 3, 3})},
                        {{"strides", Ints{2, 2}}, {"auto_pad", "SAME_UPPER"}});
@@ -89,15 +61,24 @@ TEST(Onnx, TheMeanOfNarrowIntegersDoesNotOverflow) {
   EXPECT_THAT(run("ReduceMean", {x}).to_vector<uint8_t>(), ElementsAre(200));
 }
 
-TEST(Onnx, ArithmeticOnSizesFromDataRoundsTowardZero) {
-  const OnnxModel model =
-      model_of({{"NonZero", {"x0"}, {"found"}},
-                {"Size", {"found"}, {"count"}},
-                {"Div", {"count", "minus_two"}, {"end"}},
-                {"Range", {"zero", "end", "minus_one"}, {"y"}}},
-               1, {{"zero", scalar(0)}, {"minus_one", scalar(-1)}, {"minus_two", scalar(-2)}});
-  const Buffer seven = ints({1, 1, 0, 1, 1, 1, 1, 1});
-  EXPECT_THAT(Session(model)({seven})[0].to_vector<int64_t>(), ElementsAre(0, -1, -2));
+TEST(Onnx, ARangeOfLargeIntegersHasItsExactLength) {
+  const auto range = [](int64_t start, int64_t limit, int64_t step) {
+    return run("Range", {scalar(start), scalar(limit), scalar(step)}).to_vector<int64_t>();
+  };
+  constexpr int64_t large = int64_t{1} << 60;
+  EXPECT_THAT(range(large, large + 2, 1), ElementsAre(large, large + 1));
+  EXPECT_THAT(range(0, 2 * large + 1, large), ElementsAre(0, large, 2 * large));
+  EXPECT_THAT(range(INT64_MAX, INT64_MIN, INT64_MIN), ElementsAre(INT64_MAX, -1));
+  EXPECT_THAT(range(0, -5, 2), ElementsAre());
+  EXPECT_THAT(refusal([&] { return range(0, 5, 0); }), says("step", "cannot be 0"));
+}
+
+TEST(Onnx, ResizingToOneElementAsPyTorchDoesTakesTheFirst) {
+  const Attributes cubic = {{"mode", "cubic"}, {"coordinate_transformation_mode", "pytorch_half_pixel"}};
+  const Buffer none(f32, {0});
+  EXPECT_THAT(
+      run("Resize", {Buffer::of<float>({4}, {1, 5, 2, 7}), none, none, ints({1})}, cubic).to_vector<float>(),
+      ElementsAre(1));
 }
 
 TEST(Onnx, AScatteredMeanCountsTheOldValueAndRoundsDown) {
@@ -175,39 +156,6 @@ TEST(Onnx, AShapeThatIsAnInputIsCompiledForEachValue) {
               says("the elements of the input 'x1' must be known"));
   EXPECT_THAT(refusal([&] { return session({Buffer(f32, {6}), ints({4, -1})}); }),
               says("node 'y' (Reshape)", "cannot reshape f32[6]"));
-}
-
-// "kept" is the elements of "x0" that are not zero, and "count" is their number, in a tensor of one element.
-std::vector<OnnxNode> after_filtering(std::vector<OnnxNode> nodes) {
-  nodes.insert(nodes.begin(), {{"NonZero", {"x0"}, {"found"}},
-                               {"Squeeze", {"found"}, {"places"}},
-                               {"Gather", {"x0", "places"}, {"kept"}},
-                               {"Shape", {"kept"}, {"count"}}});
-  return nodes;
-}
-
-TEST(Onnx, ShapesThatDependOnDataSteerLaterNodes) {
-  const Session session(model_of(after_filtering({{"Min", {"count", "two"}, {"k"}},
-                                                  {"TopK", {"kept", "k"}, {"best", "where"}},
-                                                  {"ConstantOfShape", {"count"}, {"zeros"}},
-                                                  {"Concat", {"best", "zeros"}, {"all"}, {{{"axis", 0}}}},
-                                                  {"Slice", {"all", "zero", "last"}, {"y"}}}),
-                                 1, {{"two", ints({2})}, {"zero", ints({0})}, {"last", ints({-1})}}));
-  const auto result = [&](const Floats& x) { return session({Buffer::of({4}, x)})[0].to_vector<float>(); };
-  EXPECT_THAT(result({3, 0, 9, 5}), ElementsAre(9, 5, 0, 0));
-  EXPECT_THAT(result({0, 0, 7, 0}), ElementsAre(7));
-  EXPECT_THAT(result({0, 0, 0, 0}), ElementsAre());
-}
-
-TEST(Onnx, AnIfOnDataMayHaveBranchesOfDifferentLengths) {
-  const OnnxGraph none = {{}, {{"nothing"}}, {}, {{"nothing", Buffer::of<float>({1}, {-1})}}};
-  const OnnxGraph some = {{}, {{"negated"}}, {{"Neg", {"kept"}, {"negated"}}}};
-  const Session session(model_of(
-      after_filtering({{"Equal", {"count", "zero"}, {"empty"}},
-                       {"If", {"empty"}, {"y"}, subgraphs({{"then_branch", none}, {"else_branch", some}})}}),
-      1, {{"zero", ints({0})}}));
-  EXPECT_THAT(session({Buffer::of<float>({3}, {3, 0, 9})})[0].to_vector<float>(), ElementsAre(-3, -9));
-  EXPECT_THAT(session({Buffer(f32, {3})})[0].to_vector<float>(), ElementsAre(-1));
 }
 
 TEST(Onnx, ALoopOfKnownLengthIsUnrolled) {

@@ -73,6 +73,11 @@ TEST(Passes, AScaleFoldsIntoADenseLayerEitherWayRound) {
   }
 }
 
+TEST(Passes, AnInfiniteScaleStaysOutOfTheWeights) {
+  const Value x = image();
+  EXPECT_TRUE(compiles_right(graph_of({x}, {map("multiply", {conv(x, 2), number(INFINITY)})})));
+}
+
 TEST(Passes, AGateMovesToTheWeightsOnlyIfTheyAreSmaller) {
   const Value x = image(4);
   const Value gate = Value::input("gate", {f32, {1, 4, 1, 1}});

@@ -164,6 +164,28 @@ TEST(UseIntegers, FusedKernelsRoundAsTheInterpreterDoes) {
     EXPECT_NEAR(result.values<int8_t>()[i], in_floats.values<int8_t>()[i], 1);
 }
 
+TEST(UseIntegers, AnAddendWithAHugeScaleDoesNotSwallowTheOther) {
+  const Value a = Value::input("a", {u8, {3}});
+  const Value mask = Value::input("mask", {u8, {3}});
+  const Value sum = map(
+      "add", {dequantize(a, one(0.01F), one<uint8_t>(0)), dequantize(mask, one(4e6F), one<uint8_t>(255))});
+  const CompiledModel model = compile(graph_of({a, mask}, {quantize(sum, 0.01F, 0)}));
+  const Buffer codes =
+      model({Buffer::of<uint8_t>({3}, {10, 100, 7}), Buffer::of<uint8_t>({3}, {255, 255, 0})})[0];
+  EXPECT_THAT(codes.to_vector<int8_t>(), ElementsAre(10, 100, -128));
+}
+
+TEST(UseIntegers, AProductTooLongForI32StaysRight) {
+  constexpr int64_t terms = 34'000;
+  const Buffer greatest = Buffer::of({1, terms}, std::vector<uint8_t>(terms, 255));
+  const Value input = Value::input("x", greatest.type());
+  const Value x = dequantize(input, one(1.0F), one<uint8_t>(0));
+  const Value w = dequantize(Value::constant(greatest), one(1.0F), one<uint8_t>(0));
+  const Graph graph = graph_of({input}, {call(ops::dense(x.bound(), {1, terms}, true), {x, w})});
+  constexpr double exact = 255.0 * 255 * terms;
+  EXPECT_NEAR(compile(graph)({greatest})[0].values<float>()[0], exact, 1e-3 * exact);
+}
+
 TEST(UseIntegers, SaysWhatItLeftInFloats) {
   const Value input = Value::input("x", {i8, {1, 4, 4, 4}});
   const Value first =

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "support/checks.h"
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/cpu.h"
 
 namespace weft::test {
@@ -90,6 +91,18 @@ TEST(ThreadPool, RunsANestedLoopOnTheTasksThread) {
     });
   });
   EXPECT_EQ(on_same_thread, 20);
+}
+
+TEST(Context, TellsALackOfMemoryFromAFailedCheck) {
+  Context context(1);
+  const auto asking_for = [&](int64_t bytes) {
+    run_loop(context, 0, 1, [&](weft_thread* thread, int32_t) {
+      weft_scratch_push(thread, bytes);
+      return weft_kernel_fail(thread, "stopped", 0, 0);
+    });
+  };
+  EXPECT_THROW(asking_for(int64_t{1} << 60), OutOfMemory);
+  EXPECT_THAT([&] { asking_for(8); }, testing::Not(testing::Throws<OutOfMemory>()));
 }
 
 TEST(Context, ReportsAFailureAndStaysUsable) {

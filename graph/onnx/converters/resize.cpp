@@ -50,7 +50,7 @@ double source_coordinate(Mapping how, const Scaling& s, double x) {
   switch (how) {
     case Mapping::half_pixel: return centered;
     case Mapping::half_pixel_symmetric: return from / 2 * (1 - to / exact) + centered;
-    case Mapping::pytorch_half_pixel: return s.to == 1 ? -0.5 : centered;
+    case Mapping::pytorch_half_pixel: return s.to == 1 ? 0 : centered;
     case Mapping::align_corners: return s.to == 1 ? 0 : x * (from - 1) / (to - 1);
     case Mapping::asymmetric: return x / s.scale;
     case Mapping::tf_half_pixel_for_nn: return (x + 0.5) / s.scale;
@@ -155,9 +155,11 @@ Values resize(Call c) {
   Value y = through_floats ? convert(c, x, f64) : x;
   std::vector<Value> inside;
   for (const Scaling& s : scalings(c)) {
-    if (s.from == s.to && s.scale == 1 && s.crop_start == 0 && s.crop_end == 1) continue;
-    if (!x.extents()[s.axis].as_integer() || s.from == 0)
-      fail("axis {} of {} cannot be resized", s.axis, type_text(x));
+    // Of an axis that depends on data, `from` is only the bound, so a size that equals it may still be new.
+    const bool is_fixed = x.extents()[s.axis].as_integer().has_value();
+    const bool stays = s.from == s.to && s.scale == 1 && s.crop_start == 0 && s.crop_end == 1;
+    if (stays && (is_fixed || !has_elements(c, 3))) continue;
+    if (!is_fixed || s.from == 0) fail("axis {} of {} cannot be resized", s.axis, type_text(x));
     if (s.to > max_known_elements)
       fail("an axis is resized to at most {} elements, not {}", max_known_elements, s.to);
     const Mapping how = mapping(c);

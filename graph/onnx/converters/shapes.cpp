@@ -2,8 +2,10 @@
 #include <cmath>
 
 #include "onnx/converters/converters.h"
+#include "weft/dsl/compute.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/script.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
@@ -105,12 +107,30 @@ Values flatten(Call c) {
   return reshape(c, c.input(0), {volume({shape.begin(), cut}), volume({cut, shape.end()})});
 }
 
+// `x`, in a run that fails if `axis` turns out to have one element. ONNX then drops it, but a graph's ranks
+// are fixed.
+Value unless_single(Call c, const Value& x, size_t axis) {
+  const Tensor source = input("x", x.dtype(), x.type().shape);
+  const Tensor passed = script("check", [&](Script& s) {
+    s.require(
+        source.dim(axis) != 1,
+        fmt::format("axis {} has one element this time, so the rank would change; give Squeeze its axes",
+                    axis));
+    return s.output("passed", boolean, {}, true);
+  });
+  const Axes at = axes_for(source.shape());
+  return c.apply(
+      Operator("check_rank", source, compute("y", at, select(passed(), source(at), constant(x.dtype(), 0)))),
+      {x});
+}
+
 Values squeeze_node(Call c) {
-  const Value& x = c.input(0);
+  Value x = c.input(0);
   std::vector<size_t> axes = resolve_axes(integers(c, 1, "axes"), x.rank());
   if (axes.empty()) {
     for (size_t axis = 0; axis < x.rank(); ++axis) {
       if (x.extents()[axis].as_integer() == 1) axes.push_back(axis);
+      if (!x.extents()[axis].as_integer()) x = unless_single(c, x, axis);
     }
   }
   return squeeze(c, x, axes);
@@ -149,16 +169,43 @@ Values space_to_depth(Call c) {
   return reshape(c, moved, {n, volume({channels, b, b}), h / b, w / b});
 }
 
-Dim range_count(Call c) {
-  if (!is_float(c.input(0).dtype()) && !c.input(1).node()->known_at_load) {
-    const Expr distance = c.sizes(1).at(0) - c.sizes(0).at(0);
-    const Expr step = c.sizes(2).at(0);
-    const Expr count = select(step < 0, ceil_div(-distance, -step), ceil_div(distance, step));
-    return {Facts().simplify(max(count, 0)), SourceLocation()};
+Dim known_range_count(Call c) {
+  long double count = 0;
+  if (is_float(c.input(0).dtype())) {
+    count = std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2));
+  } else {
+    const __int128_t step = one_integer(c, 2);
+    if (step == 0) fail("the step of a range cannot be 0");
+    const __int128_t distance = __int128_t{one_integer(c, 1)} - one_integer(c, 0);
+    const __int128_t steps = (distance + step - (step > 0 ? 1 : -1)) / step;
+    count = static_cast<long double>(steps);
   }
-  const double count = std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2));
   if (!(count <= max_elements)) fail("a range cannot have {} elements", count);
-  return static_cast<int64_t>(std::max(count, 0.0));
+  return static_cast<int64_t>(std::max(count, 0.0L));
+}
+
+Dim range_count(Call c) {
+  if (is_float(c.input(0).dtype())) return known_range_count(c);
+  const std::array operands = {c.sizes(0).at(0), c.sizes(1).at(0), c.sizes(2).at(0)};
+  if (std::ranges::all_of(operands, [](const Expr& each) { return each->op == Op::constant; }))
+    return known_range_count(c);
+  const auto saturates = [](const Expr& each) {
+    return each->op == Op::constant && std::abs(each->integer) == max_elements;
+  };
+  if (std::ranges::any_of(operands, saturates))
+    fail("a range that depends on data must have 32-bit bounds and steps");
+  const auto& [start, limit, step] = operands;
+  const auto count = [](const Expr& distance, const Expr& stride) {
+    return max(ceil_div(distance, stride), 0);
+  };
+  const Expr rising = count(limit - start, step);
+  const Expr falling = count(start - limit, -step);
+  // A select would hide the bound of the count.
+  const std::optional<int64_t> known = step.as_integer();
+  return {Facts().simplify(!known       ? select(step < 0, falling, rising)
+                           : *known < 0 ? falling
+                                        : rising),
+          SourceLocation()};
 }
 
 Values range_node(Call c) {

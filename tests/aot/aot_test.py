@@ -239,7 +239,8 @@ class Archive(unittest.TestCase):
         }.items():
             write(f"weft_add_kernel(k {call})")
             configure(source, "-GNinja")
-            self.assertRegex(build(source / "build", status=1), message)
+            # Ninja ends as the command did, and an unknown target is bad usage.
+            self.assertRegex(build(source / "build", status=2 if "avx3" in call else 1), message)
 
 
 class Project(unittest.TestCase):

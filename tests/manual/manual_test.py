@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
+from PIL import Image
 
 from tests.manual.pages import Block, anchors_of, blocks_of, prose_of, source_of
 
@@ -194,8 +195,7 @@ class Running(unittest.TestCase):
         onnx.save(onnx.parser.parse_model(ATTENTION), self.home / "attention.onnx")
         for name, shape in {"image": (1, 3, 224, 224), "tokens": (5, 64), "x": (5, 7), "w": (7, 16)}.items():
             np.save(self.home / f"{name}.npy", np.ones(shape, np.float32))
-        # Images are known by their contents, and this is the simplest kind to write.
-        (self.home / "cat.png").write_bytes(b"P5 300 260 255\n" + bytes(300 * 260))
+        Image.new("L", (300, 260)).save(self.home / "cat.png")
         (self.home / "labels.txt").write_text("".join(f"class {i}\n" for i in range(1000)))
         shutil.copy(BUILD / "lib/libclosest_plugin.so", self.home / "libmine.so")
         (self.home / "build").symlink_to(BUILD)

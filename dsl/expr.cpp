@@ -2,6 +2,7 @@
 
 #include "conversion.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/rewriting.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/fail.h"
 
@@ -162,7 +163,10 @@ Expr pick(const Operand& index, const std::vector<Expr>& choices) {
   if (args.size() == 1) return args[0];
   const DType type = args[0].dtype();
   args.insert(args.begin(), position);
-  return make_folded(Op::pick, type, std::move(args), index.where);
+  const Expr picked = make_folded(Op::pick, type, std::move(args), index.where);
+  // What depends on sizes alone may become an extent, and arithmetic on those has no pick.
+  const auto varies = [](const Expr& node) { return node->op == Op::variable || node->op == Op::load; };
+  return ir::contains(position, varies) ? picked : as_selects(picked);
 }
 
 Expr abs(const Operand& x) { return unary(Op::abs, "abs", numbers, x); }

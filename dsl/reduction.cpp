@@ -180,7 +180,7 @@ Reduction moments(const Operand& value, Axes axes) {
     const Expr gap = b[1] - a[1];
     const Expr finite = abs(gap) < highest(type);
     return Tuple{count, select(finite, a[1] + gap * share, a[1] * rest + b[1] * share),
-                 a[2] + (b[2] - a[2] + gap * rest * gap) * share};
+                 a[2] + (b[2] - a[2]) * share + (gap * rest) * (gap * share)};
   };
   const Expr zero = constant(type, 0);
   return Reducer("moments", {0, zero, zero}, step, Order::any, value.where)({1, value.expr, zero},

@@ -3,6 +3,7 @@
 
 #include "reasoner.h"
 #include "weft/dsl/interpreter.h"
+#include "weft/dsl/rewriting.h"
 
 namespace weft {
 namespace {
@@ -29,6 +30,8 @@ struct Division {
     }
   }
 };
+
+bool fits_i32(const Range& range) { return range.low >= INT32_MIN && range.high <= INT32_MAX; }
 
 // The canonical form of `(n - 1) / 4` would otherwise hold `n + 3`, which the largest sizes overflow.
 bool could_overflow(const Polynomial& rest, const Range& known) {
@@ -142,7 +145,15 @@ Polynomial Reasoner::canonical(const Expr& expr) {
   const Expr result = simplify_node(expr);
   // Data must stay data, or the arithmetic around it would no longer wrap.
   if (!expr->is_index && result->is_index && result->op != Op::constant) {
-    return Polynomial::atom(ir::make(Op::cast, i32, {result}));
+    const bool is_chosen = expr->op == Op::select || expr->op == Op::pick;
+    if (is_chosen || fits_i32(range(polynomial(result)))) return Polynomial::atom(as_data(result));
+    // An operand has become a constant, and this operation itself may have to wrap.
+    std::vector<Expr> args = result->args;
+    for (Expr& arg : args) {
+      if (arg->op != Op::constant && arg.dtype() == i32) arg = as_data(arg);
+    }
+    const Expr wrapping = ir::with_args(result, args);
+    return Polynomial::atom(wrapping->is_index ? as_data(wrapping) : wrapping);
   }
   return result->op == expr->op ? settled(result) : polynomial(result);
 }
@@ -194,8 +205,13 @@ Polynomial Reasoner::quotient(const Polynomial& value, int64_t divisor) {
     }
   }
   const int64_t borrowed = could_overflow(rest, known) ? 1 : 0;
-  const Expr dividend = rest.plus(-borrowed * divisor).to_expr();
-  return whole.plus(borrowed).plus(settled(ir::make(Op::divide, i32, {dividend, ir::integer(divisor)})));
+  const Polynomial dividend = rest.plus(-borrowed * divisor);
+  const auto divided = [&](const Polynomial& top) {
+    return settled(ir::make(Op::divide, i32, {top.to_expr(), ir::integer(divisor)}));
+  };
+  // What was taken out may be all that kept the dividend within 32 bits.
+  if (!fits_i32(range(dividend)) && fits_i32(range(value))) return divided(value);
+  return whole.plus(borrowed).plus(divided(dividend));
 }
 
 Polynomial Reasoner::remainder(const Polynomial& value, int64_t divisor) {
@@ -214,8 +230,10 @@ Polynomial Reasoner::remainder(const Polynomial& value, int64_t divisor) {
       return remainder(rest.without(atom).plus(Polynomial::of(atom->args[0])), divisor);
     }
   }
-  const Expr dividend = rest.plus(could_overflow(rest, known) ? -divisor : 0).to_expr();
-  return settled(ir::make(Op::modulo, i32, {dividend, ir::integer(divisor)}));
+  const Polynomial dividend = rest.plus(could_overflow(rest, known) ? -divisor : 0);
+  const bool needs_whole = !fits_i32(range(dividend)) && fits_i32(range(value));
+  return settled(
+      ir::make(Op::modulo, i32, {(needs_whole ? value : dividend).to_expr(), ir::integer(divisor)}));
 }
 
 Polynomial Reasoner::extreme(Op op, const Polynomial& a, const Polynomial& b) {

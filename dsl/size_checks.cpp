@@ -18,6 +18,13 @@ Expr widen(const Expr& sizes) {
   });
 }
 
+bool can_overflow(const Expr& node, const Facts& facts) {
+  if (!node->is_index || (node->op != Op::add && node->op != Op::subtract && node->op != Op::multiply))
+    return false;
+  const Range range = facts.range(node);
+  return range.low < INT32_MIN || range.high > INT32_MAX;
+}
+
 class SizeChecks {
  public:
   explicit SizeChecks(const Operator& op) : op_(op) {}
@@ -37,14 +44,21 @@ class SizeChecks {
     require(
         count <= max_elements, where,
         fmt::format("{} is too large: a tensor holds at most {} elements", to_string(spec), max_elements));
+    for (const Dim& extent : spec.shape) add_extent(extent, where);
+  }
+
+  // Each step counts, since the caller and the kernel need not wrap alike.
+  void add_extent(const Dim& extent, const SourceLocation& where) {
+    visit(extent, [&](const Expr& node) {
+      if (!can_overflow(node, Facts())) return;
+      require(abs(widen(node)) <= INT32_MAX, where,
+              fmt::format("in the extent {}, {} overflows 32 bits", to_string(extent), to_string(node)));
+    });
   }
 
   void add_arithmetic(const Expr& expr, const Facts& facts) {
     visit(expr, [&](const Expr& node) {
-      if (!node->is_index || (node->op != Op::add && node->op != Op::subtract && node->op != Op::multiply))
-        return;
-      const Range range = facts.range(node);
-      if (range.low >= INT32_MIN && range.high <= INT32_MAX) return;
+      if (!can_overflow(node, facts)) return;
       const Interval bounds = facts.bounds(node, Facts());
       const std::string message = fmt::format(
           "{} can overflow 32-bit index arithmetic; cast() an operand to i64, or to i32 if it should wrap",
@@ -84,6 +98,7 @@ std::vector<stmt::Assert> size_checks(const Operator& op) {
       if (allocation != nullptr && allocation->tensor.rank() > 0)
         checks.add_tensor(allocation->tensor.stage()->results[0], statement->where);
     });
+    for (const Axis& axis : stage->reduction_axes) checks.add_extent(axis.extent(), stage->where);
     const Facts inside = Facts().with_axes(stage->axes).with_axes(stage->reduction_axes);
     for (const Expr& value : stage->values) checks.add_arithmetic(value, inside);
     rewrite_with_facts(stage->body, Facts(), [&](const Expr& expr, const Facts& facts) {

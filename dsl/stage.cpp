@@ -1,6 +1,7 @@
 #include "weft/dsl/stage.h"
 
 #include <algorithm>
+#include "weft/dsl/rewriting.h"
 
 namespace weft {
 
@@ -32,9 +33,7 @@ Expr inline_load(const Expr& load) {
   const Stage& stage = *load->tensor.stage();
   ir::Substitution indices;
   for (size_t i = 0; i < stage.axes.size(); ++i) indices[stage.axes[i]] = load->args[i];
-  const Expr value = ir::substitute(stage.values[0], indices);
-  // What was stored is data, so arithmetic on it must still wrap.
-  return cast(value.dtype(), value);
+  return as_data(ir::substitute(stage.values[0], indices));
 }
 
 std::vector<Tensor> rebuild_stages(const Operator& op, std::map<Tensor, Tensor> replacements,

@@ -66,7 +66,8 @@ Halide::Expr ExprEmitter::offset(const Expr& load) {
   Expr data;
   Expr step = ir::integer(1);
   for (size_t axis = load->tensor.rank(); axis-- > 0;) {
-    const Expr term = ir::make(Op::multiply, i32, {load->args[axis], step});
+    const Expr term = ir::make(Op::multiply, i32,
+                               {load->args[axis], load->args[axis]->is_index ? step : to_primitives(step)});
     Expr& sum = term->is_index ? exact : data;
     sum = sum.defined() ? ir::make(Op::add, i32, {sum, term}) : term;
     if (axis > 0) step = at_.facts.simplify(step * load->tensor.dim(axis));

@@ -4,6 +4,7 @@
 
 #include "vector_math.h"
 #include "weft/dsl/index_checks.h"
+#include "weft/dsl/rewriting.h"
 
 namespace weft {
 namespace {
@@ -62,13 +63,6 @@ Expr shift(const Expr& node) {
   return node->op == Op::shift_right && is_signed_integer(type) ? shifted : select(in_range, shifted, 0);
 }
 
-Expr choice(const Expr& node) {
-  Expr result = node->args.back();
-  for (size_t i = node->args.size() - 2; i > 0; --i)
-    result = select(node->args[0] == i - 1, node->args[i], result);
-  return result;
-}
-
 Expr float_primitive(const Expr& node) {
   const Expr& a = node->args[0];
   const Expr& b = node->args.back();
@@ -110,7 +104,7 @@ Expr primitive(const Expr& node) {
     case Op::shift_right:
       return shift(node);
     case Op::pick:
-      return choice(node);
+      return as_selects(node);
     case Op::abs:
       return select(a < 0, -a, a);
     case Op::min:

@@ -6,6 +6,7 @@
 #include "analysis.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/compute.h"
+#include "weft/dsl/rewriting.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
 
@@ -30,7 +31,7 @@ Expr with_scalars(const Expr& expr, const std::map<std::string, Expr>& scalars) 
   for (const Expr& index : expr->args) {
     if (!index->is_index) return expr;
   }
-  return scalars.at(expr->tensor.name());
+  return as_data(scalars.at(expr->tensor.name()));
 }
 
 }  // namespace

@@ -9,7 +9,10 @@ namespace weft {
 LoopValues::LoopValues(const ScheduledStage& stage, const std::vector<Expr>& extents, Tails tails)
     : stage_(&stage), tails_(tails) {
   for (const Axis& axis : stage.stage.axes) extents_[axis.name()] = axis.extent();
-  for (const Axis& axis : stage.stage.reduction_axes) extents_[axis.name()] = axis.extent();
+  for (const Axis& axis : stage.stage.reduction_axes) {
+    // Nothing else keeps these from being negative, and two such would fuse to a positive count.
+    extents_[axis.name()] = Facts().proves(axis.extent() >= 0) ? Expr(axis.extent()) : max(axis.extent(), 0);
+  }
   for (size_t i = 0; i < extents.size(); ++i) extents_[stage.stage.axes[i].name()] = extents[i];
 }
 
@@ -25,6 +28,22 @@ Expr LoopValues::extent(const std::string& loop) const {
     return ir::integer(std::min<int64_t>(relation.factor, whole.as_integer().value_or(relation.factor)));
   }
   internal_error("no loop '" + loop + "'");
+}
+
+Stmt LoopValues::fused_rounds_checks() const {
+  std::vector<Stmt> checks;
+  for (const LoopRelation& relation : stage_->relations) {
+    const std::string& fused = relation.to[0];
+    if (relation.from.size() < 2 || extent(fused).as_integer() ||
+        !stage_->loops[positions_of(fused)[0]].is_reduction)
+      continue;
+    Expr rounds = 1.0;
+    for (const std::string& part : relation.from) rounds = rounds * cast(f64, extent(part));
+    const std::string message =
+        located(stage_->stage.where, fmt::format("loop '{}' has too many rounds", fused));
+    checks.emplace_back(stmt::Assert{rounds <= max_elements, ir::escape_message(message)});
+  }
+  return ir::sequence(checks);
 }
 
 std::vector<size_t> LoopValues::positions_of(const std::string& loop) const {

@@ -26,6 +26,9 @@ class LoopValues {
   [[nodiscard]] const Expr& value(const std::string& loop) const { return values_.at(loop); }
   void set(const std::string& loop, const Expr& value) { values_[loop] = value; }
 
+  /// Fail the run if a fused reduction loop, which no tensor's size bounds, cannot be counted in 32 bits.
+  [[nodiscard]] Stmt fused_rounds_checks() const;
+
   /// Derives what the values so far allow, up to the next test.
   std::optional<Step> next_step();
 

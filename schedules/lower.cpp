@@ -4,6 +4,7 @@
 
 #include "directives.h"
 #include "loop_nest.h"
+#include "loop_values.h"
 #include "script_schedule.h"
 #include "weft/dsl/index_checks.h"
 
@@ -63,6 +64,8 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
   for (const stmt::Assert& check : op.size_checks()) {
     statements.emplace_back(stmt::Assert{check.condition, ir::escape_message(check.message)});
   }
+  for (const ScheduledStage& stage : stages.all)
+    statements.push_back(LoopValues(stage, {}).fused_rounds_checks());
   statements.push_back(ir::hoist_index_checks(simplify(body, Facts())));
   program.body = ir::sequence(statements);
   return program;

@@ -73,6 +73,17 @@ Folding::Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folde
   count = volume(extents);
 }
 
+bool Folding::is_long_sum_of(DType type) const {
+  constexpr int64_t most_terms = 4096;
+  return type == f32 && count.as_integer() > most_terms;
+}
+
+Expr Folding::total(const std::string& name, const Expr& term) const {
+  if (folded.empty()) return term;
+  const DType wide = is_long_sum_of(term.dtype()) ? f64 : term.dtype();
+  return weft::cast(term.dtype(), compute(name, kept, sum(weft::cast(wide, term), folded))(kept));
+}
+
 FlatRows::FlatRows(const Shape& result)
     : axes(axes_for(to_dims(result))),
       row("row", element_count({result.begin(), result.end() - 1})),

@@ -42,6 +42,11 @@ Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorLis
 struct Folding {
   Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folded_axes);
 
+  /// Whether so many steps need f64 for a sum of f32: one by one, its error would grow past 1e-4.
+  [[nodiscard]] bool is_long_sum_of(DType type) const;
+  /// The sum of `term` as the stage `name`, read at `kept`.
+  [[nodiscard]] Expr total(const std::string& name, const Expr& term) const;
+
   Axes kept;    ///< One for each axis of the tensor.
   Axes folded;  ///< The reduction axes.
   Indices at;   ///< The element that a step reads.

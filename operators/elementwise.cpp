@@ -33,10 +33,22 @@ Expr sign(const Expr& x) {
   return is_unsigned_integer(x.dtype()) ? positive : select(x < 0, constant(x.dtype(), -1), positive);
 }
 
+// Exact while it does not wrap, which any base but 0, 1 and -1 does by the 64th power.
+Expr small_power(Expr base, const Expr& exponent) {
+  Expr result = constant(base.dtype(), 1);
+  for (int bit = 1; bit < 64; bit *= 2, base = base * base)
+    result = select((exponent & bit) != 0, result * base, result);
+  return result;
+}
+
 Expr power(const Expr& base, const Expr& exponent) {
-  if (is_float(base.dtype())) return pow(base, cast(base.dtype(), exponent));
-  const Expr real = pow(cast(f64, base), cast(f64, exponent));
-  return cast(base.dtype(), is_float(exponent.dtype()) ? real : select(exponent < 0, real, round(real)));
+  const DType type = is_float(base.dtype()) ? base.dtype() : f64;
+  const Expr real = pow(cast(type, base), cast(type, exponent));
+  if (is_float(exponent.dtype())) return cast(base.dtype(), real);
+  // A large odd exponent is even as a float.
+  const Expr signed_real = select(cast(type, base) < 0 && (exponent & 1) != 0, -abs(real), real);
+  if (is_float(base.dtype())) return signed_real;
+  return select(exponent >= 0 && exponent < 64, small_power(base, exponent), cast(base.dtype(), signed_real));
 }
 
 std::vector<ElementFunction> arithmetic() {

@@ -34,11 +34,10 @@ Operator standardize(const SymbolicType& x, const std::vector<int64_t>& axes, do
   const Folding loops = folding("standardize", x, axes);
   const Tensor source = declare("x", x);
   const Expr count = cast(x.dtype, loops.count);
-  const Tensor total = compute("total", loops.kept, sum(source(loops.at), loops.folded));
-  const Tensor mean = compute("mean", loops.kept, total(loops.kept) / count);
+  const Tensor mean = compute("mean", loops.kept, loops.total("total", source(loops.at)) / count);
   const Expr deviation = source(loops.at) - mean(loops.kept);
-  const Tensor squares = compute("squares", loops.kept, sum(deviation * deviation, loops.folded));
-  const Tensor scale = compute("scale", loops.kept, 1 / sqrt(squares(loops.kept) / count + epsilon));
+  const Expr squares = loops.total("squares", deviation * deviation);
+  const Tensor scale = compute("scale", loops.kept, 1 / sqrt(squares / count + epsilon));
   const std::vector<Axis> all = axes_for(x.shape);
   const Indices at = indices_of(all);
   const Tensor y = compute("y", all, (source(at) - read_broadcast(mean, at)) * read_broadcast(scale, at));
@@ -52,8 +51,7 @@ Operator softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const Indices at = indices_of(all);
   const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.folded));
   const Tensor weight = compute("weight", all, exp(source(at) - read_broadcast(peak, at)));
-  const Tensor total = compute("total", loops.kept, sum(weight(loops.at), loops.folded));
-  const Tensor scale = compute("scale", loops.kept, 1 / total(loops.kept));
+  const Tensor scale = compute("scale", loops.kept, 1 / loops.total("total", weight(loops.at)));
   return define("softmax", source, compute("y", all, weight(at) * read_broadcast(scale, at)),
                 {{"axes", axes}});
 }
@@ -64,9 +62,8 @@ Operator log_softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const std::vector<Axis> all = axes_for(x.shape);
   const Indices at = indices_of(all);
   const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.folded));
-  const Tensor total =
-      compute("total", loops.kept, sum(exp(source(loops.at) - peak(loops.kept)), loops.folded));
-  const Tensor shift = compute("shift", loops.kept, log(total(loops.kept)));
+  const Expr total = loops.total("total", exp(source(loops.at) - peak(loops.kept)));
+  const Tensor shift = compute("shift", loops.kept, log(total));
   const Tensor y = compute("y", all, source(at) - read_broadcast(peak, at) - read_broadcast(shift, at));
   return define("log_softmax", source, y, {{"axes", axes}});
 }

@@ -39,7 +39,11 @@ Operator arg_extreme(const std::string& kind, const SymbolicType& x, int64_t axi
 }  // namespace
 
 Operator reduce_sum(const SymbolicType& x, const std::vector<int64_t>& axes) {
-  return reduce("reduce_sum", x, axes, sum);
+  const Folding loops(x.shape, resolve_axes(axes, x.rank()));
+  if (!loops.is_long_sum_of(x.dtype)) return reduce("reduce_sum", x, axes, sum);
+  const Tensor source = declare("x", x);
+  return define("reduce_sum", source, compute("y", loops.kept, loops.total("total", source(loops.at))),
+                {{"axes", axes}});
 }
 
 Operator reduce_product(const SymbolicType& x, const std::vector<int64_t>& axes) {
@@ -59,9 +63,7 @@ Operator reduce_mean(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const Folding loops(x.shape, resolve_axes(axes, x.rank()));
   // Narrow integers hold neither their sum nor the count.
   const DType wide = is_float(x.dtype) ? x.dtype : widest_like(x.dtype);
-  const Expr term = cast(wide, source(loops.at));
-  const Expr total =
-      loops.folded.empty() ? term : compute("total", loops.kept, sum(term, loops.folded))(loops.kept);
+  const Expr total = loops.total("total", cast(wide, source(loops.at)));
   const Expr count = cast(wide, loops.count);
   const Expr mean = is_float(wide) ? total / count : cast(x.dtype, trunc_div(total, count));
   return define("reduce_mean", source, compute("y", loops.kept, mean), {{"axes", axes}});

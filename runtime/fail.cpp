@@ -5,7 +5,19 @@
 #include <numeric>
 
 namespace weft {
+
+// The linker puts these at the two ends of libweft.
+[[gnu::visibility("hidden")]] extern const char library_start asm("__ehdr_start");
+[[gnu::visibility("hidden")]] extern const char library_end asm("_end");
+
 namespace {
+
+// A line of one of Weft's own operators would only mislead the user.
+bool is_users(const SourceLocation& where) {
+  const std::less<> before;
+  return where.line() != 0 &&
+         (before(where.file_name(), &library_start) || before(&library_end, where.file_name()));
+}
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -28,7 +40,7 @@ std::string to_string(const SourceLocation& where) {
 }
 
 std::string located(const SourceLocation& where, std::string_view message) {
-  return where.line() == 0 ? std::string(message) : fmt::format("{}: {}", to_string(where), message);
+  return is_users(where) ? fmt::format("{}: {}", to_string(where), message) : std::string(message);
 }
 
 std::string quoted_list(const std::vector<std::string>& names) {

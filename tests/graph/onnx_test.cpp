@@ -81,6 +81,50 @@ TEST(Onnx, ResizingToOneElementAsPyTorchDoesTakesTheFirst) {
       ElementsAre(1));
 }
 
+TEST(Onnx, ALongSumDownAColumnStaysAccurate) {
+  constexpr int64_t rows = 1 << 20;
+  const Buffer x = Buffer::of({rows, 8}, Floats(rows * 8, 0.1F));
+  const Attributes down = {{"axes", Ints{0}}};
+  EXPECT_FLOAT_EQ(run("ReduceMean", {x}, down, 13).values<float>()[0], 0.1F);
+  EXPECT_FLOAT_EQ(run("ReduceSum", {x, ints({0})}).values<float>()[0], 0.1F * rows);
+}
+
+TEST(Onnx, IntegersDoNotOverflowOnTheWayToARootOrALogarithm) {
+  EXPECT_THAT(run("ReduceL2", {Buffer::of<int>({2}, {30'000, 40'000})}).to_vector<int>(),
+              ElementsAre(50'000));
+  EXPECT_THAT(run("ReduceLogSum", {Buffer::of({3}, std::vector(3, 1 << 30))}).to_vector<int>(),
+              ElementsAre(21));
+}
+
+TEST(Onnx, PowersOfIntegersAreExactAndKeepTheirSign) {
+  constexpr int64_t odd = (int64_t{1} << 53) + 1;
+  EXPECT_THAT(run("Pow", {ints({3, odd, -1, 2, -2, 0}), ints({39, 1, odd, -1, 3, 0})}).to_vector<int64_t>(),
+              ElementsAre(4'052'555'153'018'976'267, odd, -1, 0, -8, 1));
+  EXPECT_THAT(run("Pow", {Buffer::of<float>({2}, {-1, -2}), ints({odd, 2})}).to_vector<float>(),
+              ElementsAre(-1, 4));
+}
+
+TEST(Onnx, AShortMaskHidesTheKeysBeyondIt) {
+  const Buffer query(f32, {1, 1, 1, 1}), keys(f32, {1, 1, 3, 1});
+  const Buffer values = Buffer::of<float>({1, 1, 3, 1}, {1, 3, 8});
+  const auto attended = [&](const Buffer& mask) {
+    return run("Attention", {query, keys, values, mask}, {}, 24).values<float>()[0];
+  };
+  EXPECT_FLOAT_EQ(attended(Buffer(f32, {1, 1})), 1);
+  EXPECT_FLOAT_EQ(attended(Buffer::of<bool>({1, 2}, {true, true})), 2);
+}
+
+TEST(Onnx, AnAffineGridMayHaveOneImageOfOneRow) {
+  const std::vector<Buffer> inputs = {Buffer::of<float>({1, 2, 3}, {2, 0, 10, 0, 3, 20}), ints({1, 5, 1, 2})};
+  EXPECT_TRUE(agrees(run("AffineGrid", inputs), Buffer::of<float>({1, 1, 2, 2}, {9, 20, 11, 20})));
+  EXPECT_TRUE(agrees(run("AffineGrid", inputs, {{"align_corners", 1}}),
+                     Buffer::of<float>({1, 1, 2, 2}, {8, 20, 12, 20})));
+}
+
+TEST(Onnx, ARefusalNamesNoLineOfWeftsOwnSource) {
+  EXPECT_EQ(refusal([] { return run("Erf", {ints({1})}); }), "node 'y' (Erf): erf takes floats, not i64");
+}
+
 TEST(Onnx, AScatteredMeanCountsTheOldValueAndRoundsDown) {
   const Buffer y =
       run("ScatterElements", {ints({1, -2, 7}), ints({0, 1, 0}), ints({3, -1, 3})}, {{"reduction", "mean"}});

@@ -47,6 +47,14 @@ TEST(QuantizedImport, ProductsTakeAZeroPointForEachRowAndColumn) {
               ElementsAre(130050, -130050, -129795, 129795));
 }
 
+TEST(QuantizedImport, AVectorTimesMatricesTakesAScaleForEachOfTheirColumns) {
+  const Buffer y = run("QLinearMatMul", {Buffer::of<uint8_t>({1}, {2}), one(1.0F), one<uint8_t>(0),
+                                         Buffer::of<uint8_t>({2, 1, 2}, {1, 1, 1, 1}),
+                                         Buffer::of<float>({2, 1, 2}, {1, 2, 3, 4}), Buffer(u8, {2, 1, 2}),
+                                         one(1.0F), one<uint8_t>(0)});
+  EXPECT_TRUE(agrees(y, Buffer::of<uint8_t>({2, 2}, {2, 4, 6, 8})));
+}
+
 TEST(QuantizedImport, ConvolutionTakesABiasAndAScaleForEachChannel) {
   const Buffer y =
       run("QLinearConv",

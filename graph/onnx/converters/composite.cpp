@@ -5,6 +5,7 @@
 
 #include "onnx/converters/converters.h"
 #include "onnx/reader.h"
+#include "weft/dsl/compute.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
@@ -85,12 +86,35 @@ Values rotary_embedding(Call c) {
   return reshape(c, y, c.input(0).type().shape);
 }
 
+// ONNX's own body fails on a batch of one, and divides by 0 on a side of one.
+Values affine_grid(Call c) {
+  const Shape size = c.integers(1);
+  const TensorType type = c.input(0).type().fixed();
+  const auto sides = std::ssize(size) - 2;
+  if ((sides != 2 && sides != 3) || type.shape != Shape{size[0], sides, sides + 1} || !is_float(type.dtype))
+    fail("the transforms {} do not suit an image of {}", to_string(type), to_string(size));
+  Shape shape = size;
+  shape.erase(shape.begin() + 1);
+  shape.push_back(sides);
+  const Axes at = axes_for(to_dims(shape));
+  const Tensor theta = input("theta", type);
+  Expr value = theta(at[0], at.back(), sides);
+  for (int64_t column = 0; column < sides; ++column) {
+    const auto extent = static_cast<double>(shape[sides - column]);
+    const double span = flag(c, "align_corners") ? std::max(extent - 1, 1.0) : std::max(extent, 1.0);
+    const Expr coordinate = (cast(type.dtype, at[sides - column]) * 2 - (extent - 1)) / span;
+    value = value + theta(at[0], at.back(), column) * coordinate;
+  }
+  return c.apply(Operator("affine_grid", theta, compute("y", at, value)), {c.input(0)});
+}
+
 }  // namespace
 
 Family composite_family() {
   // ONNX builds the bodies of these from each node's attributes, so they cannot be stored.
   Family family = {
       {"GeGLU", gated_gelu}, {"CenterCropPad", center_crop_pad}, {"RotaryEmbedding", rotary_embedding}};
+  family.emplace("AffineGrid", affine_grid);
   std::map<std::string, std::vector<OnnxFunction>> bodies;
   for (OnnxFunction& each : read_functions(stored_bodies)) bodies[each.name].push_back(std::move(each));
   for (auto& [op_type, versions] : bodies) family.emplace(op_type, by_body(std::move(versions)));

@@ -30,6 +30,7 @@ Value product(Call c, const Value& a, const Value& b, bool transposed_b = false)
 }
 
 Value scaled(Call c, const Value& x, double factor) {
+  if (!is_float(x.dtype()) && factor != std::trunc(factor)) fail("integers cannot be scaled by {}", factor);
   return factor == 1 ? x : map(c, "multiply", {x, number(x.dtype(), factor)});
 }
 
@@ -63,11 +64,21 @@ Value for_each_head(Call c, const Value& x, const Dim& heads) {
   return reshape(c, spread, {shape[0], heads, shape[2], shape[3]});
 }
 
+// Keys beyond the end of a mask are hidden.
+Value padded_mask(Call c, const Value& mask, int64_t keys) {
+  const Shape shape = mask.type().fixed().shape;
+  if (shape.empty() || shape.back() >= keys) return mask;
+  Shape after(shape.size());
+  after.back() = keys - shape.back();
+  const Value hidden = number(mask.dtype(), is_float(mask.dtype()) ? -INFINITY : 0);
+  return c.apply(ops::pad(mask.type(), Shape(shape.size()), after), {mask, hidden});
+}
+
 Value masked_scores(Call c, Value scores, int64_t past) {
   const Value never = number(scores.dtype(), -INFINITY);
   const Shape shape = scores.type().fixed().shape;
   if (c.has_input(3)) {
-    const Value& mask = c.input(3);
+    const Value mask = c.opset() >= 24 ? padded_mask(c, c.input(3), shape[3]) : c.input(3);
     scores = mask.dtype() == boolean ? map(c, "where", {mask, scores, never}) : map(c, "add", {scores, mask});
   }
   if (!flag(c, "is_causal")) return scores;

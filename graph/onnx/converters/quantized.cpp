@@ -142,7 +142,10 @@ Values qlinear_matmul(Call c) {
   Value a_scale = of_rows(c, c.input(1), c.input(0));
   // A product with a vector has no axis of columns.
   if (c.input(3).rank() == 1 && a_scale.rank() > 0) a_scale = squeeze(c, a_scale, {a_scale.rank() - 1});
-  return rescaled(c, sums, a_scale, of_columns(c, c.input(4), c.input(3)));
+  // Nor has the product of a vector an axis of rows.
+  Value b_scale = of_columns(c, c.input(4), c.input(3));
+  if (c.input(0).rank() == 1 && b_scale.rank() > 1) b_scale = squeeze(c, b_scale, {b_scale.rank() - 2});
+  return rescaled(c, sums, a_scale, b_scale);
 }
 
 Values qlinear_conv(Call c) {

@@ -28,21 +28,22 @@ OnnxConverter plain(Reduce make) {
   return reduction([make](Call c, const Value& x, const AxisList& axes) { return reduce(c, make, x, axes); });
 }
 
-// A function that only floats have, on a reduction of any type.
-Value through_floats(Call c, const char* function, const Value& x) {
-  return convert(c, map(c, function, {is_float(x.dtype()) ? x : convert(c, x, f64)}), x.dtype());
+// For a reduction that ends in a function which only floats have. Integers could overflow before that.
+OnnxConverter in_floats(Value (*body)(Call, const Value&, const AxisList&)) {
+  return reduction([body](Call c, const Value& x, const AxisList& axes) {
+    return convert(c, body(c, is_float(x.dtype()) ? x : convert(c, x, f64), axes), x.dtype());
+  });
 }
 
 Value sum_of_squares(Call c, const Value& x, const AxisList& axes) {
   return reduce(c, ops::reduce_sum, map(c, "multiply", {x, x}), axes);
 }
 
-Value log_sum_exp(Call c, const Value& given, const AxisList& axes) {
-  const Value x = is_float(given.dtype()) ? given : convert(c, given, f64);
+Value log_sum_exp(Call c, const Value& x, const AxisList& axes) {
   const Value peak = reduce(c, ops::reduce_max, x, axes);
   const Value shift = map(c, "where", {map(c, "is_inf", {peak}), number(x.dtype(), 0), peak});
   const Value total = reduce(c, ops::reduce_sum, map(c, "exp", {map(c, "subtract", {x, shift})}), axes);
-  return convert(c, map(c, "add", {map(c, "log", {total}), shift}), given.dtype());
+  return map(c, "add", {map(c, "log", {total}), shift});
 }
 
 OnnxConverter position(Operator (*make)(const SymbolicType&, int64_t, bool)) {
@@ -72,11 +73,10 @@ Family reduction_family() {
       {"ReduceL1",
        reduction([](Call c, X x, A axes) { return reduce(c, ops::reduce_sum, map(c, "abs", {x}), axes); })},
       {"ReduceL2",
-       reduction([](Call c, X x, A axes) { return through_floats(c, "sqrt", sum_of_squares(c, x, axes)); })},
-      {"ReduceLogSum", reduction([](Call c, X x, A axes) {
-         return through_floats(c, "log", reduce(c, ops::reduce_sum, x, axes));
-       })},
-      {"ReduceLogSumExp", reduction(log_sum_exp)},
+       in_floats([](Call c, X x, A axes) { return map(c, "sqrt", {sum_of_squares(c, x, axes)}); })},
+      {"ReduceLogSum",
+       in_floats([](Call c, X x, A axes) { return map(c, "log", {reduce(c, ops::reduce_sum, x, axes)}); })},
+      {"ReduceLogSumExp", in_floats(log_sum_exp)},
       {"ArgMin", position(ops::argmin)},
       {"ArgMax", position(ops::argmax)},
       {"GlobalAveragePool", global(ops::reduce_mean)},

@@ -1,5 +1,6 @@
 #pragma once
-// Reductions of the input "x". The output "y" keeps a 1 in place of each folded axis.
+// Reductions of the input "x". The output "y" keeps a 1 in place of each folded axis. A sum of over 4,096
+// f32 is taken in f64, here and in the normalizations, if its length is a constant.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"

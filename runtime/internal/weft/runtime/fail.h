@@ -14,7 +14,7 @@ namespace weft {
 /// "file:line", or nothing when the location is unknown.
 std::string to_string(const SourceLocation& where);
 
-/// "file:line: message", or the message alone when the location is unknown.
+/// "file:line: message", or the message alone when the location is unknown or inside Weft.
 std::string located(const SourceLocation& where, std::string_view message);
 
 /// "'a', 'b', 'c'", or "none".

@@ -39,10 +39,9 @@ Problem gemm(const std::string& name, const std::array<int64_t, 3>& row) {
 
 Problem conv(const std::string& name, const std::array<int64_t, 6>& row) {
   const auto [size, inputs, outputs, window, stride, groups] = row;
-  const std::array pads{window / 2, window / 2};
   const ops::Conv2d conv{.image = {f32, {1, size, size, inputs}},
                          .weights = {outputs, inputs / groups, window, window},
-                         .window = {.strides = {stride, stride}, .pads_before = pads, .pads_after = pads},
+                         .window = {.strides = stride, .pads_before = window / 2, .pads_after = window / 2},
                          .groups = groups,
                          .input_layout = ops::Layout::nhwc,
                          .output_layout = ops::Layout::nhwc};

@@ -1,22 +1,23 @@
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <numeric>
 
 namespace weft {
-
-// The linker puts these at the two ends of libweft.
-[[gnu::visibility("hidden")]] extern const char library_start asm("__ehdr_start");
-[[gnu::visibility("hidden")]] extern const char library_end asm("_end");
-
 namespace {
+
+// The program or shared library that holds a string literal.
+const link_map* binary_of(const char* literal) {
+  dl_find_object found{};
+  return _dl_find_object(const_cast<char*>(literal), &found) == 0 ? found.dlfo_link_map : nullptr;
+}
 
 // A line of one of Weft's own operators would only mislead the user.
 bool is_users(const SourceLocation& where) {
-  const std::less<> before;
-  return where.line() != 0 &&
-         (before(where.file_name(), &library_start) || before(&library_end, where.file_name()));
+  return where.line() != 0 && binary_of(where.file_name()) != binary_of(__FILE__);
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {

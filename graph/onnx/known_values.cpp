@@ -87,8 +87,10 @@ Expr narrowed(const Expr& expr, bool may_saturate = true) {
   if (expr.dtype() != boolean && expr.dtype() != i32 && expr.dtype() != i64) return {};
   const bool passes_on = expr->op == Op::min || expr->op == Op::max || expr->op == Op::select;
   std::vector<Expr> args;
-  for (const Expr& arg : expr->args)
-    args.push_back(narrowed(arg, expr.dtype() == boolean || (passes_on && may_saturate)));
+  for (const Expr& arg : expr->args) {
+    const bool always_loses = arg->op == Op::constant && expr->op == (arg->integer > 0 ? Op::min : Op::max);
+    args.push_back(narrowed(arg, expr.dtype() == boolean || always_loses || (passes_on && may_saturate)));
+  }
   if (!std::ranges::all_of(args, &Expr::defined)) return {};
   if (expr->op == Op::cast && expr.dtype() == boolean)
     return args[0].dtype() == boolean ? args[0] : args[0] != 0;

@@ -211,6 +211,12 @@ TEST_F(Command, ListsPassesAndKeepsTheManualsOperatorTable) {
   EXPECT_TRUE(out_ == read_file("../docs/operators.md")) << "Run: weft ops --markdown > docs/operators.md";
 }
 
+TEST_F(Command, ALibraryMayNotHideAHeaderOfTheSystem) {
+  EXPECT_THAT(complaint(1, {"compile", adder_, "--name", "features", "-o", "out"}),
+              says("<features.h>", "another name"));
+  EXPECT_FALSE(fs::exists(folder_ / "out"));
+}
+
 TEST_F(Command, OneOperatorGoesThroughLoopPassesAheadOfTimeToo) {
   EXPECT_THAT(
       complaint(1, {"compile", "--plugin", REFUSING_PLUGIN, "--op", "relu", "--shape", "x=8", "-o", "out"}),

@@ -75,6 +75,19 @@ TEST(Onnx, ARangeMayStartOrEndAtACount) {
   EXPECT_THAT(refusal([&] { return range({"n", "huge", "huge"}); }), says("32-bit bounds"));
 }
 
+TEST(Onnx, ACountMayCancelOrMeetTheGreatestInteger) {
+  const auto up_to_end = [](std::vector<OnnxNode> nodes) {
+    nodes.insert(nodes.begin(), {"Size", {"kept"}, {"n"}});
+    nodes.push_back({"Range", {"zero", "end", "one"}, {"y"}});
+    const OnnxModel model = model_of(after_filtering(nodes), 1,
+                                     {{"zero", scalar(0)}, {"one", scalar(1)}, {"most", scalar(INT64_MAX)}});
+    return Session(model)({floats({1, 0, 2, 3})})[0].to_vector<int64_t>();
+  };
+  EXPECT_THAT(up_to_end({{"Add", {"n", "one"}, {"more"}}, {"Sub", {"more", "n"}, {"end"}}}), ElementsAre(0));
+  EXPECT_THAT(up_to_end({{"Min", {"most", "n"}, {"same"}}, {"Sub", {"same", "one"}, {"end"}}}),
+              ElementsAre(0, 1));
+}
+
 TEST(Onnx, RefusesArithmeticOnCountsThatNeedsAnotherWidth) {
   const auto sliced_by = [](std::vector<OnnxNode> nodes) {
     nodes.push_back({"Slice", {"x0", "first_axis", "end"}, {"y"}});

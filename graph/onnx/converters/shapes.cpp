@@ -169,29 +169,27 @@ Values space_to_depth(Call c) {
   return reshape(c, moved, {n, volume({channels, b, b}), h / b, w / b});
 }
 
-Dim known_range_count(Call c) {
-  long double count = 0;
-  if (is_float(c.input(0).dtype())) {
-    count = std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2));
-  } else {
-    const __int128_t step = one_integer(c, 2);
-    if (step == 0) fail("the step of a range cannot be 0");
-    const __int128_t distance = __int128_t{one_integer(c, 1)} - one_integer(c, 0);
-    const __int128_t steps = (distance + step - (step > 0 ? 1 : -1)) / step;
-    count = static_cast<long double>(steps);
-  }
+Dim known_range_count(long double count) {
   if (!(count <= max_elements)) fail("a range cannot have {} elements", count);
   return static_cast<int64_t>(std::max(count, 0.0L));
 }
 
 Dim range_count(Call c) {
-  if (is_float(c.input(0).dtype())) return known_range_count(c);
+  if (is_float(c.input(0).dtype()))
+    return known_range_count(std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2)));
   const std::array operands = {c.sizes(0).at(0), c.sizes(1).at(0), c.sizes(2).at(0)};
-  if (std::ranges::all_of(operands, [](const Expr& each) { return each->op == Op::constant; }))
-    return known_range_count(c);
   const auto saturates = [](const Expr& each) {
     return each->op == Op::constant && std::abs(each->integer) == max_elements;
   };
+  if (std::ranges::all_of(operands, [](const Expr& each) { return each->op == Op::constant; })) {
+    const auto exact = [&](size_t i) -> __int128_t {
+      return saturates(operands[i]) ? one_integer(c, i) : operands[i]->integer;
+    };
+    const __int128_t stride = exact(2);
+    if (stride == 0) fail("the step of a range cannot be 0");
+    const __int128_t steps = (exact(1) - exact(0) + stride - (stride > 0 ? 1 : -1)) / stride;
+    return known_range_count(static_cast<long double>(steps));
+  }
   if (std::ranges::any_of(operands, saturates))
     fail("a range that depends on data must have 32-bit bounds and steps");
   const auto& [start, limit, step] = operands;

@@ -10,6 +10,8 @@ function(weft_add_plugin name)
   _weft_plugin_options(options)
   target_compile_options(${name} PRIVATE ${options})
   target_link_libraries(${name} PRIVATE weft::weft)
+  # CMake would otherwise ask GNU ld what it read. That does not escape spaces, so each build would link anew.
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS_NO_SHARED ON)
 endfunction()
 
 # A plugin only describes kernels, so optimizing it would more than double its build and gain nothing.

@@ -16,8 +16,8 @@
 /// Registers a function that returns an `Operator`, under its own name. The strings name its parameters,
 /// which may be `Dim`, integers, floats, `bool`, `DType` and `std::string`. A `Dim` that is given no value is
 /// a named size.
-#define WEFT_OPERATOR(function, ...)                                                     \
-  [[maybe_unused]] static const ::weft::RegisteredOperator& weft_registered_##function = \
+#define WEFT_OPERATOR(function, ...)                                                    \
+  [[maybe_unused]] static const ::weft::RegisteredOperator weft_registered_##function = \
       ::weft::registration::add(::weft::registration::entry(#function, function __VA_OPT__(, ) __VA_ARGS__))
 
 namespace weft {

@@ -11,10 +11,29 @@
 namespace weft::cli {
 namespace {
 
+// stb may make up what a file lacks, so this notes whether it asks for more than there is.
+struct Source {
+  std::string_view rest;
+  bool ran_dry = false;
+
+  static Source& of(void* self) { return *static_cast<Source*>(self); }
+  static void skip(void* self, int count) {
+    of(self).rest.remove_prefix(std::min<size_t>(count, of(self).rest.size()));
+  }
+  static int is_at_end(void* self) { return of(self).rest.empty() ? 1 : 0; }
+  static int read(void* self, char* data, int most) {
+    of(self).ran_dry |= most > 0 && of(self).rest.empty();
+    const auto count = static_cast<int>(of(self).rest.copy(data, most));
+    skip(self, count);
+    return count;
+  }
+};
+
 // Cameras store pixels as the sensor saw them, and say in this tag, from 1 to 8, how to turn them.
-int exif_orientation(std::span<const unsigned char> file) {
+int exif_orientation(std::string_view file) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
-      exif_data_new_from_data(file.data(), file.size()), exif_data_unref);
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(file.data()), file.size()),
+      exif_data_unref);
   const ExifEntry* entry =
       exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
   if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
@@ -46,20 +65,22 @@ Buffer upright(const Buffer& pixels, int orientation) {
 
 Buffer read_pixels(const std::filesystem::path& path, int64_t channels) {
   const std::string bytes = read_file(path);
-  // stb reads other formats too, but does not notice when they are cut short.
+  // stb reads other formats too, but misreads some of their forms, such as a PGM of 16 bits.
   if (!bytes.starts_with("\x89PNG") && !bytes.starts_with("\xff\xd8"))
     fail("'{}' is not a .npy or .pb file, nor an image in PNG or JPEG; save it as one of those",
          path.string());
-  const std::span file(reinterpret_cast<const unsigned char*>(bytes.data()),
-                       std::min<size_t>(bytes.size(), INT32_MAX));
+  const stbi_io_callbacks callbacks = {Source::read, Source::skip, Source::is_at_end};
+  Source source{bytes};
   int width = 0;
   int height = 0;
-  stbi_uc* const data = stbi_load_from_memory(file.data(), static_cast<int>(file.size()), &width, &height,
-                                              nullptr, static_cast<int>(channels));
-  if (data == nullptr)
-    fail("'{}' is damaged, or an image that cannot be read: {}", path.string(), stbi_failure_reason());
-  const std::shared_ptr<void> owner(data, stbi_image_free);
-  return upright(Buffer::borrow({u8, {height, width, channels}}, data, owner), exif_orientation(file));
+  const std::shared_ptr<stbi_uc> data(
+      stbi_load_from_callbacks(&callbacks, &source, &width, &height, nullptr, static_cast<int>(channels)),
+      stbi_image_free);
+  if (!data || source.ran_dry) {
+    fail("'{}' is damaged, or an image that cannot be read: {}", path.string(),
+         source.ran_dry ? "it is cut short" : stbi_failure_reason());
+  }
+  return upright(Buffer::borrow({u8, {height, width, channels}}, data.get(), data), exif_orientation(bytes));
 }
 
 }  // namespace weft::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
@@ -69,10 +70,32 @@ Stmt set_flag(const Tensor& flag, bool value, const SourceLocation& where) {
   return {stmt::Store{flag, {}, ir::integer(value ? 1 : 0, boolean)}, where};
 }
 
+thread_local Recorder* recording = nullptr;
+
 }  // namespace
 
+std::atomic<uint64_t> HandleAge::blocks_opened = 0;
+
+void HandleAge::note_assignment() const noexcept {
+  if (recording != nullptr) recording->note_rebinding(made_at_);
+}
+
 Recorder::Recorder(std::string name, const SourceLocation& where)
-    : name_(std::move(name)), where_(where), frames_{{Block::routine}} {}
+    : name_(std::move(name)),
+      where_(where),
+      frames_{{Block::routine}},
+      interrupted_(std::exchange(recording, this)) {}
+
+void Recorder::discard() noexcept {
+  frames_.clear();
+  recording = interrupted_;
+}
+
+void Recorder::note_rebinding(uint64_t made_at) noexcept {
+  for (const Frame& frame : frames_) {
+    if (!rebound_in_ && frame.kind != Block::routine && made_at < frame.opened_at) rebound_in_ = frame.where;
+  }
+}
 
 Recorder::Frame& Recorder::current(const SourceLocation& where) {
   if (frames_.empty()) {
@@ -85,6 +108,14 @@ Recorder::Frame& Recorder::current(const SourceLocation& where) {
             "a C++ break or return left this loop of script '{}' half recorded. To leave it when the kernel "
             "runs, use break_if(), break_loop() or stop()",
             name_);
+  }
+  if (rebound_in_) {
+    fail_at(
+        *rebound_in_,
+        "this loop or branch of script '{}' assigns to an Expr or Array that was made outside it. C++ does "
+        "that once, while recording, and the kernel never would. Use var() for a value that changes, and an "
+        "index to take turns between buffers, or declare the handle inside the block",
+        name_);
   }
   return frames_.back();
 }
@@ -129,11 +160,11 @@ void Recorder::add_output(const Tensor& storage, const Stmt& fill) {
   frame.fills.push_back(fill);
 }
 
-void Recorder::open(Block kind) {
+void Recorder::open(Block kind, const SourceLocation& where) {
   current();
   if (frames_.size() > max_nesting)
     fail_at(where_, "script '{}' nests blocks more than {} deep", name_, max_nesting);
-  frames_.push_back({kind});
+  frames_.push_back({kind, where, ++HandleAge::blocks_opened});
 }
 
 Recorder::Frame Recorder::close(Block kind) {
@@ -193,7 +224,7 @@ void Recorder::add_arm(size_t branch_id, const Expr& condition, const std::funct
   if (steps.back().arms.size() == max_expression_depth) {
     fail_at(where, "script '{}' has a when() with more than {} arms", name_, max_expression_depth);
   }
-  open(Block::arm);
+  open(Block::arm, where);
   body();
   arm.body = assemble(close(Block::arm).steps);
   current().steps.back().arms.push_back(std::move(arm));

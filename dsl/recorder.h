@@ -47,12 +47,14 @@ class Recorder {
   void add_output(const Tensor& storage, const Stmt& fill);
 
   enum class Block : uint8_t { routine, loop, arm };
-  void open(Block kind);
+  void open(Block kind, const SourceLocation& where = {});
   /// `wrap` makes the loop from its body.
   void close_loop(const std::function<Stmt(const Stmt&)>& wrap);
   void close_call();
   /// C++ left the loop recorded at `where` before the end of its body. The next step reports it.
   void abandon_loop(const SourceLocation& where) noexcept { abandoned_ = abandoned_.value_or(where); }
+  /// C++ assigns to a handle of that age. If it is from outside the block, the next step reports it.
+  void note_rebinding(uint64_t made_at) noexcept;
 
   /// Starts a branch with no arms, and returns its id.
   size_t add_branch(const SourceLocation& where);
@@ -64,11 +66,13 @@ class Recorder {
   void stop(const SourceLocation& where);
 
   Stage finish(const std::vector<Tensor>& returned);
-  void discard() noexcept { frames_.clear(); }
+  void discard() noexcept;
 
  private:
   struct Frame {
     Block kind;
+    SourceLocation where;
+    uint64_t opened_at = 0;
     std::vector<Recorded> steps;
     bool may_stop = false;
     // Of a routine: a script's body, or one that it calls.
@@ -85,7 +89,8 @@ class Recorder {
   std::string name_;
   SourceLocation where_;
   std::vector<Frame> frames_;
-  std::optional<SourceLocation> abandoned_;
+  Recorder* interrupted_;  ///< That of a script whose body defines this one.
+  std::optional<SourceLocation> abandoned_, rebound_in_;
   size_t branches_ = 0;
 };
 

@@ -111,7 +111,7 @@ LoopRange::Round::Round(const LoopRange& loop) : loop_(loop) {
                        .is_index = first_->is_index && count_->is_index});
   value_ =
       by_ones ? counter_ : Operand(Operand(counter_, loop.where_) * loop.step_, loop.where_) + loop.begin_;
-  loop.recorder_->open(Recorder::Block::loop);
+  loop.recorder_->open(Recorder::Block::loop, loop.where_);
 }
 
 LoopRange::Round::~Round() {
@@ -192,7 +192,7 @@ LoopRange Script::range(std::string name, const Operand& begin, const Operand& e
 }
 
 void Script::loop_while(const std::function<Expr()>& condition, const Statements& body, Where where) {
-  recorder_->open(Recorder::Block::loop);
+  recorder_->open(Recorder::Block::loop, where);
   break_if({!checked_condition({condition(), where}), where});
   body();
   recorder_->close_loop([&](const Stmt& rounds) { return Stmt(stmt::Repeat{rounds}, where); });

@@ -20,8 +20,7 @@ void Nest::run(Script& s, const std::function<void(const Indices&)>& body) const
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].as_integer() != 1) looped.push_back(axis);
   }
-  Indices at(shape.size(), 0);
-  const std::function<void(size_t)> enter = [&](size_t depth) {
+  const std::function<void(size_t, const Indices&)> enter = [&](size_t depth, const Indices& at) {
     if (depth == looped.size()) return body(at);
     const size_t axis = looped[depth];
     LoopRange loop = s.range(prefix + std::to_string(axis), shape[axis]);
@@ -30,12 +29,9 @@ void Nest::run(Script& s, const std::function<void(const Indices&)>& body) const
     } else if (parallel && depth == 0) {
       loop = loop.parallel();
     }
-    for (const Expr& index : loop) {
-      at[axis] = index;
-      enter(depth + 1);
-    }
+    for (const Expr& index : loop) enter(depth + 1, with_entry(at, axis, index));
   };
-  enter(0);
+  enter(0, Indices(shape.size(), 0));
 }
 
 bool is_worth_threads(const std::vector<Dim>& shape) {

@@ -147,10 +147,10 @@ class ScriptWriter {
   }
 
   void scoped(const std::function<void()>& body) {
-    const auto outside = std::tuple(arrays_, snapshots_, counters_);
+    auto outside = std::tuple(arrays_, snapshots_, counters_);
     const size_t variables = variables_.size();
     body();
-    std::tie(arrays_, snapshots_, counters_) = outside;
+    std::tie(arrays_, snapshots_, counters_) = std::move(outside);
     while (variables_.size() > variables) variables_.pop_back();
   }
 

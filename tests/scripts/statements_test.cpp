@@ -210,11 +210,54 @@ TEST(ScriptSlips, ANativeBreakOrReturn) {
   EXPECT_THAT(slip(returns), says(line_at(-2), "a C++ break or return"));
 }
 
+TEST(ScriptSlips, AHandleThatIsTreatedAsAVariable) {
+  const Body scans = [](Script& s, const Tensor& x, const Array& y) {
+    Expr total = 0;
+    for (const Expr& i : s.range("i", 4)) y(i) = total = total + x(i);
+  };
+  EXPECT_THAT(slip(scans), says(line_at(-2) + ": this loop or branch of script 's' assigns", "var()"));
+  const Body chooses = [](Script& s, const Tensor& x, const Array& y) {
+    Expr chosen = 0;
+    s.when(x(0) > 0, [&] { chosen = 1; });
+    y(0) = chosen;
+  };
+  EXPECT_THAT(slip(chooses), says(line_at(-3), "that was made outside it"));
+  const Body counts = [](Script& s, const Tensor&, const Array& y) {
+    std::vector<Expr> at = {0};
+    s.loop_while([&] { return y(at) < 1; }, [&] { at[0] = at[0] + 1; });
+  };
+  EXPECT_THAT(slip(counts), says(line_at(-2), "that was made outside it"));
+  const Body takes_turns = [](Script& s, const Tensor& x, const Array&) {
+    Array before = s.scratch("before", i32, {}), after = s.scratch("after", i32, {});
+    for (const Expr& i : s.range("i", 4)) {
+      after() = before() + x(i);
+      std::swap(before, after);
+    }
+  };
+  EXPECT_THAT(slip(takes_turns), says(line_at(-5), "that was made outside it", "take turns"));
+}
+
+TEST(Script, AnExprMayChangeInTheBlockThatMadeIt) {
+  const Tensor x = input("x", i32, {2});
+  const Tensor y = script("s", [&](Script& s) {
+    const Array out = s.output("y", i32, {2});
+    for (const Expr& i : s.range("i", 2)) {
+      Expr power = x(i);
+      s.when(power < 0, [&] { s.stop(); });
+      for (int squarings = 0; squarings < 2; ++squarings) s.call([&](Script&) { power = power * power; });
+      out(i) = power;
+    }
+    return out;
+  });
+  EXPECT_THAT(interpret(Operator("op", {x}, {y}), {Buffer::of<int32_t>({2}, {2, 3})})[0].to_vector<int32_t>(),
+              testing::ElementsAre(16, 81));
+}
+
 TEST(ScriptSlips, AValueOutsideItsScope) {
   const Body rebinds = [](Script& s, const Tensor& x, const Array& y) {
-    Expr total = 0;
-    for (const Expr& i : s.range("i", 4)) total = total + x(i);
-    y(0) = total;
+    Expr last;
+    for (const Expr& i : s.range("i", 4)) last = x(i);
+    y(0) = last;
   };
   EXPECT_THAT(slip(rebinds), says(line_at(-2) + ": script 's' uses 'i'", line_at(-3), "var()"));
   const Body escapes = [](Script& s, const Tensor& x, const Array& y) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/dsl/handle_age.h"
 #include "weft/runtime/dtype.h"
 #include "weft/runtime/error.h"
 
@@ -19,7 +20,7 @@ struct ExprNode;
 /// that would overflow it are refused. All other integer arithmetic wraps.
 class Expr {
  public:
-  Expr() = default;
+  Expr() : age_(nullptr) {}
   explicit Expr(std::shared_ptr<const ExprNode> node) : node_(std::move(node)) {}
 
   /// A literal. Beside an operand that is not one, it takes that operand's type.
@@ -63,6 +64,7 @@ class Expr {
   static Expr literal(DType type, int64_t integer, double real);
 
   std::shared_ptr<const ExprNode> node_;
+  HandleAge age_;
 };
 
 /// An argument together with the line that passed it, which is how an overloaded operator learns that line.

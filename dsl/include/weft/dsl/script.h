@@ -59,6 +59,7 @@ class Array {
 
   std::shared_ptr<Recorder> recorder_;
   Tensor storage_;
+  HandleAge age_;
 };
 
 /// A mutable scalar. As in C++, using it yields what it holds at that point, and a copy is a new variable.

@@ -224,6 +224,20 @@ TEST(Fusion, AnExpansionJoinsItsDepthwiseConvolutionWhereTheImageOutgrowsTheCach
   }
 }
 
+TEST(Fusion, AnEpilogueDoesNotDisplaceTheScheduleOfAReduction) {
+  const Tensor rows = input("rows", f32, {4, 9});
+  const Axis i("i", 4), r("r", 9);
+  const Operator total = Operator("total", {rows}, {compute("y", i, sum(rows(i, r), r))}).with_kind("total");
+  CompileOptions options;
+  options.recipes = options.recipes.with("total", [](const Operator& op, const Target&, Knobs&) {
+    return Plan{op, Schedule().unroll("y", "r", 3)};
+  });
+  const Value x = Value::input("x", {f32, {4, 9}});
+  const Graph graph = graph_of({x}, {map("relu", {call(total, {x})})});
+  EXPECT_THAT(operators_of(optimize(graph, options)), ElementsAre("total", "relu"));
+  EXPECT_TRUE(compiles_right(graph, options));
+}
+
 TEST(Fusion, AnEpilogueStopsAtAValueThatIsReadElsewhere) {
   const Value x = image();
   const Value shared = map("relu", {conv(x, 4)});

@@ -1,3 +1,4 @@
+#include <tuple>
 #include <utility>
 
 #include "directives.h"
@@ -11,7 +12,8 @@ using Json = nlohmann::json;
 constexpr const char* format_name = "weft-schedule";
 constexpr int format_version = 1;
 
-Directive read_directive(const Json& entry) {
+// A factor for `vectorize` or `unroll` stands for a split as well.
+std::vector<Directive> read_directives(const Json& entry) {
   if (!entry.is_object()) fail("it must be an object");
   for (const auto& [key, value] : entry.items()) {
     const std::vector<std::string> keys = {"directive", "stage", "names", "numbers"};
@@ -23,8 +25,13 @@ Directive read_directive(const Json& entry) {
                       .names = entry.value("names", std::vector<std::string>())};
   for (const Json& number : entry.value("numbers", Json::array_t()))
     directive.numbers.push_back(to_int(number));
+  if (directive.names.size() == 1 && directive.numbers.size() == 1) {
+    const auto& [stage, loop, factor] = std::tie(directive.stage, directive.names[0], directive.numbers[0]);
+    if (directive.name == "vectorize") return Schedule().vectorize(stage, loop, factor, {}).directives();
+    if (directive.name == "unroll") return Schedule().unroll(stage, loop, factor, {}).directives();
+  }
   form_of(directive);
-  return directive;
+  return {directive};
 }
 
 // Drops the library's "[json.exception...] " prefix.
@@ -67,9 +74,9 @@ Schedule Schedule::from_json(std::string_view json) {
     }
     if (!document.at("directives").is_array()) fail("\"directives\" must be a list");
     Schedule schedule;
-    for (const Json& entry : document.at("directives")) {
-      place = fmt::format("directive {} of the schedule", schedule.directives_.size() + 1);
-      schedule.directives_.push_back(read_directive(entry));
+    for (size_t number = 0; const Json& entry : document.at("directives")) {
+      place = fmt::format("directive {} of the schedule", ++number);
+      std::ranges::copy(read_directives(entry), std::back_inserter(schedule.directives_));
     }
     return schedule;
   } catch (const Json::exception& error) {

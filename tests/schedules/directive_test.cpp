@@ -162,6 +162,10 @@ TEST(ScheduleJson, ReadsVersion1AsUsersSaveIt) {
       "    .compute_root(\"c\")";
   EXPECT_EQ(to_string(Schedule::from_json(stored)), code);
   EXPECT_EQ(Schedule::from_json(stored).to_json(), stored);
+  EXPECT_EQ(to_string(Schedule::from_json(R"({"format": "weft-schedule", "version": 1, "directives": [
+                {"directive": "vectorize", "stage": "y", "names": ["j"], "numbers": [8]},
+                {"directive": "unroll", "stage": "y", "names": ["i"], "numbers": [2]}]})")),
+            to_string(Schedule().vectorize("y", "j", 8).unroll("y", "i", 2)));
   EXPECT_EQ(to_string(Schedule::from_json("\xEF\xBB\xBF// a note\r\n" + stored + "\r\n")), code);
 }
 

@@ -86,7 +86,7 @@ struct Check {
     } catch (const Error& error) {
       return std::string("refused: ") + error.what();
     } catch (const std::logic_error& error) {
-      return std::string("this is a bug in Weft: ") + error.what();
+      return describe_bug(error);
     }
   }
 

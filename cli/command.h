@@ -43,6 +43,11 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The message for an exception that is no `Error`.
+inline std::string describe_bug(const std::exception& error) {
+  return std::string("this is a bug in Weft, or in a plugin: ") + error.what();
+}
+
 inline Flags operator+(Flags first, const Flags& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;

@@ -24,6 +24,11 @@ void add_flag(CLI::App& app, const Flag& flag) {
       if (std::is_same_v<T, std::vector<double>>) option->delimiter(',');
       if (!flag.range) return option;
       using Number = std::conditional_t<std::is_same_v<T, std::optional<int>>, int, double>;
+      // CLI11 would read 010 as eight.
+      option->transform([](std::string text) {
+        while (text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9') text.erase(0, 1);
+        return text;
+      });
       const auto [least, greatest] = *flag.range;
       return option->check(
           CLI::Range(static_cast<Number>(least), static_cast<Number>(greatest)).description(""));
@@ -78,6 +83,6 @@ int main(int argc, char** argv) {
   } catch (const std::system_error& error) {
     return report(error.what(), bad_input);
   } catch (const std::exception& error) {
-    return report(std::string("this is a bug in Weft: ") + error.what(), bad_input);
+    return report(describe_bug(error), bad_input);
   }
 }

@@ -31,21 +31,27 @@ const Tensor& input_named(const Operator& op, const std::string& name) {
        suggestion(name, names));
 }
 
-// An operator declares the element types of these inputs itself, so only their shapes count.
+// An operator declares the element types of these inputs itself. A shape that names no type comes as f32.
 Operator with_shapes(const Operator& op, const Types& given) {
   ir::Substitution sizes;
+  std::string origins;
   for (const auto& [name, type] : given) {
     const Tensor& tensor = input_named(op, name);
     for (size_t axis = 0; axis < std::min(tensor.rank(), type.rank()); ++axis) {
-      if (tensor.dim(axis)->op == Op::size) sizes.try_emplace(tensor.dim(axis), type.shape[axis]);
+      if (tensor.dim(axis)->op == Op::size && sizes.try_emplace(tensor.dim(axis), type.shape[axis]).second)
+        origins += fmt::format("; '{}' is read from '{}'", tensor.dim(axis)->name, name);
     }
   }
   Operator sized = sizes.empty() ? op : with_sizes(op, sizes);
   for (const auto& [name, type] : given) {
     const std::string wanted = to_string(input_named(sized, name).shape());
     if (wanted != to_string(type.shape)) {
-      fail("operator '{}' wants the input '{}' in the shape {}, but was given {}", op.name(), name, wanted,
-           to_string(type.shape));
+      fail("operator '{}' wants the input '{}' in the shape {}, but was given {}{}", op.name(), name, wanted,
+           to_string(type.shape), origins);
+    }
+    if (const DType declared = input_named(op, name).dtype(); type.dtype != f32 && type.dtype != declared) {
+      fail("operator '{}' wants the input '{}' as {}, but was given {}", op.name(), name, to_string(declared),
+           to_string(type.dtype));
     }
   }
   return sized;

@@ -61,6 +61,12 @@ OnnxType image_input(const OnnxModel& model, const std::string& name, std::set<s
   return {name};
 }
 
+// Integers tend to be indices or lengths, which can fail a run or change its time.
+void note_made_up(const std::string& name, DType dtype) {
+  if (is_integer(dtype) && size_in_bytes(dtype) >= 4)
+    note(fmt::format("the integers in '{0}' are made up; give real ones with --input {0}=FILE", name));
+}
+
 std::vector<Buffer> operands_of(const Operator& op, const std::map<std::string, Buffer>& given,
                                 Missing missing) {
   std::vector<Buffer> operands;
@@ -75,6 +81,7 @@ std::vector<Buffer> operands_of(const Operator& op, const std::map<std::string, 
       fail("the input '{0}' of '{1}' is {2}; fix its sizes with --shape {0}=... or --input {0}=FILE",
            tensor.name(), op.name(), to_string(type));
     }
+    if (found == given.end() && missing == Missing::made_up) note_made_up(tensor.name(), tensor.dtype());
     operands.push_back(found == given.end() ? made_up(type.fixed(), 0) : found->second);
   }
   static_cast<void>(bind_inputs(op, operands));
@@ -178,8 +185,10 @@ Subject SubjectFlags::load(Settings& settings, Missing missing) const {
   arguments = model.bind_shapes(shapes, arguments, note);
   const Graph graph = model.specialize(arguments).graph;
   for (Argument& argument : arguments) {
+    if (argument.value || missing != Missing::made_up) continue;
+    note_made_up(argument.name, argument.type.dtype);
     // A mask of ones hides nothing, and 1 is a valid token.
-    if (!argument.value && missing == Missing::made_up) argument.value = made_up(argument.type, 1);
+    argument.value = made_up(argument.type, 1);
   }
   return {model_, graph, arguments};
 }

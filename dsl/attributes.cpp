@@ -37,8 +37,10 @@ Wanted convert(const std::map<std::string, Attribute>& values, const std::string
   const auto found = values.find(name);
   if (found == values.end()) return if_absent;
   const auto value = std::visit([](const auto& held) { return widened<Wanted>(held); }, found->second);
-  if (!value) fail("attribute '{}' must be {}, not {}", name, wanted, describe(found->second));
-  return *value;
+  if (value) return *value;
+  const auto* text = std::get_if<std::string>(&found->second);
+  fail("attribute '{}' must be {}, not {}", name, wanted,
+       text != nullptr ? "the text '" + *text + "'" : describe(found->second));
 }
 
 }  // namespace

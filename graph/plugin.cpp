@@ -16,6 +16,34 @@ Function* function_in(void* library, const char* name) {
   fail("'{}' is not a plugin: it has no WEFT_PLUGIN or WEFT_OPERATOR", library.string());
 }
 
+// An exception of the plugin's own becomes an `Error`, to which callers add the node or the file.
+template <class Result, class... Arguments>
+void catch_exceptions(std::function<Result(Arguments...)>& function, const std::filesystem::path& library) {
+  function = [inner = std::move(function), library](Arguments... arguments) {
+    try {
+      return inner(arguments...);
+    } catch (const Error&) {
+      throw;
+    } catch (const InternalError&) {
+      throw;
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception& error) {
+      fail("the plugin '{}' threw an exception: {}", library.string(), error.what());
+    }
+  };
+}
+
+void catch_in_new_converters(OnnxConverters& converters, const OnnxConverters& before,
+                             const std::filesystem::path& library) {
+  for (auto [key, converter] : OnnxConverters::Table(converters.all())) {
+    const auto old = before.all().find(key);
+    if (old != before.all().end() && old->second.target_type() == converter.target_type()) continue;
+    catch_exceptions(converter, library);
+    converters = converters.with(key.first, key.second, converter);
+  }
+}
+
 // The default schedule becomes the recipe of a kind, so that networks use it and the tuner has to beat it.
 void add(const RegisteredOperator& registered, Extensions& extensions) {
   OperatorEntry entry = registered.entry;
@@ -56,12 +84,18 @@ Extensions load_plugin(const std::filesystem::path& library, Extensions extensio
   const auto list = function_in<decltype(weft_plugin_operators)>(handle, "weft_plugin_operators");
   const auto extend = function_in<void(Extensions&)>(handle, "weft_plugin_extend");
   if (list == nullptr || (list()->empty() && extend == nullptr)) refuse_as_plugin(library);
-  for (const RegisteredOperator& each : *list()) add(each, extensions);
+  for (RegisteredOperator each : *list()) {
+    catch_exceptions(each.entry.make, library);
+    for (auto& named : each.schedules) catch_exceptions(named.second, library);
+    add(each, extensions);
+  }
+  const OnnxConverters before = extensions.converters;
   try {
     if (extend != nullptr) extend(extensions);
   } catch (const Error& error) {
     fail("the plugin '{}' failed: {}", library.string(), error.what());
   }
+  catch_in_new_converters(extensions.converters, before, library);
   return extensions;
 }
 

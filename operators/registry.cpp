@@ -30,8 +30,8 @@ const OperatorEntry& OperatorRegistry::at(const std::string& name) const {
   std::vector<std::string> names;
   names.reserve(entries_.size());
   for (const auto& entry : entries_) names.push_back(entry.first);
-  fail("there is no operator '{}'.{} The operators are {}.", name, suggestion(name, names),
-       quoted_list(names));
+  fail("there is no operator '{}'.{} If it is a plugin's, load that. The operators are {}.", name,
+       suggestion(name, names), quoted_list(names));
 }
 
 Operator OperatorRegistry::make(const std::string& name, const std::map<std::string, SymbolicType>& inputs,

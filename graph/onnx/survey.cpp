@@ -1,6 +1,7 @@
 #include "onnx/survey.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "onnx/importer.h"
 #include "weft/runtime/fail.h"
@@ -34,15 +35,23 @@ class Survey {
     for (const auto& [name, count] : unsupported_) {
       list += fmt::format("{}{} ({} node{})", list.empty() ? "" : ", ", name, count, count == 1 ? "" : "s");
     }
-    if (!list.empty()) fail("these operators are not supported: {}. A plugin can add them.", list);
+    if (!list.empty()) fail("these operators are not supported: {}. A plugin can add them.{}", list, hint_);
   }
 
  private:
+  void look_in_other_domains(const std::string& op_type) {
+    for (const auto& [domain, name] : converters_.all() | std::views::keys) {
+      if (name == op_type && !domain.empty())
+        hint_ = fmt::format(" There is a converter for {} in the domain '{}'.", name, domain);
+    }
+  }
+
   size_t called_nodes(const OnnxNode& node, size_t depth) {
     if (converters_.all().contains({node.domain, node.op_type})) return 0;
     const OnnxFunction* function = find_function(definition_, node);
     if (function == nullptr) {
       ++unsupported_[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
+      look_in_other_domains(node.op_type);
       return 0;
     }
     const auto [known, is_new] = sizes_.try_emplace(function);
@@ -60,6 +69,7 @@ class Survey {
   const OnnxConverters& converters_;
   std::map<const OnnxFunction*, std::optional<size_t>> sizes_;  // Nothing while it is being visited.
   std::map<std::string, size_t> unsupported_;
+  std::string hint_;
 };
 
 }  // namespace

@@ -169,6 +169,11 @@ TEST_F(Command, AFileThatGitLfsHasNotFetchedIsCalledThat) {
   EXPECT_THAT(complaint(1, {"show", adder_, "--db", "x.json"}), says("git lfs pull"));
 }
 
+TEST_F(Command, ANumberWithLeadingZerosIsDecimal) {
+  ASSERT_EQ(weft({"bench", adder_, "--runs", "010", "--threads", "01", "--json"}), 0) << err_;
+  EXPECT_EQ(nlohmann::json::parse(out_)["runs"], 10);
+}
+
 TEST_F(Command, BenchReportsAProfileAndATrace) {
   ASSERT_EQ(weft({"bench", "--op", "conv2d", "--shape", "x=1x8x8x8", "--shape", "w=8x8x3x3", "--attr",
                   "pads=1", "--attr", "layout=nhwc", "--runs", "3", "--threads", "1", "--json", "--profile",
@@ -221,6 +226,14 @@ TEST_F(Command, OneOperatorGoesThroughLoopPassesAheadOfTimeToo) {
   EXPECT_THAT(
       complaint(1, {"compile", "--plugin", REFUSING_PLUGIN, "--op", "relu", "--shape", "x=8", "-o", "out"}),
       says("loop pass 'refuse' failed on kernel 'relu': it ran"));
+}
+
+TEST_F(Command, TroubleWithAPluginsConverterNamesIt) {
+  EXPECT_THAT(complaint(1, {"show", "--plugin", REFUSING_PLUGIN, model("torch_detector_nms")}),
+              says("(Conv): the plugin '", "threw an exception: no axis 9"));
+  EXPECT_THAT(complaint(1, {"show", "--plugin", REFUSING_PLUGIN,
+                            fs::absolute("../docs/tutorials/plugin/model/model.onnx")}),
+              says("There is a converter for MinMax in the domain 'elsewhere'."));
 }
 
 TEST_F(Command, APluginServesEverySubcommand) {

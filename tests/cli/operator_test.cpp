@@ -43,12 +43,28 @@ TEST_F(Command, MistakesInAnOperatorsFlagsSayWhatWouldWork) {
   EXPECT_THAT(complaint(1, scale_rows({"bench"})), says("f32[rows, columns]", "--shape x="));
   EXPECT_THAT(complaint(1, scale_rows({"bench", "--shape", "factor=3"})), says("Did you mean 'factors'?"));
   EXPECT_THAT(complaint(1, scale_rows({"bench", "--shape", "x=3x4", "--shape", "factors=5"})),
-              says("'x' in the shape [5, 4]", "given [3, 4]"));
+              says("'x' in the shape [5, 4]", "given [3, 4]", "'rows' is read from 'factors'"));
+  EXPECT_THAT(complaint(1, scale_rows({"bench", "--shape", "x=3x4:f64"})), says("'x' as f32", "given f64"));
+  EXPECT_THAT(complaint(1, {"show", "--op", "scale_rows"}), says("If it is a plugin's, load that."));
+  EXPECT_THAT(complaint(1, {"show", "--op", "softmax", "--shape", "x=4", "--attr", "axes=last"}),
+              says("of integers, not the text 'last'"));
   EXPECT_THAT(complaint(1, scale_rows({"bench", "--shape", "x=3x4", "--schedule", "othr"})),
               says("Did you mean 'other'?"));
   EXPECT_THAT(complaint(1, {"show", "--op", "relu", "--shape", "y=4"}), says("no input 'y'", "'x'"));
   EXPECT_THAT(complaint(1, {"show", "--op", "relu", "--attr", "x=4"}), says("'x' is an input", "--shape"));
   EXPECT_THAT(complaint(2, {"show", adder_, "--schedule", "other"}), says("go with --op"));
+}
+
+TEST_F(Command, AnOperatorsOwnExceptionNamesItsPlugin) {
+  EXPECT_THAT(
+      complaint(1, {"show", "--plugin", REGISTERED_PLUGIN, "--op", "scale_rows", "--attr", "bias=-1"}),
+      says("the plugin '", "threw an exception: a negative bias"));
+}
+
+TEST_F(Command, BenchSaysWhichIntegersItMadeUp) {
+  ASSERT_EQ(weft(scale_rows({"bench", "--shape", "x=3x4", "--runs", "1"})), 0) << err_;
+  EXPECT_EQ(err_,
+            "weft: note: the integers in 'factors' are made up; give real ones with --input factors=FILE\n");
 }
 
 TEST_F(Command, ARegisteredOperatorIsListedWithItsParameters) {

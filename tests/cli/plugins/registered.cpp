@@ -8,6 +8,7 @@ using namespace weft;
 namespace {
 
 Operator scale_rows(const Dim& rows, const Dim& columns, float bias) {
+  if (bias < 0) throw std::invalid_argument("a negative bias");
   const Tensor x = input("x", f32, {rows, columns}), factors = input("factors", i32, {rows});
   const Axis i("i", rows), j("j", columns);
   const Tensor real = compute("real", i, cast(f32, factors(i)));

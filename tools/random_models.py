@@ -34,6 +34,8 @@ class RandomModel:
         self.outputs = list(dict.fromkeys([names[-1], self.pick(names[1:] or names)]))
         if self.between(0, 3) == 0:
             self.outputs.append(self.chosen_by_data())
+        if self.between(0, 2) == 0:
+            self.outputs.append(self.in_integers())
 
     def between(self, low: int, high: int) -> int:
         return int(self.dice.integers(low, high + 1))
@@ -160,6 +162,24 @@ class RandomModel:
         limit = self.constant(self.pick([-2, 0, 0.9, 2]), np.float32)
         places = self.node("Transpose", self.node("NonZero", self.node("Greater", "x", limit)))
         return self.node("Tanh", self.node("GatherND", "x", places))
+
+    def in_integers(self) -> str:
+        """Weights of 7, 8 or 9 bits, of the input's type: ONNX Runtime's sums of mixed types can saturate."""
+        shape = self.x.shape
+        dtype, middle = self.pick([(np.uint8, 128), (np.int8, 0)])
+        zero = self.constant(middle + self.between(-3, 3), dtype)
+        x = self.node("QuantizeLinear", "x", self.constant(1 / 128, np.float32), zero)
+        low, high, center = self.pick([(-64, 64, 0), (-128, 127, 0), (-128, 127, -8)])
+
+        def product(op_type: str, weights: list[int], **attributes: Any) -> str:
+            w = self.constant(middle + self.dice.integers(low, high + 1, weights), dtype)
+            return self.node(op_type, x, w, zero, self.constant(middle + center, dtype), **attributes)
+
+        if self.between(0, 2) == 0:
+            return product("MatMulInteger", [shape[3], self.channels()])
+        size, stride, groups = self.pick([1, 3]), self.between(1, 2), self.pick([1, 1, shape[1]])
+        weights = [self.channels() if groups == 1 else groups, shape[1] // groups, size, size]
+        return product("ConvInteger", weights, group=groups, pads=[size // 2] * 4, strides=[stride] * 2)
 
     def write(self, folder: Path) -> None:
         data = folder / "test_data_set_0"

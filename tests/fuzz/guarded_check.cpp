@@ -3,26 +3,20 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <iostream>
 
+#include "checks.h"
 #include "support/guard_pages.h"
 #include "support/random_options.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/graph/compile.h"
 #include "weft/graph/interpret.h"
 #include "weft/graph/onnx.h"
-#include "weft/runtime/fail.h"
 
 namespace weft::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool fence_at_end = true;
-
-// What each thread's kernel has taken as scratch.
-thread_local std::vector<Buffer> scratch;
 
 // Follows a program as a workspace does, but hands each kernel its buffers between guard pages.
 class GuardedRun {
@@ -96,16 +90,6 @@ std::vector<Buffer> tensors(const fs::path& folder, const char* role) {
   return all;
 }
 
-void require_same(const char* who, const std::vector<Buffer>& actual, const std::vector<Buffer>& expected) {
-  if (actual.size() != expected.size())
-    fail("{} gives {} outputs, not {}", who, actual.size(), expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
-    // The bounds of `weft check`.
-    if (const auto how = difference(actual[i], expected[i], {1e-7, 1e-3, 1e-5}))
-      fail("output {} of {} is wrong: {}", i, who, *how);
-  }
-}
-
 void check(const fs::path& folder) {
   const std::string name = folder.filename();
   std::seed_seq seed(name.begin(), name.end());
@@ -139,28 +123,4 @@ void check(const fs::path& folder) {
 }  // namespace
 }  // namespace weft::test
 
-// A program's own definitions take the place of the runtime's, so scratch memory has guard pages too.
-void* weft_scratch_push(weft_thread* /*thread*/, int64_t bytes) {
-  using namespace weft;
-  const Buffer aligned(u8, {(std::max<int64_t>(bytes, 0) + 63) / 64 * 64});
-  return test::scratch.emplace_back(test::fenced(aligned, test::fence_at_end)).data();
-}
-
-int32_t weft_scratch_pop(weft_thread* /*thread*/, void* memory) {
-  auto& taken = weft::test::scratch;
-  taken.erase(std::ranges::find(taken, memory, &weft::Buffer::data), taken.end());
-  return 0;
-}
-
-int main(int argc, char** argv) {
-  int failed = 0;
-  for (const char* folder : std::span(argv + 1, argc - 1)) {
-    try {
-      weft::test::check(folder);
-    } catch (const std::exception& error) {
-      std::cout << "FAIL " << folder << ": " << error.what() << '\n';
-      ++failed;
-    }
-  }
-  return failed == 0 ? 0 : 1;
-}
+int main(int argc, char** argv) { return weft::test::check_each({argv + 1, argv + argc}, weft::test::check); }

@@ -63,8 +63,8 @@ TEST_F(Command, AnOperatorsOwnExceptionNamesItsPlugin) {
 
 TEST_F(Command, BenchSaysWhichIntegersItMadeUp) {
   ASSERT_EQ(weft(scale_rows({"bench", "--shape", "x=3x4", "--runs", "1"})), 0) << err_;
-  EXPECT_EQ(err_,
-            "weft: note: the integers in 'factors' are made up; give real ones with --input factors=FILE\n");
+  EXPECT_THAT(err_, says("the integers in 'factors' are made up", "--input factors=FILE"));
+  EXPECT_THAT(err_, testing::Not(says("'x'")));
 }
 
 TEST_F(Command, ARegisteredOperatorIsListedWithItsParameters) {

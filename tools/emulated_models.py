@@ -47,15 +47,13 @@ def faults_on(target: str, build: Path, tests: list[Path]) -> int:
         bochs.install(build / "bin/compiled_check", root)
         script = 'for test in /tests/*; do said=$(compiled_check $test 2>&1); echo "$test $? $said"; done'
         printed = bochs.run(CPUS[target], root, script, SECONDS)
-        misread = {
-            number for number in range(len(tests)) if bochs.misreads(root / f"tests/{number}/model.so")
-        }
-    results = {int(number): said for number, said in re.findall(r"^/tests/(\d+) (.*)", printed, re.MULTILINE)}
-    failed = {number for number in range(len(tests)) if results.get(number, "").strip() != "0"}
+        results = dict(re.findall(r"^/tests/(\d+) (.*)", printed, re.MULTILINE))
+        failed = {number for number in range(len(tests)) if results.get(str(number), "").strip() != "0"}
+        misread = {number for number in failed if bochs.misreads(root / f"tests/{number}/model.so")}
     faults = sorted(failed - misread)
     for number in faults:
-        print(f"{tests[number].name} on {target}: status {results.get(number, 'unknown')}")
-    unjudged = f"{len(failed & misread)} that Bochs cannot run"
+        print(f"{tests[number].name} on {target}: status {results.get(str(number), 'unknown')}")
+    unjudged = f"{len(misread)} that Bochs cannot run"
     print(f"{target}: {len(tests)} models, {len(faults)} with a fault, {unjudged}", flush=True)
     return len(faults)
 

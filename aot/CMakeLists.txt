@@ -2,7 +2,9 @@
 set(share ${PROJECT_BINARY_DIR}/share/weft)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cpp *.h *.hpp)
-list(APPEND shipped runtime/allocate.cpp runtime/internal/weft/runtime/allocate.h)
+foreach(part allocate cpu_quota)
+  list(APPEND shipped runtime/${part}.cpp runtime/internal/weft/runtime/${part}.h)
+endforeach()
 foreach(part arena thread_pool)
   list(APPEND shipped runtime/${part}.cpp runtime/${part}.h)
 endforeach()

@@ -23,18 +23,31 @@ struct weft_workspace {
 
 using namespace weft::aot;
 
+namespace {
+
+weft_status load_model(const weft_model_library* library, const char* path, WeightsAccess access,
+                       weft_model** model) {
+  return guarded([&] {
+    require_pointer(model, "the place for the model");
+    *model = nullptr;
+    require_pointer(path, "the path of the weights file");
+    *model = new weft_model{library, &require_variant(*library), load_weights(*library, path, access)};
+  });
+}
+
+}  // namespace
+
 const char* weft_model_target_v1(const weft_model_library* library) {
   const weft_model_variant* const variant = usable_variant(*library);
   return variant == nullptr ? nullptr : variant->target.name;
 }
 
 weft_status weft_model_load_v1(const weft_model_library* library, const char* path, weft_model** model) {
-  return guarded([&] {
-    require_pointer(model, "the place for the model");
-    *model = nullptr;
-    require_pointer(path, "the path of the weights file");
-    *model = new weft_model{library, &require_variant(*library), map_weights(*library, path)};
-  });
+  return load_model(library, path, WeightsAccess::copied, model);
+}
+
+weft_status weft_model_map_v1(const weft_model_library* library, const char* path, weft_model** model) {
+  return load_model(library, path, WeightsAccess::mapped, model);
 }
 
 void weft_model_destroy(weft_model* model) { delete model; }

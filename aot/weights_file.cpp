@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "calls.h"
+#include "weft/runtime/allocate.h"
 
 namespace weft::aot {
 namespace {
@@ -27,9 +28,34 @@ struct Descriptor {
   int number;
 };
 
+// Both give null, with `errno` set, if they fail.
+
+std::shared_ptr<const std::byte> mapped_weights(int file, size_t bytes) {
+  const size_t size = WEFT_WEIGHTS_START + bytes;
+  void* const mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  return {static_cast<const std::byte*>(mapped) + WEFT_WEIGHTS_START,
+          [mapped, size](const std::byte*) { munmap(mapped, size); }};
+}
+
+std::shared_ptr<const std::byte> copied_weights(int file, size_t bytes) {
+  Allocation memory = allocate(bytes);
+  if (!memory) throw std::bad_alloc();
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count =
+        pread(file, memory.get() + done, bytes - done, static_cast<off_t>(WEFT_WEIGHTS_START + done));
+    if (count < 0 && errno != EINTR) return nullptr;
+    // The file has shrunk meanwhile, which the checksum will show.
+    if (count == 0) break;
+    if (count > 0) done += count;
+  }
+  return memory;
+}
+
 }  // namespace
 
-std::shared_ptr<const std::byte> map_weights(const weft_model_library& library, const char* path) {
+std::shared_ptr<const std::byte> load_weights(const weft_model_library& library, const char* path,
+                                              WeightsAccess access) {
   const auto refuse_file = [&](const std::string& reason) {
     refuse(library.signature, std::string("cannot load the weights file '") + path + "': " + reason,
            WEFT_BAD_WEIGHTS);
@@ -59,10 +85,9 @@ std::shared_ptr<const std::byte> map_weights(const weft_model_library& library, 
                 std::to_string(size) + " bytes, not " + std::to_string(wanted));
   }
 
-  void* const mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.number, 0);
-  if (mapped == MAP_FAILED) refuse_file(std::strerror(errno));
-  std::shared_ptr<const std::byte> weights(static_cast<const std::byte*>(mapped) + WEFT_WEIGHTS_START,
-                                           [mapped, size](const std::byte*) { munmap(mapped, size); });
+  std::shared_ptr<const std::byte> weights =
+      (access == WeightsAccess::mapped ? mapped_weights : copied_weights)(file.number, header.bytes);
+  if (!weights) refuse_file(std::strerror(errno));
   if (XXH3_64bits(weights.get(), header.bytes) != header.checksum)
     refuse_file("it is damaged: its checksum is wrong");
   return weights;

@@ -7,7 +7,13 @@
 
 namespace weft::aot {
 
-/// Maps the file and gives its weights. Refuses any file but the one that was written with `library`.
-std::shared_ptr<const std::byte> map_weights(const weft_model_library& library, const char* path);
+enum class WeightsAccess : uint8_t {
+  copied,  ///< They no longer depend on the file.
+  mapped,  ///< Processes share their pages.
+};
+
+/// Refuses any file but the one that was written with `library`.
+std::shared_ptr<const std::byte> load_weights(const weft_model_library& library, const char* path,
+                                              WeightsAccess access);
 
 }  // namespace weft::aot

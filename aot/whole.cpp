@@ -5,6 +5,7 @@
 #include "../runtime/arena.cpp"
 #include "../runtime/context.cpp"
 #include "../runtime/cpu.cpp"
+#include "../runtime/cpu_quota.cpp"
 #include "../runtime/dtype.cpp"
 #include "../runtime/thread_pool.cpp"
 #include "calls.cpp"

@@ -119,7 +119,7 @@ Command check_command() {
        true, true},
       Flag{"--rtol", "X", "Error allowed, relative to each element; 1e-3 by default", &state->relative}
           .within(0),
-      Flag{"--atol", "X", "Error allowed besides; by default 1e-7 and 1e-5 of the largest element",
+      Flag{"--atol", "X", "Error allowed besides; by default 1e-7 and 1e-5 of the largest ordinary element",
            &state->absolute}
           .within(0),
       {"--per-node", "", "Also compare each node with the interpreter, and name the first that differs",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "image_file.h"
@@ -12,7 +13,7 @@
 namespace weft::cli {
 namespace {
 
-// Pixels are u8[height, width, channels].
+// Pixels are u16[height, width, channels].
 
 // How a model wants its image. A size that is left open is 0.
 struct Format {
@@ -32,16 +33,38 @@ Format format_of(const OnnxType& wanted) {
   const auto is_channels = [](int64_t extent) { return extent == 1 || extent == 3; };
   if (shape.size() == 3 && is_channels(shape[0])) return {batched, true, shape[0], shape[1], shape[2]};
   if (shape.size() == 3 && is_channels(shape[2])) return {batched, false, shape[2], shape[0], shape[1]};
+  if (shape.size() == 3 && shape[0] == 4) return {batched, true, 4, shape[1], shape[2]};
+  if (shape.size() == 3 && shape[2] == 4) return {batched, false, 4, shape[0], shape[1]};
   // Of three axes, an open first one is a batch of grey images.
   if (shape.size() == 3 && shape[0] == 0) return {batched, true, batched ? 3 : 1, shape[1], shape[2]};
-  fail("the input {} is not an image with 1 or 3 channels", to_string(wanted));
+  fail("the input {} is not an image with 1, 3 or 4 channels", to_string(wanted));
+}
+
+// With fewer than four channels, what is transparent is laid on white.
+Buffer with_channels(const Image& image, int64_t channels) {
+  if (channels == 4) return image.pixels;
+  const Buffer result(u16, {image.pixels.shape()[0], image.pixels.shape()[1], channels});
+  const uint16_t* rgba = image.pixels.values<uint16_t>().data();
+  const std::span<uint16_t> values = result.values<uint16_t>();
+  for (size_t at = 0; at < values.size(); at += channels, rgba += 4) {
+    const double opacity = static_cast<double>(rgba[3]) / image.white;
+    const auto on_white = [&](double value) {
+      return static_cast<uint16_t>(std::lround(std::lerp(image.white, value, opacity)));
+    };
+    if (channels == 1) {
+      values[at] = on_white(0.299 * rgba[0] + 0.587 * rgba[1] + 0.114 * rgba[2]);  // BT.601, as in Pillow.
+    } else {
+      std::transform(rgba, rgba + 3, &values[at], on_white);
+    }
+  }
+  return result;
 }
 
 // With a triangle filter that widens when shrinking: the "bilinear" with which most models were trained.
 Buffer resized_along(const Buffer& pixels, size_t axis, int64_t extent) {
   Shape shape = pixels.shape();
   const int64_t from = std::exchange(shape[axis], extent);
-  const Buffer result(u8, shape);
+  const Buffer result(u16, shape);
   const double stride = static_cast<double>(from) / static_cast<double>(extent);
   std::vector<double> centers(extent);
   for (size_t i = 0; i < centers.size(); ++i) centers[i] = (static_cast<double>(i) + 0.5) * stride - 0.5;
@@ -52,15 +75,15 @@ Buffer resized_along(const Buffer& pixels, size_t axis, int64_t extent) {
   const int64_t inner = axis == 0 ? shape[1] * shape[2] : shape[2];
   const int32_t* const positions = table.positions.values<int32_t>().data();
   const float* const weights = table.weights.values<float>().data();
-  const uint8_t* const source = pixels.values<uint8_t>().data();
+  const uint16_t* const source = pixels.values<uint16_t>().data();
   int64_t flat = 0;
-  for (uint8_t& value : result.values<uint8_t>()) {
+  for (uint16_t& value : result.values<uint16_t>()) {
     const int64_t place = flat / inner % extent;
-    const uint8_t* const line = source + flat / inner / extent * from * inner + flat % inner;
+    const uint16_t* const line = source + flat / inner / extent * from * inner + flat % inner;
     float total = 0;
     for (int64_t t = place * taps; t < (place + 1) * taps; ++t)
       total += weights[t] * static_cast<float>(line[positions[t] * inner]);
-    value = static_cast<uint8_t>(std::lround(total));
+    value = static_cast<uint16_t>(std::lround(total));
     ++flat;
   }
   return result;
@@ -77,17 +100,19 @@ Buffer resized(const Buffer& pixels, Shape size) {
 
 Buffer cropped(const Buffer& pixels, const Shape& size) {
   const Shape& from = pixels.shape();
-  Buffer result(u8, {size.front(), size.back(), from[2]});
+  Buffer result(u16, {size.front(), size.back(), from[2]});
   if (size.front() > from[0] || size.back() > from[1]) {
     fail("cannot crop {}x{} from an image of {}x{}; give --resize", size.front(), size.back(), from[0],
          from[1]);
   }
-  const int64_t row_bytes = size.back() * from[2];
+  const int64_t row_length = size.back() * from[2];
+  // As in torchvision, half a pixel rounds to even.
+  const auto margin = [](int64_t spare) { return std::lrint(static_cast<double>(spare) / 2); };
   for (int64_t y = 0; y < size.front(); ++y) {
     const int64_t start =
-        ((y + (from[0] - size.front()) / 2) * from[1] + (from[1] - size.back()) / 2) * from[2];
-    std::copy_n(pixels.values<uint8_t>().begin() + start, row_bytes,
-                result.values<uint8_t>().begin() + y * row_bytes);
+        ((y + margin(from[0] - size.front())) * from[1] + margin(from[1] - size.back())) * from[2];
+    std::copy_n(pixels.values<uint16_t>().begin() + start, row_length,
+                result.values<uint16_t>().begin() + y * row_length);
   }
   return result;
 }
@@ -100,22 +125,23 @@ double for_channel(const char* flag, const std::vector<double>& values, size_t c
 }
 
 template <class T>
-Buffer laid_out(const Buffer& pixels, const Format& format, const Preprocessing& steps) {
+Buffer laid_out(const Buffer& pixels, double white, const Format& format, const Preprocessing& steps) {
   Shape shape = pixels.shape();
   if (format.channels_first) std::ranges::rotate(shape, shape.end() - 1);
   if (format.batched) shape.insert(shape.begin(), 1);
   Buffer result(dtype_of<T>(), shape);
   const auto channels = static_cast<size_t>(format.channels);
   const size_t area = pixels.size() / channels;
-  const std::span<uint8_t> bytes = pixels.values<uint8_t>();
+  const std::span<uint16_t> levels = pixels.values<uint16_t>();
   const std::span<T> values = result.values<T>();
   for (size_t c = 0; c < channels; ++c) {
     const double mean = for_channel("--mean", steps.mean, c, channels, 0);
     const double deviation = for_channel("--std", steps.deviation, c, channels, 1);
     for (size_t i = 0; i < area; ++i) {
-      const uint8_t byte = bytes[i * channels + c];
+      const double level = levels[i * channels + c] / white;
       values[format.channels_first ? c * area + i : i * channels + c] =
-          static_cast<T>(std::is_floating_point_v<T> ? (byte / 255.0 - mean) / deviation : byte);
+          static_cast<T>(std::is_floating_point_v<T> ? (level - mean) / deviation
+                                                     : std::round(level * std::numeric_limits<T>::max()));
     }
   }
   return result;
@@ -124,8 +150,9 @@ Buffer laid_out(const Buffer& pixels, const Format& format, const Preprocessing&
 }  // namespace
 
 Buffer load_image(const std::filesystem::path& path, const OnnxType& wanted, const Preprocessing& steps) {
+  const Image image = read_image(path);
   const Format format = format_of(wanted);
-  Buffer pixels = read_pixels(path, format.channels);
+  Buffer pixels = with_channels(image, format.channels);
   if (!steps.resize.empty()) pixels = resized(pixels, steps.resize);
   if (!steps.crop.empty()) pixels = cropped(pixels, steps.crop);
   if (steps.resize.empty() && steps.crop.empty() && format.height > 0 && format.width > 0 &&
@@ -133,10 +160,11 @@ Buffer load_image(const std::filesystem::path& path, const OnnxType& wanted, con
     note(fmt::format("resized '{}' to {}x{}", path.string(), format.height, format.width));
     pixels = resized(pixels, {format.height, format.width});
   }
-  if (is_float(wanted.dtype.value_or(f32))) return laid_out<float>(pixels, format, steps);
+  if (is_float(wanted.dtype.value_or(f32))) return laid_out<float>(pixels, image.white, format, steps);
   if (!steps.mean.empty() || !steps.deviation.empty())
     fail("--mean and --std do not apply to the integers of {}", to_string(wanted));
-  return laid_out<uint8_t>(pixels, format, steps);
+  const bool keeps_16_bits = image.white > UINT8_MAX && size_in_bytes(wanted.dtype.value_or(u8)) > 1;
+  return (keeps_16_bits ? laid_out<uint16_t> : laid_out<uint8_t>)(pixels, image.white, format, steps);
 }
 
 }  // namespace weft::cli

@@ -1,4 +1,5 @@
 #pragma once
+// Decodes image files.
 
 #include <filesystem>
 
@@ -6,7 +7,12 @@
 
 namespace weft::cli {
 
-/// A PNG or JPEG file as u8[height, width, channels], upright as a viewer shows it.
-Buffer read_pixels(const std::filesystem::path& path, int64_t channels);
+struct Image {
+  Buffer pixels;    ///< u16[height, width, channels]
+  int white = 255;  ///< 65535 if the file has 16 bits.
+};
+
+/// A PNG or JPEG file with red, green, blue and alpha, upright as a viewer shows it.
+Image read_image(const std::filesystem::path& path);
 
 }  // namespace weft::cli

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <iostream>
 #include <numeric>
+#include <regex>
 #include <sstream>
 
 #include "subject.h"
@@ -73,6 +74,21 @@ std::string first_elements(const Buffer& buffer) {
   return buffer.size() > most_shown ? text + " ..." : text;
 }
 
+std::filesystem::path output_file(const std::filesystem::path& folder, size_t index) {
+  return folder / fmt::format("output_{}.npy", index);
+}
+
+// Those of an earlier run with more outputs would pass for this run's.
+void remove_outputs_from(size_t first, const std::filesystem::path& folder) {
+  const std::regex numbered(R"(output_(0|[1-9]\d{0,8})\.npy)");
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    std::smatch parts;
+    if (std::regex_match(name, parts, numbered) && std::stoul(parts[1]) >= first && !entry.is_directory())
+      std::filesystem::remove(entry);
+  }
+}
+
 struct Run {
   SubjectFlags subject;
   CompileFlags compiling;
@@ -90,15 +106,15 @@ struct Run {
 
     Workspace workspace(compile(model.graph, settings.options));
     const std::vector<Buffer>& outputs = workspace.run(values_of(model.arguments));
-    const auto file = [&](size_t i) {
-      return std::filesystem::path(folder) / fmt::format("output_{}.npy", i);
-    };
     std::map<std::filesystem::path, std::string> files;
-    for (size_t i = 0; !folder.empty() && i < outputs.size(); ++i) files[file(i)] = to_npy(outputs[i]);
+    for (size_t i = 0; !folder.empty() && i < outputs.size(); ++i)
+      files[output_file(folder, i)] = to_npy(outputs[i]);
     write_files(files);
+    if (!folder.empty()) remove_outputs_from(outputs.size(), folder);
     for (size_t i = 0; labels.empty() && i < outputs.size(); ++i) {
-      std::cout << fmt::format("{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
-                               folder.empty() ? first_elements(outputs[i]) : " in " + file(i).string());
+      std::cout << fmt::format(
+          "{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
+          folder.empty() ? first_elements(outputs[i]) : " in " + output_file(folder, i).string());
     }
     if (!labels.empty()) print_classes(outputs[0], labels, top.value_or(5));
     return 0;

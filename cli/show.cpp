@@ -46,8 +46,8 @@ struct Show {
     Settings settings = compiling.settings();
     const CompileOptions& options = settings.options;
     const Subject source = subject.load(settings, Missing::shape_only);
-    const Graph graph =
-        passes(options).run(source.graph, {options.target, options.recipes}, options.passes.instruments);
+    const Graph graph = passes(options).run(
+        source.graph, {options.target, options.recipes, options.passes.level}, options.passes.instruments);
 
     if (view || !html_file.empty()) {
       const Program program = lower(graph, options);

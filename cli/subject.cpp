@@ -37,6 +37,14 @@ Shape parse_size(const std::string& flag, const std::string& text) {
   return size;
 }
 
+std::string ending_of(const std::filesystem::path& file) {
+  std::string ending = file.extension().string();
+  for (char& c : ending) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return ending;
+}
+
+bool is_model_file(const std::string& path) { return ending_of(path) == ".onnx"; }
+
 // "NAME=FILE" or "FILE". Either may itself hold '='.
 std::pair<std::string, std::filesystem::path> name_and_file(const std::string& text) {
   std::error_code ignored;
@@ -131,8 +139,10 @@ std::vector<Argument> SubjectFlags::read_inputs(
   bool has_image = false;
   for (const std::string& text : inputs_) {
     const auto [name, file] = name_and_file(text);
-    std::string extension = file.extension().string();
-    for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    // Before the ending is taken for an image's, whose errors would be beside the point.
+    if (std::error_code error; !std::filesystem::exists(std::filesystem::status(file, error)))
+      fail("cannot read the input '{}': {}", file.string(), error.message());
+    const std::string extension = ending_of(file);
     if (extension == ".npy" || extension == ".npz") {
       arguments.emplace_back(name, load_npy(file));
     } else if (extension == ".pb") {
@@ -172,6 +182,14 @@ Subject SubjectFlags::load_operator(Settings& settings, Missing missing) const {
 }
 
 Subject SubjectFlags::load(Settings& settings, Missing missing) const {
+  // --input takes several files, and so also a model that follows it.
+  if (const auto model = std::ranges::find_if(inputs_, is_model_file);
+      model_.empty() && model != inputs_.end()) {
+    SubjectFlags mended = *this;
+    mended.model_ = *model;
+    std::erase(mended.inputs_, *model);
+    return mended.load(settings, missing);
+  }
   if (!operator_.name_unless(model_).empty()) return load_operator(settings, missing);
 
   std::map<std::string, Shape> shapes;

@@ -32,15 +32,13 @@ std::optional<Wanted> widened(const Held& held) {
 }
 
 template <class Wanted>
-Wanted convert(const std::map<std::string, Attribute>& values, const std::string& name,
-               const Wanted& if_absent, const char* wanted) {
-  const auto found = values.find(name);
-  if (found == values.end()) return if_absent;
-  const auto value = std::visit([](const auto& held) { return widened<Wanted>(held); }, found->second);
+Wanted convert(const Attribute* found, const std::string& name, const Wanted& if_absent, const char* wanted) {
+  if (found == nullptr) return if_absent;
+  const auto value = std::visit([](const auto& held) { return widened<Wanted>(held); }, *found);
   if (value) return *value;
-  const auto* text = std::get_if<std::string>(&found->second);
+  const auto* text = std::get_if<std::string>(found);
   fail("attribute '{}' must be {}, not {}", name, wanted,
-       text != nullptr ? "the text '" + *text + "'" : describe(found->second));
+       text != nullptr ? "the text '" + *text + "'" : describe(*found));
 }
 
 }  // namespace
@@ -57,25 +55,44 @@ Attributes Attributes::with(const std::string& name, Attribute value) const {
   return result;
 }
 
+Attributes Attributes::watched(std::weak_ptr<std::set<std::string>> asked) const {
+  Attributes result = *this;
+  result.asked_ = std::move(asked);
+  return result;
+}
+
+const Attribute* Attributes::find(const std::string& name) const {
+  if (const auto asked = asked_.lock()) asked->insert(name);
+  const auto found = values_.find(name);
+  return found == values_.end() ? nullptr : &found->second;
+}
+
+const std::map<std::string, Attribute>& Attributes::all() const {
+  if (const auto asked = asked_.lock()) {
+    for (const auto& each : values_) asked->insert(each.first);
+  }
+  return values_;
+}
+
 int64_t Attributes::integer(const std::string& name, int64_t if_absent) const {
-  return convert(values_, name, if_absent, "an integer");
+  return convert(find(name), name, if_absent, "an integer");
 }
 
 double Attributes::real(const std::string& name, double if_absent) const {
-  return convert(values_, name, if_absent, "a number");
+  return convert(find(name), name, if_absent, "a number");
 }
 
 std::string Attributes::text(const std::string& name, const std::string& if_absent) const {
-  return convert(values_, name, if_absent, "text");
+  return convert(find(name), name, if_absent, "text");
 }
 
 std::vector<int64_t> Attributes::integers(const std::string& name,
                                           const std::vector<int64_t>& if_absent) const {
-  return convert(values_, name, if_absent, "a list of integers");
+  return convert(find(name), name, if_absent, "a list of integers");
 }
 
 std::vector<double> Attributes::reals(const std::string& name, const std::vector<double>& if_absent) const {
-  return convert(values_, name, if_absent, "a list of numbers");
+  return convert(find(name), name, if_absent, "a list of numbers");
 }
 
 size_t Attributes::choice(const std::string& name, const std::vector<std::string>& choices) const {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "weft/dsl/arguments.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/rewriting.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
 
@@ -59,6 +61,29 @@ bool is_load_of(const Expr& expr, const Tensor& tensor) {
   return expr->op == Op::load && expr->tensor == tensor;
 }
 
+// `op` with its tensors and the axes of its compute stages numbered in order, and with no kind.
+Operator without_names(const Operator& op) {
+  std::map<Tensor, Tensor> replacements;
+  std::vector<Tensor> inputs;
+  auto name = [count = 0](const char* prefix) mutable { return prefix + std::to_string(count++); };
+  for (const Tensor& old : op.inputs())
+    replacements.emplace(old, inputs.emplace_back(input(name("x"), old.dtype(), old.shape())));
+  const std::vector<Tensor> outputs = rebuild_stages(op, replacements, [&](Stage stage) {
+    for (TensorSpec& result : stage.results) result.name = name("t");
+    stage.name = stage.results[0].name;
+    ir::Substitution renamed;
+    for (std::vector<Axis>* axes : {&stage.axes, &stage.reduction_axes}) {
+      for (Axis& axis : *axes) {
+        const Axis numbered(name("i"), axis.extent());
+        renamed.emplace(std::exchange(axis, numbered), numbered);
+      }
+    }
+    for (Expr& value : stage.values) value = ir::substitute(value, renamed);
+    return stage;
+  });
+  return {"operator", inputs, outputs};
+}
+
 std::string unused_name(std::string name, std::set<std::string>& taken) {
   while (!taken.insert(name).second) name += '_';
   return name;
@@ -104,7 +129,8 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values) {
   }
   const std::vector<Tensor> outputs = rebuild_stages(
       op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
-  return Operator(op.name(), inputs, outputs, op.where()).with_kind(op.kind(), op.attributes());
+  return Operator(op.name(), inputs, outputs, op.where())
+      .with_kind(op.kind(), op.attributes(), op.kind_where());
 }
 
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {
@@ -112,6 +138,10 @@ Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {
   ir::Substitution sizes;
   for (size_t i = 0; i < binding.sizes.size(); ++i) sizes.emplace(Dim(op.sizes()[i]), Dim(binding.sizes[i]));
   return sizes.empty() ? op : with_sizes(op, sizes);
+}
+
+bool have_one_definition(const Operator& a, const Operator& b) {
+  return to_string(without_names(a)) == to_string(without_names(b));
 }
 
 bool is_injective(const Operator& op) {
@@ -134,7 +164,8 @@ Operator flatten(const Operator& op) {
       return value;
     });
   });
-  return Operator(op.name(), op.inputs(), outputs, op.where()).with_kind(op.kind(), op.attributes());
+  return Operator(op.name(), op.inputs(), outputs, op.where())
+      .with_kind(op.kind(), op.attributes(), op.kind_where());
 }
 
 bool is_elementwise_in(const Operator& op, size_t position) {
@@ -150,9 +181,14 @@ bool is_elementwise_in(const Operator& op, size_t position) {
   });
 }
 
+bool takes_epilogue(const Operator& op) {
+  const Stage& last = *op.outputs()[0].stage();
+  return op.outputs().size() == 1 && last.kind == StageKind::compute && !last.reducer;
+}
+
 Operator with_epilogue(const Operator& op, const Operator& epilogue, SourceLocation where) {
   const Tensor& result = op.outputs()[0];
-  if (op.outputs().size() != 1 || result.stage()->kind != StageKind::compute || result.stage()->reducer) {
+  if (!takes_epilogue(op)) {
     fail_at(where, "operator '{}' takes no epilogue: that needs one output, computed with no reduction",
             op.name());
   }
@@ -176,7 +212,7 @@ Operator with_epilogue(const Operator& op, const Operator& epilogue, SourceLocat
   const Tensor after = instantiate(flatten(epilogue), arguments, "", where)[0];
   Stage stage = *result.stage();
   const Expr value = inline_load(ir::load(after, {stage.axes.begin(), stage.axes.end()}));
-  const Expr own = stage.values[0];
+  const Expr own = as_data(stage.values[0]);
   stage.values[0] =
       ir::rewrite(value, [&](const Expr& expr) { return is_load_of(expr, result) ? own : expr; });
   stage.results[0].dtype = after.dtype();

@@ -1,6 +1,7 @@
 #include "weft/dsl/expr.h"
 
 #include "conversion.h"
+#include "lazy_operands.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/rewriting.h"
 #include "weft/runtime/buffer.h"
@@ -110,11 +111,19 @@ Expr operator<=(const Operand& a, const Operand& b) { return comparison(Op::less
 Expr operator>(const Operand& a, const Operand& b) { return comparison(Op::less, ">", b, a); }
 Expr operator>=(const Operand& a, const Operand& b) { return comparison(Op::less_equal, ">=", b, a); }
 
-Expr operator&&(const Expr& a, const Operand& b) {
-  return binary(Op::logical_and, "&&", bools, {a, b.where}, b);
+Expr short_circuit(const LazyOperand& a, const LazyOperand& b, bool settles) {
+  const Expr result = binary(settles ? Op::logical_or : Op::logical_and, settles ? "||" : "&&", bools, a, b);
+  const Expr needs_b = settles ? !a.expr : a.expr;
+  const Expr recorded = record_choice({needs_b, a.end}, {b.expr, b.end}, {settles, b.end}, a.end, a.where);
+  return recorded.defined() ? recorded : result;
 }
-Expr operator||(const Expr& a, const Operand& b) {
-  return binary(Op::logical_or, "||", bools, {a, b.where}, b);
+Expr operator&&(bool a, const Expr& b) {
+  if (!a) refuse_skipped_increment(b);
+  return Expr(a) && b;
+}
+Expr operator||(bool a, const Expr& b) {
+  if (a) refuse_skipped_increment(b);
+  return Expr(a) || b;
 }
 Expr operator!(const Expr& a) {
   return unary(Op::logical_not, "!", bools, {a, require_defined(a, {})->where});
@@ -145,14 +154,19 @@ Expr clamp(const Operand& value, const Operand& low, const Operand& high) {
   return min(max(args[0], args[1]), args[2]);
 }
 
-Expr select(const Operand& condition, const Operand& if_true, const Operand& if_false) {
+Expr select(const LazyOperand& condition, const LazyOperand& if_true, const LazyOperand& if_false,
+            const RecordingMark& boundary) {
   const Expr test = operands("the condition of select", bools, {condition.expr}, condition.where)[0];
   const std::vector<Expr> arms = unify("select", {if_true.expr, if_false.expr}, condition.where);
+  const Expr recorded = record_choice({test, condition.end}, {arms[0], if_true.end}, {arms[1], if_false.end},
+                                      boundary, condition.where);
+  if (recorded.defined()) return recorded;
   if (const auto known = test.as_integer()) return arms[*known != 0 ? 0 : 1];
   return make_folded(Op::select, arms[0].dtype(), {test, arms[0], arms[1]}, condition.where);
 }
 
-Expr pick(const Operand& index, const std::vector<Expr>& choices) {
+Expr pick(const LazyOperand& index, const LazyOperands& choices, const RecordingMark& boundary) {
+  refuse_statements_in_choices(index.end, choices.end, boundary, index.where);
   if (choices.empty()) fail_at(index.where, "pick needs at least one choice");
   Expr position = operands("the index of pick", integers, {index.expr}, index.where)[0];
   if (position.dtype() != i32) {

@@ -20,6 +20,7 @@ struct Operator::Definition {
   std::vector<stmt::Assert> size_checks;
   std::string kind;
   Attributes attributes;
+  SourceLocation kind_where;
 };
 
 namespace {
@@ -164,10 +165,11 @@ Operator::Operator(std::string name, TensorList inputs, TensorList outputs,
   }
 }
 
-Operator Operator::with_kind(std::string kind, Attributes attributes) const {
+Operator Operator::with_kind(std::string kind, Attributes attributes, SourceLocation where) const {
   Definition definition = *definition_;
   definition.kind = std::move(kind);
   definition.attributes = std::move(attributes);
+  definition.kind_where = where;
   Operator result = *this;
   result.definition_ = std::make_shared<const Definition>(std::move(definition));
   return result;
@@ -175,6 +177,7 @@ Operator Operator::with_kind(std::string kind, Attributes attributes) const {
 
 const std::string& Operator::name() const { return definition_->name; }
 const std::string& Operator::kind() const { return definition_->kind; }
+const SourceLocation& Operator::kind_where() const { return definition_->kind_where; }
 const Attributes& Operator::attributes() const { return definition_->attributes; }
 const std::vector<Tensor>& Operator::inputs() const { return definition_->inputs; }
 const std::vector<Tensor>& Operator::outputs() const { return definition_->outputs; }

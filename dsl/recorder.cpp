@@ -86,12 +86,26 @@ Recorder::Recorder(std::string name, const SourceLocation& where)
       frames_{{Block::routine}},
       interrupted_(std::exchange(recording, this)) {}
 
+Recorder* Recorder::active() { return recording; }
+
+void Recorder::rewind_to(size_t step_count) { current().steps.resize(step_count); }
+
+void Recorder::replay(const std::vector<Recorded>& steps) {
+  std::ranges::copy(steps, std::back_inserter(current().steps));
+}
+
+bool Recorder::is_repeating() const {
+  return std::ranges::any_of(frames_, [](const Frame& frame) { return frame.first_body.has_value(); });
+}
+
 void Recorder::discard() noexcept {
   frames_.clear();
   recording = interrupted_;
 }
 
 void Recorder::note_rebinding(uint64_t made_at) noexcept {
+  // A handle that got its first value in the first recording gets another now.
+  if (is_repeating()) return;
   for (const Frame& frame : frames_) {
     if (!rebound_in_ && frame.kind != Block::routine && made_at < frame.opened_at) rebound_in_ = frame.where;
   }
@@ -112,9 +126,11 @@ Recorder::Frame& Recorder::current(const SourceLocation& where) {
   if (rebound_in_) {
     fail_at(
         *rebound_in_,
-        "this loop or branch of script '{}' assigns to an Expr or Array that was made outside it. C++ does "
-        "that once, while recording, and the kernel never would. Use var() for a value that changes, and an "
-        "index to take turns between buffers, or declare the handle inside the block",
+        "this loop or branch of script '{}' assigns to an Expr, Tensor or Array that was made outside it. "
+        "C++ does "
+        "that while recording, and the kernel never would. Use var() for a value that changes, select() to "
+        "choose "
+        "between tensors, and an index to take turns between buffers, or declare the handle inside the block",
         name_);
   }
   return frames_.back();
@@ -164,7 +180,14 @@ void Recorder::open(Block kind, const SourceLocation& where) {
   current();
   if (frames_.size() > max_nesting)
     fail_at(where_, "script '{}' nests blocks more than {} deep", name_, max_nesting);
-  frames_.push_back({kind, where, ++HandleAge::blocks_opened});
+  frames_.push_back({kind, where, ++HandleAge::blocks_opened, facts()});
+}
+
+void Recorder::open_counted_loop(const Expr& counter, const Expr& begin, const Expr& extent,
+                                 const SourceLocation& where) {
+  open(Block::loop, where);
+  frames_.back().facts = facts().with_loop(counter, begin, extent);
+  frames_.back().may_repeat = extent.as_integer() != 1;
 }
 
 Recorder::Frame Recorder::close(Block kind) {
@@ -175,14 +198,31 @@ Recorder::Frame Recorder::close(Block kind) {
   return frame;
 }
 
-void Recorder::close_loop(const std::function<Stmt(const Stmt&)>& wrap) {
-  const Frame frame = close(Block::loop);
-  const Stmt loop = wrap(assemble(frame.steps));
+bool Recorder::end_loop_body(const std::function<Stmt(const Stmt&)>& wrap) {
+  Frame frame = close(Block::loop);
+  const Stmt body = assemble(frame.steps);
+  // Loops inside a second recording are recorded once, or the time would double with each level.
+  if (frame.may_repeat && !frame.first_body && !is_repeating()) {
+    frame.first_body = body;
+    frame.steps.clear();
+    frames_.push_back(std::move(frame));
+    return true;
+  }
+  if (frame.first_body && !same_but_for_names(*frame.first_body, body)) {
+    fail_at(
+        frame.where,
+        "this loop of script '{}' changes a C++ variable that its body uses, such as an int, a bool or a "
+        "vector of arrays. C++ does that while recording, and the kernel never would. Use var() for a value "
+        "that changes, and an index to take turns between buffers",
+        name_);
+  }
+  const Stmt loop = wrap(frame.first_body.value_or(body));
   add(loop);
   if (frame.may_stop) {
     const Expr stopped = read(ir::load(routine().stopped, {}, loop->where));
     add({stmt::If{stopped, {stmt::Break{}, loop->where}}, loop->where});
   }
+  return false;
 }
 
 // A routine that may stop is a loop of one round, which `stop` breaks out of.
@@ -225,6 +265,7 @@ void Recorder::add_arm(size_t branch_id, const Expr& condition, const std::funct
     fail_at(where, "script '{}' has a when() with more than {} arms", name_, max_expression_depth);
   }
   open(Block::arm, where);
+  frames_.back().facts = facts().assuming(condition);
   body();
   arm.body = assemble(close(Block::arm).steps);
   current().steps.back().arms.push_back(std::move(arm));

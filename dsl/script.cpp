@@ -83,6 +83,7 @@ Var::Var(const Var& other, SourceLocation where)
 Expr Var::step(int direction) {
   const Operand before(*this, {});
   *this = Operand(direction > 0 ? before + 1 : before - 1, {});
+  cell_.recorder_->note_increment(before.expr);
   return before.expr;
 }
 
@@ -111,7 +112,7 @@ LoopRange::Round::Round(const LoopRange& loop) : loop_(loop) {
                        .is_index = first_->is_index && count_->is_index});
   value_ =
       by_ones ? counter_ : Operand(Operand(counter_, loop.where_) * loop.step_, loop.where_) + loop.begin_;
-  loop.recorder_->open(Recorder::Block::loop, loop.where_);
+  loop.recorder_->open_counted_loop(counter_, first_, count_, loop.where_);
 }
 
 LoopRange::Round::~Round() {
@@ -119,8 +120,8 @@ LoopRange::Round::~Round() {
 }
 
 void LoopRange::Round::operator++() {
-  open_ = false;
-  loop_.recorder_->close_loop([&](const Stmt& body) {
+  open_ = false;  // Even if this throws.
+  open_ = loop_.recorder_->end_loop_body([&](const Stmt& body) {
     return Stmt(stmt::For{counter_, first_, count_, loop_.kind_, body}, loop_.where_);
   });
 }
@@ -193,9 +194,10 @@ LoopRange Script::range(std::string name, const Operand& begin, const Operand& e
 
 void Script::loop_while(const std::function<Expr()>& condition, const Statements& body, Where where) {
   recorder_->open(Recorder::Block::loop, where);
-  break_if({!checked_condition({condition(), where}), where});
-  body();
-  recorder_->close_loop([&](const Stmt& rounds) { return Stmt(stmt::Repeat{rounds}, where); });
+  do {
+    break_if({!checked_condition({condition(), where}), where});
+    body();
+  } while (recorder_->end_loop_body([&](const Stmt& rounds) { return Stmt(stmt::Repeat{rounds}, where); }));
 }
 
 Branch Script::when(const Operand& condition, const Statements& body) {

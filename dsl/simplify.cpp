@@ -69,6 +69,9 @@ Expr Reasoner::simplify_node(const Expr& expr) {
   for (const Expr& arg : expr->args) args.push_back(simplify(arg));
   const Expr result = ir::with_args(expr, std::move(args));
   if (result->args.empty() || result->op == Op::load) return result;
+  // A cast that kept a product from fusing is of no use once a choice has settled on something else.
+  if (result->op == Op::cast && is_float(result.dtype()) && result->args[0].dtype() == result.dtype())
+    return as_data(result->args[0]);
   if (result->op == Op::checked_index) {
     const Expr& index = result->args[0];
     const bool proven = index.dtype() == i32 && index->is_index && proves_not_negative(polynomial(index)) &&

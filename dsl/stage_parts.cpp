@@ -3,9 +3,18 @@
 #include <algorithm>
 #include <set>
 
+#include "weft/dsl/rewriting.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
+
+namespace {
+
+Stmt map_roots(const Stmt& statement, const std::function<Expr(const Expr&)>& rule) {
+  return ir::map_parts(statement, rule, [&](const Stmt& inner) { return map_roots(inner, rule); });
+}
+
+}  // namespace
 
 Stage with_depth(Stage stage) {
   stage.depth = 1;
@@ -16,6 +25,33 @@ Stage with_depth(Stage stage) {
             stage.name, max_stages);
   }
   return stage;
+}
+
+Stage with_product_rounding(Stage stage) {
+  std::vector<Expr> roots = stage.values;
+  map_roots(stage.body, [&](const Expr& root) { return roots.emplace_back(root); });
+  const ProductRounding rounding(roots);
+  for (Expr& value : stage.values) value = rounding.applied_to(value);
+  stage.body = map_roots(stage.body, [&](const Expr& root) { return rounding.applied_to(root); });
+  return stage;
+}
+
+std::vector<Expr> reduction_step(const Stage& stage, const std::vector<Expr>& so_far) {
+  // The step is looked at by itself, so that it makes no difference what has been inlined into the values.
+  std::vector<Expr> next = stage.values;
+  for (Expr& value : next) {
+    if (is_float(value.dtype())) value = ir::variable("next", value.dtype());
+  }
+  std::vector<Expr> step = stage.reducer->step(so_far, next);
+  const ProductRounding rounding(step);
+  ir::Substitution values;
+  for (size_t i = 0; i < next.size(); ++i) {
+    if (!is_float(next[i].dtype())) continue;
+    const bool fuses = stage.values[i]->op == Op::multiply && rounding.may_fuse(next[i]);
+    values[next[i]] = fuses ? stage.values[i] : as_data(stage.values[i]);
+  }
+  for (Expr& value : step) value = ir::substitute(rounding.applied_to(value), values);
+  return step;
 }
 
 std::vector<Expr> loads_from(const Stage& reader, const std::string& producer) {

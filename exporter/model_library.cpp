@@ -159,10 +159,15 @@ static int32_t {}run(weft_thread* thread, void* const* buffers, const int32_t* u
   std::string body_;
 };
 
-std::string definitions(const Interface& interface, const Function& load, const Function& run) {
+std::string definitions(const Interface& interface, const Function& load, const Function& map,
+                        const Function& run) {
   return fmt::format(R"(
 {} {{
   return weft_model_load_v1(&library, weights_path, model);
+}}
+
+{} {{
+  return weft_model_map_v1(&library, weights_path, model);
 }}
 
 {} {{
@@ -171,8 +176,8 @@ std::string definitions(const Interface& interface, const Function& load, const 
 
 const char* {}_target(void) {{ return weft_model_target_v1(&library); }}
 )",
-                     interface.prototype(load), interface.prototype(run), interface.tensor_list(run),
-                     interface.name());
+                     interface.prototype(load), interface.prototype(map), interface.prototype(run),
+                     interface.tensor_list(run), interface.name());
 }
 
 }  // namespace
@@ -190,10 +195,14 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
     add_parameter(output.name, output.bound, true);
   const Interface interface(name, parameters);
   const Function load{"load",
-                      fmt::format("Maps and checks {}.weights, which was written with this library.", name),
+                      fmt::format("Reads and checks {}.weights, which was written with this library.", name),
                       {{"const char*", "weights_path", "const char*", ""},
                        {"weft_model**", "model", "weft::aot::Model&", ".out()"}},
                       {}};
+  Function map = load;
+  map.suffix = "map";
+  map.comment =
+      "The same, but processes share the file's pages. Nothing may write into the file while it is in use.";
   const Function run{
       "run",
       "An output whose shape depends on data has its bound above; weft_workspace_output gives its shape.",
@@ -217,9 +226,9 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
   source += fmt::format(
       "\nstatic const weft_model_library library = {{\n    {}, {}, {}u, {:#x}u, {}, variants}};\n",
       interface.signature(), aot::shape_text(extents), header.bytes, header.checksum, variants.size());
-  files[name + ".c"] = source + definitions(interface, load, run);
-  files[name + ".h"] = interface.c_header({load, run});
-  files[name + ".hpp"] = interface.cpp_header({load, run});
+  files[name + ".c"] = source + definitions(interface, load, map, run);
+  files[name + ".h"] = interface.c_header({load, map, run});
+  files[name + ".hpp"] = interface.cpp_header({load, map, run});
   files[name + ".weights"] = std::move(weights).finish(header);
   return files;
 }

@@ -5,6 +5,7 @@
 #include "native_call.h"
 #include "primitives.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/rewriting.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -126,15 +127,25 @@ std::vector<Halide::Expr> ExprEmitter::operands(const std::vector<Expr>& args) {
 }
 
 Halide::Expr ExprEmitter::multiply_add(const Expr& expr) {
-  if (!at_.has_fma || !is_float(expr.dtype()) || (expr->op != Op::add && expr->op != Op::subtract)) return {};
-  const bool product_is_last = expr->args[1]->op == Op::multiply;
-  if (!product_is_last && expr->args[0]->op != Op::multiply) return {};
-  std::vector<Expr> args = expr->args[product_is_last ? 1 : 0]->args;
-  args.push_back(expr->args[product_is_last ? 0 : 1]);
-  if (Expr& negated = args[product_is_last ? 1 : 2]; expr->op == Op::subtract) negated = -negated;
+  const std::optional<size_t> product = at_.has_fma ? fused_operand(expr) : std::nullopt;
+  if (!product) return {};
+  std::vector<Expr> args = expr->args[*product]->args;
+  args.push_back(expr->args[1 - *product]);
+  if (Expr& negated = args[*product == 1 ? 1 : 2]; expr->op == Op::subtract) negated = -negated;
   std::vector<Halide::Expr> values = operands(args);
   for (Halide::Expr& each : values) each = bind(each);
   return native_call("llvm.fma", values[0].type(), values);
+}
+
+// Where LLVM can tell that a lane of both operands is 0, it takes their quotient to be 0 too, and drops a
+// mask that would have hidden the NaN. The fence, which is no instruction, keeps it from looking into the
+// divisor.
+Halide::Expr ExprEmitter::divisor(const Expr& expr, const Halide::Expr& emitted) {
+  if (!is_float(expr.dtype()) || (expr->op == Op::constant && expr->real != 0)) return emitted;
+  // Halide refuses x / 0.0 unless the zero has a name.
+  const Halide::Expr value = named(emitted);
+  return value.type().is_scalar() ? value
+                                  : named(native_call("llvm.arithmetic.fence", value.type(), {value}));
 }
 
 Halide::Expr ExprEmitter::operation(const Expr& expr) {
@@ -159,7 +170,7 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
     case Op::subtract: return arithmetic<hl::Sub>(expr, a, b);
     case Op::multiply: return arithmetic<hl::Mul>(expr, a, b);
     case Op::negate: return arithmetic<hl::Sub>(expr, hl::make_const(type, type.is_float() ? -0.0 : 0.0), a);
-    case Op::divide: return hl::Div::make(a, hl::is_const_zero(b) ? named(b) : b);  // Halide refuses x / 0.0.
+    case Op::divide: return hl::Div::make(a, divisor(expr->args[1], b));
     case Op::modulo: return hl::Mod::make(a, b);
     case Op::trunc_divide: return intrinsic(hl::Call::div_round_to_zero);
     case Op::min: return hl::Min::make(a, b);

@@ -74,6 +74,7 @@ class ExprEmitter {
   Halide::Expr value(const Expr& expr);
   Halide::Expr operation(const Expr& expr);
   Halide::Expr multiply_add(const Expr& expr);
+  Halide::Expr divisor(const Expr& expr, const Halide::Expr& emitted);
   Halide::Expr load(const Expr& expr);
   Halide::Expr offset(const Expr& load);
   Halide::Expr index_tree(const Expr& expr);

@@ -1,8 +1,8 @@
 #include "weft/generators/jit.h"
 
-#include "kernel_code.h"
 #include "object_loader.h"
 #include "vnni.h"
+#include "weft/generators/kernel_code.h"
 #include "weft/generators/object_code.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "kernel_code.h"
 #include "weft/dsl/printer.h"
+#include "weft/generators/kernel_code.h"
 #include "weft/generators/object_code.h"
 #include "weft/runtime/digest.h"
 #include "weft/runtime/fail.h"
@@ -75,7 +75,7 @@ std::optional<std::string> read_entry(const fs::path& path, const std::string& k
 }
 
 struct Entry {
-  fs::file_time_type used;
+  std::pair<int64_t, int64_t> used;  // Seconds and nanoseconds.
   uint64_t bytes;
   fs::path path;
 };
@@ -88,9 +88,11 @@ std::vector<Entry> list_entries(const fs::path& folder) {
        at.increment(error)) {
     if (at->path().extension() != ".kernel" && !at->path().filename().string().starts_with(".weft-"))
       continue;
-    std::error_code gone;
-    const uint64_t bytes = at->file_size(gone);
-    if (!gone) entries.push_back({at->last_write_time(gone), bytes, at->path()});
+    struct stat status = {};
+    if (stat(at->path().c_str(), &status) == 0 && S_ISREG(status.st_mode))
+      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                         static_cast<uint64_t>(status.st_size),
+                         at->path()});
   }
   return entries;
 }
@@ -132,13 +134,24 @@ void KernelCache::keep(const fs::path& entry, const std::string& bytes) const {
   } catch (const Error&) {
     return;
   }
+  if ((*allowance_ -= std::ssize(bytes)) < 0) trim();
+}
+
+// Listing a large folder takes longer than compiling, so this leaves room for many kernels. It looks again
+// once that much was added, since other processes add too.
+void KernelCache::trim() const {
+  const uint64_t room = max_bytes_ / 16;
   std::vector<Entry> entries = list_entries(folder_);
   std::ranges::sort(entries, std::greater(), &Entry::used);
   uint64_t total = 0;
-  for (const Entry& each : entries) {
-    total += each.bytes;
-    if (total > max_bytes_) fs::remove(each.path, ignored);
+  for (const Entry& each : entries) total += each.bytes;
+  if (total > max_bytes_) {
+    for (std::error_code ignored; total > max_bytes_ - room; entries.pop_back()) {
+      fs::remove(entries.back().path, ignored);
+      total -= entries.back().bytes;
+    }
   }
+  *allowance_ = static_cast<int64_t>(std::min(room, max_bytes_ - total));
 }
 
 KernelCache::Usage KernelCache::usage() const {

@@ -69,7 +69,7 @@ Expr float_primitive(const Expr& node) {
   switch (node->op) {
     case Op::cast:
       if (node.dtype() == boolean) return a != 0;
-      return is_float(node.dtype()) ? node : float_to_integer(node.dtype(), a);
+      return is_float(node.dtype()) ? node : float_to_integer(node.dtype(), as_data(a));
     case Op::min:
     case Op::max:
       return float_extreme(node->op, a, b);
@@ -77,7 +77,7 @@ Expr float_primitive(const Expr& node) {
       // On x86, Halide turns it into the opposite of >, which is true for NaN.
       return a < b || a == b;
     case Op::modulo:
-      return float_modulo(a, b);
+      return float_modulo(a, as_data(b));
     case Op::trunc_divide:
       return select(a / b < 0, ceil(a / b), floor(a / b));
     case Op::sigmoid:

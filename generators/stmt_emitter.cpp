@@ -2,6 +2,7 @@
 
 #include "dot_product.h"
 #include "expr_emitter.h"
+#include "loop_analysis.h"
 #include "native_call.h"
 #include "primitives.h"
 #include "weft/runtime/fail.h"
@@ -73,7 +74,7 @@ class StmtEmitter {
         loop.kind == LoopKind::parallel && at.lanes == 1 ? hl::ForType::Parallel : hl::ForType::Serial;
     const Halide::Expr extent = exprs.emit(loop.extent);
     return hl::For::make(name, begin, extent, kind, Halide::Partition::Never, Halide::DeviceAPI::None,
-                         emit(loop.body, inside));
+                         with_cheap_analysis(emit(loop.body, inside)));
   }
 
   hl::Stmt unrolled(const stmt::For& loop, const Halide::Expr& begin, int64_t count, const Position& at) {

@@ -1,6 +1,7 @@
 #include "analysis.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <unordered_set>
 
@@ -117,6 +118,20 @@ std::optional<Expr> scalar_value(const Value& value) {
 Expr element_of(const Buffer& buffer, size_t position) {
   return visit_dtype(buffer.dtype(),
                      [&]<class T>(T) { return cast(buffer.dtype(), buffer.values<T>()[position]); });
+}
+
+std::optional<Magnitudes> magnitudes_of(const Value& value) {
+  const std::optional<Buffer> known = known_buffer(value);
+  if (!known) return std::nullopt;
+  Magnitudes result;
+  visit_dtype(known->dtype(), [&]<class T>(T) {
+    for (const T element : known->values<T>()) {
+      const double magnitude = std::isnan(element) ? INFINITY : std::abs(static_cast<double>(element));
+      result.greatest = std::max(result.greatest, magnitude);
+      if (magnitude > 0) result.least = std::min(result.least, magnitude);
+    }
+  });
+  return result;
 }
 
 bool varies_only_along(const Value& values, size_t axis, const Value& whole) {

@@ -2,6 +2,7 @@
 // Questions that passes, lowering and import ask about nodes.
 
 #include <functional>
+#include <limits>
 
 #include "weft/graph/graph.h"
 
@@ -36,6 +37,14 @@ std::optional<Expr> scalar_value(const Value& value);
 
 /// Element `position` of `buffer`, as a constant.
 Expr element_of(const Buffer& buffer, size_t position);
+
+/// The extremes among the absolute values that are not 0. NaN counts as infinite.
+struct Magnitudes {
+  double least = std::numeric_limits<double>::infinity();
+  double greatest = 0;
+};
+/// Those of `known_buffer(value)`.
+std::optional<Magnitudes> magnitudes_of(const Value& value);
 
 /// Whether `values` broadcasts to `whole` with one element for each of that axis, or one for all.
 bool varies_only_along(const Value& values, size_t axis, const Value& whole);

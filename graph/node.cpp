@@ -5,6 +5,7 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/operators/movement.h"
+#include "weft/operators/registry.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 
@@ -120,6 +121,10 @@ NodePtr trim_first_axis(const Value& buffer, const Value& count, const std::stri
 }
 
 }  // namespace
+
+bool Node::is(std::string_view operator_kind) const {
+  return op && op->kind() == operator_kind && is_true_to_its_kind(*op);
+}
 
 Value Value::input(std::string name, const TensorType& type) {
   return Value(finish({.kind = NodeKind::input, .name = std::move(name), .results = {fixed_result(type)}}));

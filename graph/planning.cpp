@@ -23,7 +23,7 @@ Operator with_plain_sizes(const Operator& op) {
 bool is_planned_by_anchor(const Node& node, const RecipeBook& recipes) {
   if (!node.fusion) return false;
   const Operator& anchor = node.fusion->anchor;
-  return recipes.has(anchor.kind()) || !anchor.outputs()[0].stage()->reducer;
+  return recipes.has(anchor.kind()) || takes_epilogue(anchor);
 }
 
 class Planner {
@@ -34,16 +34,21 @@ class Planner {
     const Operator logical = logical_operator(*node, options_.recipes);
     const bool has_epilogue = is_planned_by_anchor(*node, options_.recipes);
     Plan plan = options_.recipes.plan(logical, options_.target);
-    if (has_epilogue && plan.op.outputs() == logical.outputs() && logical.outputs()[0].stage()->reducer) {
-      plan = {*node->op, generic_schedule(*node->op, options_.target)};
-    } else if (has_epilogue) {
-      plan.op = with_epilogue(plan.op, node->fusion->epilogue, logical.where());
-    }
     std::vector<Value> inputs = node->inputs;
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
     }
-    return add(plan.op, inputs, node->name, {logical, plan.schedule, arithmetic(*node)});
+    const Choice choice = {logical, plan.schedule, arithmetic(*node)};
+    if (!has_epilogue) return add(plan.op, inputs, node->name, choice);
+    const Operator& epilogue = node->fusion->epilogue;
+    if (takes_epilogue(plan.op))
+      return add(with_epilogue(plan.op, epilogue, logical.where()), inputs, node->name, choice);
+
+    // The plan stands as its recipe made it, and the epilogue gets a kernel of its own.
+    const auto sides = inputs.begin() + std::ssize(logical.inputs());
+    Values rest = add(plan.op, {inputs.begin(), sides}, node->name, choice);
+    rest.insert(rest.end(), sides, inputs.end());
+    return this->plan(call(epilogue, rest, node->name)[0].node(), is_shared);
   }
 
   // Outputs live in the workspace, so one that is the caller's memory or a constant is copied there.

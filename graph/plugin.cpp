@@ -44,18 +44,21 @@ void catch_in_new_converters(OnnxConverters& converters, const OnnxConverters& b
   }
 }
 
-// The default schedule becomes the recipe of a kind, so that networks use it and the tuner has to beat it.
-void add(const RegisteredOperator& registered, Extensions& extensions) {
+// The default schedule becomes the recipe of a kind, so that networks use it and the tuner has to beat it. An
+// operator keeps a kind of its own if that has one of `final_recipes`, which the plugin has yet to add to.
+void add(const RegisteredOperator& registered, const std::shared_ptr<const RecipeBook>& final_recipes,
+         Extensions& extensions) {
   OperatorEntry entry = registered.entry;
   for (const auto& [name, scheduler] : registered.schedules)
     extensions.schedules[{entry.name, name}] = scheduler;
   if (const auto found = registered.schedules.find("default"); found != registered.schedules.end()) {
     // It would not suit Weft's operator of the same name.
-    const std::string kind =
-        (OperatorRegistry::builtin().entries().contains(entry.name) ? "plugin." : "") + entry.name;
-    entry.make = [kind, make = entry.make](const std::vector<SymbolicType>& inputs, const Attributes& given) {
+    const std::string kind = (is_library_kind(entry.name) ? "plugin." : "") + entry.name;
+    entry.make = [kind, final_recipes, make = entry.make](const std::vector<SymbolicType>& inputs,
+                                                          const Attributes& given) {
       const Operator op = make(inputs, given);
-      return op.with_kind(kind, op.attributes());
+      const bool has_own_recipe = final_recipes->has(op.kind()) && !is_library_kind(op.kind());
+      return has_own_recipe ? op : op.with_kind(kind, op.attributes());
     };
     extensions.recipes = extensions.recipes.with(
         kind, [scheduler = found->second](const Operator& op, const Target& target, Knobs&) {
@@ -84,10 +87,11 @@ Extensions load_plugin(const std::filesystem::path& library, Extensions extensio
   const auto list = function_in<decltype(weft_plugin_operators)>(handle, "weft_plugin_operators");
   const auto extend = function_in<void(Extensions&)>(handle, "weft_plugin_extend");
   if (list == nullptr || (list()->empty() && extend == nullptr)) refuse_as_plugin(library);
+  const auto final_recipes = std::make_shared<RecipeBook>();
   for (RegisteredOperator each : *list()) {
     catch_exceptions(each.entry.make, library);
     for (auto& named : each.schedules) catch_exceptions(named.second, library);
-    add(each, extensions);
+    add(each, final_recipes, extensions);
   }
   const OnnxConverters before = extensions.converters;
   try {
@@ -95,6 +99,7 @@ Extensions load_plugin(const std::filesystem::path& library, Extensions extensio
   } catch (const Error& error) {
     fail("the plugin '{}' failed: {}", library.string(), error.what());
   }
+  *final_recipes = extensions.recipes;
   catch_in_new_converters(extensions.converters, before, library);
   return extensions;
 }

@@ -18,7 +18,8 @@ Pipeline chosen_passes(const CompileOptions& options) {
 }
 
 Graph optimize(const Graph& graph, const CompileOptions& options) {
-  return chosen_passes(options).run(graph, {options.target, options.recipes}, options.passes.instruments);
+  return chosen_passes(options).run(graph, {options.target, options.recipes, options.passes.level},
+                                    options.passes.instruments);
 }
 
 LoopProgram after_loop_passes(LoopProgram loops, const std::string& kernel, const CompileOptions& options) {

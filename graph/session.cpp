@@ -2,11 +2,25 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 #include <mutex>
 #include "weft/graph/running_passes.h"
 
 namespace weft {
 namespace {
+
+// Each compiled model holds packed weights of its own. Two are always kept, so that taking turns between two
+// shapes never compiles.
+constexpr size_t fewest_kept = 2;
+constexpr size_t most_kept = 32;
+constexpr size_t most_bytes_kept = size_t{256} << 20;
+
+size_t weight_bytes(const CompiledModel& model) {
+  size_t bytes = 0;
+  for (const ProgramConstant& constant : model.program().constants)
+    bytes += constant.data ? constant.data->bytes() : 0;
+  return bytes;
+}
 
 // An argument keeps its elements only if the model was specialized on them.
 struct Entry {
@@ -27,17 +41,29 @@ struct Session::State {
 
   std::optional<CompiledModel> find(const std::vector<Argument>& arguments) {
     const std::lock_guard lock(listing);
-    for (const Entry& entry : entries) {
-      if (std::ranges::equal(entry.arguments, arguments, serves)) return entry.model;
-    }
-    return std::nullopt;
+    const auto found = std::ranges::find_if(
+        entries, [&](const Entry& entry) { return std::ranges::equal(entry.arguments, arguments, serves); });
+    if (found == entries.end()) return std::nullopt;
+    entries.splice(entries.begin(), entries, found);
+    return found->model;
+  }
+
+  void keep(Entry entry) {
+    const std::lock_guard lock(listing);
+    entries.push_front(std::move(entry));
+    size_t count = 0;
+    size_t bytes = 0;
+    entries.remove_if([&](const Entry& each) {
+      bytes += weight_bytes(each.model);
+      return ++count > fewest_kept && (count > most_kept || bytes > most_bytes_kept);
+    });
   }
 
   const OnnxModel model;
   const CompileOptions options;
   std::mutex compiling;  // Held apart from `listing`, so that shapes already compiled do not wait.
   std::mutex listing;
-  std::vector<Entry> entries;
+  std::list<Entry> entries;  // The most recently used first.
 };
 
 Session::Session(OnnxModel model, CompileOptions options) {
@@ -52,11 +78,12 @@ CompiledModel Session::compiled_for(const std::vector<Argument>& arguments) cons
   if (const auto known = state_->find(bound)) return *known;
 
   const Specialization specialized = state_->model.specialize(bound);
-  Entry entry{{}, compile(specialized.graph, state_->options)};
+  const CompiledModel model = compile(specialized.graph, state_->options);
+  Entry entry{{}, model};
   for (const Argument& argument : bound) entry.arguments.emplace_back(argument.name, argument.type);
   for (const size_t i : specialized.fixed_inputs) entry.arguments[i].value = bound[i].value->clone();
-  const std::lock_guard lock(state_->listing);
-  return state_->entries.emplace_back(std::move(entry)).model;
+  state_->keep(std::move(entry));
+  return model;
 }
 
 std::vector<Buffer> Session::operator()(const std::vector<Argument>& arguments) const {

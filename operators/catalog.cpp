@@ -94,8 +94,12 @@ Entries networks() {
       {"conv2d",
        "Convolution of images",
        {"x", "w"},
-       window_attributes({"groups", "layout", "input_layout", "output_layout"}),
-       [](In in, At at) { return ops::conv2d(conv2d(in, at)); }},
+       window_attributes({"groups", "layout", "input_layout", "output_layout", "direct"}),
+       [](In in, At at) {
+         ops::Conv2d conv = conv2d(in, at);
+         conv.direct = at.integer("direct", 0) != 0;
+         return ops::conv2d(conv);
+       }},
       {"conv_nd",
        "Convolution over any number of axes",
        {"x", "w"},

@@ -83,7 +83,8 @@ Conv2d conv_from(const TensorType& image, const Shape& weights, const Attributes
           window_from(attributes),
           attributes.integer("groups", 1),
           layout_from(attributes, "input_layout"),
-          layout_from(attributes, "output_layout")};
+          layout_from(attributes, "output_layout"),
+          attributes.integer("direct", 0) != 0};
 }
 
 Operator conv2d(const Conv2d& conv) {
@@ -95,12 +96,13 @@ Operator conv2d(const Conv2d& conv) {
   const Axis kw("kw", conv.weights[3]);
   const Expr group = at.c / std::max<int64_t>(conv.weights[0] / conv.groups, 1);
   const Expr product = x.tap(at.n, at.h, at.w, kh, kw, group * conv.weights[1] + k) * w(at.c, k, kh, kw);
+  const Attributes attributes = attributes_of(conv.window, 2)
+                                    .with("groups", conv.groups)
+                                    .with("input_layout", layout_name(conv.input_layout))
+                                    .with("output_layout", layout_name(conv.output_layout));
   return Operator("conv2d", {x.input(), w},
                   compute("y", at.in(conv.output_layout), sum(product, {kh, kw, k})))
-      .with_kind("conv2d", attributes_of(conv.window, 2)
-                               .with("groups", conv.groups)
-                               .with("input_layout", layout_name(conv.input_layout))
-                               .with("output_layout", layout_name(conv.output_layout)));
+      .with_kind("conv2d", conv.direct ? attributes.with("direct", int64_t{1}) : attributes);
 }
 
 PackedVariant conv2d_direct(const Conv2d& conv, int panel) {

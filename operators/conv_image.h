@@ -25,8 +25,8 @@ struct ImageAxes {
 class PaddedImage {
  public:
   explicit PaddedImage(const Conv2d& conv);
-  /// Padded further, to at least this height and width.
-  PaddedImage(const Conv2d& conv, int64_t height, int64_t width);
+  /// Padded further, to at least this height and width, and as a stage in this layout.
+  PaddedImage(const Conv2d& conv, int64_t height, int64_t width, Layout layout);
 
   [[nodiscard]] const Tensor& input() const { return input_; }
   Expr operator()(const Expr& n, const Expr& h, const Expr& w, const Expr& c) const;
@@ -38,6 +38,7 @@ class PaddedImage {
   Conv2d conv_;
   Tensor input_;
   Tensor padded_;
+  Layout layout_;  ///< Of `padded_`.
 };
 
 }  // namespace weft::ops

@@ -19,8 +19,19 @@ Expr hard_sigmoid(const Expr& x, double slope, double offset) { return clamp(x *
 // exp(x) itself overflows long before the result does.
 Expr softplus(const Expr& x) {
   const Expr small = exp(-abs(x));
-  // log(1 + e) loses a tiny e to rounding, where the series does not.
-  return max(x, 0) + select(small < 1e-4, small * (1 - small * (0.5 - small / 3)), log(1 + small));
+  const Expr sum = 1 + small;
+  // What that sum lost to rounding is added back, where the logarithm's slope is near enough to 1.
+  return max(x, 0) + (log(sum) + (small - (sum - 1)));
+}
+
+// exp(x) - 1 cancels near 0, and this form does not. It is used for x below 0.
+Expr exp_less_one(const Expr& x) {
+  const Expr half = tanh(x * 0.5);
+  return 2 * half / (1 - half);
+}
+
+Expr celu(const Expr& x, double alpha) {
+  return select(x < 0, alpha * (alpha > 0 ? exp_less_one(x / alpha) : exp(x / alpha) - 1), x);
 }
 
 Expr gelu_tanh(const Expr& x) {
@@ -136,17 +147,17 @@ std::vector<ElementFunction> activations() {
       {"elu",
        1,
        "x, or alpha * (exp(x) - 1) where negative",
-       [](X x, P p) { return select(x[0] < 0, alpha(p) * (exp(x[0]) - 1), x[0]); },
+       [](X x, P p) { return select(x[0] < 0, alpha(p) * exp_less_one(x[0]), x[0]); },
        {{"alpha", 1.0}}},
       {"celu",
        1,
        "x, or alpha * (exp(x / alpha) - 1) where negative",
-       [](X x, P p) { return select(x[0] < 0, alpha(p) * (exp(x[0] / alpha(p)) - 1), x[0]); },
+       [](X x, P p) { return celu(x[0], alpha(p)); },
        {{"alpha", 1.0}}},
       {"selu",
        1,
        "gamma * elu(x)",
-       [](X x, P p) { return p.real("gamma", 0) * select(x[0] < 0, alpha(p) * (exp(x[0]) - 1), x[0]); },
+       [](X x, P p) { return p.real("gamma", 0) * select(x[0] < 0, alpha(p) * exp_less_one(x[0]), x[0]); },
        {{"alpha", 1.6732632423543772}, {"gamma", 1.0507009873554805}}},
       {"hard_sigmoid",
        1,
@@ -170,7 +181,7 @@ std::vector<std::string> operand_names(size_t count) {
 }
 
 Operator map(const std::string& name, const std::vector<SymbolicType>& inputs,
-             const std::function<Expr(const Elements&)>& rule, Attributes attributes) {
+             const std::function<Expr(const Elements&)>& rule, Attributes attributes, SourceLocation where) {
   std::vector<std::vector<Dim>> shapes;
   shapes.reserve(inputs.size());
   for (const SymbolicType& type : inputs) shapes.push_back(type.shape);
@@ -184,7 +195,8 @@ Operator map(const std::string& name, const std::vector<SymbolicType>& inputs,
     tensors.push_back(declare_broadcast(names[i], inputs[i], shape));
     elements.push_back(read_broadcast(tensors.back(), indices_of(axes)));
   }
-  return define(name, tensors, compute("y", axes, rule(elements)), std::move(attributes));
+  return Operator(name, tensors, compute("y", axes, rule(elements)))
+      .with_kind(name, std::move(attributes), where);
 }
 
 const std::vector<ElementFunction>& element_functions() {

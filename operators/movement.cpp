@@ -127,9 +127,10 @@ Operator pad(const SymbolicType& x, const std::vector<int64_t>& before, const st
     axes.emplace_back(fmt::format("i{}", i), extent);
     const Expr index = axes.back() - before[i];
     const bool grows = before[i] > 0 || after[i] > 0;
-    // The border is made of what cropping leaves.
-    const int64_t cropped = std::max<int64_t>(-before[i], 0);
-    const Expr kept = x.shape[i] - cropped + std::min<int64_t>(after[i], 0);
+    // As in PyTorch, a border wraps around what cropping leaves, but mirrors the whole axis.
+    const bool crops_first = mode == PadMode::wrap;
+    const int64_t cropped = crops_first ? std::max<int64_t>(-before[i], 0) : 0;
+    const Expr kept = x.shape[i] - cropped + (crops_first ? std::min<int64_t>(after[i], 0) : 0);
     at.push_back(grows && mode != PadMode::constant ? padded_index(index - cropped, kept, mode) + cropped
                                                     : index);
     if (before[i] > 0) inside = inside && index >= 0;

@@ -1,7 +1,9 @@
 #include "weft/operators/registry.h"
 
 #include <algorithm>
+#include <set>
 
+#include "weft/dsl/compose.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -49,6 +51,32 @@ Operator OperatorRegistry::make(const std::string& name, const std::map<std::str
     types.push_back(found->second);
   }
   return entry.make(types, attributes);
+}
+
+bool is_library_kind(const std::string& kind) {
+  // These arise only inside graphs, so nobody can ask for them by name.
+  static const std::set<std::string> unlisted = {"cast", "dropout", "expanded_depthwise", "shape_of"};
+  return OperatorRegistry::builtin().entries().contains(kind) || unlisted.contains(kind);
+}
+
+bool is_true_to_its_kind(const Operator& op) {
+  if (!is_users(op.kind_where()) || !is_library_kind(op.kind())) return true;
+  try {
+    const OperatorEntry& entry = OperatorRegistry::builtin().at(op.kind());
+    std::map<std::string, SymbolicType> types;
+    for (size_t i = 0; i < std::min(entry.inputs.size(), op.inputs().size()); ++i)
+      types.emplace(entry.inputs[i], SymbolicType(op.inputs()[i].dtype(), op.inputs()[i].shape()));
+    const Operator ours = OperatorRegistry::builtin().make(op.kind(), types, op.attributes());
+    // Passes read attributes, and take one that is absent for 0.
+    const auto is_given = [&](const auto& each) {
+      const auto& [name, value] = each;
+      return op.attributes().has(name) ? op.attributes().all().at(name) == value
+                                       : value == Attribute(int64_t{0});
+    };
+    return have_one_definition(op, ours) && std::ranges::all_of(ours.attributes().all(), is_given);
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace weft

@@ -1,8 +1,11 @@
 #include "weft/runtime/context.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 #include "arena.h"
 #include "thread_pool.h"
@@ -11,6 +14,13 @@
 
 namespace weft {
 namespace {
+
+/// Changes in the child of each fork.
+unsigned process_generation() {
+  static unsigned generation = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  return generation;
+}
 
 std::string fill_in(std::string_view message, int64_t first, int64_t second) {
   std::string text;
@@ -54,6 +64,23 @@ struct Context::State {
   std::vector<weft_thread> tasks;
   RunReport report;
   std::unique_ptr<ThreadPool> pool;
+  unsigned pool_generation = 0;
+
+  ~State() { forget_pool_after_fork(); }
+
+  void start_pool() {
+    std::vector<weft_thread*> handles;
+    for (weft_thread& thread : tasks) handles.push_back(&thread);
+    pool_generation = process_generation();
+    pool = std::make_unique<ThreadPool>(handles);
+    serial.pool = pool.get();
+  }
+
+  /// A child has none of the pool's threads, and they may have held its lock. So it can be neither used nor
+  /// destroyed.
+  void forget_pool_after_fork() {
+    if (pool_generation != process_generation()) std::ignore = pool.release();
+  }
 
   void reset_arenas() {
     serial.arena.reset(serial.arena.peak());
@@ -72,13 +99,8 @@ Context::Context(int threads) : state_(std::make_unique<State>()) {
   state_->serial.report = &state_->report;
   if (threads == 1) return;
   state_->tasks.resize(threads);
-  std::vector<weft_thread*> handles;
-  for (weft_thread& thread : state_->tasks) {
-    thread.report = &state_->report;
-    handles.push_back(&thread);
-  }
-  state_->pool = std::make_unique<ThreadPool>(handles);
-  state_->serial.pool = state_->pool.get();
+  for (weft_thread& thread : state_->tasks) thread.report = &state_->report;
+  state_->start_pool();
 }
 
 Context::Context(Context&&) noexcept = default;
@@ -88,6 +110,8 @@ Context::~Context() = default;
 int Context::threads() const { return std::max(1, static_cast<int>(state_->tasks.size())); }
 
 void Context::run(weft_kernel_function kernel, void* const* buffers, const int32_t* sizes) {
+  state_->forget_pool_after_fork();
+  if (!state_->pool && !state_->tasks.empty()) state_->start_pool();
   const int32_t status = kernel(&state_->serial, buffers, sizes);
   RunReport& report = state_->report;
   if (status != 0 || report.arena_grew) state_->reset_arenas();

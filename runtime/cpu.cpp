@@ -4,28 +4,29 @@
 #include <unistd.h>
 #if defined(__aarch64__)
 #include <sys/auxv.h>
+#elif defined(__x86_64__)
+#include <cpuid.h>
 #endif
 
 #include <algorithm>
-#include <fstream>
 
 #include "weft/runtime/context.h"
+#include "weft/runtime/cpu_quota.h"
 
 namespace weft {
 namespace {
 
-/// The container's CPU quota in cores, rounded up, or 0 if it has none.
-int64_t quota_cores() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream version2("/sys/fs/cgroup/cpu.max"); version2) {
-    version2 >> quota >> period;
-  } else {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+#if defined(__x86_64__)
+// LLVM's model of an AVX2 processor is Haswell, so it uses these too. Not every compiler can ask for them by
+// name.
+bool has_haswell_scalar_instructions() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && has(ecx, bit_F16C | bit_MOVBE | bit_POPCNT) &&
+         __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && has(ebx, bit_BMI | bit_BMI2) &&
+         __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) != 0 && has(ecx, bit_LZCNT);
 }
+#endif
 
 int64_t configured(int name, int64_t otherwise) {
   const int64_t value = sysconf(name);
@@ -38,19 +39,21 @@ int available_cores() {
   cpu_set_t allowed;
   int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                        : configured(_SC_NPROCESSORS_ONLN, 1);
-  static const int64_t quota = quota_cores();
-  if (quota > 0) cores = std::min(cores, quota);
+  static const std::optional<int64_t> quota = cpu_quota();
+  if (quota) cores = std::min(cores, *quota);
   return static_cast<int>(std::min<int64_t>(cores, CPU_SETSIZE));
 }
 
 bool cpu_supports(InstructionSet set) {
 #if defined(__x86_64__)
   __builtin_cpu_init();
+  // In a virtual machine each question to the processor takes microseconds.
+  static const bool is_haswell_or_later = has_haswell_scalar_instructions();
   switch (set) {
     case InstructionSet::sse41:
       return __builtin_cpu_supports("sse4.1");
     case InstructionSet::avx2:
-      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && is_haswell_or_later;
     case InstructionSet::avx512:
       return cpu_supports(InstructionSet::avx2) && __builtin_cpu_supports("avx512f") &&
              __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512vl") &&
@@ -59,7 +62,7 @@ bool cpu_supports(InstructionSet set) {
       return cpu_supports(InstructionSet::avx512) && __builtin_cpu_supports("avx512vnni") &&
              __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
              __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512bitalg") &&
-             __builtin_cpu_supports("avx512vpopcntdq");
+             __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("gfni");
     default:
       return false;
   }

@@ -15,11 +15,6 @@ const link_map* binary_of(const char* literal) {
   return _dl_find_object(const_cast<char*>(literal), &found) == 0 ? found.dlfo_link_map : nullptr;
 }
 
-// A line of one of Weft's own operators would only mislead the user.
-bool is_users(const SourceLocation& where) {
-  return where.line() != 0 && binary_of(where.file_name()) != binary_of(__FILE__);
-}
-
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -35,6 +30,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+bool is_users(const SourceLocation& where) {
+  return where.line() != 0 && binary_of(where.file_name()) != binary_of(__FILE__);
+}
 
 std::string to_string(const SourceLocation& where) {
   return where.line() == 0 ? "" : fmt::format("{}:{}", where.file_name(), where.line());

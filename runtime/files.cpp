@@ -56,7 +56,10 @@ class Draft {
     require(!fs::exists(old) || access(target_.c_str(), W_OK) == 0);
     open_beside_target();
     write_bytes(bytes);
-    require(!fs::exists(old) || fchmod(file_.number, static_cast<mode_t>(old.permissions())) == 0);
+    if (!fs::exists(old)) return;
+    require(fchmod(file_.number, static_cast<mode_t>(old.permissions())) == 0);
+    // Or a power cut after the rename could leave neither the old bytes nor the new.
+    require(fsync(file_.number) == 0);
   }
 
   /// The last step that needs room on the disk.

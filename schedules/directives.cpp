@@ -24,6 +24,7 @@ constexpr auto forms = std::to_array<DirectiveForm>({
     {"parallel", "s", directives::parallel},
     {"assume_independent", "s", refuse_promise},
     {"partition", "s", directives::partition},
+    {"unswitch", "s", directives::unswitch},
     {"guard_tail", "s", directives::guard_tail},
     {"prefetch", "ssn", directives::prefetch},
     {"compute_at", "ss", directives::compute_at},

@@ -30,7 +30,7 @@ namespace directives {
 using Apply = void(ScheduledStages& stages, const Directive& directive);
 
 // loop_directives.cpp
-Apply split, tile, fuse, reorder, vectorize, unroll, parallel, partition, guard_tail, prefetch;
+Apply split, tile, fuse, reorder, vectorize, unroll, parallel, partition, unswitch, guard_tail, prefetch;
 // placement_directives.cpp
 Apply compute_at, compute_root, compute_inline, bound, store_at, store_root, store_in_registers,
     storage_order, align_storage;

@@ -13,6 +13,14 @@ bool chooses_source(const Expr& node);
 /// throughout.
 Stmt partition_body(const Stmt& body, const Facts& facts);
 
+/// The condition of the first `select` in `body` that reads data, is the same throughout, and is safe to test
+/// at the top. It reads nothing that `is_made_later`. Undefined if there is none.
+Expr invariant_test(const Stmt& body, const Facts& facts,
+                    const std::function<bool(const Tensor&)>& is_made_later);
+
+/// `body` with each `select` on `test` replaced by the arm for `holds`.
+Stmt with_test_as(const Stmt& body, const Expr& test, bool holds);
+
 /// `body`, also prefetching what it will read of the directive's tensor some rounds of `counter` later.
 Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive);
 

@@ -21,8 +21,9 @@ void require_plain(const Loop& loop, const Directive& directive) {
     refuse(directive, "'{}' is already taken by {}; split and fuse loops before that", loop.name,
            to_string(loop.kind_directive));
   }
-  if (loop.is_partitioned || !loop.prefetches.empty()) {
-    refuse(directive, "'{}' already has a partition or prefetch; split and fuse loops before that",
+  if (loop.is_partitioned || loop.is_unswitched || !loop.prefetches.empty()) {
+    refuse(directive,
+           "'{}' already has a partition or prefetch, or is unswitched; split and fuse loops before that",
            loop.name);
   }
 }
@@ -149,6 +150,10 @@ void parallel(ScheduledStages& stages, const Directive& directive) {
 
 void partition(ScheduledStages& stages, const Directive& directive) {
   named_loop(stages, directive).is_partitioned = true;
+}
+
+void unswitch(ScheduledStages& stages, const Directive& directive) {
+  named_loop(stages, directive).is_unswitched = true;
 }
 
 void prefetch(ScheduledStages& stages, const Directive& directive) {

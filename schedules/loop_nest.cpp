@@ -12,6 +12,7 @@
 #include "loop_body.h"
 #include "loop_values.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/stage_parts.h"
 
 namespace weft {
 namespace {
@@ -145,9 +146,25 @@ class NestBuilder {
     return stmt::If{condition, full, last};
   }
 
-  Stmt body_of(size_t depth, const Position& at) {
-    Stmt body = from_loop(depth + 1, at);
+  Stmt body_of(size_t depth, Position at) {
+    const Stmt body = from_loop(depth + 1, at);
     if (at.phase == Phase::start) return body;
+    const Loop& loop = stage_.loops[depth];
+    const auto is_placed_here = [&](const Tensor& tensor) {
+      return std::ranges::any_of(stages_.all, [&](const ScheduledStage& each) {
+        return each.makes(tensor) && each.compute_site.is({stage_.name(), loop.name});
+      });
+    };
+    const Expr test = loop.is_unswitched ? invariant_test(body, at.around.facts, is_placed_here) : Expr();
+    if (!test.defined()) return with_producers(depth, body, at);
+    // The round before may have taken the other branch, and so left nothing to slide on from.
+    at.follows_like_round = false;
+    const Stmt then = with_producers(depth, with_test_as(body, test, true), at);
+    return stmt::If{test, then, with_producers(depth, with_test_as(body, test, false), at)};
+  }
+
+  // `body` after the stages that are placed at loop `depth`, with that loop's partition and prefetches.
+  Stmt with_producers(size_t depth, Stmt body, const Position& at) {
     const Loop& loop = stage_.loops[depth];
     const Site here{stage_.name(), loop.name};
     const Facts& facts = at.around.facts;
@@ -226,7 +243,7 @@ class NestBuilder {
       std::vector<Expr> so_far;
       for (const Tensor& result : stage_.results)
         so_far.push_back(ir::load(result, {stage.axes.begin(), stage.axes.end()}));
-      values = stage.reducer->step(so_far, values);
+      values = reduction_step(stage, so_far);
       for (size_t i = 0; i < values.size() && stage_.step_condition.defined(); ++i) {
         values[i] = select(stage_.step_condition, values[i], so_far[i]);
       }

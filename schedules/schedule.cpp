@@ -60,6 +60,10 @@ Schedule Schedule::partition(Name stage, Name loop, Where where) const {
   return with({"partition", stage, {loop}, {}, where});
 }
 
+Schedule Schedule::unswitch(Name stage, Name loop, Where where) const {
+  return with({"unswitch", stage, {loop}, {}, where});
+}
+
 Schedule Schedule::guard_tail(Name stage, Name split_loop, Where where) const {
   return with({"guard_tail", stage, {split_loop}, {}, where});
 }

@@ -5,6 +5,7 @@
 
 #include "directives.h"
 #include "weft/dsl/index_checks.h"
+#include "weft/dsl/stage_parts.h"
 
 namespace weft {
 namespace {
@@ -57,7 +58,7 @@ Tensor ScheduledStage::tensor_read(const std::string& tensor, const Directive& d
 
 ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) : op(op) {
   for (const StagePtr& stage : op.stages()) {
-    all.emplace_back(ir::with_index_checks(*stage),
+    all.emplace_back(with_product_rounding(ir::with_index_checks(*stage)),
                      std::ranges::count(op.outputs(), stage, &Tensor::stage) != 0);
   }
   for (const Directive& directive : schedule.directives()) {

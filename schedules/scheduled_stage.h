@@ -16,6 +16,7 @@ struct Loop {
   LoopKind kind = LoopKind::serial;
   Directive kind_directive;
   bool is_partitioned = false;
+  bool is_unswitched = false;
   std::vector<Directive> prefetches;
 };
 

@@ -1,6 +1,7 @@
 // The directives that add a stage.
 
 #include <algorithm>
+#include <map>
 
 #include "directives.h"
 #include "loop_values.h"
@@ -51,9 +52,57 @@ void hand_over(ScheduledStages& stages, ScheduledStage worker, const Directive& 
   stage.stage.reduction_axes.clear();
   stage.step_condition = {};
   const std::vector<Expr> indices(worker.stage.axes.begin(), worker.stage.axes.end());
-  for (size_t i = 0; i < worker.results.size(); ++i)
+  for (size_t i = 0; i < stage.stage.values.size(); ++i)
     stage.stage.values[i] = ir::load(worker.results[i], indices);
   stages.all.insert(stages.all.begin() + static_cast<std::ptrdiff_t>(position), std::move(worker));
+}
+
+// Whether the start is known to change nothing, even when it meets itself.
+bool has_neutral_start(const Reducer& reducer) {
+  Reducer::Tuple so_far;
+  for (const Expr& start : reducer.start()) so_far.push_back(ir::variable("so_far", start.dtype()));
+  const Reducer::Tuple step = reducer.step(so_far, reducer.start());
+  for (size_t i = 0; i < step.size(); ++i) {
+    static const std::map<Op, Expr (*)(DType)> neutral = {
+        {Op::add, [](DType type) { return constant(type, 0); }},
+        {Op::multiply, [](DType type) { return constant(type, 1); }},
+        {Op::min, highest},
+        {Op::max, lowest}};
+    const auto operation = neutral.find(step[i]->op);
+    if (operation == neutral.end() || !ir::same(step[i]->args[0], so_far[i]) ||
+        !ir::same(step[i]->args[1], operation->second(step[i].dtype()))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Whether each result of `partial` is sure to take a step: its first, where all reduction axes are 0.
+bool always_takes_a_step(const Stage& partial, const Expr& step_condition) {
+  const Facts facts = Facts().with_axes(partial.axes);
+  ir::Substitution first;
+  for (const Axis& axis : partial.reduction_axes) {
+    if (!facts.proves(axis.extent() > 0)) return false;
+    first[axis] = ir::integer(0);
+  }
+  return facts.proves(ir::substitute(step_condition, first));
+}
+
+// `partial` with one more result, which tells whether it has taken a step.
+Stage with_step_flag(Stage partial) {
+  using Tuple = Reducer::Tuple;
+  const Reducer plain = *partial.reducer;
+  Tuple start = plain.start();
+  start.emplace_back(false);
+  const auto step = [&](const Tuple& so_far, const Tuple& next) {
+    Tuple result = plain.step(so_far, next);
+    result.push_back(so_far.back() || next.back());
+    return result;
+  };
+  partial.reducer = Reducer(plain.name(), start, step, Order::any, partial.where);
+  partial.values.push_back(ir::integer(1, boolean));
+  partial.results.push_back({"", boolean});
+  return partial;
 }
 
 }  // namespace
@@ -117,19 +166,26 @@ void rfactor(ScheduledStages& stages, const Directive& directive) {
   ir::Substitution original;
   for (const Axis& axis : stage.stage.reduction_axes) original[axis] = values.value(axis.name());
 
-  Stage work = moved_work(stages, stage.stage, axes, directive);
+  condition = Facts().with_axes(axes).with_axes(reduction_axes).simplify(ir::substitute(condition, original));
+  Stage work = stage.stage;
+  work.axes = axes;
   work.reduction_axes = reduction_axes;
   for (Expr& value : work.values) value = ir::substitute(value, original);
-  ScheduledStage partial(std::move(work), false);
+  // A result that saw no element holds the start, and two starts may reduce to NaN, as in an online softmax.
+  const bool skips_empty = !has_neutral_start(*work.reducer) && !always_takes_a_step(work, condition);
+  ScheduledStage partial(moved_work(stages, skips_empty ? with_step_flag(work) : work, axes, directive),
+                         false);
   partial.loops.resize(stage.stage.axes.size());
   partial.loops.insert(partial.loops.end(), loops.begin(), loops.end());
-  condition = Facts().with_axes(axes).with_axes(reduction_axes).simplify(ir::substitute(condition, original));
   if (condition.as_integer() != 1) partial.step_condition = condition;
+  const Expr took_a_step =
+      skips_empty ? ir::load(partial.results.back(), {axes.begin(), axes.end()}) : Expr();
 
   const std::string name = stage.name();
   hand_over(stages, std::move(partial), directive);
   ScheduledStage& total = stages.all[stages.position(name, directive)];
   total.stage.reduction_axes = {axes.back()};
+  total.step_condition = took_a_step;
   total.loops.push_back({.name = factored.name, .is_reduction = true});
 }
 

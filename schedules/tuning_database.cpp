@@ -25,7 +25,8 @@ constexpr int version = 1;
 // Every line starts so, which is how a record is found behind a torn one.
 constexpr std::string_view line_start = R"({"weft_tuning":)";
 
-constexpr std::array outcome_names = {"won", "lost", "wrong", "refused", "crashed", "timed out", "withdrawn"};
+constexpr std::array outcome_names = {"won",     "lost",      "wrong",     "refused",
+                                      "crashed", "timed out", "withdrawn", "unconfirmed"};
 
 std::string to_line(const TuningRecord& record) {
   nlohmann::ordered_json json = {{"weft_tuning", version},
@@ -163,17 +164,21 @@ std::optional<int> TuningDatabase::threads_for(const std::string& target) const 
   return counts.size() == 1 ? std::optional(*counts.begin()) : std::nullopt;
 }
 
+// The speedup tells one measurement of the same knobs from another.
+bool TuningDatabase::is_withdrawn(const TuningRecord& win) const {
+  return std::ranges::any_of(records_, [&](const TuningRecord& record) {
+    return record.outcome == Outcome::withdrawn && record.speedup == win.speedup && record.key == win.key &&
+           record.knobs == win.knobs;
+  });
+}
+
 std::optional<TuningRecord> TuningDatabase::best(const std::string& key) const {
-  std::set<KnobValues> withdrawn;
-  for (const TuningRecord& record : records_) {
-    if (record.outcome == Outcome::withdrawn && record.key == key) withdrawn.insert(record.knobs);
-  }
   const TuningRecord* best = nullptr;
   for (const TuningRecord& record : records_) {
     if (record.key != key || record.outcome != Outcome::won) continue;
     const bool is_better =
         best == nullptr || std::tie(record.speedup, record.knobs) > std::tie(best->speedup, best->knobs);
-    if (is_better && !withdrawn.contains(record.knobs)) best = &record;
+    if (is_better && !is_withdrawn(record)) best = &record;
   }
   return best == nullptr ? std::nullopt : std::optional(*best);
 }

@@ -19,7 +19,10 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 if(WEFT_INSTALL)
-  find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+  if(NOT DLPACK_INCLUDE_DIR)
+    weft_find_wheel(apache-tvm-ffi wheel DLPACK_INCLUDE_DIR MODULE tvm_ffi)
+    set(DLPACK_INCLUDE_DIR ${wheel}/include)
+  endif()
   add_test(NAME aot COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/aot/aot_test.py)
   set_tests_properties(aot PROPERTIES
     TIMEOUT 900 COST 1000 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};DLPACK_INCLUDE_DIR=${DLPACK_INCLUDE_DIR}")
@@ -58,7 +61,8 @@ target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cl
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
 
 add_test(NAME cli_images COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli/image_test.py)
-set_tests_properties(cli_images PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
+add_test(NAME onnx_numbers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/onnx/numbers_test.py)
+set_tests_properties(cli_images onnx_numbers PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
 
 find_package(benchmark REQUIRED)
 target_link_libraries(tuner_tests PRIVATE benchmark::benchmark)

@@ -1,4 +1,4 @@
-"""Writes the function bodies that ONNX defines for its own operators, which the importer falls back on.
+"""Writes what the importer needs of ONNX's own operators: their attributes, and their function bodies.
 
 Only bodies that are the same for every node can be stored; ONNX builds the others from each node's types.
 """
@@ -6,6 +6,7 @@ Only bodies that are the same for every node can be stored; ONNX builds the othe
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 TARGET = Path(__file__).parent.parent / "graph" / "onnx" / "standard_functions.onnx"
@@ -20,6 +21,15 @@ def body_of(schema: Any, opset: int) -> onnx.FunctionProto:
     return function
 
 
+def signature_of(schema: Any) -> onnx.NodeProto:
+    node = onnx.NodeProto(op_type=schema.name, name=str(schema.since_version))
+    for name, attribute in sorted(schema.attributes.items()):
+        example = node.attribute.add(name=name, type=int(attribute.type))
+        if example.type in (onnx.AttributeProto.TENSOR, onnx.AttributeProto.SPARSE_TENSOR):
+            example.CopyFrom(onnx.helper.make_attribute(name, onnx.numpy_helper.from_array(np.zeros(0))))
+    return node
+
+
 def main() -> None:
     # The stubs of onnx lack the members that give function bodies.
     schemas: Any = onnx.defs.get_all_schemas_with_history()
@@ -29,7 +39,11 @@ def main() -> None:
         if not schema.domain
         for opset in schema.function_opset_versions
     }
-    onnx.save(onnx.ModelProto(functions=[bodies[key] for key in sorted(bodies)]), TARGET)
+    own = sorted(
+        (each for each in schemas if not each.domain), key=lambda each: (each.name, each.since_version)
+    )
+    signatures = onnx.GraphProto(node=[signature_of(schema) for schema in own])
+    onnx.save(onnx.ModelProto(graph=signatures, functions=[bodies[key] for key in sorted(bodies)]), TARGET)
 
 
 if __name__ == "__main__":

@@ -147,6 +147,9 @@ class RandomModel:
         if kind == 2:
             return self.node("Concat", self.node("Abs", x), x, axis=axis)
         if kind == 3:
+            # A division under the padding's mask has lanes of 0 / 0.
+            if self.between(0, 1):
+                x = self.node("Div", x, self.weights(shape[2:], low=0.5))
             pads = [0, 0, self.between(0, 2), self.between(0, 2), 0, 0, 1, self.between(0, 2)]
             return self.node("Pad", x, self.constant(pads), mode=self.pick(["constant", "edge"]))
         if kind == 4:

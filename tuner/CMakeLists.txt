@@ -1,1 +1,1 @@
-weft_layer(tuner USES graph)
+weft_layer(tuner USES graph LIBRARIES nlohmann_json::nlohmann_json)

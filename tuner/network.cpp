@@ -82,7 +82,8 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
 
 // Real activations, since made-up ones could fail an index check, or take another path through a script.
 std::vector<Sample> take_samples(const Graph& graph, const std::vector<Buffer>& inputs,
-                                 const std::vector<Family>& families, const CompileOptions& options) {
+                                 const std::vector<Family>& families,
+                                 const std::function<CompiledModel(const Graph&)>& compile) {
   std::map<Value, Buffer> data;
   for (size_t i = 0; i < inputs.size(); ++i) data[graph.inputs()[i]] = inputs[i];
   std::vector<Output> wanted;
@@ -93,8 +94,7 @@ std::vector<Sample> take_samples(const Graph& graph, const std::vector<Buffer>& 
     }
   }
   if (!wanted.empty()) {
-    const std::vector<Buffer> values =
-        compile(lower(Graph(graph.inputs(), wanted), options), options)(inputs);
+    const std::vector<Buffer> values = compile(Graph(graph.inputs(), wanted))(inputs);
     for (size_t i = 0; i < wanted.size(); ++i) data[wanted[i].value] = values[i];
   }
   size_t weight_bytes = 0;

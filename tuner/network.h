@@ -31,6 +31,7 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
 
 /// A sample of each family's example.
 std::vector<Sample> take_samples(const Graph& graph, const std::vector<Buffer>& inputs,
-                                 const std::vector<Family>& families, const CompileOptions& options);
+                                 const std::vector<Family>& families,
+                                 const std::function<CompiledModel(const Graph&)>& compile);
 
 }  // namespace weft::tuner

@@ -14,7 +14,7 @@ namespace weft::tuner {
 namespace {
 
 // Wide enough for a reordered sum and for Winograd.
-constexpr Tolerance tolerance = {.of_largest = 1e-4};
+constexpr Tolerance tolerance = {.relative = 1e-4, .of_largest = 1e-4};
 constexpr size_t similar_plans_tried = 3;
 
 std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, bool is_derived) {
@@ -31,11 +31,12 @@ std::string verdict(Outcome outcome, const Race& race = {}, const std::string& d
 
 }  // namespace
 
-Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& options,
+Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& options, Compiler& compiler,
            const TuningDatabase& database)
     : logical_(std::move(logical)),
       sample_(std::move(sample)),
       options_(options),
+      compiler_(compiler),
       blank_{.key = tuning_key(logical_, options.compile.target),
              .operator_name = logical_.name(),
              .target = options.compile.target.name(),
@@ -62,7 +63,8 @@ void Task::recall(const TuningDatabase& database) {
   std::map<std::string, double> similar;
   for (const TuningRecord& record : database.records()) {
     if (record.key == blank_.key) {
-      if (record.outcome != Outcome::withdrawn) search_.learn(record.knobs, record.speedup);
+      // What was withdrawn may have lost to noise, so it may be tried again.
+      if (!database.is_withdrawn(record)) search_.learn(record.knobs, record.speedup);
     } else if (record.outcome == Outcome::won && record.operator_name == blank_.operator_name &&
                record.target == blank_.target) {
       similar[record.key] = std::abs(std::log((record.flops + 1) / (blank_.flops + 1)));
@@ -84,17 +86,17 @@ void Task::recall(const TuningDatabase& database) {
                    .plan(logical_, options_.compile.target, knobs);
 }
 
-CompiledModel Task::compile_with(const Plan& plan) const {
+Program Task::lower_with(const Plan& plan) const {
   CompileOptions options = options_.compile;
   options.recipes = options.recipes.with_first_choice([&](const Operator& op, const Target& target, Knobs&) {
     return tuning_key(op, target) == blank_.key ? std::optional(plan) : std::nullopt;
   });
-  return compile(lower(sample_.graph, options), options);
+  return lower(sample_.graph, options);
 }
 
 std::string Task::try_in_this_process(const Plan& plan) const {
   try {
-    const CompiledModel model = compile_with(plan);
+    const CompiledModel model = compiler_.compile(lower_with(plan));
     const std::vector<Buffer> outputs = model(sample_.inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (const auto differs = difference(outputs[i], (*expected_)[i], tolerance))
@@ -109,18 +111,25 @@ std::string Task::try_in_this_process(const Plan& plan) const {
   }
 }
 
-std::optional<TuningRecord> Task::run_trial(double seconds_left) {
+// Whether there was time for it.
+bool Task::prepare_trials(double seconds) {
   const Stopwatch watch;
-  const std::optional<Candidate> candidate = search_.next();
-  is_exhausted_ = !candidate;
-  if (!candidate) return std::nullopt;
-  if (!best_model_) best_model_ = compile_with(best_plan_);
-  if (!expected_) {
+  if (!best_model_) best_model_ = compiler_.compile_within(lower_with(best_plan_), seconds);
+  if (best_model_ && !expected_) {
     // From the definition itself, so that a fault which all of a recipe's plans share shows too.
     CompileOptions plain = options_.compile;
     plain.recipes = {};
-    expected_ = compile(lower(sample_.graph, plain), plain)(sample_.inputs);
+    if (const auto model = compiler_.compile_within(lower(sample_.graph, plain), seconds - watch.seconds()))
+      expected_ = (*model)(sample_.inputs);
   }
+  return best_model_ && expected_;
+}
+
+std::optional<TuningRecord> Task::run_trial(double seconds_left) {
+  const Stopwatch watch;
+  const std::optional<Candidate> candidate = search_.next();
+  is_exhausted_ = !candidate || !prepare_trials(seconds_left);
+  if (!candidate || is_exhausted_) return std::nullopt;
 
   const double limit = std::min(options_.trial_timeout, seconds_left - watch.seconds());
   const ChildResult child = run_in_child([&] { return try_in_this_process(candidate->plan); }, limit);

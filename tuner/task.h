@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler.h"
 #include "search.h"
 #include "timing.h"
 
@@ -16,7 +17,7 @@ struct Sample {
 class Task {
  public:
   /// Goes on from what `database` has for this operator, and for similar ones.
-  Task(Operator logical, Sample sample, double flops, const TuningOptions& options,
+  Task(Operator logical, Sample sample, double flops, const TuningOptions& options, Compiler& compiler,
        const TuningDatabase& database);
 
   /// Tries the next candidate. Gives nothing if there is none, or if `seconds_left` ran out first.
@@ -26,13 +27,15 @@ class Task {
   [[nodiscard]] double speedup() const { return best_speedup_; }
 
  private:
-  [[nodiscard]] CompiledModel compile_with(const Plan& plan) const;
+  [[nodiscard]] Program lower_with(const Plan& plan) const;
   [[nodiscard]] std::string try_in_this_process(const Plan& plan) const;
+  bool prepare_trials(double seconds);
   void recall(const TuningDatabase& database);
 
   Operator logical_;
   Sample sample_;
   const TuningOptions& options_;
+  Compiler& compiler_;
   TuningRecord blank_;  // What all records of this task share.
   Knobs default_knobs_;
   Plan best_plan_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <mutex>
 
 #include "network.h"
 #include "weft/dsl/compose.h"
@@ -16,24 +15,13 @@ namespace {
 
 using namespace tuner;
 
-// The same loops are compiled for the whole graph, for samples, and again to confirm the winners.
-class KernelMemo {
- public:
-  Kernel operator()(const LoopProgram& program, const Target& target) {
-    const std::string text = to_string(program);
-    {
-      const std::scoped_lock lock(mutex_);
-      if (const auto found = kernels_.find(text); found != kernels_.end()) return found->second;
-    }
-    const Kernel kernel = jit(program, target);
-    const std::scoped_lock lock(mutex_);
-    return kernels_.try_emplace(text, kernel).first->second;
+// A run goes on from the wins that one before it had no time to confirm.
+TuningDatabase as_if_confirmed(std::vector<TuningRecord> records) {
+  for (TuningRecord& record : records) {
+    if (record.outcome == Outcome::unconfirmed) record.outcome = Outcome::won;
   }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, Kernel> kernels_;
-};
+  return TuningDatabase(std::move(records));
+}
 
 double paired_ratio(const Rounds& before, const Rounds& after) {
   Rounds ratios;
@@ -46,8 +34,7 @@ class TuningRun {
   explicit TuningRun(TuningOptions options) : options_(std::move(options)) {
     if (options_.seconds && !(*options_.seconds > 0)) fail("tuning needs a positive number of seconds");
     if (!(options_.trial_timeout > 0)) fail("a trial needs a positive timeout");
-    options_.compile.compile_kernel = std::ref(memo_);
-    options_.compile.progress = {};
+
     if (!options_.database) return;
     std::error_code unknown;
     if (std::filesystem::exists(*options_.database, unknown))
@@ -57,14 +44,8 @@ class TuningRun {
   }
 
   TuningResult tune(const Graph& graph, const std::vector<Buffer>& inputs) {
-    CompileOptions within_budget = options_.compile;
-    within_budget.progress = [&](size_t done, size_t total) {
-      if (done < total && seconds_left() < 0)
-        fail("{} s is too short to compile all kernels once; {} of {} were done", *options_.seconds, done,
-             total);
-    };
     const double start = watch_.seconds();
-    const CompiledModel untuned = compile(lower(graph, within_budget), within_budget);
+    const CompiledModel untuned = compile_in_time(graph);
     const double build_seconds = watch_.seconds() - start;
     const double budget = options_.seconds.value_or(10);
     const Profile first = profile({untuned}, inputs, std::min(budget / 50, 1.0))[0];
@@ -75,7 +56,8 @@ class TuningRun {
     for (Family& family : families_) family.summary.before = median(first.by_key.at(family.key));
     std::ranges::stable_sort(families_, std::greater(),
                              [](const Family& family) { return family.summary.before; });
-    samples_ = take_samples(graph, inputs, families_, within_budget);
+    samples_ =
+        take_samples(graph, inputs, families_, [&](const Graph& part) { return compile_in_time(part); });
     efforts_.resize(families_.size());
 
     // Confirming compiles some kernels anew, packs all weights, and runs both models some times.
@@ -96,6 +78,15 @@ class TuningRun {
   };
 
   [[nodiscard]] double seconds_left() const { return options_.seconds.value_or(INFINITY) - watch_.seconds(); }
+
+  CompiledModel compile_in_time(const Graph& graph) {
+    std::optional<CompiledModel> model =
+        compiler_.compile_within(lower(graph, options_.compile), seconds_left());
+    if (!model)
+      fail("{:.3g} s is too short to compile all kernels once; give more seconds",
+           options_.seconds.value_or(0));
+    return *std::move(model);
+  }
 
   [[nodiscard]] double best_seconds(size_t i) const {
     return families_[i].summary.before / (efforts_[i].task ? efforts_[i].task->speedup() : 1);
@@ -136,12 +127,14 @@ class TuningRun {
       TunedKernel& summary = families_[i].summary;
       if (!effort.task) {
         effort.task.emplace(families_[i].logical, samples_[i], summary.flops / summary.calls, options_,
-                            TuningDatabase(records_));
+                            compiler_, as_if_confirmed(records_));
       }
       const std::optional<TuningRecord> record = effort.task->run_trial(seconds_left() - reserve);
       effort.seconds += watch.seconds();
       if (!record) continue;
-      store({*record});
+      TuningRecord stored = *record;
+      if (stored.outcome == Outcome::won) stored.outcome = Outcome::unconfirmed;
+      store({stored});
       effort.seconds_in_vain = record->outcome == Outcome::won ? 0 : effort.seconds_in_vain + watch.seconds();
       ++result_.outcomes[record->outcome];
       ++summary.trials;
@@ -149,10 +142,15 @@ class TuningRun {
     }
   }
 
-  void withdraw(const std::string& key) {
+  // With the unconfirmed wins that it had beaten. An earlier run's confirmed one applies again.
+  void withdraw(const TuningRecord& best) {
+    const TuningDatabase known(records_);
     std::vector<TuningRecord> withdrawals;
     for (TuningRecord record : records_) {
-      if (record.key != key || record.outcome != Outcome::won) continue;
+      const bool is_best = record.outcome == Outcome::won && record.speedup == best.speedup;
+      if (record.key != best.key || !(is_best || record.outcome == Outcome::unconfirmed) ||
+          known.is_withdrawn(record))
+        continue;
       record.outcome = Outcome::withdrawn;
       record.schedule.reset();
       withdrawals.push_back(std::move(record));
@@ -160,14 +158,20 @@ class TuningRun {
     store(withdrawals);
   }
 
+  void store_verdict(const TuningRecord& best, bool helps) {
+    if (!helps) return withdraw(best);
+    const std::optional<TuningRecord> in_force = TuningDatabase(records_).best(best.key);
+    if (!in_force || in_force->speedup != best.speedup) store({best});
+  }
+
   // A plan that won alone may lose among its neighbours, with whom it shares caches and scratch.
   void confirm(const Graph& graph, const std::vector<Buffer>& inputs, const CompiledModel& untuned,
                double seconds) {
     efforts_.clear();
-    const TuningDatabase found(records_);
+    const TuningDatabase found = as_if_confirmed(records_);
     CompileOptions options = options_.compile;
     options.recipes = with_tuning(options.recipes, found);
-    const CompiledModel tuned = compile(lower(graph, options), options);
+    const CompiledModel tuned = compiler_.compile(lower(graph, options));
     const std::vector<Profile> profiles =
         profile({untuned, tuned}, inputs, std::min(seconds_left(), 2 * seconds));
     const Profile& before = profiles[0];
@@ -188,7 +192,8 @@ class TuningRun {
     for (Family& family : families_) {
       TunedKernel& summary = family.summary;
       if (overall <= 1) summary.winner.reset();
-      if (!summary.winner && found.best(family.key)) withdraw(family.key);
+      if (const std::optional<TuningRecord> best = found.best(family.key))
+        store_verdict(*best, summary.winner.has_value());
       if (summary.winner) result_.after = result_.before / overall;
       summary.before = median(before.by_key.at(family.key));
       summary.after = summary.winner ? summary.before / ratio_of(family.key) : summary.before;
@@ -199,7 +204,7 @@ class TuningRun {
   }
 
   Stopwatch watch_;
-  KernelMemo memo_;
+  Compiler compiler_;
   TuningOptions options_;
   std::vector<TuningRecord> records_;
   // One of each for a logical operator.

@@ -1,8 +1,12 @@
 #include <utility>
 
 #include "analysis.h"
+#include "onnx/element_types.h"
+#include "onnx/half_precision.h"
 #include "onnx/importer.h"
 #include "weft/dsl/ir.h"
+#include "weft/operators/elementwise.h"
+#include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -44,7 +48,7 @@ std::vector<int64_t> OnnxCall::integers(size_t i) const {
 std::vector<double> OnnxCall::reals(size_t i) const {
   const Buffer data = constant(list_input(*this, i));
   std::vector<double> values;
-  for (size_t k = 0; k < data.size(); ++k) values.push_back(cast(f64, element_of(data, k))->real);
+  for (size_t k = 0; k < data.size(); ++k) values.push_back(weft::cast(f64, element_of(data, k))->real);
   return values;
 }
 
@@ -61,18 +65,42 @@ Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
   return call(op, inputs, name(), SourceLocation());
 }
 
+int64_t OnnxCall::element_type(const Value& value) const {
+  const std::map<Value, int64_t>& halves = scope_.import().halves;
+  return halves.contains(value) ? halves.at(value) : onnx_element_type(value.dtype());
+}
+
+Value OnnxCall::cast(const Value& value, int64_t to) const {
+  const int64_t from = element_type(value);
+  if (from == to) return value;
+  Value result = value;
+  if (is_half_precision(from)) {
+    // Arithmetic in f32 has left it unrounded. Either way it needs a node that is not marked as half.
+    const bool is_rounded = !value.node()->op || value.node()->is(half_rounding_kind);
+    result =
+        apply(is_rounded ? ops::reshape(value.type(), value.type().shape) : round_to_half(value.type(), from),
+              {value});
+  }
+  if (!is_half_precision(to))
+    return result.dtype() == onnx_dtype(to) ? result
+                                            : apply(ops::cast(result.type(), onnx_dtype(to)), {result})[0];
+  result = apply(round_to_half(result.type(), to), {result});
+  scope_.import().halves.emplace(result, to);
+  return result;
+}
+
 Value OnnxCall::trim(const Value& buffer, const Value& count, int64_t axis) const {
   return weft::trim(buffer, count, fmt::format("count{}", scope_.import().counts++), axis, SourceLocation());
 }
 
 Values OnnxCall::subgraph(const std::string& attribute, const std::vector<Value>& inputs) const {
-  const auto found = node_.attributes.graphs.find(attribute);
+  const auto found = node().attributes.graphs.find(attribute);
   if (found == node_.attributes.graphs.end()) fail("it lacks the subgraph '{}'", attribute);
   return scope_.inner().convert(*found->second, inputs);
 }
 
 Values OnnxCall::expand(const OnnxFunction& function) const {
-  return scope_.inline_function(function, node_, inputs_);
+  return scope_.inline_function(function, node(), inputs_);
 }
 
 }  // namespace weft

@@ -1,7 +1,10 @@
 #include "onnx/importer.h"
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
+#include "onnx/attribute_check.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -38,10 +41,18 @@ void check_outputs(const OnnxNode& node, const Values& results,
 // Copies the attribute `from` of `source` to `target` as `to`, if it has one.
 bool copy_attribute(const OnnxAttributes& source, const std::string& from, OnnxAttributes& target,
                     const std::string& to) {
-  if (source.plain.has(from)) target.plain = target.plain.with(to, source.plain.all().at(from));
-  if (source.tensors.contains(from)) target.tensors[to] = source.tensors.at(from);
-  if (source.graphs.contains(from)) target.graphs[to] = source.graphs.at(from);
-  return source.plain.has(from) || source.tensors.contains(from) || source.graphs.contains(from);
+  if (source.tensors.contains(from)) {
+    target.tensors[to] = source.tensors.at(from);
+  } else if (source.graphs.contains(from)) {
+    target.graphs[to] = source.graphs.at(from);
+  } else if (source.unsupported.contains(from)) {
+    target.unsupported.insert(to);
+  } else if (const Attribute* value = source.plain.find(from)) {
+    target.plain = target.plain.with(to, *value);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 auto full_name(const OnnxFunction& function) { return std::tie(function.domain, function.name); }
@@ -113,12 +124,57 @@ Values OnnxScope::inline_function(const OnnxFunction& function, const OnnxNode& 
   return scope.convert(function.body, inputs);
 }
 
-Values OnnxScope::convert(const OnnxNode& node) {
+Values OnnxScope::convert(OnnxNode node) {
   std::vector<Value> inputs;
   for (const std::string& name : node.inputs) inputs.push_back(find(name));
+  auto asked = std::make_shared<std::set<std::string>>();
+  node.attributes.plain = node.attributes.plain.watched(asked);
+  Values results;
+  bool saw_the_rest = true;
   const auto converter = import_.converters.all().find({node.domain, node.op_type});
-  if (converter != import_.converters.all().end()) return converter->second(OnnxCall(*this, node, inputs));
-  return inline_function(*find_function(import_.definition, node), node, inputs);
+  if (converter != import_.converters.all().end()) {
+    const OnnxCall call(*this, node, inputs);
+    results = converter->second(call);
+    saw_the_rest = call.was_node_read();
+    pass_on_precision(node, inputs, results);
+  } else {
+    const OnnxFunction& function = *find_function(import_.definition, node);
+    results = inline_function(function, node, inputs);
+    // A function need not use all that it declares.
+    for (const std::string& name : function.attributes) {
+      if (!node.attributes.tensors.contains(name) && !node.attributes.graphs.contains(name) &&
+          !node.attributes.unsupported.contains(name))
+        asked->insert(name);
+    }
+    for (const auto& each : function.defaults.plain.all()) asked->insert(each.first);
+  }
+  const AttributeUse use = {*std::exchange(asked, nullptr), saw_the_rest};
+  check_attributes(node, node.domain.empty() ? opset("") : 0, use);
+  return results;
+}
+
+// Nearly all of ONNX's operators give floats of the type of their first float input.
+void OnnxScope::pass_on_precision(const OnnxNode& node, const std::vector<Value>& inputs,
+                                  const Values& results) {
+  const bool has_own_type =
+      node.op_type.starts_with("Cast") ||
+      (node.op_type == "DequantizeLinear" && node.attributes.plain.has("output_dtype")) ||
+      !node.domain.empty() || !node.attributes.graphs.empty();
+  const auto first = std::ranges::find_if(
+      inputs, [](const Value& each) { return each.defined() && is_float(each.dtype()); });
+  if (has_own_type || first == inputs.end() || !import_.halves.contains(*first)) return;
+  // The statistics of a layer norm are f32.
+  const size_t count = node.op_type == "LayerNormalization" ? 1 : results.size();
+  for (const Value& result : results | std::views::take(count)) {
+    if (result.defined() && result.dtype() == f32) import_.halves.emplace(result, import_.halves.at(*first));
+  }
+}
+
+void OnnxScope::define(const OnnxGraph& graph, const std::string& name, const Value& value) {
+  values_[name] = value;
+  if (const auto type = graph.widened.find(name);
+      type != graph.widened.end() && value.defined() && value.dtype() == f32)
+    import_.halves.emplace(value, type->second);
 }
 
 Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inputs) {
@@ -127,10 +183,10 @@ Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inpu
   }
   // An empty body counts too, or loops around it could go on for ever.
   count_nodes(import_, std::max<size_t>(graph.nodes.size(), 1));
-  for (const auto& [name, data] : graph.initializers) values_[name] = Value::constant(data, name);
+  for (const auto& [name, data] : graph.initializers) define(graph, name, Value::constant(data, name));
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Value& value = values_[graph.inputs[i].name];
-    if (inputs[i].defined()) value = inputs[i];
+    const std::string& name = graph.inputs[i].name;
+    define(graph, name, inputs[i].defined() ? inputs[i] : values_[name]);
   }
   std::map<std::string, OnnxType> declared;
   for (const std::vector<OnnxType>* types : {&graph.outputs, &graph.inner_values}) {
@@ -143,7 +199,7 @@ Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inpu
       const Values results = convert(node);
       check_outputs(node, results, declared);
       for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i)
-        values_[node.outputs[i]] = results[i];
+        define(graph, node.outputs[i], results[i]);
     } catch (const Error& error) {
       fail("node '{}' ({}): {}", node.name, node.op_type, error.what());
     }

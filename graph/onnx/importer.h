@@ -10,6 +10,8 @@ struct OnnxImport {
   const OnnxDefinition& definition;
   const OnnxConverters& converters;
   KnownValues known = {};
+  std::map<Value, int64_t> halves =
+      {};  ///< The element type of each f32 value that is of half precision in the model.
   size_t counts = 0;
   size_t nodes = 0;
 };
@@ -36,7 +38,9 @@ class OnnxScope {
  private:
   [[nodiscard]] Value find(const std::string& name) const;
   [[nodiscard]] OnnxNode resolved(const OnnxNode& node) const;
-  Values convert(const OnnxNode& node);
+  Values convert(OnnxNode node);
+  void pass_on_precision(const OnnxNode& node, const std::vector<Value>& inputs, const Values& results);
+  void define(const OnnxGraph& graph, const std::string& name, const Value& value);
 
   OnnxImport& import_;
   const OnnxOpsets* opsets_;

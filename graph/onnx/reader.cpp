@@ -1,9 +1,12 @@
 #include "onnx/reader.h"
 
+#include <array>
+
 #include <google/protobuf/io/coded_stream.h>
 #include <weft_onnx.pb.h>
 
 #include "onnx/element_types.h"
+#include "onnx/half_precision.h"
 #include "onnx/tensors.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
@@ -81,14 +84,22 @@ class Reader {
   }
 
   OnnxGraph graph(pb::GraphProto& proto) const {
-    if (!proto.sparse_initializer().empty()) fail("sparse initializers are not supported");
     OnnxGraph result;
-    for (const pb::ValueInfoProto& info : proto.input()) result.inputs.push_back(read_input(info));
+    for (const pb::ValueInfoProto& info : proto.input()) {
+      result.inputs.push_back(read_input(info));
+      note_type(info.name(), info.type().tensor_type().elem_type(), result);
+    }
     for (const pb::ValueInfoProto& info : proto.output()) result.outputs.push_back(read_type(info));
     for (const pb::ValueInfoProto& info : proto.value_info()) result.inner_values.push_back(read_type(info));
-    for (pb::NodeProto& each : *proto.mutable_node()) result.nodes.push_back(node(each));
-    for (pb::TensorProto& tensor : *proto.mutable_initializer())
+    for (pb::NodeProto& each : *proto.mutable_node()) add_node(each, result);
+    for (pb::TensorProto& tensor : *proto.mutable_initializer()) {
       result.initializers[tensor.name()] = take_tensor(tensor, file_);
+      note_type(tensor.name(), tensor.data_type(), result);
+    }
+    for (pb::SparseTensorProto& tensor : *proto.mutable_sparse_initializer()) {
+      result.initializers[tensor.values().name()] = take_tensor(tensor, file_);
+      note_type(tensor.values().name(), tensor.values().data_type(), result);
+    }
     return result;
   }
 
@@ -100,7 +111,8 @@ class Reader {
                         read_opsets(proto.opset_import())};
     for (const std::string& name : proto.input()) result.body.inputs.push_back({name});
     for (const std::string& name : proto.output()) result.body.outputs.push_back({name});
-    for (pb::NodeProto& each : *proto.mutable_node()) result.body.nodes.push_back(node(each));
+    for (pb::NodeProto& each : *proto.mutable_node()) add_node(each, result.body);
+    result.attributes.assign(proto.attribute().begin(), proto.attribute().end());
     result.defaults = attributes(*proto.mutable_attribute_proto());
     return result;
   }
@@ -110,13 +122,23 @@ class Reader {
     return overload.empty() ? name : name + ":" + overload;
   }
 
-  OnnxNode node(pb::NodeProto& proto) const {
-    return {with_overload(proto.op_type(), proto.overload()),
-            {proto.input().begin(), proto.input().end()},
-            {proto.output().begin(), proto.output().end()},
-            attributes(*proto.mutable_attribute()),
-            proto.name(),
-            plain_domain(proto.domain())};
+  static void note_type(const std::string& name, int64_t element_type, OnnxGraph& graph) {
+    if (is_half_precision(element_type)) graph.widened[name] = element_type;
+  }
+
+  void add_node(pb::NodeProto& proto, OnnxGraph& graph) const {
+    const bool is_constant = proto.op_type() == "Constant" || proto.op_type() == "ConstantOfShape";
+    if (is_constant && proto.output_size() == 1 && proto.attribute_size() == 1) {
+      const pb::AttributeProto& value = proto.attribute(0);
+      note_type(proto.output(0), (value.has_t() ? value.t() : value.sparse_tensor().values()).data_type(),
+                graph);
+    }
+    graph.nodes.push_back({with_overload(proto.op_type(), proto.overload()),
+                           {proto.input().begin(), proto.input().end()},
+                           {proto.output().begin(), proto.output().end()},
+                           attributes(*proto.mutable_attribute()),
+                           proto.name(),
+                           plain_domain(proto.domain())});
   }
 
   OnnxAttributes attributes(google::protobuf::RepeatedPtrField<pb::AttributeProto>& protos) const {
@@ -127,7 +149,6 @@ class Reader {
     return all;
   }
 
-  // No supported operator has an attribute of any other type.
   void add(pb::AttributeProto& proto, std::map<std::string, Attribute>& plain, OnnxAttributes& all) const {
     const auto set = [&](Attribute value) { plain[proto.name()] = std::move(value); };
     if (!proto.ref_attr_name().empty()) {
@@ -143,7 +164,8 @@ class Reader {
       case pb::AttributeProto::FLOATS: return set(std::vector<double>(proto.floats().begin(), proto.floats().end()));
       case pb::AttributeProto::TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_t(), file_); return;
       case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(Reader(file_, depth_ + 1).graph(*proto.mutable_g())); return;
-      default: return;
+      case pb::AttributeProto::SPARSE_TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_sparse_tensor(), file_); return;
+      default: all.unsupported.insert(proto.name());
     }
     // clang-format on
   }
@@ -151,6 +173,14 @@ class Reader {
   const std::filesystem::path& file_;
   size_t depth_;
 };
+
+OnnxDefinition definition_of(pb::ModelProto& proto, const std::filesystem::path& file) {
+  const Reader reader(file);
+  OnnxDefinition definition{reader.graph(*proto.mutable_graph()), read_opsets(proto.opset_import())};
+  for (pb::FunctionProto& each : *proto.mutable_functions())
+    definition.functions.push_back(reader.function(each));
+  return definition;
+}
 
 pb::ModelProto parse(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
@@ -174,25 +204,23 @@ pb::ModelProto parse(const std::filesystem::path& path) {
 OnnxDefinition read_onnx(const std::filesystem::path& path) {
   pb::ModelProto proto = parse(path);
   try {
-    const Reader reader(path);
-    OnnxDefinition definition{reader.graph(*proto.mutable_graph()), read_opsets(proto.opset_import())};
-    for (pb::FunctionProto& each : *proto.mutable_functions())
-      definition.functions.push_back(reader.function(each));
-    return definition;
+    return definition_of(proto, path);
   } catch (const Error& error) {
     fail("'{}': {}", path.string(), error.what());
   }
 }
 
-std::vector<OnnxFunction> read_functions(std::span<const unsigned char> bytes) {
-  pb::ModelProto proto;
-  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
-    internal_error("the stored function bodies are damaged");
-  const std::filesystem::path no_file;
-  std::vector<OnnxFunction> functions;
-  for (pb::FunctionProto& each : *proto.mutable_functions())
-    functions.push_back(Reader(no_file).function(each));
-  return functions;
+const OnnxDefinition& onnx_standard() {
+  static const OnnxDefinition standard = [] {
+    static constexpr auto bytes = std::to_array<unsigned char>({
+#include "standard_functions.inc"
+    });
+    pb::ModelProto proto;
+    if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+      internal_error("the stored definitions of ONNX's operators are damaged");
+    return definition_of(proto, {});
+  }();
+  return standard;
 }
 
 std::string to_string(const OnnxType& type) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <span>
-
 #include "weft/graph/onnx_definition.h"
 
 namespace weft {
 
-/// The functions of a serialized model, which need have no graph.
-std::vector<OnnxFunction> read_functions(std::span<const unsigned char> bytes);
+/// What ONNX defines, as tools/onnx_functions.py stored it. The functions are the bodies of its operators.
+/// The graph has a node for each version of each operator, named by that version, with an attribute of each
+/// name and type that it takes. Both are sorted by operator and then by version.
+const OnnxDefinition& onnx_standard();
 
 }  // namespace weft

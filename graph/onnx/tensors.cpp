@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <fstream>
 
 #include "onnx/element_types.h"
@@ -125,6 +126,12 @@ std::optional<DType> exact_onnx_dtype(int64_t code) {
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }
 
+int64_t onnx_element_type(DType type) {
+  int64_t code = 0;
+  while (exact_onnx_dtype(code) != type) ++code;
+  return code;
+}
+
 DType onnx_dtype(int64_t code) {
   if (code == onnx_float16 || code == onnx_bfloat16) return f32;
   const std::optional<DType> dtype = exact_onnx_dtype(code);
@@ -157,6 +164,34 @@ Buffer take_tensor(TensorProto& proto, const fs::path& file) try {
   return buffer;
 } catch (const Error& error) {
   fail("tensor '{}': {}", proto.name(), error.what());
+}
+
+Buffer take_tensor(weft_onnx::SparseTensorProto& proto, const fs::path& file) {
+  const std::string name = proto.values().name();
+  const Buffer values = take_tensor(*proto.mutable_values(), file);
+  const Buffer places = take_tensor(*proto.mutable_indices(), file);
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  // A place is either one position in row-major order, or an index for each axis.
+  const bool is_flat = places.shape().size() == 1;
+  const Shape extents = is_flat ? Shape{element_count(shape)} : shape;
+  const auto count = static_cast<int64_t>(values.size());
+  if (places.type() != TensorType{i64, is_flat ? Shape{count} : Shape{count, std::ssize(shape)}}) {
+    fail("sparse tensor '{}' has {} values, but its indices are {}", name, count, to_string(places.type()));
+  }
+  Buffer dense(values.dtype(), shape);
+  const size_t width = size_in_bytes(values.dtype());
+  const int64_t* index = places.values<int64_t>().data();
+  for (size_t i = 0; i < values.size(); ++i) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      if (*index < 0 || *index >= extent)
+        fail("sparse tensor '{}' has the index {}, which is outside {}", name, *index, to_string(shape));
+      position = position * extent + *index++;
+    }
+    std::memcpy(static_cast<char*>(dense.data()) + position * width,
+                static_cast<const char*>(values.data()) + i * width, width);
+  }
+  return dense;
 }
 
 Buffer read_onnx_tensor(const fs::path& path) {

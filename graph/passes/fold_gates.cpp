@@ -10,6 +10,13 @@
 namespace weft {
 namespace {
 
+// Only a factor from 0 to 1 is sure to leave the weights finite.
+bool is_gate(const Value& value) {
+  const Node& node = *value.node();
+  if (node.is("reshape") || node.is("transpose")) return is_gate(node.inputs[0]);
+  return node.is("sigmoid") || node.is("hard_sigmoid");
+}
+
 // A gate for each input channel, as in squeeze-and-excite, is applied on each run to whichever is smaller.
 std::optional<Value> gate_weights(const Match& match) {
   const ops::Conv2d conv = ops::Conv2d::of(*match.root().node()->op);
@@ -37,7 +44,8 @@ std::optional<Value> gate_weights(const Match& match) {
 
 Graph fold_gates(const Graph& graph, const PassContext& /*context*/) {
   const Pattern gate = Pattern::any("gate").where([](const Value& value) {
-    return std::ranges::count(value.bound().shape, 1) + 1 >= static_cast<int64_t>(value.rank());
+    return is_gate(value) &&
+           std::ranges::count(value.bound().shape, 1) + 1 >= static_cast<int64_t>(value.rank());
   });
   const Pattern gated = Pattern::commuted("multiply", Pattern::any("x"), gate).unshared();
   return rewrite(graph, {{Pattern::call("conv2d", {gated, Pattern::constant("w")}), gate_weights}});

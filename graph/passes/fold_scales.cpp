@@ -22,19 +22,24 @@ Channels channels_of(const Value& product) {
   return {ops::Conv2d::of(op).output_layout == ops::Layout::nchw ? 1U : 3U, 0};
 }
 
-// Infinite weights would give NaN where the product gives infinity.
-bool has_infinity(const Value& scale) {
-  const std::optional<Buffer> values = known_buffer(scale);
-  return values && visit_dtype(values->dtype(), [&]<class T>(T) {
-           return std::ranges::any_of(values->values<T>(), [](T each) { return std::isinf(each); });
-         });
+// Sums of the scaled weights must neither overflow nor vanish where the plain sums would not. Learned weights
+// and scales lie far inside these bounds, and any other scale only stays in the epilogue.
+bool is_safe_to_fold(const Match& match) {
+  constexpr double widest_scale = 0x1p16;
+  constexpr double widest_weight = 0x1p100;
+  const auto within = [&](const char* part, double bound) {
+    const std::optional<Magnitudes> known = magnitudes_of(match[part]);
+    return known && known->greatest <= bound && known->least >= 1 / bound;
+  };
+  return within("scale", widest_scale) && within("w", widest_weight) &&
+         (!match.has("bias") || within("bias", widest_weight));
 }
 
 std::optional<Value> scale_weights(const Match& match) {
   const Value& product = match["product"];
   const Channels channels = channels_of(product);
   if (!is_float(product.dtype()) || !varies_only_along(match["scale"], channels.in_result, product) ||
-      has_infinity(match["scale"])) {
+      !is_safe_to_fold(match)) {
     return std::nullopt;
   }
   const std::string& name = match.root().node()->name;
@@ -45,16 +50,6 @@ std::optional<Value> scale_weights(const Match& match) {
   return mapped("add", {scaled, mapped("multiply", {match["bias"], match["scale"]}, name)}, name);
 }
 
-std::optional<Value> merge_shifts(const Match& match) {
-  const Value& product = match["product"];
-  if (!is_float(product.dtype()) ||
-      !varies_only_along(match["shift"], channels_of(product).in_result, product)) {
-    return std::nullopt;
-  }
-  const std::string& name = match.root().node()->name;
-  return mapped("add", {product, mapped("add", {match["bias"], match["shift"]}, name)}, name);
-}
-
 }  // namespace
 
 Graph fold_scales(const Graph& graph, const PassContext& /*context*/) {
@@ -63,8 +58,7 @@ Graph fold_scales(const Graph& graph, const PassContext& /*context*/) {
       (Pattern::call("conv2d", operands) | Pattern::call("dense", operands)).named("product").unshared();
   const Pattern biased = Pattern::commuted("add", product, Pattern::constant("bias")).unshared();
   return rewrite(
-      graph, {{Pattern::commuted("multiply", product | biased, Pattern::constant("scale")), scale_weights},
-              {Pattern::commuted("add", biased, Pattern::constant("shift")), merge_shifts}});
+      graph, {{Pattern::commuted("multiply", product | biased, Pattern::constant("scale")), scale_weights}});
 }
 
 }  // namespace weft

@@ -54,13 +54,6 @@ class Grouping {
            node.equalities.empty() && is_declarative(*node.op);
   }
 
-  // Work cannot join a reduction without displacing its schedule. Weft's own recipes never end in one.
-  [[nodiscard]] bool plan_ends_in_reduction(const Operator& op) const {
-    const auto reduces = [](const Operator& each) { return each.outputs()[0].stage()->reducer.has_value(); };
-    return !RecipeBook::builtin().has(op.kind()) && reduces(op) &&
-           reduces(context_.recipes.plan(op, context_.target).op);
-  }
-
   // Takes readers of the anchor in order while they are elementwise in what it has, and ends the epilogue at
   // the last one through which all the others flow.
   void claim_epilogue(size_t anchor) {
@@ -69,8 +62,8 @@ class Grouping {
     std::set<size_t> waiting = readers_[anchor];
     size_t end = anchor;
     size_t newest = anchor;
-    const bool takes_epilogue = !first.fusion && first.results.size() == 1 && first.sizes.empty() &&
-                                first.equalities.empty() && !plan_ends_in_reduction(*first.op);
+    const bool takes_epilogue =
+        !first.fusion && first.results.size() == 1 && first.sizes.empty() && first.equalities.empty();
     while (takes_epilogue && !waiting.empty() && !returned_.contains(newest) &&
            paths.size() < most_nodes_in_group) {
       newest = waiting.extract(waiting.begin()).value();

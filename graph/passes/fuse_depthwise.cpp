@@ -6,6 +6,7 @@
 #include "weft/graph/rewrite.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/expanded_depthwise.h"
+#include "weft/operators/registry.h"
 
 namespace weft {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
   if (!node.op || node.known_at_load || !node.equalities.empty()) return std::nullopt;
   const Operator& anchor = node.fusion ? node.fusion->anchor : *node.op;
-  if (anchor.kind() != "conv2d") return std::nullopt;
+  if (anchor.kind() != "conv2d" || !is_true_to_its_kind(anchor)) return std::nullopt;
   const ops::Conv2d conv = ops::Conv2d::of(anchor);
   const bool suits = conv.input_layout == ops::Layout::nhwc && conv.output_layout == ops::Layout::nhwc &&
                      element_count(conv.image.shape) > 0 && element_count(conv.weights) > 0;

@@ -6,6 +6,7 @@
 namespace weft {
 
 [[nodiscard]] Graph infer_shapes(const Graph& graph, const PassContext& context);
+[[nodiscard]] Graph keep_direct(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph simplify_inference(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph simplify_algebra(const Graph& graph, const PassContext& context);
 [[nodiscard]] Graph use_integers(const Graph& graph, const PassContext& context);

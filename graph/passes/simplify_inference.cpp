@@ -1,3 +1,4 @@
+#include "analysis.h"
 #include "building.h"
 #include "passes/passes.h"
 #include "weft/graph/rewrite.h"
@@ -13,13 +14,19 @@ std::optional<Value> scale_and_shift(const Match& match) {
   const Operator divide = ops::map("norm_scale", types_of(spread),
                                    [&](const ops::Elements& x) { return x[0] / sqrt(x[1] + epsilon); });
   const Value scale = call(divide, spread, node.name);
-  const Value shift =
-      mapped("subtract", {match["bias"], mapped("multiply", {match["mean"], scale}, node.name)}, node.name);
   const auto per_channel = [&](const Value& values) {
     return along_axis(values, node.op->attributes().integer("axis", 1), match["x"].rank(), node.name);
   };
-  return mapped("add", {mapped("multiply", {match["x"], per_channel(scale)}, node.name), per_channel(shift)},
-                node.name);
+  const auto affine = [&](const Value& x, const Value& shift) {
+    return mapped("add", {mapped("multiply", {x, per_channel(scale)}, node.name), per_channel(shift)},
+                  node.name);
+  };
+  // A mean of many deviations must come off first, or the scaled input would round away what is left of it.
+  constexpr double most_deviations = 64;
+  const Value scaled_mean = mapped("multiply", {match["mean"], scale}, node.name);
+  if (const auto known = magnitudes_of(scaled_mean); !known || known->greatest > most_deviations)
+    return affine(mapped("subtract", {match["x"], per_channel(match["mean"])}, node.name), match["bias"]);
+  return affine(match["x"], mapped("subtract", {match["bias"], scaled_mean}, node.name));
 }
 
 }  // namespace

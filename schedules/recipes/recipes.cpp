@@ -5,17 +5,28 @@
 
 #include "recipes/integer_products.h"
 #include "weft/dsl/stage.h"
+#include "weft/operators/registry.h"
 
 namespace weft {
 
 const RecipeBook& RecipeBook::builtin() {
-  static const RecipeBook book = RecipeBook()
-                                     .with("dense", recipes::dense)
-                                     .with("matmul", recipes::matmul)
-                                     .with("conv2d", recipes::conv2d)
-                                     .with("expanded_depthwise", recipes::expanded_depthwise)
-                                     .with("integer_dense", recipes::integer_dense)
-                                     .with("integer_conv2d", recipes::integer_conv2d);
+  static const RecipeBook book = [] {
+    const std::vector<std::pair<std::string, Recipe>> all = {
+        {"dense", recipes::dense},
+        {"matmul", recipes::matmul},
+        {"conv2d", recipes::conv2d},
+        {"expanded_depthwise", recipes::expanded_depthwise},
+        {"integer_dense", recipes::integer_dense},
+        {"integer_conv2d", recipes::integer_conv2d}};
+    RecipeBook checked;
+    for (const auto& [kind, recipe] : all) {
+      // A recipe plans from the attributes, and never reads the definition.
+      checked = checked.with(kind, [recipe = recipe](const Operator& op, const Target& target, Knobs& knobs) {
+        return is_true_to_its_kind(op) ? recipe(op, target, knobs) : std::nullopt;
+      });
+    }
+    return checked;
+  }();
   return book;
 }
 

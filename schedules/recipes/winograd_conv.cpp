@@ -30,6 +30,58 @@ Schedule unrolled_points(const std::string& stage, int lanes) {
       .unroll(stage, "b");
 }
 
+// Reduces "k" a vector at a time, and then the lanes by halves, all inside the loop `site` of "uneven".
+Schedule across_channels(const std::string& stage, int lanes, const std::string& site) {
+  std::string lane = "k.inner";
+  std::string part = stage + ".lanes";
+  Schedule schedule =
+      Schedule().compute_at(stage, "uneven", site).store_in_registers(stage).split(stage, "k", lanes);
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    schedule = schedule.rfactor(stage, lane, part)
+                   .vectorize(part, lane)
+                   .compute_at(part, stage, "t")
+                   .store_in_registers(part);
+    if (half == 1) break;
+    schedule = schedule.split(stage, lane, half);
+    part = stage + ".lanes" + std::to_string(half);
+    lane += ".inner";
+  }
+  return schedule;
+}
+
+// Finds the uneven tiles of each block, and computes those directly, a row of one vector at a time.
+Schedule direct_where_uneven(int lanes) {
+  return Schedule()
+      .compute_at("uneven", "y", "rows.outer")
+      .then(across_channels("largest", lanes, "t"))
+      .then(across_channels("probe", lanes, "t"))
+      .reorder("largest.lanes", {"k.outer", "a", "b"})
+      .unroll("largest.lanes", "b")
+      .unswitch("y", "c.inner.outer")
+      .compute_at("direct", "y", "c.inner.outer")
+      .cache_write("direct", "direct_row")
+      .vectorize("direct", "c")
+      .unroll("direct", "b")
+      .compute_at("direct_row", "direct", "a")
+      .store_in_registers("direct_row")
+      .reorder("direct_row", {"kh", "kw", "k", "b", "c"})
+      .unroll("direct_row", "b")
+      .vectorize("direct_row", "c")
+      .compute_at("taps", "direct", "t")
+      .reorder("taps", {"k", "kh", "kw", "c"})
+      .vectorize("taps", "c");
+}
+
+// A channels-first image is turned once for each block. Each tile would otherwise gather all its pixels.
+Schedule turned_image(int lanes, bool parallel) {
+  const Schedule schedule = Schedule()
+                                .compute_at("padded", "y", "rows.outer")
+                                .vectorize("padded", "c", lanes)
+                                .reorder("padded", {"c.outer", "w"})
+                                .partition("padded", "w");
+  return parallel ? schedule.parallel("padded", "h") : schedule;
+}
+
 }  // namespace
 
 double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) {
@@ -97,7 +149,8 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
                           .store_in_registers("sum")
                           .reorder("sum", {"k", "t", "c"})
                           .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
-                          .then(product.spread("sum", "t", "c"));
+                          .then(product.spread("sum", "t", "c"))
+                          .then(direct_where_uneven(lanes));
   // Rows a power of two apart would fall in the same few cache sets.
   const int64_t padded_channels = channels + cache_line / sizes.bytes;
   if (channels * sizes.bytes % (4 * int64_t{cache_line}) == 0 && padded_channels <= 4096) {
@@ -105,10 +158,15 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
   }
   if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
   if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
-  if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
+  if (blocking.parallel_panels)
+    schedule = schedule.parallel("y", "c.outer").parallel("in", "t").parallel("uneven", "t");
 
   const ops::PackedVariant variant = ops::conv2d_winograd(conv, tile, product.columns());
-  if (has_stage(variant.op, "padded")) schedule = schedule.compute_inline("padded").partition("in", "t");
+  if (conv.input_layout == ops::Layout::nchw) {
+    schedule = schedule.then(turned_image(lanes, blocking.parallel_panels));
+  } else if (has_stage(variant.op, "padded")) {
+    schedule = schedule.compute_inline("padded").partition("in", "t");
+  }
   return packed_plan(variant, schedule);
 }
 

@@ -264,11 +264,11 @@ class Project(unittest.TestCase):
         self.assertRegex(commands, r"-O3 (?:(?!-c ).)*-O0 (?:(?!-c ).)*operators\.cpp\.o")
 
     def test_runs_here(self) -> None:
-        self.assertRegex(run("./check", cwd=self.native), "^(sse|avx|neon)")
+        self.assertRegex(run("env", "CHECK_FORK=1", "./check", cwd=self.native), "^(sse|avx|neon)")
 
     @unittest.skipUnless(ON_X86, "emulates older x86 processors")
     def test_picks_the_best_target_that_a_cpu_has(self) -> None:
-        for cpu, target in {"Nehalem": "sse4.1", "Haswell": "avx2"}.items():
+        for cpu, target in {"Nehalem": "sse4.1", "Haswell,-bmi2": "sse4.1", "Haswell": "avx2"}.items():
             printed = run("qemu-x86_64", "-cpu", cpu, "./check", cwd=self.native)
             self.assertRegex(printed, f"{target} {target} {target} none$")
 

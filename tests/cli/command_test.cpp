@@ -148,7 +148,7 @@ TEST_F(Command, CheckCountsPassesAndFailures) {
   fs::copy_file(folder_ / "wrong/test_data_set_0/input_0.pb", folder_ / "wrong/test_data_set_0/output_0.pb",
                 fs::copy_options::overwrite_existing);
   EXPECT_EQ(weft({"check", "wrong", "absent", test_folder("external_data")}), 1);
-  EXPECT_THAT(out_, says("FAIL wrong: test_data_set_0: output 0 is wrong: element 0 is 11, not 1",
+  EXPECT_THAT(out_, says("FAIL wrong: test_data_set_0: output 0 is wrong: element 1 is 22, not 2. 2 of 2",
                          "FAIL absent: refused"));
   EXPECT_THAT(out_, EndsWith("1 passed, 2 failed\n"));
 }
@@ -247,6 +247,32 @@ TEST_F(Command, APluginServesEverySubcommand) {
   EXPECT_THAT(complaint(1, {"passes", "--plugin", STALE_PLUGIN}),
               says("built against Weft 0.0.1, but this is " WEFT_VERSION));
   EXPECT_THAT(complaint(1, {"ops", "--plugin", "absent.so"}), says("cannot load the plugin 'absent.so'"));
+}
+
+TEST_F(Command, AnEarlierRunsExtraOutputsAreRemoved) {
+  save_npy(folder_ / "x.npy", Buffer::of<float>({2}, {1, 2}));
+  make_folder(folder_ / "out");
+  for (const char* name : {"output_1.npy", "output_7.npy", "output_notes.npy"})
+    write_file(folder_ / "out" / name, "old");
+  // --input takes several files, and so sees the model first.
+  ASSERT_EQ(weft({"run", "-o", "out", "--input", "x.npy", fs::absolute("models/external_data/model.onnx")}),
+            0)
+      << err_;
+  EXPECT_THAT(load_npy(folder_ / "out/output_0.npy").to_vector<float>(), ElementsAre(11, 22));
+  EXPECT_FALSE(exists(folder_ / "out/output_1.npy") || exists(folder_ / "out/output_7.npy"));
+  EXPECT_TRUE(exists(folder_ / "out/output_notes.npy"));
+}
+
+TEST_F(Command, AMistypedInputIsNamed) {
+  const std::string model = fs::absolute("models/external_data/model.onnx");
+  EXPECT_THAT(complaint(1, {"run", model, "--input", "x=x.npi"}), says("'x.npi'", "No such file"));
+}
+
+TEST_F(Command, APluginsRecipeOutranksItsDefaultSchedule) {
+  ASSERT_EQ(weft({"show", "--plugin", REGISTERED_PLUGIN, "--op", "total", "--attr", "n=60", "--ir", "loops"}),
+            0)
+      << err_;
+  EXPECT_THAT(out_, HasSubstr("unrolled for r.inner in range(5)"));
 }
 
 }  // namespace

@@ -45,6 +45,46 @@ class Images(unittest.TestCase):
             # JPEG leaves decoders some freedom in rounding.
             np.testing.assert_allclose(pixels, expected, atol=3, err_msg=f"orientation {orientation}")
 
+    def test_exif_counts_in_a_png_and_after_a_comment(self) -> None:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = 6
+        Image.fromarray(PIXELS).save(self.home / "photo.png", exif=exif)
+        Image.fromarray(PIXELS).save(self.home / "photo.jpg", exif=exif, quality=100, subsampling=0)
+        plain = (self.home / "photo.jpg").read_bytes()
+        (self.home / "photo.jpg").write_bytes(plain[:2] + b"\xff\xfe\x00\x06note" + plain[2:])
+        for name in ["photo.png", "photo.jpg"]:
+            [pixels] = self.read(["uint8[h, w, 3]"], name)
+            np.testing.assert_allclose(pixels, np.rot90(PIXELS, -1).astype(int), atol=4, err_msg=name)
+
+    def test_sixteen_bits_are_kept(self) -> None:
+        depths = np.arange(60, dtype=np.uint16).reshape(6, 10) * 1001
+        Image.fromarray(depths).save(self.home / "depth.png")
+        types = [f"{name}[1, 6, 10]" for name in ["float", "uint16", "uint8"]]
+        floats, words, small = self.read(types, *3 * ["depth.png"])
+        np.testing.assert_allclose(floats[0], depths / 65535, rtol=1e-6)
+        np.testing.assert_array_equal(words[0], depths)
+        np.testing.assert_array_equal(small[0], np.round(depths / 257))
+
+    def test_transparency_is_laid_on_white_unless_the_model_takes_it(self) -> None:
+        figure = Image.fromarray(np.dstack([PIXELS, PIXELS[::-1, :, 0]]))
+        figure.save(self.home / "figure.png")
+        on_white = Image.alpha_composite(Image.new("RGBA", figure.size, "white"), figure)
+        rgba, rgb, grey = self.read([f"uint8[6, 10, {n}]" for n in [4, 3, 1]], *3 * ["figure.png"])
+        np.testing.assert_array_equal(rgba, figure)
+        np.testing.assert_allclose(rgb, np.asarray(on_white.convert("RGB"), int), atol=1)
+        np.testing.assert_allclose(grey[..., 0], np.asarray(on_white.convert("L"), int), atol=1)
+
+    def test_a_palette_and_its_transparent_entry_are_read(self) -> None:
+        icon = Image.fromarray(PIXELS).quantize(4)
+        icon.save(self.home / "icon.png", transparency=0, bits=2)
+        wanted = np.where(np.asarray(icon)[..., None] == 0, 255, np.asarray(icon.convert("RGB")))
+        np.testing.assert_array_equal(self.read(["uint8[h, w, 3]"], "icon.png")[0], wanted)
+
+    def test_a_crop_rounds_its_margins_as_torchvision_does(self) -> None:
+        Image.fromarray(PIXELS).save(self.home / "a.png")
+        [pixels] = self.read(["uint8[h, w, 3]"], "a.png", "--crop", "3x5")
+        np.testing.assert_array_equal(pixels, PIXELS[2:5, 2:7])
+
     def test_images_without_names_each_suit_their_own_input(self) -> None:
         Image.fromarray(PIXELS).save(self.home / "a.png")
         types = ["uint8[1, 6, 10, 3]", "uint8[1, 3, 6, 10]"]

@@ -8,6 +8,7 @@
 #include "faults/capped.h"
 #include "graph/networks.h"
 #include "support/temporary_folder.h"
+#include "weft/dsl/compute.h"
 #include "weft/generators/kernel_cache.h"
 #include "weft/graph/session.h"
 
@@ -100,6 +101,41 @@ TEST(Memory, DoesNotGrowOver200LoadsAndUnloads) {
     const Graph graph = OnnxModel::load("models/external_data/model.onnx").graph();
     Workspace(compile(graph), 2).run(random_inputs(graph));
   });
+}
+
+TEST(Fork, AChildRunsKernelsOnThreadsAndExits) {
+  if (WEFT_SANITIZED) GTEST_SKIP() << "ThreadSanitizer allows no threads after a fork";
+  const Tensor x = input("x", i32, {64});
+  const Axis i("i", 64);
+  const Kernel kernel = jit(Operator("twice", x, compute("y", i, 2 * x(i))), Schedule().parallel("y", "i"));
+  const Buffer in = random_buffer(x.type()), out(x.type());
+  Context context(3), unused(2);
+  const Buffer expected = kernel({in})[0];
+  const auto child = [&] {
+    alarm(60);
+    kernel.run(context, {in}, {out});
+    context = Context(1);
+    unused = Context(1);
+    std::exit(agrees(out, expected) && agrees(kernel({in})[0], expected) ? 0 : 1);
+  };
+  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
+}
+
+TEST(Session, ForgetsShapesThatItHasNotMetForLong) {
+  int compilations = 0;
+  const CompileOptions options = {
+      .progress = [&](size_t done, size_t) { compilations += done == 0 ? 1 : 0; }};
+  const Session session(OnnxModel({{{{"x"}}, {{"y"}}, {{"Neg", {"x"}, {"y"}}}}, {{"", 17}}}), options);
+  const auto compiles = [&](int size) {
+    const int before = compilations;
+    static_cast<void>(session({Buffer(f32, {size})}));
+    return compilations > before;
+  };
+  for (int size = 2; size < 40; ++size) {
+    EXPECT_TRUE(compiles(size));
+    EXPECT_EQ(compiles(1), size == 2);
+  }
+  EXPECT_TRUE(compiles(2));
 }
 
 }  // namespace

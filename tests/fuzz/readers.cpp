@@ -123,8 +123,8 @@ void map_weights(std::string_view bytes) {
                                       .weights_bytes = weights.size(),
                                       .weights_checksum = XXH3_64bits(weights.data(), weights.size())};
   try {
-    if (std::memcmp(aot::map_weights(library, file_of(bytes).c_str()).get(), weights.data(),
-                    weights.size()) != 0)
+    if (std::memcmp(aot::load_weights(library, file_of(bytes).c_str(), aot::WeightsAccess::copied).get(),
+                    weights.data(), weights.size()) != 0)
       internal_error("other weights were taken for the model's");
   } catch (const aot::Refusal& refusal) {
     throw Error(refusal.message);

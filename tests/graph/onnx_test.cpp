@@ -174,12 +174,14 @@ TEST(Onnx, AFullyMaskedRowIsZeroInAttentionAndNanInSoftmax) {
   EXPECT_TRUE(agrees(run("Softmax", {scores}), Buffer::of<float>({2, 2}, {0.5, 0.5, NAN, NAN})));
 }
 
-TEST(Onnx, NegativePadsCropBeforeTheBorderIsMade) {
+TEST(Onnx, NegativePadsMeanWhatTheyDoInPyTorch) {
   const Buffer x = Buffer::of<float>({4}, {0, 1, 2, 3});
   EXPECT_THAT(run("Pad", {x, ints({-1, 2})}, {{"mode", "wrap"}}).to_vector<float>(),
               ElementsAre(1, 2, 3, 1, 2));
   EXPECT_THAT(run("Pad", {x, ints({3, -1})}, {{"mode", "reflect"}}).to_vector<float>(),
-              ElementsAre(1, 2, 1, 0, 1, 2));
+              ElementsAre(3, 2, 1, 0, 1, 2));
+  EXPECT_THAT(run("Pad", {x, ints({-2, 3})}, {{"mode", "reflect"}}).to_vector<float>(),
+              ElementsAre(2, 3, 2, 1, 0));
 }
 
 TEST(Onnx, ResizeAlignsCornersToTheRoundedSize) {

@@ -51,7 +51,7 @@ TEST(Passes, BatchNormFoldsIntoWeightsAndBias) {
   EXPECT_THAT(operators_of(after({"simplify_inference"}, graph)),
               ElementsAre("conv2d", "add", "multiply", "add"));
   EXPECT_THAT(operators_of(after({"simplify_inference", "fold_scales"}, graph)),
-              ElementsAre("conv2d", "add"));
+              ElementsAre("conv2d", "add", "add"));
   EXPECT_TRUE(compiles_right(graph));
 }
 
@@ -78,14 +78,17 @@ TEST(Passes, AnInfiniteScaleStaysOutOfTheWeights) {
   EXPECT_TRUE(compiles_right(graph_of({x}, {map("multiply", {conv(x, 2), number(INFINITY)})})));
 }
 
-TEST(Passes, AGateMovesToTheWeightsOnlyIfTheyAreSmaller) {
+TEST(Passes, ABoundedGateMovesToTheWeightsOnlyIfTheyAreSmaller) {
   const Value x = image(4);
   const Value gate = Value::input("gate", {f32, {1, 4, 1, 1}});
   const auto gated = [&](int64_t filters) {
-    return graph_of({x, gate}, {conv(map("multiply", {gate, x}), filters, 1, 0)});
+    return graph_of({x, gate}, {conv(map("multiply", {map("sigmoid", {gate}), x}), filters, 1, 0)});
   };
-  EXPECT_THAT(operators_of(after({"fold_gates"}, gated(3))), ElementsAre("reshape", "gate", "conv2d"));
-  EXPECT_THAT(operators_of(after({"fold_gates"}, gated(30))), ElementsAre("multiply", "conv2d"));
+  EXPECT_THAT(operators_of(after({"fold_gates"}, gated(3))),
+              ElementsAre("sigmoid", "reshape", "gate", "conv2d"));
+  EXPECT_THAT(operators_of(after({"fold_gates"}, gated(30))), ElementsAre("sigmoid", "multiply", "conv2d"));
+  const Graph unbounded = graph_of({x, gate}, {conv(map("multiply", {gate, x}), 3, 1, 0)});
+  EXPECT_THAT(operators_of(after({"fold_gates"}, unbounded)), ElementsAre("multiply", "conv2d"));
   EXPECT_TRUE(compiles_right(gated(3)));
 }
 
@@ -234,7 +237,9 @@ TEST(Fusion, AnEpilogueDoesNotDisplaceTheScheduleOfAReduction) {
   });
   const Value x = Value::input("x", {f32, {4, 9}});
   const Graph graph = graph_of({x}, {map("relu", {call(total, {x})})});
-  EXPECT_THAT(operators_of(optimize(graph, options)), ElementsAre("total", "relu"));
+  const Program program = lower(optimize(graph, options), options);
+  ASSERT_EQ(program.kernels.size(), 2);
+  EXPECT_THAT(to_string(program.kernels[0].loops), testing::HasSubstr("unrolled"));
   EXPECT_TRUE(compiles_right(graph, options));
 }
 

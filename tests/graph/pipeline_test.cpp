@@ -34,18 +34,19 @@ CompileOptions with_pass(const std::function<Graph(const Graph&, const PassConte
 }
 
 TEST(Pipeline, LevelsAndRequirementsChoosePasses) {
-  EXPECT_THAT(chosen({.level = 0}), ElementsAre("infer_shapes"));
-  EXPECT_THAT(chosen({.level = 0, .required = {"fuse"}}), ElementsAre("infer_shapes", "fuse"));
+  EXPECT_THAT(chosen({.level = 0}), ElementsAre("infer_shapes", "keep_direct"));
+  EXPECT_THAT(chosen({.level = 0, .required = {"fuse"}}), ElementsAre("infer_shapes", "keep_direct", "fuse"));
   EXPECT_EQ(chosen({}).size(), Pipeline::builtin().passes().size());
   EXPECT_THAT(chosen({.disabled = {"fuse"}}), Not(testing::Contains("fuse")));
   const Pipeline mine = Pipeline::builtin().with({"last", 3, "", unchanged, {"fused"}});
-  EXPECT_THAT(chosen({.level = 0, .required = {"last"}}, mine), ElementsAre("infer_shapes", "fuse", "last"));
+  EXPECT_THAT(chosen({.level = 0, .required = {"last"}}, mine),
+              ElementsAre("infer_shapes", "keep_direct", "fuse", "last"));
 }
 
 TEST(Pipeline, RefusesChoicesThatCannotWork) {
   const Pipeline mine =
       Pipeline::builtin().with({"legalize", 3, "", unchanged, {}, {}, "no kernel does its work"});
-  EXPECT_THAT(chosen({.level = 0}, mine), ElementsAre("infer_shapes", "legalize"));
+  EXPECT_THAT(chosen({.level = 0}, mine), ElementsAre("infer_shapes", "keep_direct", "legalize"));
   EXPECT_THAT(refusal([&] { return mine.select({.disabled = {"legalize"}}); }),
               says("'legalize' cannot be disabled: no kernel does its work"));
   EXPECT_THAT(refusal([&] { return mine.select({.disabled = {"fuze"}}); }),

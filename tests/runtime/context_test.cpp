@@ -10,6 +10,8 @@
 #include "support/checks.h"
 #include "weft/runtime/allocate.h"
 #include "weft/runtime/cpu.h"
+#include "weft/runtime/cpu_quota.h"
+#include "weft/runtime/files.h"
 
 namespace weft::test {
 namespace {
@@ -197,6 +199,27 @@ TEST(Cpu, CountsOnlyTheCoresOfItsAffinity) {
 TEST(Cpu, BelongsToOneFamily) {
   EXPECT_NE(cpu_supports(InstructionSet::sse41), cpu_supports(InstructionSet::neon));
   EXPECT_LT(cpu_cache_sizes().l1, cpu_cache_sizes().l2);
+}
+
+TEST(CpuQuota, IsTheTightestOfAllGroupsAbove) {
+  const auto quota = [](const std::map<std::string, std::string>& files) {
+    const ScratchFolder root;
+    for (const auto& [name, text] : files) {
+      make_folder((root / name).parent_path());
+      write_file(root / name, text);
+    }
+    return cpu_quota(root.path());
+  };
+  EXPECT_EQ(quota({{"proc/self/cgroup", "0::/slice/job\n"},
+                   {"sys/fs/cgroup/slice/cpu.max", "250000 100000\n"},
+                   {"sys/fs/cgroup/slice/job/cpu.max", "max 100000\n"}}),
+            3);
+  EXPECT_EQ(quota({{"proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/job\n0::/\n"},
+                   {"sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "200000\n"},
+                   {"sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n"}}),
+            2);
+  EXPECT_EQ(quota({{"proc/self/cgroup", "0::/unseen\n"}, {"sys/fs/cgroup/cpu.max", "50000 100000\n"}}), 1);
+  EXPECT_EQ(quota({}), std::nullopt);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "support/checks.h"
 #include "support/temporary_folder.h"
+#include "weft/runtime/difference.h"
 #include "weft/runtime/files.h"
 #include "weft/runtime/npy.h"
 
@@ -152,6 +153,22 @@ TEST(Npy, RefusalsNameTheFileAndTheCause) {
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_THAT(refusal([&] { return load_bytes(whole.substr(0, size)); }), says("a.npy"));
   }
+}
+
+TEST(Difference, AMaskDoesNotSetTheTolerance) {
+  const auto compared = [](const std::vector<float>& actual, const std::vector<float>& expected) {
+    const Shape shape = {std::ssize(actual)};
+    return difference(Buffer::of(shape, actual), Buffer::of(shape, expected),
+                      {.relative = 1e-3, .of_largest = 1e-5})
+        .value_or("equal");
+  };
+  EXPECT_EQ(compared({-3.4e38F, 100, 200}, {-3.4e38F, 1, 2}),
+            "element 2 is 200, not 2. 2 of 3 elements miss, and the worst error is 198; an absolute "
+            "tolerance of 2e+02 would pass");
+  EXPECT_THAT(compared({-1e4, -1e4, -1e4, 1.05}, {-1e4, -1e4, -1e4, 1}), says("element 3"));
+  EXPECT_THAT(compared({-1e9, 5}, {-1e9, 0}), says("element 1"));
+  EXPECT_THAT(compared({1, NAN}, {1, 2}), says("no tolerance would pass"));
+  EXPECT_EQ(compared({3e-5, 5, 7}, {1e-9, 5, 7}), "equal");
 }
 
 }  // namespace

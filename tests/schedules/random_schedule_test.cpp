@@ -56,7 +56,7 @@ class RandomSchedule {
   std::string any_stage() {
     return std::next(stages_.begin(), static_cast<int>(random_() % stages_.size()))->first;
   }
-  int factor() { return std::array{1, 2, 3, 4, 5, 8, 16, 40}[random_() % 8]; }
+  int factor() { return std::array{1, 2, 3, 4, 5, 7, 8, 9, 16, 40}[random_() % 10]; }
   Names shuffled(Names names) {
     std::shuffle(names.begin(), names.end(), random_);
     return names;

@@ -27,6 +27,18 @@ Operator padded_blur(const Dim& m, const Dim& n, const Dim& /*k*/) {
   return {"blur", x, compute("y", {i, j}, sum(across(i + r, j) * (r + 1), r))};
 }
 
+// Masked lanes that divide zero by zero.
+Operator padded_quotient(const Dim& m, const Dim& n, const Dim& /*k*/) {
+  const Tensor x = input("x", f32, {m, n}), k = input("k", f32, {m, n});
+  const Axis i("i", m), j("j", n), pi("i", m + 1), pj("j", n + 2);
+  const Tensor quotient = compute("quotient", {i, j}, x(i, j) / (2 + k(i, j)));
+  const Expr edge = select(pi < m && pj < n, x(pi, pj) / k(pi, pj), 0);
+  return {
+      "padded",
+      {x, k},
+      {compute("y", {pi, pj}, select(pi < m && pj < n, quotient(pi, pj), 0)), compute("z", {pi, pj}, edge)}};
+}
+
 Operator softmax(const Dim& m, const Dim& n, const Dim& /*k*/) {
   const Tensor x = input("x", f32, {m, n});
   const Axis i("i", m), j("j", n), r("r", n);
@@ -73,7 +85,7 @@ Operator joined(const Dim& m, const Dim& n, const Dim& k) {
 
 Sample random_sample(std::mt19937& random) {
   constexpr std::array makers = {product_with_bias, padded_blur, softmax, two_outputs,
-                                 fixed_fold,        shuffled,    joined};
+                                 fixed_fold,        shuffled,    joined,  padded_quotient};
   constexpr std::array extents = {1, 1, 2, 3, 5, 7, 8, 9, 13, 16, 17, 23, 33};
   ir::Substitution sizes;
   const auto dim = [&](const char* name) {

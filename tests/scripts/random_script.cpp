@@ -57,6 +57,15 @@ class ScriptWriter {
 
   std::string fresh(const std::string& prefix) { return prefix + std::to_string(names_++); }
 
+  // A loop's body is recorded twice, and must draw the same numbers both times.
+  auto rewinder() {
+    return [this, dice = dice_, budget = budget_, names = names_] {
+      dice_ = dice;
+      budget_ = budget;
+      names_ = names;
+    };
+  }
+
   // Mostly the counter that runs over this extent, so that many loops are independent.
   Expr index(const Dim& extent, bool may_stray) {
     std::vector<Expr> fitting;
@@ -202,7 +211,10 @@ class ScriptWriter {
         break;
     }
     ++loops_;
-    for (const Expr& counter : s_.range(fresh("i"), begin, end, step)) {
+    const LoopRange range = s_.range(fresh("i"), begin, end, step);
+    const auto rewind = rewinder();
+    for (const Expr& counter : range) {
+      rewind();
       scoped([&] {
         counters_.push_back({counter, axis});
         depth > 1 && counters_.size() == 1 && !dice_.one_in(3) ? loop(depth - 1) : block(depth - 1);
@@ -214,8 +226,10 @@ class ScriptWriter {
   void repeat(int depth) {
     Var left = s_.var(fresh("left"), value(i32, 1) % 13);
     ++loops_;
+    const auto rewind = rewinder();
     s_.loop_while([&] { return left > 0; },
                   [&] {
+                    rewind();
                     left -= 1;
                     block(depth - 1);
                   });

@@ -41,7 +41,10 @@ TEST_F(Database, TheBestWinnerCountsInAnyOrderUnlessItIsWithdrawn) {
   for (const std::string& text : {slow + fast, fast + slow}) {
     EXPECT_EQ(to_string(*loaded(text).best("k")->schedule), to_string(Schedule().split("y", "i", 4)));
   }
-  EXPECT_EQ(loaded(line_of(record(4, 0, Outcome::withdrawn)) + slow + fast).best("k")->speedup, 1.5);
+  const std::string withdrawal = line_of(record(4, 2, Outcome::withdrawn));
+  EXPECT_EQ(loaded(withdrawal + slow + fast).best("k")->speedup, 1.5);
+  EXPECT_EQ(loaded(fast + withdrawal + line_of(record(4, 1.9))).best("k")->speedup, 1.9);
+  EXPECT_EQ(loaded(slow + line_of(record(4, 2, Outcome::unconfirmed))).best("k")->speedup, 1.5);
   EXPECT_FALSE(loaded(fast).best("another"));
 }
 

@@ -105,7 +105,7 @@ TEST_F(Tuner, GoesOnWhereTheLastRunStopped) {
       with_variants({subtract_all(0), subtract_all(long_way / 100), subtract_all(long_way / 10)});
   options.trials = 2;
   tune(op, inputs, options);
-  EXPECT_EQ(TuningDatabase::load(file).records().size(), 2);
+  EXPECT_EQ(logged().size(), 2);
   const TuningResult result = tune(op, inputs, options);
   EXPECT_EQ(result.kernels.at(0).trials, 1);
   EXPECT_EQ(logged().size(), 3);
@@ -119,6 +119,42 @@ TEST_F(Tuner, WithdrawsAStoredWinnerThatSlowsTheGraph) {
                          {{.key = key, .knobs = {{"variant", 0}}, .outcome = Outcome::won, .speedup = 2}});
   EXPECT_FALSE(tune(op, inputs, options).kernels.at(0).winner);
   EXPECT_FALSE(TuningDatabase::load(file).best(key));
+}
+
+TEST_F(Tuner, AWinAppliesOnlyOnceItIsConfirmed) {
+  TuningOptions options = with_variants({subtract_all(0)});
+  const std::string key = tuning_key(op, options.compile.target);
+  options.progress = [](const TuningProgress& now) {
+    if (now.trials > 0) throw Error("killed");
+  };
+  EXPECT_EQ(refusal([&] { return tune(op, inputs, options); }), "killed");
+  EXPECT_THAT(logged(), ElementsAre(Pair(0, Outcome::unconfirmed)));
+  EXPECT_FALSE(TuningDatabase::load(file).best(key));
+  options.progress = {};
+  EXPECT_EQ(tune(op, inputs, options).kernels.at(0).trials, 0);
+  EXPECT_TRUE(TuningDatabase::load(file).best(key));
+}
+
+TEST_F(Tuner, KnobsThatWereWithdrawnMayWinLater) {
+  const TuningOptions options = with_variants({subtract_all(0)});
+  TuningRecord record{.key = tuning_key(op, options.compile.target), .knobs = {{"variant", 0}}, .speedup = 2};
+  for (const Outcome outcome : {Outcome::won, Outcome::withdrawn}) {
+    record.outcome = outcome;
+    TuningDatabase::append(file, {record});
+  }
+  tune(op, inputs, options);
+  EXPECT_TRUE(TuningDatabase::load(file).best(record.key));
+}
+
+TEST_F(Tuner, TheBudgetBoundsTheDefaultPlansCompilation) {
+  const Tensor x = input("x", f32, {2048});
+  const Axis i("i", 2048);
+  const Operator slow = Operator("slow", x, compute("y", i, pow(sin(x(i)), cos(x(i))))).with_kind("slow");
+  TuningOptions options{.seconds = 0.5};
+  options.compile.recipes = RecipeBook().with("slow", [](const Operator& asked, const Target&, Knobs&) {
+    return Plan{asked, Schedule().unroll("y", "i")};
+  });
+  EXPECT_THAT(refusal([&] { return tune(slow, {Buffer(x.type())}, options); }), says("0.5 s is too short"));
 }
 
 TEST_F(Tuner, TunesEqualKernelsOfAGraphOnceAndLeavesTheGraphAlone) {
@@ -155,6 +191,9 @@ std::vector<Operator> operators_with_no_recipe() {
   const Tensor total = compute("total", i, sum(a(i, k), k));
   const Tensor across = compute("across", {i, j}, a(i, j) + a(i, j + 4));
   const Axis h("h", 11);
+  // Several vectors long on every target.
+  const Axis far("far", 141);
+  const Tensor wide = input("wide", f32, {13, 141});
   const auto [best, position] = compute({"best", "position"}, i, argmax(a(i, k), k));
   const Tensor running = script("s", [&](Script& s) {
     const Array y = s.output("running", f32, {13, 37});
@@ -167,11 +206,17 @@ std::vector<Operator> operators_with_no_recipe() {
   return {Operator("product", {a, b}, compute("y", {batch, i, j}, max(product(batch, i, j, 0), 0))),
           Operator("centre", a, {compute("y", {i, k}, a(i, k) - total(i)), position}),
           Operator("blur", a, compute("y", {h, j}, across(h, j) * across(h + 2, j))),
-          Operator("all", a, compute("y", {}, max_over(a(i, k), {i, k}))), Operator("script", a, running)};
+          Operator("all", wide, compute("y", {}, max_over(wide(i, far), {i, far}))),
+          Operator("script", a, running)};
 }
 
-TEST(DerivedRecipe, EveryPlanAgreesWithTheInterpreter) {
-  const Target target = Target::host().with_threads(2);
+class DerivedRecipe : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Targets, DerivedRecipe,
+                         testing::Values("sse4.1", "avx2", "avx512", "avx512-vnni", "neon", "neon-dot"));
+
+TEST_P(DerivedRecipe, EveryPlanAgreesWithTheInterpreter) {
+  const Target target = Target::parse(GetParam()).with_threads(2);
+  constexpr unsigned compiled_draws = 4;
   std::mt19937 random(setting("WEFT_FIRST_SEED", 0));
   for (const Operator& op : operators_with_no_recipe()) {
     std::vector<Buffer> inputs;
@@ -196,8 +241,12 @@ TEST(DerivedRecipe, EveryPlanAgreesWithTheInterpreter) {
         continue;
       }
       const std::vector<Buffer> actual = interpret(*loops, inputs);
-      for (size_t i = 0; i < actual.size(); ++i)
+      const bool runs = draw < compiled_draws && cpu_supports(target.instructions);
+      const std::vector<Buffer> compiled = runs ? jit(*loops, target)(inputs) : actual;
+      for (size_t i = 0; i < actual.size(); ++i) {
         EXPECT_TRUE(agrees(actual[i], expected[i])) << to_string(*loops);
+        EXPECT_TRUE(agrees(compiled[i], expected[i])) << to_string(*loops);
+      }
     }
     EXPECT_GT(schedules.size(), 1) << op.name();
   }

@@ -13,11 +13,6 @@
 namespace weft::onnx_import {
 namespace {
 
-// Written by tools/onnx_functions.py, with the versions of each function in rising order.
-constexpr auto stored_bodies = std::to_array<unsigned char>({
-#include "standard_functions.inc"
-});
-
 OnnxConverter by_body(std::vector<OnnxFunction> versions) {
   const auto all = std::make_shared<const std::vector<OnnxFunction>>(std::move(versions));
   return [all](Call c) {
@@ -116,7 +111,7 @@ Family composite_family() {
       {"GeGLU", gated_gelu}, {"CenterCropPad", center_crop_pad}, {"RotaryEmbedding", rotary_embedding}};
   family.emplace("AffineGrid", affine_grid);
   std::map<std::string, std::vector<OnnxFunction>> bodies;
-  for (OnnxFunction& each : read_functions(stored_bodies)) bodies[each.name].push_back(std::move(each));
+  for (const OnnxFunction& each : onnx_standard().functions) bodies[each.name].push_back(each);
   for (auto& [op_type, versions] : bodies) family.emplace(op_type, by_body(std::move(versions)));
   return family;
 }

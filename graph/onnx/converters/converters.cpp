@@ -76,6 +76,16 @@ Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
     };
     return concat(c, {joined({parts.begin(), middle}), joined({middle, parts.end()})}, axis);
   }
+  // A kernel's time to compile grows with the square of its inputs, so many are joined in groups first.
+  constexpr ptrdiff_t group_size = 32;
+  if (std::ssize(parts) > 2 * group_size) {
+    std::vector<Value> groups;
+    for (ptrdiff_t first = 0; first < std::ssize(parts); first += group_size) {
+      const ptrdiff_t last = std::min(first + group_size, std::ssize(parts));
+      groups.push_back(concat(c, {parts.begin() + first, parts.begin() + last}, axis));
+    }
+    return concat(c, groups, axis);
+  }
   return c.apply(ops::concat(types_of(parts), axis), parts);
 }
 
@@ -118,6 +128,14 @@ Value scalar(Call c, const Value& x) { return reshape(c, x, {}); }
 
 std::vector<int64_t> integers(Call c, size_t input, const std::string& attribute) {
   return c.has_input(input) ? c.integers(input) : c.attributes().integers(attribute);
+}
+
+std::vector<Expr> bounds(Call c, size_t input, const char* attribute) {
+  if (!c.attributes().has(attribute)) return c.sizes(input);
+  std::vector<Expr> values;
+  for (const int64_t value : c.attributes().integers(attribute))
+    values.push_back(ir::integer(std::clamp(value, -max_elements, max_elements)));
+  return values;
 }
 
 int64_t one_integer(Call c, size_t input) { return only(c.integers(input), input); }

@@ -45,6 +45,8 @@ Value scalar(Call c, const Value& x);
 
 /// A list that newer opsets take as an input and older ones as an attribute. Empty if absent.
 std::vector<int64_t> integers(Call c, size_t input, const std::string& attribute);
+/// The same as expressions, which may use named sizes.
+std::vector<Expr> bounds(Call c, size_t input, const char* attribute);
 /// The element of an input that has just one.
 int64_t one_integer(Call c, size_t input);
 double one_real(Call c, size_t input);

@@ -1,10 +1,11 @@
 #include "weft/operators/elementwise.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "analysis.h"
 #include "onnx/converters/converters.h"
-#include "onnx/element_types.h"
+#include "onnx/half_precision.h"
 #include "weft/dsl/ir.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
@@ -12,17 +13,30 @@
 namespace weft::onnx_import {
 namespace {
 
+// The second operand then began at a given axis of the first, and a slope at the channels.
+std::vector<Value> aligned_as_before_opset_7(Call c) {
+  std::vector<Value> inputs = c.inputs();
+  if (inputs.size() != 2 || inputs[1].rank() == 0 || inputs[1].rank() >= inputs[0].rank()) return inputs;
+  const bool is_slope = c.node().op_type == "PRelu";
+  if (!is_slope && !c.attributes().has("axis")) return inputs;
+  const size_t first = is_slope ? 1 : resolve_axis(c.attributes().integer("axis", 0), inputs[0].rank());
+  if (first + inputs[1].rank() > inputs[0].rank())
+    fail("{} does not fit {} from axis {}", type_text(inputs[1]), type_text(inputs[0]), first);
+  inputs[1] = unsqueeze(c, inputs[1], counting(inputs[1].rank(), inputs[0].rank() - first));
+  return inputs;
+}
+
 // The library's function of the same meaning, whose attributes are ONNX's too.
 OnnxConverter direct(const std::string& name) {
   const Attributes known =
       std::ranges::find(ops::element_functions(), name, &ops::ElementFunction::name)->defaults;
   return [name, known](Call c) {
-    if (c.attributes().has("axis")) fail("broadcasting along an axis, as before opset 7, is not supported");
     Attributes attributes;
-    for (const auto& [key, value] : c.attributes().all()) {
-      if (known.has(key)) attributes = attributes.with(key, value);
+    for (const auto& each : known.all()) {
+      if (const Attribute* value = c.attributes().find(each.first))
+        attributes = attributes.with(each.first, *value);
     }
-    return map(c, name, c.inputs(), attributes);
+    return map(c, name, c.opset() < 7 ? aligned_as_before_opset_7(c) : c.inputs(), attributes);
   };
 }
 
@@ -47,14 +61,31 @@ Values power(Call c) {
   return map(c, "power", c.inputs());
 }
 
+// What stands for a bound of Clip that is left out.
+double largest_finite(Call c, const Value& x) {
+  if (is_half_precision(c.element_type(x))) return largest_half(c.element_type(x));
+  // Before opset 11 the bounds were attributes, which are f32.
+  return x.dtype() == f32 || c.opset() < 11 ? std::numeric_limits<float>::max()
+                                            : std::numeric_limits<double>::max();
+}
+
 Values clip(Call c) {
   Value x = c.input(0);
-  for (const auto& [input, attribute, function] : {std::tuple{1, "min", "maximum"}, {2, "max", "minimum"}}) {
-    if (c.has_input(input)) x = map(c, function, {x, scalar(c, c.input(input))});
-    if (c.attributes().has(attribute))
-      x = map(c, function, {x, number(x.dtype(), c.attributes().real(attribute, 0))});
+  const double largest = largest_finite(c, x);
+  for (const auto& [input, attribute, function, if_absent] :
+       {std::tuple{1, "min", "maximum", -largest}, {2, "max", "minimum", largest}}) {
+    if (c.has_input(input)) {
+      x = map(c, function, {x, scalar(c, c.input(input))});
+    } else if (is_float(x.dtype()) || c.attributes().has(attribute)) {
+      x = map(c, function, {x, number(x.dtype(), c.attributes().real(attribute, if_absent))});
+    }
   }
   return x;
+}
+
+Values cast_node(Call c) {
+  if (c.opset() < 6) fail("before opset 6 it names its type in text, which is not supported");
+  return c.cast(c.input(0), required_integer(c, "to"));
 }
 
 Values is_infinite(Call c) {
@@ -74,7 +105,10 @@ Values shrink(Call c) {
 }
 
 Values dropout(Call c) {
-  if (c.has_input(2) && one_integer(c, 2) != 0 && (!c.has_input(1) || one_real(c, 1) != 0)) {
+  const bool trains =
+      c.opset() < 7 ? !flag(c, "is_test") && c.attributes().real("ratio", 1) != 0
+                    : c.has_input(2) && one_integer(c, 2) != 0 && (!c.has_input(1) || one_real(c, 1) != 0);
+  if (trains) {
     fail("training mode is not supported; export the model for inference");
   }
   const Value y = of_input(c, "dropout", [](const Expr& x) { return x; });
@@ -107,8 +141,8 @@ Family elementwise_family() {
          return map(c, c.attributes().choice("approximate", {"none", "tanh"}) == 0 ? "gelu" : "gelu_tanh",
                     c.inputs());
        }},
-      {"Cast", [](Call c) { return convert(c, c.input(0), onnx_dtype(required_integer(c, "to"))); }},
-      {"CastLike", [](Call c) { return convert(c, c.input(0), c.input(1).dtype()); }},
+      {"Cast", cast_node},
+      {"CastLike", [](Call c) { return c.cast(c.input(0), c.element_type(c.input(1))); }},
       {"Identity", [](Call c) { return c.input(0); }},
       {"Pow", power},
       {"Clip", clip},

@@ -10,14 +10,6 @@
 namespace weft::onnx_import {
 namespace {
 
-std::vector<Expr> bounds(Call c, size_t input, const char* attribute) {
-  if (!c.attributes().has(attribute)) return c.sizes(input);
-  std::vector<Expr> values;
-  for (const int64_t value : c.attributes().integers(attribute))
-    values.push_back(ir::integer(std::clamp(value, -max_elements, max_elements)));
-  return values;
-}
-
 Expr from_either_end(const Expr& place, const Dim& extent) {
   if (const std::optional<int64_t> known = place.as_integer()) return *known < 0 ? place + extent : place;
   return select(place < 0, place + extent, place);
@@ -76,7 +68,7 @@ Values split(Call c) {
 
 Values pad(Call c) {
   const Value& x = c.input(0);
-  const std::vector<int64_t> pads = integers(c, 1, "pads");
+  const std::vector<int64_t> pads = integers(c, 1, c.opset() < 2 ? "paddings" : "pads");
   const std::vector<size_t> axes =
       resolve_axes(c.has_input(3) ? c.integers(3) : counting(0, x.rank()), x.rank());
   if (pads.size() != 2 * axes.size()) fail("it has {} pads for {} axes", pads.size(), axes.size());
@@ -126,7 +118,11 @@ Family indexing_family() {
   return {
       {"Slice", slice},
       {"Split", split},
-      {"Concat", [](Call c) { return concat(c, c.inputs(), required_integer(c, "axis")); }},
+      {"Concat",
+       [](Call c) {
+         return concat(c, c.inputs(),
+                       c.opset() < 4 ? c.attributes().integer("axis", 1) : required_integer(c, "axis"));
+       }},
       {"Pad", pad},
       {"Trilu", triangle},
       {"Gather", gather},

@@ -46,7 +46,7 @@ OnnxConverter softmax(Operator (*make)(const SymbolicType&, const AxisList&)) {
 }
 
 Values batch_norm(Call c) {
-  if (flag(c, "training_mode") || c.wants_output(1))
+  if (flag(c, "training_mode") || c.wants_output(1) || (c.opset() < 7 && !flag(c, "is_test")))
     fail("training mode is not supported; export the model for inference");
   std::vector<Value> inputs = c.inputs();
   for (Value& input : inputs) input = convert(c, input, c.input(0).dtype());

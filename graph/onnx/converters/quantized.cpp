@@ -84,7 +84,7 @@ Values dequantize_linear(Call c) {
   const Value zero = as_declared(c, zero_point(c, 2, x.dtype()));
   const Value y = c.apply(ops::dequantize(x.type(), scale.type(), zero.type()), {x, scale, zero});
   const int64_t declared = c.attributes().integer("output_dtype", 0);
-  return declared == 0 ? y : convert(c, y, onnx_dtype(declared));
+  return declared == 0 ? y : c.cast(y, declared);
 }
 
 Values dynamic_quantize_linear(Call c) {

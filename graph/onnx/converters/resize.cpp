@@ -41,24 +41,28 @@ Mapping mapping(Call c) {
                              "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
 }
 
-double source_coordinate(Mapping how, const Scaling& s, double x) {
-  const auto from = static_cast<double>(s.from);
-  const auto to = static_cast<double>(s.to);
-  const double exact = s.scale * from;  // The new extent before rounding.
-  const double centered = (x + 0.5) / s.scale - 0.5;
+template <class Real>
+Real source_coordinate(Mapping how, const Scaling& s, Real x) {
+  const auto from = static_cast<Real>(s.from);
+  const auto to = static_cast<Real>(s.to);
+  const auto scale = static_cast<Real>(s.scale);
+  const Real half = 0.5;
+  const Real exact = scale * from;  // The new extent before rounding.
+  const Real centered = (x + half) / scale - half;
   // clang-format off
   switch (how) {
     case Mapping::half_pixel: return centered;
     case Mapping::half_pixel_symmetric: return from / 2 * (1 - to / exact) + centered;
     case Mapping::pytorch_half_pixel: return s.to == 1 ? 0 : centered;
     case Mapping::align_corners: return s.to == 1 ? 0 : x * (from - 1) / (to - 1);
-    case Mapping::asymmetric: return x / s.scale;
-    case Mapping::tf_half_pixel_for_nn: return (x + 0.5) / s.scale;
+    case Mapping::asymmetric: return x / scale;
+    case Mapping::tf_half_pixel_for_nn: return (x + half) / scale;
     case Mapping::tf_crop_and_resize: break;
   }
   // clang-format on
-  const double along = s.to == 1 ? 0.5 : x / (to - 1);
-  return (s.crop_start + along * (s.crop_end - s.crop_start)) * (from - 1);
+  const auto start = static_cast<Real>(s.crop_start);
+  const Real length = (static_cast<Real>(s.crop_end) - start) * (from - 1);
+  return start * (from - 1) + (s.to == 1 ? length / 2 : x * length / (to - 1));
 }
 
 size_t rounding_rule(Call c, const Scaling& s) {
@@ -67,10 +71,13 @@ size_t rounding_rule(Call c, const Scaling& s) {
                                            {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
 }
 
-int32_t nearest(size_t rule, const Scaling& s, double coordinate) {
-  // A coordinate that should be whole, or a half, must not fall to the wrong side by rounding.
-  const double x = std::round(coordinate * 0x1p24) / 0x1p24;
-  const std::array<double, 4> rounded = {std::ceil(x - 0.5), std::floor(x + 0.5), std::floor(x),
+// In f32, as PyTorch and ONNX Runtime work it out. There 3 over the float nearest to a third is 9, as the
+// model's author meant; in exact arithmetic it is a little less, and would round down.
+int32_t nearest(size_t rule, Mapping how, const Scaling& s, size_t place) {
+  const double x = source_coordinate(how, s, static_cast<float>(place));
+  // ONNX Runtime takes what is this close to a half for one, and PyTorch's results bear it out.
+  constexpr double half = 0.5 + 1e-6;
+  const std::array<double, 4> rounded = {std::ceil(x - half), std::floor(x + half), std::floor(x),
                                          std::ceil(x)};
   return static_cast<int32_t>(std::fmax(std::fmin(rounded[rule], static_cast<double>(s.from - 1)), 0));
 }
@@ -135,7 +142,9 @@ Value resized(Call c, const Value& x, const Scaling& s, Mode mode, const std::ve
     std::vector<int32_t> positions;
     positions.reserve(coordinates.size());
     const size_t rule = rounding_rule(c, s);
-    for (const double coordinate : coordinates) positions.push_back(nearest(rule, s, coordinate));
+    const Mapping how = mapping(c);
+    for (size_t place = 0; place < coordinates.size(); ++place)
+      positions.push_back(nearest(rule, how, s, place));
     return c.apply(ops::resample(x.type(), axis, s.to, 1),
                    {x, Value::constant(Buffer::of({s.to, 1}, positions))});
   }

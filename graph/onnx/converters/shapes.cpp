@@ -24,14 +24,16 @@ Values constant_node(Call c) {
   const auto shape = [&](const char* single, size_t count) {
     return given.has(single) ? Shape() : Shape{static_cast<int64_t>(count)};
   };
-  if (c.node().attributes.tensors.contains("value"))
-    return Value::constant(c.node().attributes.tensors.at("value"), c.name());
+  for (const char* name : {"value", "sparse_value"}) {
+    const std::map<std::string, Buffer>& tensors = c.node().attributes.tensors;
+    if (tensors.contains(name)) return Value::constant(tensors.at(name), c.name());
+  }
   if (given.has("value_int") || given.has("value_ints")) {
     const std::vector<int64_t> values = given.integers("value_int", given.integers("value_ints"));
     return Value::constant(Buffer::of(shape("value_int", values.size()), values), c.name());
   }
   if (!given.has("value_float") && !given.has("value_floats"))
-    fail("only dense constants of numbers are supported");
+    fail("only constants of numbers are supported");
   const std::vector<double> values = given.reals("value_float", given.reals("value_floats"));
   return Value::constant(
       Buffer::of(shape("value_float", values.size()), std::vector<float>(values.begin(), values.end())),
@@ -70,7 +72,7 @@ Values reshape_node(Call c) {
   const SymbolicType x = c.input(0).type();
   std::vector<Dim> shape;
   std::optional<size_t> open;
-  for (const Expr& size : c.sizes(1)) {
+  for (const Expr& size : bounds(c, 1, "shape")) {
     if (size.as_integer() == -1 && !open) {
       open = shape.size();
       shape.emplace_back(1);
@@ -214,6 +216,11 @@ Values range_node(Call c) {
 
 }  // namespace
 
+Values tile(Call c) {
+  if (c.opset() < 6) fail("before opset 6 it repeats along one axis, which is not supported");
+  return c.apply(ops::repeat(c.input(0).type(), c.integers(1)), {c.input(0)});
+}
+
 Family shape_family() {
   return {
       {"Constant", constant_node},
@@ -230,7 +237,7 @@ Family shape_family() {
       {"SpaceToDepth", space_to_depth},
       {"Expand",
        [](Call c) { return c.apply(ops::broadcast(c.input(0).type(), extents(c, 1)), {c.input(0)}); }},
-      {"Tile", [](Call c) { return c.apply(ops::repeat(c.input(0).type(), c.integers(1)), {c.input(0)}); }},
+      {"Tile", tile},
   };
 }
 

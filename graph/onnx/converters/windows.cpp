@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <cmath>
 
+#include "analysis.h"
 #include "building.h"
 #include "onnx/converters/converters.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/conv_nd.h"
+#include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/pooling.h"
 #include "weft/runtime/fail.h"
@@ -93,41 +96,76 @@ Values conv(Call c) {
                  {x, w}));
 }
 
-Value zero_padded(Call c, const Value& x, const Shape& before, const Shape& after) {
-  return c.apply(ops::pad(x.type(), before, after), {x, number(x.dtype(), 0)});
+/// The phases of a stride that have the same number of taps: those from `first`, `count` in all.
+struct Phases {
+  int64_t first, count, taps;
+};
+
+// Where the stride does not divide the window, the first phases have one tap more. Filling the others up with
+// zeros would turn an infinity in the image into NaNs.
+std::vector<Phases> phases_of(const ops::Slide& slide) {
+  const int64_t longer = slide.size % slide.stride;
+  const int64_t taps = slide.size / slide.stride;
+  if (longer == 0) return {{0, slide.stride, taps}};
+  return {{0, longer, taps + 1}, {longer, slide.stride - longer, taps}};
 }
 
-// Each phase of the stride is an ordinary convolution with every so-manyth tap, flipped. One conv2d computes
-// all phases as channels, which are then interleaved. That skips the zeros, and has a recipe.
+// The taps of `w` along `axis` for each of these phases, flipped, as two axes.
+Value taps_by_phase(Call c, const Value& w, int64_t axis, const Phases& phases, int64_t stride) {
+  std::vector<int32_t> positions;
+  for (int64_t phase = phases.first; phase < phases.first + phases.count; ++phase) {
+    for (int64_t tap = phases.taps; tap-- > 0;)
+      positions.push_back(static_cast<int32_t>(tap * stride + phase));
+  }
+  const Value table = Value::constant(Buffer::of({phases.count, phases.taps}, positions));
+  return c.apply(ops::gather(w.type(), table.type(), axis), {w, table});
+}
+
+// One conv2d computes these phases as channels. Gives (batch, row, row phase, column, column phase, channel).
+Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const ops::Slide& across,
+                      const Phases& columns) {
+  const Value& x = c.input(0);
+  const Shape& image = x.bound().shape;
+  const int64_t outputs = c.input(1).bound().shape[1];
+  const int64_t extra_rows = (down.size - 1) / down.stride;
+  const int64_t extra_columns = (across.size - 1) / across.stride;
+  const int64_t height = image[2] + extra_rows;
+  const int64_t width = image[3] + extra_columns;
+  if (rows.taps == 0 || columns.taps == 0) {
+    const Value zero = number(x.dtype(), 0);
+    return c.apply(ops::broadcast(zero.type(), {image[0], height, rows.count, width, columns.count, outputs}),
+                   {zero});
+  }
+  Value w = taps_by_phase(c, taps_by_phase(c, c.input(1), 3, columns, across.stride), 2, rows, down.stride);
+  w = reshape(c, transpose(c, w, {2, 4, 1, 0, 3, 5}),
+              {rows.count * columns.count * outputs, image[1], rows.taps, columns.taps});
+  const Value y = conv2d(c, x, w, {rows.taps, 1, 1, rows.taps - 1, extra_rows},
+                         {columns.taps, 1, 1, columns.taps - 1, extra_columns}, 1);
+  return transpose(c, reshape(c, y, {image[0], rows.count, columns.count, outputs, height, width}),
+                   {0, 4, 1, 5, 2, 3});
+}
+
+// Each phase of the stride is an ordinary convolution, and the results are interleaved. That skips the zeros
+// between the pixels, and has a recipe.
 Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide& across,
                                const Shape& wanted) {
-  const Value& x = c.input(0);
-  const int64_t inputs = x.bound().shape[1];
-  const int64_t outputs = wanted[1];
-  const int64_t rows = (down.size - 1) / down.stride + 1;
-  const int64_t columns = (across.size - 1) / across.stride + 1;
-  Value w = zero_padded(c, c.input(1), {0, 0, 0, 0},
-                        {0, 0, rows * down.stride - down.size, columns * across.stride - across.size});
-  w = reshape(c, w, {inputs, outputs, rows, down.stride, columns, across.stride});
-  w = c.apply(ops::slice(w.type(), {{0, inputs},
-                                    {0, outputs},
-                                    {rows - 1, rows, -1},
-                                    {0, down.stride},
-                                    {columns - 1, columns, -1},
-                                    {0, across.stride}}),
-              {w});
-  w = reshape(c, transpose(c, w, {3, 5, 1, 0, 2, 4}),
-              {down.stride * across.stride * outputs, inputs, rows, columns});
-
-  Value y = conv2d(c, x, w, {rows, 1, 1, rows - 1, rows - 1}, {columns, 1, 1, columns - 1, columns - 1}, 1);
-  const Shape phases = y.bound().shape;
-  const int64_t height = phases[2] * down.stride;
-  const int64_t width = phases[3] * across.stride;
-  y = transpose(c, reshape(c, y, {wanted[0], down.stride, across.stride, outputs, phases[2], phases[3]}),
-                {0, 4, 1, 5, 2, 3});
-  y = transpose(c, reshape(c, y, {wanted[0], height, width, outputs}), {0, 3, 1, 2});
-  return zero_padded(c, y, {0, 0, -down.pad_before, -across.pad_before},
-                     {0, 0, wanted[2] + down.pad_before - height, wanted[3] + across.pad_before - width});
+  const auto joined = [&](const std::vector<Value>& parts, int64_t axis) {
+    return parts.size() == 1 ? parts[0] : concat(c, parts, axis);
+  };
+  std::vector<Value> by_rows;
+  for (const Phases& rows : phases_of(down)) {
+    std::vector<Value> by_columns;
+    for (const Phases& columns : phases_of(across))
+      by_columns.push_back(convolve_phases(c, down, rows, across, columns));
+    by_rows.push_back(joined(by_columns, 4));
+  }
+  const Value all = joined(by_rows, 2);
+  const int64_t height = all.bound().shape[1] * down.stride;
+  const int64_t width = all.bound().shape[3] * across.stride;
+  const Value y = transpose(c, reshape(c, all, {wanted[0], height, width, wanted[1]}), {0, 3, 1, 2});
+  const Shape before = {0, 0, -down.pad_before, -across.pad_before};
+  const Shape after = {0, 0, wanted[2] + down.pad_before - height, wanted[3] + across.pad_before - width};
+  return c.apply(ops::pad(y.type(), before, after), {y, number(y.dtype(), 0)});
 }
 
 Values conv_transpose(Call c) {
@@ -149,8 +187,10 @@ Values conv_transpose(Call c) {
   const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, ops::window_of(slides),
                             c.attributes().integer("group", 1)};
   const Value y = c.apply(ops::conv_transpose(conv), {x, w});
-  const bool by_phases =
-      slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 && slides[1].dilation == 1;
+  // The phases pad the image with zeros, which an infinite weight would turn into NaN.
+  const std::optional<Magnitudes> weights = magnitudes_of(w);
+  const bool by_phases = slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 &&
+                         slides[1].dilation == 1 && !(weights && std::isinf(weights->greatest));
   return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.bound().shape) : y);
 }
 

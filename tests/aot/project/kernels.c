@@ -165,6 +165,22 @@ static void check_dlpack(void) {
   REFUSED(weft_tensor_from_dlpack(&foreign, &back), WEFT_BAD_ARGUMENT, "not on the CPU");
 }
 
+static void check_versioned_dlpack(void) {
+  float values[24];
+  weft_tensor tensor = {values, WEFT_F32, 3, {2, 4, 3}};
+  struct DLManagedTensorVersioned* foreign = NULL;
+  OK(weft_tensor_to_dlpack_versioned(&tensor, &foreign));
+  tensor.shape[1] = 0;
+  const DLTensor view = foreign->dl_tensor;
+  CHECK(foreign->version.major == 1 && view.data == values && view.shape[1] == 4);
+  CHECK(view.strides[0] == 12 && view.strides[1] == 3 && view.strides[2] == 1);
+  OK(weft_tensor_from_dlpack(&view, &tensor));
+  CHECK(tensor.shape[1] == 4);
+  foreign->deleter(foreign);
+  tensor.rank = 9;
+  REFUSED(weft_tensor_to_dlpack_versioned(&tensor, &foreign), WEFT_BAD_ARGUMENT, "rank");
+}
+
 void check_kernels(void) {
   weft_context* context;
   REFUSED(weft_context_create(-1, &context), WEFT_BAD_ARGUMENT, "threads");
@@ -174,5 +190,6 @@ void check_kernels(void) {
   check_failures(context);
   check_convolution(context);
   check_dlpack();
+  check_versioned_dlpack();
   weft_context_destroy(context);
 }

@@ -1,6 +1,10 @@
 /* Runs in the build folder, where the test has put the files that it reads. */
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 #include "difference.h"
@@ -101,8 +105,47 @@ static void check_bad_weights(void) {
   REFUSED(load_copy(bytes, size), WEFT_BAD_WEIGHTS, "version is 2");
 }
 
+static void run_once(weft_model* model, int threads) {
+  weft_workspace* workspace;
+  OK(weft_workspace_create(model, threads, &workspace));
+  weft_model_destroy(model);
+  run_network(workspace);
+}
+
+static void check_independence_of_the_file(void) {
+  static char bytes[1 << 22];
+  const size_t size = read_file(NETWORK_WEIGHTS, bytes, sizeof(bytes));
+  weft_model* model;
+  OK(load_copy(bytes, size));
+  OK(network_map("copy.weights", &model));
+  run_once(model, 1);
+  OK(network_load("copy.weights", &model));
+  memset(bytes, 0x7f, size);
+  REFUSED(load_copy(bytes, size), WEFT_BAD_WEIGHTS, "not a Weft weights file");
+  run_once(model, 1);
+}
+
+static void check_fork(void) {
+  weft_model* model;
+  weft_workspace *used, *unused;
+  int status = -1;
+  OK(network_load(NETWORK_WEIGHTS, &model));
+  OK(weft_workspace_create(model, 2, &used));
+  OK(weft_workspace_create(model, 2, &unused));
+  weft_model_destroy(model);
+  fflush(stdout);
+  const pid_t child = fork();
+  run_network(used);
+  weft_workspace_destroy(unused);
+  if (child == 0) exit(0);
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 void check_models(void) {
   check_shared_by_threads();
   check_names_and_counts();
   check_bad_weights();
+  check_independence_of_the_file();
+  /* QEMU cannot start threads in the child of a process that has some. */
+  if (getenv("CHECK_FORK")) check_fork();
 }

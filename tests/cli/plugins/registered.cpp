@@ -1,6 +1,7 @@
 // Operators that are registered in one line, as a user's are.
 
 #include "weft/dsl/compute.h"
+#include "weft/graph/plugin.h"
 #include "weft/schedules/registration.h"
 
 using namespace weft;
@@ -22,6 +23,12 @@ Operator add(const Dim& n) {
   return Operator("add", {x}, {compute("twice", i, x(i) + x(i))});
 }
 
+Operator total(const Dim& n) {
+  const Tensor x = input("x", f32, {n});
+  const Axis r("r", n);
+  return Operator("total", x, compute("y", {}, sum(x(r), r))).with_kind("my_total");
+}
+
 }  // namespace
 
 WEFT_OPERATOR(scale_rows, "rows", "columns", "bias")
@@ -29,3 +36,11 @@ WEFT_OPERATOR(scale_rows, "rows", "columns", "bias")
     .schedule("other", Schedule().compute_at("real", "y", "i").unroll("y", "j", 5));
 
 WEFT_OPERATOR(add, "n").schedule("default", Schedule().unroll("twice", "i", 3));
+
+WEFT_OPERATOR(total, "n").schedule("default", Schedule().unroll("y", "r", 3));
+
+WEFT_PLUGIN(extensions) {
+  extensions.recipes = extensions.recipes.with("my_total", [](const Operator& op, const Target&, Knobs&) {
+    return Plan{op, Schedule().unroll("y", "r", 5)};
+  });
+}

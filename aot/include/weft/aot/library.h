@@ -111,6 +111,7 @@ weft_status weft_kernel_run_packed_v1(const weft_kernel_library* library, weft_c
 const char* weft_kernel_target_v1(const weft_kernel_library* library);
 
 weft_status weft_model_load_v1(const weft_model_library* library, const char* path, weft_model** model);
+weft_status weft_model_map_v1(const weft_model_library* library, const char* path, weft_model** model);
 weft_status weft_model_run_v1(const weft_model_library* library, weft_workspace* workspace,
                               const weft_tensor* const* tensors);
 const char* weft_model_target_v1(const weft_model_library* library);

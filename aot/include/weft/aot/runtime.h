@@ -69,7 +69,7 @@ void weft_packed_destroy(weft_packed* packed);
 
 /* Models. */
 
-/* A model with its weights mapped into memory. Threads may share it. */
+/* A model with its weights. Threads may share it. */
 typedef struct weft_model weft_model;
 
 void weft_model_destroy(weft_model* model);

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,8 +21,13 @@ class Attributes {
   static Attributes of(std::map<std::string, Attribute> values);
 
   [[nodiscard]] Attributes with(const std::string& name, Attribute value) const;
-  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
-  [[nodiscard]] const std::map<std::string, Attribute>& all() const { return values_; }
+  /// A copy that adds to `asked` each name that it is asked about, for as long as that set lives.
+  [[nodiscard]] Attributes watched(std::weak_ptr<std::set<std::string>> asked) const;
+
+  /// Null if it is absent.
+  [[nodiscard]] const Attribute* find(const std::string& name) const;
+  [[nodiscard]] bool has(const std::string& name) const { return find(name) != nullptr; }
+  [[nodiscard]] const std::map<std::string, Attribute>& all() const;
 
   // An integer also serves as a real, and one number as a list of one. Any other type is refused.
   [[nodiscard]] int64_t integer(const std::string& name, int64_t if_absent) const;
@@ -33,10 +40,11 @@ class Attributes {
   /// The position of a text among `choices`, of which the first is the default. Refuses any other text.
   [[nodiscard]] size_t choice(const std::string& name, const std::vector<std::string>& choices) const;
 
-  bool operator==(const Attributes&) const = default;
+  bool operator==(const Attributes& other) const { return values_ == other.values_; }
 
  private:
   std::map<std::string, Attribute> values_;
+  std::weak_ptr<std::set<std::string>> asked_;
 };
 
 /// `groups=1 strides=[2, 2]`

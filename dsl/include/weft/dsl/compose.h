@@ -18,6 +18,9 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values);
 /// `op` with the constant sizes that `inputs` give it.
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs);
 
+/// Whether the two are written alike, but for their kinds and the names of their tensors and axes.
+bool have_one_definition(const Operator& a, const Operator& b);
+
 /// Whether `op` has one output and only compute stages with no reduction.
 bool is_injective(const Operator& op);
 
@@ -27,9 +30,12 @@ Operator flatten(const Operator& op);
 /// Whether `op` is injective, and each element of its output reads only the same element of that input.
 bool is_elementwise_in(const Operator& op, size_t position);
 
+/// Whether `op` has one output, which is a compute stage with no reduction.
+bool takes_epilogue(const Operator& op);
+
 /// `op` followed by `epilogue`, which is elementwise in its first input. That work joins the output stage of
-/// `op`, which must be no reduction and keeps its name and axes, so a schedule for `op` still applies. The
-/// epilogue's other inputs follow those of `op`.
+/// `op`, which must be able to take it, and keeps its name and axes, so a schedule for `op` still applies.
+/// The epilogue's other inputs follow those of `op`.
 Operator with_epilogue(const Operator& op, const Operator& epilogue,
                        SourceLocation where = SourceLocation::current());
 

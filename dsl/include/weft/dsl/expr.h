@@ -1,12 +1,14 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "weft/dsl/handle_age.h"
+#include "weft/dsl/recording_mark.h"
 #include "weft/runtime/dtype.h"
 #include "weft/runtime/error.h"
 
@@ -77,6 +79,24 @@ struct Operand {
   SourceLocation where;
 };
 
+/// An operand of `select`, `pick`, `&&` or `||`. In a script, what its C++ records runs only if it is needed.
+struct LazyOperand : Operand {
+  template <std::convertible_to<Expr> T>
+  LazyOperand(const T& value, SourceLocation location = SourceLocation::current())
+      : Operand(value, location) {}
+  LazyOperand(const Operand& operand) : Operand(operand) {}
+
+  RecordingMark end;
+};
+
+/// The choices of a `pick`.
+struct LazyOperands : std::vector<Expr> {
+  LazyOperands(std::initializer_list<Expr> values = {}) : std::vector<Expr>(values) {}
+  LazyOperands(std::vector<Expr> values) : std::vector<Expr>(std::move(values)) {}
+
+  RecordingMark end;
+};
+
 /// An extent: a constant, a named size that is bound when a kernel is called, or arithmetic on those.
 class Dim : public Expr {
  public:
@@ -128,15 +148,26 @@ Expr operator<=(const Operand& a, const Operand& b);
 Expr operator>(const Operand& a, const Operand& b);
 Expr operator>=(const Operand& a, const Operand& b);
 
+/// `a && b` or `a || b`, given the value of `a` that settles the answer.
+Expr short_circuit(const LazyOperand& a, const LazyOperand& b, bool settles);
+
 /// As in C++, `b` is read only where `a` leaves the answer open, so `a` may guard its indices.
-Expr operator&&(const Expr& a, const Operand& b);
-Expr operator||(const Expr& a, const Operand& b);
+template <std::convertible_to<Expr> T>
+  requires std::is_class_v<T>
+Expr operator&&(const LazyOperand& a, const T& b) {
+  return short_circuit(a, {b, a.where}, false);
+}
+template <std::convertible_to<Expr> T>
+  requires std::is_class_v<T>
+Expr operator||(const LazyOperand& a, const T& b) {
+  return short_circuit(a, {b, a.where}, true);
+}
 Expr operator!(const Expr& a);
 // The built-in operators would otherwise match these as well as ours.
 inline Expr operator&&(const Expr& a, bool b) { return a && Expr(b); }
-inline Expr operator&&(bool a, const Expr& b) { return Expr(a) && b; }
 inline Expr operator||(const Expr& a, bool b) { return a || Expr(b); }
-inline Expr operator||(bool a, const Expr& b) { return Expr(a) || b; }
+Expr operator&&(bool a, const Expr& b);
+Expr operator||(bool a, const Expr& b);
 
 Expr operator&(const Operand& a, const Operand& b);
 Expr operator|(const Operand& a, const Operand& b);
@@ -153,9 +184,10 @@ Expr max(const Operand& a, const Operand& b);
 Expr clamp(const Operand& value, const Operand& low, const Operand& high);
 
 /// Only the chosen value is read, so the condition may guard its indices.
-Expr select(const Operand& condition, const Operand& if_true, const Operand& if_false);
+Expr select(const LazyOperand& condition, const LazyOperand& if_true, const LazyOperand& if_false,
+            const RecordingMark& boundary = {});
 /// `choices[index]`, or the last choice if there is no such one. Costs nothing once `index` is unrolled.
-Expr pick(const Operand& index, const std::vector<Expr>& choices);
+Expr pick(const LazyOperand& index, const LazyOperands& choices, const RecordingMark& boundary = {});
 
 Expr abs(const Operand& x);
 Expr floor(const Operand& x);

@@ -13,7 +13,7 @@ class HandleAge {
   HandleAge() = default;
   /// For a handle with no value yet.
   explicit HandleAge(std::nullptr_t) : made_at_(never) {}
-  HandleAge(const HandleAge& /*other*/) noexcept {}
+  HandleAge(const HandleAge& other) noexcept : made_at_(other.made_at_ == never ? never : now()) {}
   HandleAge& operator=(const HandleAge& /*other*/) noexcept {
     if (made_at_ == never) made_at_ = now();
     if (made_at_ != now()) note_assignment();

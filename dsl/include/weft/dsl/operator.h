@@ -42,12 +42,16 @@ class Operator {
   Operator(std::string name, TensorList inputs, TensorList outputs, const std::vector<TensorSpec>& declared,
            SourceLocation where = SourceLocation::current());
 
-  /// The same operator, marked as an instance of `kind`, by which recipes and graph passes know it.
-  [[nodiscard]] Operator with_kind(std::string kind, Attributes attributes = {}) const;
+  /// The same operator, marked as an instance of `kind`, by which recipes and graph passes know it. Weft's
+  /// own take one of the library's kinds at its word only if the definition is the library's too.
+  [[nodiscard]] Operator with_kind(std::string kind, Attributes attributes = {},
+                                   SourceLocation where = SourceLocation::current()) const;
 
   [[nodiscard]] const std::string& name() const;
   /// Empty unless given by `with_kind`.
   [[nodiscard]] const std::string& kind() const;
+  /// Where it was given its kind.
+  [[nodiscard]] const SourceLocation& kind_where() const;
   [[nodiscard]] const Attributes& attributes() const;
   [[nodiscard]] const std::vector<Tensor>& inputs() const;
   [[nodiscard]] const std::vector<Tensor>& outputs() const;

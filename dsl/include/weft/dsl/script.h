@@ -59,7 +59,6 @@ class Array {
 
   std::shared_ptr<Recorder> recorder_;
   Tensor storage_;
-  HandleAge age_;
 };
 
 /// A mutable scalar. As in C++, using it yields what it holds at that point, and a copy is a new variable.
@@ -107,8 +106,8 @@ template <Assignable T> void operator<<=(T&& a, const Operand& b) { update(std::
 template <Assignable T> void operator>>=(T&& a, const Operand& b) { update(std::forward<T>(a), operator>>, b); }
 // clang-format on
 
-/// A counted loop, for a range-based `for`, whose body C++ runs once. The kinds get the checks that the
-/// directives of the same names do.
+/// A counted loop, for a range-based `for`. C++ runs the body twice, and the two recordings must agree. The
+/// kinds get the checks that the directives of the same names do.
 class [[nodiscard]] LoopRange {
  public:
   LoopRange parallel() const;

@@ -14,7 +14,7 @@ struct Stage;
 /// An input, or one result of a stage. A cheap handle; copies compare equal.
 class Tensor {
  public:
-  Tensor() = default;
+  Tensor() : age_(nullptr) {}
   explicit Tensor(std::shared_ptr<const Stage> stage, size_t index = 0)
       : stage_(std::move(stage)), index_(index) {}
 
@@ -40,12 +40,15 @@ class Tensor {
   [[nodiscard]] const std::shared_ptr<const Stage>& stage() const { return stage_; }
   [[nodiscard]] size_t index() const { return index_; }
 
-  bool operator==(const Tensor&) const = default;
-  auto operator<=>(const Tensor&) const = default;
+  bool operator==(const Tensor& other) const { return stage_ == other.stage_ && index_ == other.index_; }
+  std::strong_ordering operator<=>(const Tensor& other) const {
+    return stage_ == other.stage_ ? index_ <=> other.index_ : stage_ <=> other.stage_;
+  }
 
  private:
   std::shared_ptr<const Stage> stage_;
   size_t index_ = 0;
+  HandleAge age_;
 };
 
 Tensor input(std::string name, DType dtype, std::vector<Dim> shape,

@@ -1,4 +1,7 @@
 #pragma once
+
+#include <optional>
+#include <set>
 // Other forms of an expression that keep its meaning.
 
 #include "weft/dsl/ir.h"
@@ -8,7 +11,24 @@ namespace weft {
 /// A `pick` as a chain of selects.
 Expr as_selects(const Expr& pick);
 
-/// `value` as if it had been stored and read again, so that arithmetic on it wraps, even if it is a constant.
+/// `value` as if it had been stored and read again: integer arithmetic on it wraps, even if it is a constant,
+/// and a float product is rounded before anything is added to it.
 Expr as_data(const Expr& value);
+
+/// A kernel fuses a product with the sum that it is an operand of. This keeps that from any product that
+/// would then have two values among `roots`, or that only meets the sum once a choice is settled.
+class ProductRounding {
+ public:
+  explicit ProductRounding(const std::vector<Expr>& roots);
+  /// Whether every use of `operand` is one that a product could fuse with.
+  [[nodiscard]] bool may_fuse(const Expr& operand) const { return !rounded_.contains(operand); }
+  [[nodiscard]] Expr applied_to(const Expr& root) const;
+
+ private:
+  std::set<Expr, ir::Before> rounded_;
+};
+
+/// For a float sum or difference, the position of the product that fuses with it, if there is one.
+std::optional<size_t> fused_operand(const Expr& sum);
 
 }  // namespace weft

@@ -9,6 +9,13 @@ namespace weft {
 /// stack.
 Stage with_depth(Stage stage);
 
+/// `stage` with `ProductRounding` applied. This comes before any scheduling, so that the stage has one value
+/// wherever it is computed.
+Stage with_product_rounding(Stage stage);
+
+/// The next `so_far` of a reduction, likewise.
+std::vector<Expr> reduction_step(const Stage& stage, const std::vector<Expr>& so_far);
+
 /// The different loads that the compute stage `reader` makes from the stage of that name.
 std::vector<Expr> loads_from(const Stage& reader, const std::string& producer);
 

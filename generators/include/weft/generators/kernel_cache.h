@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
+#include <memory>
 #include <optional>
 
 #include "weft/generators/jit.h"
@@ -36,9 +38,12 @@ class KernelCache {
 
  private:
   void keep(const std::filesystem::path& entry, const std::string& bytes) const;
+  void trim() const;
 
   std::filesystem::path folder_;
   uint64_t max_bytes_;
+  /// What may be added before the folder is measured again. Copies share it.
+  std::shared_ptr<std::atomic<int64_t>> allowance_ = std::make_shared<std::atomic<int64_t>>(0);
 };
 
 }  // namespace weft

@@ -80,8 +80,9 @@ struct Node {
   /// Extents that depend on data, with what each must equal when the graph runs.
   std::vector<std::pair<Expr, Expr>> equalities;
 
-  /// Whether this calls an operator of that kind.
-  [[nodiscard]] bool is(std::string_view operator_kind) const { return op && op->kind() == operator_kind; }
+  /// Whether this calls an operator of that kind, which for one of the library's means the library's
+  /// definition.
+  [[nodiscard]] bool is(std::string_view operator_kind) const;
 };
 
 /// A node that applies any operator, Weft's or yours. Refuses inputs of a wrong count, type or shape.

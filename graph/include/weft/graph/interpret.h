@@ -12,6 +12,7 @@ std::vector<Buffer> interpret(const Graph& graph, const std::vector<Buffer>& inp
 /// first node whose compiled result differs, if one does.
 std::optional<std::string> first_differing_node(const Graph& graph, const std::vector<Buffer>& inputs,
                                                 const CompileOptions& options = {},
-                                                const Tolerance& tolerance = {.of_largest = 1e-4});
+                                                const Tolerance& tolerance = {.relative = 1e-4,
+                                                                              .of_largest = 1e-4});
 
 }  // namespace weft

@@ -19,8 +19,14 @@ class OnnxCall {
   [[nodiscard]] const std::string& name() const { return node_.name; }
   /// The version of the node's domain that the model uses.
   [[nodiscard]] int64_t opset() const;
+  /// The node is refused if it has one that neither the converter asks about nor ONNX defines.
   [[nodiscard]] const Attributes& attributes() const { return node_.attributes.plain; }
-  [[nodiscard]] const OnnxNode& node() const { return node_; }
+  [[nodiscard]] const OnnxNode& node() const {
+    was_node_read_ = true;
+    return node_;
+  }
+  /// Whether the converter may have read the tensors and subgraphs among the attributes.
+  [[nodiscard]] bool was_node_read() const { return was_node_read_; }
 
   [[nodiscard]] bool has_input(size_t i) const { return i < inputs_.size() && inputs_[i].defined(); }
   /// Refuses an input that is left out.
@@ -40,6 +46,10 @@ class OnnxCall {
 
   /// `call`, under the node's name. Inputs that only bind a size may be left out.
   [[nodiscard]] Values apply(const Operator& op, std::vector<Value> inputs) const;
+  /// The `TensorProto.DataType` that `value` has in the model. Half precision is computed in f32.
+  [[nodiscard]] int64_t element_type(const Value& value) const;
+  /// ONNX's Cast, which rounds to half precision too.
+  [[nodiscard]] Value cast(const Value& value, int64_t element_type) const;
   /// `trim`, under a new name.
   [[nodiscard]] Value trim(const Value& buffer, const Value& count, int64_t axis = 0) const;
   /// Converts the subgraph in that attribute.
@@ -51,6 +61,7 @@ class OnnxCall {
   OnnxScope& scope_;
   const OnnxNode& node_;
   std::vector<Value> inputs_;
+  mutable bool was_node_read_ = false;
 };
 
 /// Gives the node's outputs in order. It may leave out the last ones if they are not wanted.

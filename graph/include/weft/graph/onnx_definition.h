@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "weft/dsl/attributes.h"
 #include "weft/runtime/buffer.h"
@@ -32,6 +33,7 @@ struct OnnxAttributes {
   std::map<std::string, std::shared_ptr<const OnnxGraph>> graphs = {};
   /// Inside a function: the attribute of the function that each of these takes its value from.
   std::map<std::string, std::string> references = {};
+  std::set<std::string> unsupported = {};  ///< Those of any other type, such as a list of strings.
 };
 
 struct OnnxNode {
@@ -48,6 +50,8 @@ struct OnnxGraph {
   /// Weights in float16 and bfloat16 are widened to f32.
   std::map<std::string, Buffer> initializers = {};
   std::vector<OnnxType> inner_values = {};
+  /// The `TensorProto.DataType` of each input, initializer and constant that was widened.
+  std::map<std::string, int64_t> widened = {};
 };
 
 /// The version of each domain's operators.
@@ -58,6 +62,7 @@ struct OnnxFunction {
   OnnxGraph body;
   OnnxAttributes defaults = {};
   OnnxOpsets opsets = {};
+  std::vector<std::string> attributes = {};  ///< Those that it declares with no default.
 };
 
 struct OnnxDefinition {

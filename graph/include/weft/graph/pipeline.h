@@ -8,10 +8,13 @@
 
 namespace weft {
 
+inline constexpr int highest_level = 3;
+
 /// What a pass may consult.
 struct PassContext {
   const Target& target;
   const RecipeBook& recipes;  ///< An operator that has a recipe is an anchor, and must keep its kind.
+  int level = highest_level;
 };
 
 struct Pass {
@@ -37,8 +40,6 @@ Instrument time_passes(std::ostream& out);
 Instrument print_after_passes(std::ostream& out);
 /// The nodes that each pass removed and added.
 Instrument diff_passes(std::ostream& out);
-
-inline constexpr int highest_level = 3;
 
 struct PassOptions {
   int level = highest_level;

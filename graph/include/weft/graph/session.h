@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// A model that is compiled for each set of input shapes on first use. Copies share what was compiled, and
-/// any number of threads may use them.
+/// A model that is compiled for each set of input shapes on first use. It keeps the last two, and up to 32
+/// while their weights total 256 MB. Copies share what was compiled, and any number of threads may use them.
 class Session {
  public:
   explicit Session(OnnxModel model, CompileOptions options = {});

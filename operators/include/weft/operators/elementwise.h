@@ -12,7 +12,8 @@ using Elements = std::vector<Expr>;
 /// Kind `name`: output "y" is `rule` of one element from each input, broadcast as in NumPy. One input is
 /// named "x", and several "a", "b", "c", ...
 Operator map(const std::string& name, const std::vector<SymbolicType>& inputs,
-             const std::function<Expr(const Elements&)>& rule, Attributes attributes = {});
+             const std::function<Expr(const Elements&)>& rule, Attributes attributes = {},
+             SourceLocation where = SourceLocation::current());
 
 /// A function that the library maps over tensors.
 struct ElementFunction {

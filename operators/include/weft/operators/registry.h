@@ -39,4 +39,10 @@ class OperatorRegistry {
   std::map<std::string, OperatorEntry> entries_;
 };
 
+/// Whether Weft's library gives operators this kind.
+bool is_library_kind(const std::string& kind);
+
+/// False for an operator that a user gave one of the library's kinds, but another definition.
+bool is_true_to_its_kind(const Operator& op);
+
 }  // namespace weft

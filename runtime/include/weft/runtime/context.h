@@ -10,7 +10,8 @@ namespace weft {
 int available_cores();
 
 /// The thread pool and scratch memory that kernels run with. One thread uses a context at a time. Its arenas
-/// keep what they grew to, so a warm run does not allocate.
+/// keep what they grew to, so a warm run does not allocate. After a fork, the child starts threads of its
+/// own.
 class Context {
  public:
   /// `threads` counts the calling thread.

@@ -8,9 +8,9 @@ namespace weft {
 /// Generated libraries hold these numbers, so they never change.
 enum class InstructionSet : uint8_t {
   sse41 = 0,
-  avx2 = 1,         ///< With FMA.
+  avx2 = 1,         ///< Haswell onward: also FMA, F16C, BMI1, BMI2, LZCNT, MOVBE and POPCNT.
   avx512 = 2,       ///< F, CD, VL, BW and DQ.
-  avx512_vnni = 3,  ///< Ice Lake and Zen 4 onward: also VNNI, VBMI, VBMI2, IFMA, BITALG and VPOPCNTDQ.
+  avx512_vnni = 3,  ///< Ice Lake and Zen 4 onward: also VNNI, VBMI, VBMI2, IFMA, BITALG, VPOPCNTDQ and GFNI.
   neon = 64,
   neon_dot = 65,
 };

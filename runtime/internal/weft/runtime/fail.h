@@ -11,6 +11,9 @@
 
 namespace weft {
 
+/// Whether the location is known, and outside Weft's library.
+bool is_users(const SourceLocation& where);
+
 /// "file:line", or nothing when the location is unknown.
 std::string to_string(const SourceLocation& where);
 

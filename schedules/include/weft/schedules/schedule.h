@@ -51,6 +51,9 @@ class [[nodiscard]] Schedule {
   /// Gives the loop's body a second form, for the rounds in which every index condition of a `select` inside
   /// holds throughout. This takes the tests for padding out of an image's interior.
   Schedule partition(Name stage, Name loop, Where = Where::current()) const;
+  /// Turns a `select` on data that is the same throughout a round of the loop into a branch. A stage placed
+  /// at the loop is computed only in the branch that reads it.
+  Schedule unswitch(Name stage, Name loop, Where = Where::current()) const;
   /// Makes the short last round of a split loop share the code of the others, with a test on each element.
   Schedule guard_tail(Name stage, Name split_loop, Where = Where::current()) const;
 

@@ -8,13 +8,14 @@
 namespace weft {
 
 enum class Outcome : uint8_t {
-  won,        ///< Faster than the best before it, by more than the noise.
-  lost,       ///< Right, but no faster.
-  wrong,      ///< Its results differ from the definition's.
-  refused,    ///< It did not compile, or its run failed.
-  crashed,    ///< Its process died.
-  timed_out,  ///< Its process was stopped.
-  withdrawn,  ///< It had won, but did not help the whole network.
+  won,          ///< Faster than the best before it, by more than the noise, and in the whole network too.
+  lost,         ///< Right, but no faster.
+  wrong,        ///< Its results differ from the definition's.
+  refused,      ///< It did not compile, or its run failed.
+  crashed,      ///< Its process died.
+  timed_out,    ///< Its process was stopped.
+  withdrawn,    ///< The win with the same knobs and speedup did not help the whole network.
+  unconfirmed,  ///< It won alone, and has yet to run in the whole network.
 };
 
 std::string to_string(Outcome outcome);
@@ -50,6 +51,8 @@ class TuningDatabase {
   static void append(const std::filesystem::path& path, const std::vector<TuningRecord>& records);
 
   [[nodiscard]] const std::vector<TuningRecord>& records() const { return records_; }
+  /// Whether another record takes this win back.
+  [[nodiscard]] bool is_withdrawn(const TuningRecord& win) const;
   /// The winner with the greatest speedup that was not withdrawn. The order of the records does not matter.
   [[nodiscard]] std::optional<TuningRecord> best(const std::string& key) const;
   /// The number of threads that the records for `target`, a `Target::name`, were tuned for, if they agree.

@@ -1,0 +1,91 @@
+"""Races this build against another revision of Weft on whole networks, and compares their outputs.
+
+Each build runs in a process of its own, and they take turns. A ratio is the other's time over this build's:
+the median over rounds, with the interquartile range.
+"""
+
+import argparse
+import hashlib
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from bench import models
+from bench.engines import Array, Weft
+from tools import zoo
+
+# Where a process's memory happens to lie moves its times by a few percent, so several take part.
+PROCESSES = 3
+
+loaded: list[Weft] = []
+
+
+def load(folder: Path, threads: int, shim: Path) -> str:
+    """Loads and checks a network in this process. Returns a digest of its outputs."""
+    engine = Weft(folder / "model.onnx", models.read_tensors(folder, "input"), threads, shim)
+    loaded.append(engine)
+    if folder.name not in models.QUANTIZED:
+        models.check(engine, list(models.read_tensors(folder, "output").values()))
+    return hashlib.sha256(models.flat_outputs(engine).tobytes()).hexdigest()
+
+
+def burst() -> float:
+    seconds = models.time_burst(loaded[0])
+    models.wait_for_pools_to_sleep()
+    return seconds
+
+
+def race(folder: Path, threads: int, shims: list[Path], budget: float) -> tuple[Array, bool]:
+    """Seconds by round and build, and whether the outputs are equal bit for bit."""
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in shims
+        ]
+        digests = {
+            worker.submit(load, folder, threads, shim).result()
+            for worker, shim in zip(workers, shims, strict=True)
+        }
+        rounds: list[Array] = []
+        deadline = time.perf_counter() + budget
+        while len(rounds) < models.LEAST_ROUNDS or time.perf_counter() < deadline:
+            seconds = np.zeros(len(workers))
+            for turn in np.roll(np.arange(len(workers)), len(rounds)):
+                seconds[turn] = workers[turn].submit(burst).result()
+            rounds.append(seconds)
+    return np.array(rounds), len(digests) == 1
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench against REVISION", description=__doc__)
+    parser.add_argument(
+        "models", nargs="*", default=models.HEADLINE, help="ONNX test folders, or names in the zoo"
+    )
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--seconds", type=float, default=9, help="time spent racing, for each row")
+    parser.add_argument("--shims", type=Path, nargs=2, required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+
+    print(f"{'network':18}{'threads':>8}{'this ms':>10}{'other ms':>10}{'other / this':>20}  outputs")
+    for name in arguments.models:
+        folder = zoo.fetch(name) if name in zoo.MODELS else Path(name)
+        for threads in arguments.threads:
+            races = [
+                race(folder, threads, arguments.shims, arguments.seconds / PROCESSES)
+                for _ in range(PROCESSES)
+            ]
+            seconds = np.concatenate([rounds for rounds, _ in races])
+            this, other = 1000 * np.median(seconds, axis=0)
+            ratio = models.with_spread(seconds[:, 1] / seconds[:, 0])
+            outputs = "equal" if all(are_equal for _, are_equal in races) else "differ"
+            print(f"{folder.name:18}{threads:8}{this:10.2f}{other:10.2f}{ratio:>20}  {outputs}", flush=True)
+    print(models.cpu_name())
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

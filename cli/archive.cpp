@@ -42,7 +42,7 @@ std::string tool_prefix(const Target& target) {
 
 GeneratedFiles archive(GeneratedFiles files, const std::string& name, const Target& target) {
   const fs::path share = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "share/weft";
-  const fs::path headers = share / "aot/include";
+  const fs::path headers = share / "runtime/c_api/include";
   for (const char* header : {"weft/aot/runtime.h", "weft/aot/runtime.hpp", "weft/aot/dlpack.h"})
     files[header] = read_file(headers / header);
 
@@ -63,7 +63,8 @@ GeneratedFiles archive(GeneratedFiles files, const std::string& name, const Targ
   };
   compile({"-x", "c", "-std=c99", work / (name + ".c"), "-o", members[0]});
   compile({"-std=c++20", "-fvisibility=hidden", "-I", share / "runtime/include", "-I",
-           share / "runtime/internal", "-I", share / "xxhash", share / "aot/whole.cpp", "-o", members[1]});
+           share / "runtime/internal", "-I", share / "xxhash", share / "runtime/c_api/whole.cpp", "-o",
+           members[1]});
   members.insert(members.begin(), {"rcsD", work / "library.a"});
   run_tool("AR", prefix + "ar", members);
   files["lib" + name + ".a"] = read_file(work / "library.a");

@@ -1,7 +1,5 @@
 weft_layer(dsl USES runtime)
 
 # Compiling a kernel, folding constants and the property tests spend their time in these.
-set_source_files_properties(
-  arithmetic.cpp evaluator.cpp executor.cpp interpreter.cpp
-  bounds.cpp facts.cpp ir.cpp polynomial.cpp prove.cpp simplify.cpp stmt.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+file(GLOB hot_sources CONFIGURE_DEPENDS analysis/*.cpp interpreter/*.cpp ir/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "c_text.h"
-#include "size_text.h"
+#include "executable_text.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
 #include "weft/exporter/library.h"
@@ -38,23 +38,6 @@ Interface make_interface(const std::string& name, const Operator& op,
                           packed ? std::optional(tensor.type().shape) : std::nullopt});
   }
   return {name, parameters};
-}
-
-/// Defines the function `extents` that `weft_kernel_library` describes.
-std::string extents_function(const Operator& op) {
-  std::string body;
-  for (const stmt::Assert& check : op.size_checks()) {
-    body += fmt::format("  if (!{}) return {};\n", aot::size_text(check.condition, op.sizes()),
-                        aot::c_string(check.message));
-  }
-  for (const Tensor& tensor : parameter_tensors(op)) {
-    for (const Dim& extent : tensor.shape())
-      body += fmt::format("  *next++ = {};\n", aot::size_text(extent, op.sizes()));
-  }
-  return fmt::format(
-      "\nstatic const char* extents(const int32_t* sizes, int64_t* next) {{\n  (void)sizes, (void)next;\n{}  "
-      "return NULL;\n}}\n",
-      body);
 }
 
 std::string size_table(const Operator& op) {
@@ -121,16 +104,16 @@ std::string definitions(const Interface& interface, const Functions& functions) 
   std::string outputs;
   for (const Function::Other& output : functions.infer.after) outputs += output.name + ", ";
   std::string text =
-      define(functions.run, "return weft_kernel_run_v1(&library, context, tensors)") +
+      define(functions.run, "return weft_kernel_run_v2(&library, context, tensors)") +
       define(functions.infer,
-             fmt::format("return weft_kernel_infer_v1(&library, tensors, (weft_tensor* const[]){{{}}})",
+             fmt::format("return weft_kernel_infer_v2(&library, tensors, (weft_tensor* const[]){{{}}})",
                          outputs));
   if (functions.packs()) {
     text +=
-        define(functions.pack, "return weft_kernel_pack_v1(&library, context, tensors, packed)") +
-        define(functions.run_packed, "return weft_kernel_run_packed_v1(&library, context, packed, tensors)");
+        define(functions.pack, "return weft_kernel_pack_v2(&library, context, tensors, packed)") +
+        define(functions.run_packed, "return weft_kernel_run_packed_v2(&library, context, packed, tensors)");
   }
-  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v1(&library); }}\n",
+  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v2(&library); }}\n",
                             interface.name());
 }
 
@@ -168,7 +151,8 @@ GeneratedFiles generate_kernel_library(const std::string& name, const Operator& 
   const Functions functions = functions_of(interface);
 
   GeneratedFiles files;
-  std::string source = interface.source_start() + extents_function(op) + "\n";
+  const aot::ExecutableText shapes = aot::executable_text(ExecutableTables(op), {}, "shape_");
+  std::string source = interface.source_start() + shapes.definitions + "\n";
   std::string entries;
   for (const KernelVariant& variant : variants) {
     const LoweredVariant lowered = lower_variant(name, op, variant);
@@ -181,9 +165,8 @@ GeneratedFiles generate_kernel_library(const std::string& name, const Operator& 
         listing(lowered.programs[0].program, {}, variant.options.target, KernelView::assembly);
   }
   source += fmt::format("\nstatic const weft_kernel_variant variants[] = {{\n{}}};\n", entries);
-  source +=
-      fmt::format("\nstatic const weft_kernel_library library = {{\n    {}, {}, extents, {}, variants}};\n",
-                  interface.signature(), size_table(op), variants.size());
+  source += fmt::format("\nstatic const weft_kernel_library library = {{\n    {}, {}, {}, {}, variants}};\n",
+                        interface.signature(), size_table(op), shapes.initializer, variants.size());
   files[name + ".c"] = source + definitions(interface, functions);
   files[name + ".h"] = interface.c_header(functions.all());
   files[name + ".hpp"] = interface.cpp_header(functions.all());

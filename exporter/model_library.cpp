@@ -6,10 +6,9 @@
 #include <cstring>
 
 #include "c_text.h"
-#include "size_text.h"
+#include "executable_text.h"
 #include "weft/aot/library.h"
-#include "weft/dsl/ir.h"
-#include "weft/dsl/stmt.h"
+
 #include "weft/exporter/library.h"
 #include "weft/generators/object_code.h"
 #include "weft/graph/constants.h"
@@ -68,113 +67,57 @@ std::vector<Buffer> packed_constants(const Program& program) {
   });
 }
 
-/// Writes a program's steps as the C function that `weft_model_variant` describes.
-class RunWriter {
- public:
-  RunWriter(const Program& program, std::string prefix, WeightsFile& weights)
-      : program_(program),
-        prefix_(std::move(prefix)),
-        weights_(weights),
-        constants_(packed_constants(program)) {
-    for (const Step& each : program.steps) std::visit([&](const auto& kind) { write(kind); }, each);
-    write_outputs();
-  }
-
-  [[nodiscard]] std::vector<NamedProgram> kernels() const {
-    std::vector<NamedProgram> programs;
-    for (const auto& [index, symbol] : symbols_) programs.push_back({symbol, program_.kernels[index].loops});
-    return programs;
-  }
-
-  [[nodiscard]] std::string source() const {
-    std::string text = "\n";
-    for (const auto& kernel : symbols_) text += aot::kernel_declaration(kernel.second);
-    const size_t parameters = program_.inputs.size() + program_.outputs.size();
-    return text + fmt::format(R"(
-static int32_t {}run(weft_thread* thread, void* const* buffers, const int32_t* unused) {{
-  char* const weights = (char*)buffers[{}];
-  char* const arena = (char*)buffers[{}];
-  int64_t* const extents = (int64_t*)buffers[{}];
-  int32_t sizes[{}] = {{0}};
-  (void)thread, (void)unused, (void)weights, (void)extents, (void)sizes;
-{}  return 0;
-}}
-)",
-                              prefix_, parameters, parameters + 1, parameters + 2, counts_.size() + 1, body_);
-  }
-
- private:
-  std::string address(const Place& place) {
-    if (place.space == Place::Space::input) return fmt::format("buffers[{}]", place.position);
-    if (place.space == Place::Space::arena) return fmt::format("arena + {}", place.position);
-    return fmt::format("weights + {}", weights_.add(constants_[place.position]));
-  }
-
-  void write(const step::Call& call) {
-    const std::string& symbol = symbols_[call.kernel] = fmt::format("{}k{}", prefix_, call.kernel);
-    std::vector<std::string> buffers;
-    for (const Place& place : call.buffers) buffers.push_back(address(place));
-    std::vector<std::string> sizes;
-    for (const Expr& size : call.sizes) sizes.push_back("(int32_t)" + aot::size_text(size, counts_));
-    body_ +=
-        fmt::format("  /* {} */\n  if ({}(thread, (void* const[]){{{}}}, {})) return 1;\n",
-                    aot::c_string(call.name), symbol, fmt::join(buffers, ", "),
-                    sizes.empty() ? "NULL" : fmt::format("(const int32_t[]){{{}}}", fmt::join(sizes, ", ")));
-  }
-
-  void write(const step::ReadCount& count) {
-    body_ +=
-        fmt::format("  memcpy(&sizes[{}], {}, sizeof(int32_t));\n", counts_.size(), address(count.place));
-    counts_.push_back(count.name);
-  }
-
-  void write(const step::Require& check) {
-    body_ += fmt::format("  if (!{}) return weft_kernel_fail(thread, {}, 0, 0);\n",
-                         aot::size_text(check.condition, counts_),
-                         aot::c_string(ir::escape_message(check.message)));
-  }
-
-  void write_outputs() {
-    size_t extent = 0;
-    for (const ProgramInput& input : program_.inputs) extent += input.type.shape.size();
-    size_t parameter = program_.inputs.size();
-    for (const ProgramOutput& output : program_.outputs) {
-      std::string bytes = fmt::format("(size_t){}", size_in_bytes(output.bound.dtype));
-      for (const Dim& dim : output.extents) {
-        body_ += fmt::format("  extents[{}] = {};\n", extent, aot::size_text(dim, counts_));
-        bytes += fmt::format(" * (size_t)extents[{}]", extent++);
-      }
-      if (output.bound.bytes() > 0)
-        body_ += fmt::format("  memcpy(buffers[{}], arena + {}, {});\n", parameter, output.offset, bytes);
-      ++parameter;
-    }
-  }
-
-  const Program& program_;
-  std::string prefix_;
-  WeightsFile& weights_;
-  std::vector<Buffer> constants_;
-  std::map<size_t, std::string> symbols_;
-  std::vector<std::string> counts_;
-  std::string body_;
+/// What a library holds for one target.
+struct VariantCode {
+  std::string definitions;
+  std::string entry;  ///< A `weft_model_variant`.
+  std::vector<NamedProgram> kernels;
 };
+
+VariantCode variant_code(const Program& program, const std::string& prefix, WeightsFile& weights) {
+  const std::vector<Buffer> constants = packed_constants(program);
+  const auto workspace_block = static_cast<int32_t>(program.inputs.size());
+  const ExecutableTables tables(program, [&](const Place& place) -> weft_place {
+    if (place.space == Place::Space::input) return {static_cast<int32_t>(place.position), 0};
+    if (place.space == Place::Space::arena) return {workspace_block, static_cast<int64_t>(place.position)};
+    return {workspace_block + 1, static_cast<int64_t>(weights.add(constants[place.position]))};
+  });
+
+  // The kernels that pack weights have done their work, and are left out.
+  VariantCode code;
+  std::vector<std::string> symbols(program.kernels.size(), "NULL");
+  for (const weft_step& step : tables.steps) {
+    if (step.kind != WEFT_STEP_CALL || symbols[step.operand] != "NULL") continue;
+    symbols[step.operand] = fmt::format("{}k{}", prefix, step.operand);
+    code.kernels.push_back({symbols[step.operand], program.kernels[step.operand].loops});
+    code.definitions += aot::kernel_declaration(symbols[step.operand]);
+  }
+  Shape output_offsets;
+  for (const ProgramOutput& output : program.outputs)
+    output_offsets.push_back(static_cast<int64_t>(output.offset));
+  const aot::ExecutableText run = aot::executable_text(tables, symbols, prefix);
+  code.definitions += run.definitions;
+  code.entry = fmt::format("{{{}, {}, {}, {}}}", aot::target_entry(program.target), run.initializer,
+                           aot::shape_text(output_offsets), program.arena_bytes);
+  return code;
+}
 
 std::string definitions(const Interface& interface, const Function& load, const Function& map,
                         const Function& run) {
   return fmt::format(R"(
 {} {{
-  return weft_model_load_v1(&library, weights_path, model);
+  return weft_model_load_v2(&library, weights_path, model);
 }}
 
 {} {{
-  return weft_model_map_v1(&library, weights_path, model);
+  return weft_model_map_v2(&library, weights_path, model);
 }}
 
 {} {{
-{}  return weft_model_run_v1(&library, workspace, tensors);
+{}  return weft_model_run_v2(&library, workspace, tensors);
 }}
 
-const char* {}_target(void) {{ return weft_model_target_v1(&library); }}
+const char* {}_target(void) {{ return weft_model_target_v2(&library); }}
 )",
                      interface.prototype(load), interface.prototype(map), interface.prototype(run),
                      interface.tensor_list(run), interface.name());
@@ -214,12 +157,10 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
   std::string source = interface.source_start();
   std::string entries;
   for (const auto& [label, program] : variants) {
-    const std::string prefix = aot::symbol_prefix(name, program.target);
-    const RunWriter writer(program, prefix, weights);
-    source += writer.source();
-    entries += fmt::format("    {{{}, {}run, {}}},\n", aot::target_entry(program.target), prefix,
-                           program.arena_bytes);
-    files[fmt::format("{}.{}.o", name, label)] = object_code(writer.kernels(), program.target);
+    const VariantCode code = variant_code(program, aot::symbol_prefix(name, program.target), weights);
+    source += "\n" + code.definitions;
+    entries += "    " + code.entry + ",\n";
+    files[fmt::format("{}.{}.o", name, label)] = object_code(code.kernels, program.target);
   }
   const weft_weights_header header = weights.header();
   source += fmt::format("\nstatic const weft_model_variant variants[] = {{\n{}}};\n", entries);

@@ -1,1 +1,1 @@
-weft_layer(operators USES dsl)
+weft_layer(operators USES dsl INSTALLED_HEADERS_ONLY)

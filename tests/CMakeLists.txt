@@ -7,7 +7,8 @@ list(TRANSFORM all_tests REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
 
 foreach(folder IN LISTS folders)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/cli/plugins/")
   add_executable(${folder}_tests ${sources})
   weft_own_code(${folder}_tests)
   # Test bodies run once, so optimizing them only lengthens the build.
@@ -23,7 +24,7 @@ if(WEFT_INSTALL)
     weft_find_wheel(apache-tvm-ffi wheel DLPACK_INCLUDE_DIR MODULE tvm_ffi)
     set(DLPACK_INCLUDE_DIR ${wheel}/include)
   endif()
-  add_test(NAME aot COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/aot/aot_test.py)
+  add_test(NAME aot COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exporter/aot_test.py)
   set_tests_properties(aot PROPERTIES
     TIMEOUT 900 COST 1000 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};DLPACK_INCLUDE_DIR=${DLPACK_INCLUDE_DIR}")
 endif()
@@ -39,7 +40,7 @@ endif()
 function(add_slip_test slip message)
   add_test(NAME slip_${slip}
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${slip} -I${PROJECT_SOURCE_DIR}/dsl/include
-                   -I${PROJECT_SOURCE_DIR}/runtime/include -x c++ ${CMAKE_CURRENT_SOURCE_DIR}/scripts/slips.inc)
+                   -I${PROJECT_SOURCE_DIR}/runtime/include -x c++ ${CMAKE_CURRENT_SOURCE_DIR}/dsl/script/slips.inc)
   set_tests_properties(slip_${slip} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
 endfunction()
 add_slip_test(native_if "error: [^\n]*cannot steer C")
@@ -61,7 +62,7 @@ target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cl
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
 
 add_test(NAME cli_images COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli/image_test.py)
-add_test(NAME onnx_numbers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/onnx/numbers_test.py)
+add_test(NAME onnx_numbers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/numbers_test.py)
 set_tests_properties(cli_images onnx_numbers PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
 
 find_package(benchmark REQUIRED)

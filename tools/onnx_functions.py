@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-TARGET = Path(__file__).parent.parent / "graph" / "onnx" / "standard_functions.onnx"
+TARGET = Path(__file__).parent.parent / "frontends" / "onnx" / "reader" / "standard_functions.onnx"
 
 
 def body_of(schema: Any, opset: int) -> onnx.FunctionProto:

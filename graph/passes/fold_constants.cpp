@@ -1,5 +1,5 @@
-#include "analysis.h"
 #include "passes/passes.h"
+#include "weft/graph/analysis.h"
 #include "weft/graph/rewrite.h"
 
 namespace weft {

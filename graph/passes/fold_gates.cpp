@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "analysis.h"
-#include "building.h"
 #include "passes/passes.h"
 #include "weft/dsl/compute.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
 #include "weft/operators/conv.h"
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis.h"
 #include "passes/passes.h"
 #include "weft/dsl/ir.h"
+#include "weft/graph/analysis.h"
 #include "weft/graph/rewrite.h"
 #include "weft/operators/conv.h"
 

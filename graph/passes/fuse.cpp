@@ -2,12 +2,12 @@
 #include <map>
 #include <set>
 
-#include "analysis.h"
-#include "composing.h"
-#include "node.h"
+#include "ir/composing.h"
+#include "ir/node.h"
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/stage.h"
+#include "weft/graph/analysis.h"
 
 namespace weft {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "composing.h"
-#include "node.h"
+#include "ir/composing.h"
+#include "ir/node.h"
 #include "passes/passes.h"
 #include "weft/graph/rewrite.h"
 #include "weft/operators/elementwise.h"

@@ -8,7 +8,7 @@
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/graph/rewrite.h"
-#include "weft/operators/packed.h"
+#include "weft/recipes/variants.h"
 
 namespace weft {
 namespace {

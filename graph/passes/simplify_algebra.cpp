@@ -1,9 +1,9 @@
-#include "analysis.h"
-#include "building.h"
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/stage.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
 
 namespace weft {

@@ -1,6 +1,6 @@
-#include "analysis.h"
-#include "building.h"
 #include "passes/passes.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
 #include "weft/operators/elementwise.h"
 

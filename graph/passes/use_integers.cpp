@@ -4,18 +4,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis.h"
-#include "building.h"
-#include "composing.h"
+#include "ir/composing.h"
 #include "passes/passes.h"
-#include "quantized_building.h"
 #include "weft/dsl/ir.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
+#include "weft/graph/quantized_building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/operators/authoring/sliding.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/pooling.h"
 #include "weft/operators/quantized.h"
 #include "weft/operators/reduce.h"
-#include "weft/operators/sliding.h"
 
 namespace weft {
 namespace {

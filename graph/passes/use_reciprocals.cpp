@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "analysis.h"
-#include "building.h"
 #include "passes/passes.h"
 #include "weft/dsl/ir.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
 
 namespace weft {

@@ -1,6 +1,6 @@
 #include <map>
 
-#include "quoting.h"
+#include "show/quoting.h"
 #include "weft/graph/show.h"
 #include "weft/runtime/fail.h"
 

@@ -1,7 +1,7 @@
-#include "parallel.h"
-#include "quoting.h"
+#include "execution/parallel.h"
 #include "show/kernel_text.h"
 #include "show/picture.h"
+#include "show/quoting.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {

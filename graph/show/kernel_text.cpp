@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "parallel.h"
-#include "quoting.h"
+#include "execution/parallel.h"
+#include "show/quoting.h"
 #include "weft/generators/listing.h"
 #include "weft/runtime/fail.h"
 

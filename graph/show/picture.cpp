@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "quoting.h"
+#include "show/quoting.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "quoting.h"
+#include "show/quoting.h"
 #include "weft/graph/precision.h"
 
 namespace weft {

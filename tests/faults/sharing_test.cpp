@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "faults/capped.h"
-#include "graph/networks.h"
+#include "support/networks.h"
 #include "support/temporary_folder.h"
 #include "weft/dsl/compute.h"
 #include "weft/generators/kernel_cache.h"

@@ -1,6 +1,6 @@
 option(WEFT_FUZZ "Build the fuzzer, which needs Clang and a sanitizer" OFF)
 
-set(aot ${PROJECT_SOURCE_DIR}/aot)
+set(aot ${PROJECT_SOURCE_DIR}/runtime/c_api)
 add_library(fuzzed_readers OBJECT readers.cpp ${aot}/calls.cpp ${aot}/weights_file.cpp)
 weft_own_code(fuzzed_readers)
 target_include_directories(fuzzed_readers PUBLIC .. PRIVATE ${aot} ${aot}/include)
@@ -17,7 +17,7 @@ target_link_libraries(fuzzer PRIVATE fuzzed_readers weft_onnx_proto)
 if(WEFT_FUZZ)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
   # libFuzzer steers by the coverage of the layers that read and check input.
-  foreach(part weft_runtime weft_operators weft_schedules weft_graph fuzzed_readers)
+  foreach(part weft_runtime weft_operators weft_schedules weft_graph weft_onnx fuzzed_readers)
     target_compile_options(${part} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 endif()

@@ -45,7 +45,7 @@ std::vector<Buffer> run(const weft_model_library& library, weft_workspace* works
   std::vector<const weft_tensor*> pointers;
   pointers.reserve(tensors.size());
   for (const weft_tensor& tensor : tensors) pointers.push_back(&tensor);
-  require_ok(weft_model_run_v1(&library, workspace, pointers.data()));
+  require_ok(weft_model_run_v2(&library, workspace, pointers.data()));
 
   std::vector<Buffer> outputs;
   for (int i = 0; i < library.signature.output_count; ++i) {
@@ -62,7 +62,7 @@ void check(const fs::path& folder) {
   const auto& library = **static_cast<const weft_model_library* const*>(dlsym(code, "checked_library"));
 
   weft_model* model = nullptr;
-  require_ok(weft_model_load_v1(&library, (folder / "model.weights").c_str(), &model));
+  require_ok(weft_model_load_v2(&library, (folder / "model.weights").c_str(), &model));
   const std::shared_ptr<weft_model> owned_model(model, weft_model_destroy);
   weft_workspace* workspace = nullptr;
   require_ok(weft_workspace_create(model, 2, &workspace));

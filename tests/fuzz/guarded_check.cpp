@@ -35,7 +35,7 @@ class GuardedRun {
     for (const step::Call& call : program_.setup) perform(call);
     for (const Step& each : program_.steps) {
       if (const auto* call = std::get_if<step::Call>(&each)) perform(*call);
-      if (const auto* count = std::get_if<step::ReadCount>(&each))
+      if (const auto* count = std::get_if<step::ReadDimension>(&each))
         counts_[Dim(count->name)] = ir::integer(view(count->place, i32, {}, {}).values<int32_t>()[0]);
     }
     std::vector<Buffer> results;

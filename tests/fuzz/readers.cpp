@@ -126,7 +126,7 @@ void map_weights(std::string_view bytes) {
     if (std::memcmp(aot::load_weights(library, file_of(bytes).c_str(), aot::WeightsAccess::copied).get(),
                     weights.data(), weights.size()) != 0)
       internal_error("other weights were taken for the model's");
-  } catch (const aot::Refusal& refusal) {
+  } catch (const aot::CallFailure& refusal) {
     throw Error(refusal.message);
   }
 }

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "graph/allocations.h"
-#include "graph/networks.h"
+#include "support/networks.h"
 #include "weft/dsl/compute.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/reduce.h"

@@ -1,6 +1,6 @@
 // Each pass does what it says, and keeps the result.
 
-#include "graph/networks.h"
+#include "support/networks.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/printer.h"
 #include "weft/operators/matmul.h"

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "graph/networks.h"
+#include "support/networks.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/show.h"
 #include "weft/operators/scan.h"

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "graph/networks.h"
+#include "support/networks.h"
 #include "support/random_options.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/normalization.h"

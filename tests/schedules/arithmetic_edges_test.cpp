@@ -39,7 +39,7 @@ TEST(Extents, FusedReductionsRunNoRoundThatTheirPartsWouldNot) {
   const Kernel fused = jit(pairs, Schedule().fuse("y", {"r", "s"}, "both"));
   EXPECT_THAT(fused({Buffer(u8, {1})})[0].to_vector<int64_t>(), ElementsAre(0));
   EXPECT_THAT(fused({Buffer(u8, {5})})[0].to_vector<int64_t>(), ElementsAre(9));
-  EXPECT_THAT(refusal([&] { return fused({Buffer(u8, {70'000})}); }), says("'both' has too many rounds"));
+  EXPECT_THAT(refusal([&] { return fused({Buffer(u8, {70'000})}); }), says("'both' has too many iterations"));
 }
 
 TEST(Simplifying, DataThatBecomesAConstantStillWraps) {

@@ -116,7 +116,7 @@ TEST(Directives, RefuseLoopsThatCannotBeMade) {
               says("inside the vectorized loop 'i'"));
   EXPECT_THAT(refusal_of(pairs("n"), s.vectorize("y", "i")),
               says("extent of 'i' is n", "split the loop first"));
-  EXPECT_THAT(refusal_of(pairs(1000), s.vectorize("y", "i")), says("1000 rounds", "at most 256 lanes"));
+  EXPECT_THAT(refusal_of(pairs(1000), s.vectorize("y", "i")), says("1000 iterations", "at most 256 lanes"));
   EXPECT_THAT(refusal_of(pairs(100000), s.unroll("y", "i")), says("100000 copies"));
 }
 

@@ -23,7 +23,7 @@ struct ProgramKernel {
   LoopProgram loops;
 };
 
-// In steps and outputs, a named size is a count that an earlier `ReadCount` has read.
+// In steps and outputs, a named size is a count that an earlier `ReadDimension` has read.
 namespace step {
 
 struct Call {
@@ -37,7 +37,7 @@ struct Call {
 };
 
 /// Gives the size `name` the value of the i32 at `place`.
-struct ReadCount {
+struct ReadDimension {
   std::string name;
   Place place;
 };
@@ -50,7 +50,7 @@ struct Require {
 
 }  // namespace step
 
-using Step = std::variant<step::Call, step::ReadCount, step::Require>;
+using Step = std::variant<step::Call, step::ReadDimension, step::Require>;
 
 struct ProgramInput {
   std::string name;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "weft/dsl/operator.h"
 #include "weft/schedules/schedule.h"
@@ -65,11 +66,13 @@ using Recipe = std::function<std::optional<Plan>(const Operator& op, const Targe
 /// Recipes by operator kind. A value: adding to a copy changes no other.
 class RecipeBook {
  public:
-  /// The recipes for Weft's own operators.
+  /// The recipes for Weft's own operators. The recipes layer defines it.
   static const RecipeBook& builtin();
 
-  /// Replaces any recipe that `kind` had.
-  [[nodiscard]] RecipeBook with(const std::string& kind, Recipe recipe) const;
+  /// Replaces any recipe that `kind` had. A recipe for a fused kind names the `covered_kinds` whose work it
+  /// does, and is dropped when one of those gets a new recipe, which it would otherwise bypass.
+  [[nodiscard]] RecipeBook with(const std::string& kind, Recipe recipe,
+                                std::set<std::string> covered_kinds = {}) const;
   /// `recipe` is asked about every operator, ahead of the one for its kind and of earlier first choices.
   [[nodiscard]] RecipeBook with_first_choice(Recipe recipe) const;
   [[nodiscard]] bool has(const std::string& kind) const { return recipes_.contains(kind); }
@@ -79,7 +82,12 @@ class RecipeBook {
   [[nodiscard]] Plan plan(const Operator& op, const Target& target, Knobs& knobs) const;
 
  private:
-  std::map<std::string, Recipe> recipes_;
+  struct Entry {
+    Recipe recipe;
+    std::set<std::string> covered_kinds;
+  };
+
+  std::map<std::string, Entry> recipes_;
   std::vector<Recipe> first_choices_;
 };
 

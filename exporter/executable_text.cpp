@@ -1,0 +1,49 @@
+// Writes the executor's tables as C.
+
+#include "executable_text.h"
+
+#include <fmt/format.h>
+
+#include "c_text.h"
+
+namespace weft::aot {
+namespace {
+
+std::string entry(const weft_range& range) { return fmt::format("{{{}, {}}}", range.first, range.count); }
+std::string entry(const weft_place& place) { return fmt::format("{{{}, {}}}", place.block, place.offset); }
+std::string entry(const std::string& symbol) { return symbol; }
+std::string entry(int32_t number) { return std::to_string(number); }
+
+std::string entry(const weft_size_term& term) {
+  return fmt::format("{{{}, {{{}}}, {:#}}}", term.operation, fmt::join(term.operands, ", "), term.value);
+}
+
+std::string entry(const weft_step& step) {
+  return fmt::format("{{{}, {}, {}, {}, {}}}", step.kind, step.operand, entry(step.places), entry(step.sizes),
+                     c_string(step.text));
+}
+
+}  // namespace
+
+ExecutableText executable_text(const ExecutableTables& tables, const std::vector<std::string>& kernels,
+                               const std::string& prefix) {
+  ExecutableText text = {.initializer = "{"};
+  const auto add_array = [&](const char* type, const char* name, const auto& entries) {
+    // C has no empty arrays.
+    text.initializer += entries.empty() ? "NULL, " : prefix + name + ", ";
+    if (entries.empty()) return;
+    text.definitions += fmt::format("\nstatic const {} {}{}[] = {{\n", type, prefix, name);
+    for (const auto& each : entries) text.definitions += "    " + entry(each) + ",\n";
+    text.definitions += "};\n";
+  };
+  add_array("weft_step", "steps", tables.steps);
+  add_array("weft_kernel_function", "kernels", kernels);
+  add_array("weft_place", "places", tables.places);
+  add_array("weft_size_term", "terms", tables.terms);
+  add_array("int32_t", "sizes", tables.sizes);
+  text.initializer +=
+      fmt::format("{}, {}, {}}}", tables.steps.size(), tables.dimensions.size(), entry(tables.extents));
+  return text;
+}
+
+}  // namespace weft::aot

@@ -1,0 +1,161 @@
+#include "converters/converters.h"
+
+#include <algorithm>
+
+#include "weft/dsl/ir.h"
+#include "weft/graph/building.h"
+#include "weft/operators/elementwise.h"
+#include "weft/operators/movement.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+const OnnxConverters& OnnxConverters::builtin() {
+  static const OnnxConverters converters = [] {
+    using namespace onnx_import;
+    OnnxConverters all;
+    for (const auto family : {elementwise_family, shape_family, indexing_family, reduction_family,
+                              normalization_family, window_family, product_family, resize_family,
+                              control_family, selection_family, quantized_family, composite_family}) {
+      // The first to claim an operator keeps it, so a function body serves only where there is no kernel.
+      for (const auto& [op_type, converter] : family()) all.table_.try_emplace({"", op_type}, converter);
+    }
+    return all;
+  }();
+  return converters;
+}
+
+OnnxConverters OnnxConverters::with(const std::string& domain, const std::string& op_type,
+                                    OnnxConverter converter) const {
+  OnnxConverters result = *this;
+  result.table_[{domain == "ai.onnx" ? "" : domain, op_type}] = std::move(converter);
+  return result;
+}
+
+namespace onnx_import {
+namespace {
+
+template <class T>
+T only(const std::vector<T>& values, size_t input) {
+  if (values.size() != 1) fail("input {} must have one element, but has {}", input, values.size());
+  return values[0];
+}
+
+}  // namespace
+
+Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
+          const Attributes& attributes) {
+  for (const Value& input : inputs) {
+    if (input.dtype() != inputs.back().dtype() && function != "where" && function != "power") {
+      fail("its inputs must have one type, unlike {} and {}", type_text(input), type_text(inputs.back()));
+    }
+  }
+  return c.apply(ops::elementwise(function, types_of(inputs), attributes), inputs);
+}
+
+Value convert(Call c, const Value& x, DType dtype) {
+  return x.dtype() == dtype ? x : c.apply(ops::cast(x.type(), dtype), {x})[0];
+}
+
+Value reshape(Call c, const Value& x, const std::vector<Dim>& shape) {
+  return std::ranges::equal(x.type().shape, shape, ir::same) ? x
+                                                             : c.apply(ops::reshape(x.type(), shape), {x})[0];
+}
+
+Value transpose(Call c, const Value& x, const std::vector<int64_t>& order) {
+  return c.apply(ops::transpose(x.type(), order), {x});
+}
+
+Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
+  // A detector joins a list for each class. Two at a time, one small kernel serves for all of them, where a
+  // kernel with a size for each list would take long to compile.
+  if (parts.size() > 2 && !parts[0].extents()[resolve_axis(axis, parts[0].rank())].as_integer()) {
+    const auto middle = parts.begin() + std::ssize(parts) / 2;
+    const auto joined = [&](const std::vector<Value>& half) {
+      return half.size() == 1 ? half[0] : concat(c, half, axis);
+    };
+    return concat(c, {joined({parts.begin(), middle}), joined({middle, parts.end()})}, axis);
+  }
+  // A kernel's time to compile grows with the square of its inputs, so many are joined in groups first.
+  constexpr ptrdiff_t group_size = 32;
+  if (std::ssize(parts) > 2 * group_size) {
+    std::vector<Value> groups;
+    for (ptrdiff_t first = 0; first < std::ssize(parts); first += group_size) {
+      const ptrdiff_t last = std::min(first + group_size, std::ssize(parts));
+      groups.push_back(concat(c, {parts.begin() + first, parts.begin() + last}, axis));
+    }
+    return concat(c, groups, axis);
+  }
+  return c.apply(ops::concat(types_of(parts), axis), parts);
+}
+
+Value slice_axis(Call c, const Value& x, size_t axis, const Expr& start, const Dim& count) {
+  std::vector<ops::Stride> strides;
+  for (const Dim& extent : x.type().shape) strides.push_back({0, extent});
+  strides.at(axis) = {start, count};
+  return c.apply(ops::slice(x.type(), strides), {x});
+}
+
+Value squeeze(Call c, const Value& x, const std::vector<size_t>& axes) {
+  std::vector<Dim> shape;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) {
+      shape.push_back(x.type().shape[axis]);
+    } else if (x.extents()[axis].as_integer().value_or(1) != 1) {
+      fail("axis {} of {} does not have one element", axis, type_text(x));
+    }
+  }
+  return reshape(c, x, shape);
+}
+
+Value unsqueeze(Call c, const Value& x, const std::vector<int64_t>& axes) {
+  std::vector<size_t> places = resolve_axes(axes, x.rank() + axes.size());
+  std::ranges::sort(places);
+  std::vector<Dim> shape = x.type().shape;
+  for (const size_t place : places) shape.insert(shape.begin() + static_cast<ptrdiff_t>(place), Dim(1));
+  return reshape(c, x, shape);
+}
+
+Value number(DType dtype, double value) {
+  const Expr exact = constant(dtype, value);
+  return visit_dtype(dtype, [&]<class T>(T) {
+    return Value::constant(
+        Buffer::of<T>({}, {is_float(dtype) ? static_cast<T>(exact->real) : static_cast<T>(exact->integer)}));
+  });
+}
+
+Value scalar(Call c, const Value& x) { return reshape(c, x, {}); }
+
+std::vector<int64_t> integers(Call c, size_t input, const std::string& attribute) {
+  return c.has_input(input) ? c.integers(input) : c.attributes().integers(attribute);
+}
+
+std::vector<Expr> bounds(Call c, size_t input, const char* attribute) {
+  if (!c.attributes().has(attribute)) return c.sizes(input);
+  std::vector<Expr> values;
+  for (const int64_t value : c.attributes().integers(attribute))
+    values.push_back(ir::integer(std::clamp(value, -max_elements, max_elements)));
+  return values;
+}
+
+int64_t one_integer(Call c, size_t input) { return only(c.integers(input), input); }
+
+double one_real(Call c, size_t input) { return only(c.reals(input), input); }
+
+int64_t required_integer(Call c, const std::string& attribute) {
+  if (!c.attributes().has(attribute)) fail("it lacks the attribute '{}'", attribute);
+  return c.attributes().integer(attribute, 0);
+}
+
+bool flag(Call c, const std::string& attribute, bool if_absent) {
+  return c.attributes().integer(attribute, if_absent ? 1 : 0) != 0;
+}
+
+std::vector<int64_t> counting(size_t first, size_t end) {
+  std::vector<int64_t> numbers;
+  for (size_t i = first; i < end; ++i) numbers.push_back(static_cast<int64_t>(i));
+  return numbers;
+}
+
+}  // namespace onnx_import
+}  // namespace weft

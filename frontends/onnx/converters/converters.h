@@ -1,0 +1,59 @@
+#pragma once
+// The converters for ONNX's own operators, a table for each family, and what they share.
+
+#include "weft/graph/onnx_converter.h"
+#include "weft/operators/authoring/sliding.h"
+
+namespace weft::onnx_import {
+
+using Call = const OnnxCall&;
+using Family = std::map<std::string, OnnxConverter>;
+
+Family elementwise_family();
+Family shape_family();
+Family indexing_family();
+Family reduction_family();
+Family normalization_family();
+Family window_family();
+Family product_family();
+Family resize_family();
+Family control_family();
+Family selection_family();
+Family quantized_family();
+Family composite_family();
+
+/// One of `ops::element_functions`.
+Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
+          const Attributes& attributes = {});
+Value convert(Call c, const Value& x, DType dtype);
+Value reshape(Call c, const Value& x, const std::vector<Dim>& shape);
+Value transpose(Call c, const Value& x, const std::vector<int64_t>& order);
+Value concat(Call c, const std::vector<Value>& parts, int64_t axis);
+/// `count` elements of one axis from `start`.
+Value slice_axis(Call c, const Value& x, size_t axis, const Expr& start, const Dim& count);
+/// Without these axes, which have one element each.
+Value squeeze(Call c, const Value& x, const std::vector<size_t>& axes);
+Value unsqueeze(Call c, const Value& x, const std::vector<int64_t>& axes);
+/// NumPy's matmul.
+Value matrix_product(Call c, const Value& a, const Value& b);
+/// The window of a convolution of input 0 with the weights `w`.
+ops::Slides convolution_window(Call c, const Value& w);
+/// A rank-0 constant.
+Value number(DType dtype, double value);
+/// A value of one element, as rank 0.
+Value scalar(Call c, const Value& x);
+
+/// A list that newer opsets take as an input and older ones as an attribute. Empty if absent.
+std::vector<int64_t> integers(Call c, size_t input, const std::string& attribute);
+/// The same as expressions, which may use named sizes.
+std::vector<Expr> bounds(Call c, size_t input, const char* attribute);
+/// The element of an input that has just one.
+int64_t one_integer(Call c, size_t input);
+double one_real(Call c, size_t input);
+/// Refuses an attribute that is absent.
+int64_t required_integer(Call c, const std::string& attribute);
+bool flag(Call c, const std::string& attribute, bool if_absent = false);
+/// `first`, `first + 1`, ... to below `end`.
+std::vector<int64_t> counting(size_t first, size_t end);
+
+}  // namespace weft::onnx_import

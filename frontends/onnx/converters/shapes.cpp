@@ -1,0 +1,244 @@
+#include <algorithm>
+#include <cmath>
+
+#include "converters/converters.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/script.h"
+#include "weft/operators/movement.h"
+#include "weft/operators/reduce.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::onnx_import {
+namespace {
+
+std::vector<Dim> extents(Call c, size_t input) {
+  std::vector<Dim> shape;
+  for (const Expr& size : c.sizes(input)) shape.emplace_back(size, SourceLocation());
+  return shape;
+}
+
+Values constant_node(Call c) {
+  const Attributes& given = c.attributes();
+  const auto shape = [&](const char* single, size_t count) {
+    return given.has(single) ? Shape() : Shape{static_cast<int64_t>(count)};
+  };
+  for (const char* name : {"value", "sparse_value"}) {
+    const std::map<std::string, Buffer>& tensors = c.node().attributes.tensors;
+    if (tensors.contains(name)) return Value::constant(tensors.at(name), c.name());
+  }
+  if (given.has("value_int") || given.has("value_ints")) {
+    const std::vector<int64_t> values = given.integers("value_int", given.integers("value_ints"));
+    return Value::constant(Buffer::of(shape("value_int", values.size()), values), c.name());
+  }
+  if (!given.has("value_float") && !given.has("value_floats"))
+    fail("only constants of numbers are supported");
+  const std::vector<double> values = given.reals("value_float", given.reals("value_floats"));
+  return Value::constant(
+      Buffer::of(shape("value_float", values.size()), std::vector<float>(values.begin(), values.end())),
+      c.name());
+}
+
+Values constant_of_shape(Call c) {
+  const auto& tensors = c.node().attributes.tensors;
+  const Value value =
+      tensors.contains("value") ? scalar(c, Value::constant(tensors.at("value"))) : number(f32, 0);
+  return c.apply(ops::broadcast(value.type(), extents(c, 0)), {value});
+}
+
+Value shape_of(Call c, const Value& x) {
+  if (!x.type().is_fixed()) return c.apply(ops::shape_of(x.type()), {x});
+  return Value::constant(Buffer::of({static_cast<int64_t>(x.rank())}, x.bound().shape), c.name());
+}
+
+Values shape_node(Call c) {
+  const auto rank = static_cast<int64_t>(c.input(0).rank());
+  const auto place = [&](const char* name, int64_t if_absent) {
+    const int64_t given = c.attributes().integer(name, if_absent);
+    return std::clamp<int64_t>(given < 0 ? given + rank : given, 0, rank);
+  };
+  const int64_t count = std::max<int64_t>(place("end", rank) - place("start", 0), 0);
+  const Value all = shape_of(c, c.input(0));
+  return count == rank ? all : slice_axis(c, all, 0, place("start", 0), count);
+}
+
+Values size_node(Call c) {
+  const Value all = shape_of(c, c.input(0));
+  return scalar(c, c.apply(ops::reduce_product(all.type(), {0}), {all}));
+}
+
+Values reshape_node(Call c) {
+  const SymbolicType x = c.input(0).type();
+  std::vector<Dim> shape;
+  std::optional<size_t> open;
+  for (const Expr& size : bounds(c, 1, "shape")) {
+    if (size.as_integer() == -1 && !open) {
+      open = shape.size();
+      shape.emplace_back(1);
+    } else if (size.as_integer() == 0 && !flag(c, "allowzero") && shape.size() < x.rank()) {
+      shape.push_back(x.shape[shape.size()]);
+    } else {
+      shape.emplace_back(size, SourceLocation());
+    }
+  }
+  if (open) {
+    // Sizes on both sides cancel first, since a count may be 0.
+    std::vector<Dim> above = x.shape;
+    std::vector<Dim> below;
+    for (const Dim& extent : shape) {
+      const auto twin =
+          std::ranges::find_if(above, [&](const Dim& other) { return ir::same(extent, other); });
+      if (twin == above.end()) {
+        below.push_back(extent);
+      } else {
+        above.erase(twin);
+      }
+    }
+    shape[*open] = Facts().simplify(volume(above) / volume(below));
+  }
+  return reshape(c, c.input(0), shape);
+}
+
+Values flatten(Call c) {
+  const std::vector<Dim> shape = c.input(0).type().shape;
+  const int64_t axis = c.attributes().integer("axis", 1);
+  const auto cut = axis == std::ssize(shape)
+                       ? shape.end()
+                       : shape.begin() + static_cast<ptrdiff_t>(resolve_axis(axis, shape.size()));
+  return reshape(c, c.input(0), {volume({shape.begin(), cut}), volume({cut, shape.end()})});
+}
+
+// `x`, in a run that fails if `axis` turns out to have one element. ONNX then drops it, but a graph's ranks
+// are fixed.
+Value unless_single(Call c, const Value& x, size_t axis) {
+  const Tensor source = input("x", x.dtype(), x.type().shape);
+  const Tensor passed = script("check", [&](Script& s) {
+    s.require(
+        source.dim(axis) != 1,
+        fmt::format("axis {} has one element this time, so the rank would change; give Squeeze its axes",
+                    axis));
+    return s.output("passed", boolean, {}, true);
+  });
+  const Axes at = axes_for(source.shape());
+  return c.apply(
+      Operator("check_rank", source, compute("y", at, select(passed(), source(at), constant(x.dtype(), 0)))),
+      {x});
+}
+
+Values squeeze_node(Call c) {
+  Value x = c.input(0);
+  std::vector<size_t> axes = resolve_axes(integers(c, 1, "axes"), x.rank());
+  if (axes.empty()) {
+    for (size_t axis = 0; axis < x.rank(); ++axis) {
+      if (x.extents()[axis].as_integer() == 1) axes.push_back(axis);
+      if (!x.extents()[axis].as_integer()) x = unless_single(c, x, axis);
+    }
+  }
+  return squeeze(c, x, axes);
+}
+
+Values transpose_node(Call c) {
+  std::vector<int64_t> reversed = counting(0, c.input(0).rank());
+  std::ranges::reverse(reversed);
+  return transpose(c, c.input(0), c.attributes().integers("perm", reversed));
+}
+
+// An image's extents and the block size.
+std::array<Dim, 5> blocked_image(Call c) {
+  const std::vector<Dim> shape = c.input(0).type().shape;
+  const int64_t block = required_integer(c, "blocksize");
+  if (shape.size() != 4 || block < 1) fail("cannot cut {} into blocks of {}", type_text(c.input(0)), block);
+  return {shape[0], shape[1], shape[2], shape[3], block};
+}
+
+Values depth_to_space(Call c) {
+  const auto [n, depth, h, w, b] = blocked_image(c);
+  const Dim channels = depth / volume({b, b});
+  const Value moved =
+      c.attributes().choice("mode", {"DCR", "CRD"}) == 0
+          ? transpose(c, reshape(c, c.input(0), {n, b, b, channels, h, w}), {0, 3, 4, 1, 5, 2})
+          : transpose(c, reshape(c, c.input(0), {n, channels, b, b, h, w}), {0, 1, 4, 2, 5, 3});
+  return reshape(c, moved, {n, channels, volume({h, b}), volume({w, b})});
+}
+
+Values space_to_depth(Call c) {
+  const auto [n, channels, h, w, b] = blocked_image(c);
+  const Value blocks = reshape(c, c.input(0), {n, channels, h / b, b, w / b, b});
+  const Value moved = c.attributes().choice("mode", {"DCR", "CRD"}) == 0
+                          ? transpose(c, blocks, {0, 3, 5, 1, 2, 4})
+                          : transpose(c, blocks, {0, 1, 3, 5, 2, 4});
+  return reshape(c, moved, {n, volume({channels, b, b}), h / b, w / b});
+}
+
+Dim known_range_count(long double count) {
+  if (!(count <= max_elements)) fail("a range cannot have {} elements", count);
+  return static_cast<int64_t>(std::max(count, 0.0L));
+}
+
+Dim range_count(Call c) {
+  if (is_float(c.input(0).dtype()))
+    return known_range_count(std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2)));
+  const std::array operands = {c.sizes(0).at(0), c.sizes(1).at(0), c.sizes(2).at(0)};
+  const auto saturates = [](const Expr& each) {
+    return each->op == Op::constant && std::abs(each->integer) == max_elements;
+  };
+  if (std::ranges::all_of(operands, [](const Expr& each) { return each->op == Op::constant; })) {
+    const auto exact = [&](size_t i) -> __int128_t {
+      return saturates(operands[i]) ? one_integer(c, i) : operands[i]->integer;
+    };
+    const __int128_t stride = exact(2);
+    if (stride == 0) fail("the step of a range cannot be 0");
+    const __int128_t steps = (exact(1) - exact(0) + stride - (stride > 0 ? 1 : -1)) / stride;
+    return known_range_count(static_cast<long double>(steps));
+  }
+  if (std::ranges::any_of(operands, saturates))
+    fail("a range that depends on data must have 32-bit bounds and steps");
+  const auto& [start, limit, step] = operands;
+  const auto count = [](const Expr& distance, const Expr& stride) {
+    return max(ceil_div(distance, stride), 0);
+  };
+  const Expr rising = count(limit - start, step);
+  const Expr falling = count(start - limit, -step);
+  // A select would hide the bound of the count.
+  const std::optional<int64_t> known = step.as_integer();
+  return {Facts().simplify(!known       ? select(step < 0, falling, rising)
+                           : *known < 0 ? falling
+                                        : rising),
+          SourceLocation()};
+}
+
+Values range_node(Call c) {
+  const std::vector<Value> inputs = {scalar(c, c.input(0)), scalar(c, c.input(2))};
+  static_cast<void>(scalar(c, c.input(1)));
+  return c.apply(ops::range(c.input(0).dtype(), range_count(c)), inputs);
+}
+
+}  // namespace
+
+Values tile(Call c) {
+  if (c.opset() < 6) fail("before opset 6 it repeats along one axis, which is not supported");
+  return c.apply(ops::repeat(c.input(0).type(), c.integers(1)), {c.input(0)});
+}
+
+Family shape_family() {
+  return {
+      {"Constant", constant_node},
+      {"ConstantOfShape", constant_of_shape},
+      {"Shape", shape_node},
+      {"Size", size_node},
+      {"Range", range_node},
+      {"Reshape", reshape_node},
+      {"Flatten", flatten},
+      {"Squeeze", squeeze_node},
+      {"Unsqueeze", [](Call c) { return unsqueeze(c, c.input(0), integers(c, 1, "axes")); }},
+      {"Transpose", transpose_node},
+      {"DepthToSpace", depth_to_space},
+      {"SpaceToDepth", space_to_depth},
+      {"Expand",
+       [](Call c) { return c.apply(ops::broadcast(c.input(0).type(), extents(c, 1)), {c.input(0)}); }},
+      {"Tile", tile},
+  };
+}
+
+}  // namespace weft::onnx_import

@@ -1,0 +1,239 @@
+#include <algorithm>
+#include <cmath>
+
+#include "converters/converters.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
+#include "weft/operators/conv.h"
+#include "weft/operators/conv_nd.h"
+#include "weft/operators/gather.h"
+#include "weft/operators/movement.h"
+#include "weft/operators/pooling.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::onnx_import {
+namespace {
+
+enum class AutoPad : uint8_t { as_given, valid, same_upper, same_lower };
+
+AutoPad auto_pad(Call c) {
+  if (c.attributes().text("auto_pad", "").empty()) return AutoPad::as_given;
+  return static_cast<AutoPad>(
+      c.attributes().choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+}
+
+bool keeps_size(Call c) { return auto_pad(c) == AutoPad::same_upper || auto_pad(c) == AutoPad::same_lower; }
+
+std::vector<int64_t> list(Call c, const char* name, size_t count, int64_t if_absent) {
+  std::vector<int64_t> values = c.attributes().integers(name);
+  if (values.empty()) values.resize(count, if_absent);
+  if (values.size() != count) fail("'{}' needs {} numbers, but has {}", name, count, values.size());
+  for (const int64_t value : values) {
+    if (value < 0 || value > max_elements) fail("'{}' cannot hold {}", name, value);
+  }
+  return values;
+}
+
+Shape spatial_extents(const Value& x) {
+  if (x.rank() < 3) fail("it needs a batch, channels and a spatial axis, unlike {}", type_text(x));
+  const std::vector<Dim>& shape = x.extents();
+  return SymbolicType(f32, {shape.begin() + 2, shape.end()}).fixed().shape;
+}
+
+// The window with the pads that are written out.
+ops::Slides written_window(Call c, const Shape& sizes) {
+  const size_t rank = spatial_extents(c.input(0)).size();
+  if (sizes.size() != rank) fail("a kernel of {} does not fit {}", to_string(sizes), type_text(c.input(0)));
+  const std::vector<int64_t> pads =
+      auto_pad(c) == AutoPad::as_given ? list(c, "pads", 2 * rank, 0) : Shape(2 * rank);
+  ops::Slides window;
+  for (size_t i = 0; i < rank; ++i) {
+    window.push_back({sizes[i], list(c, "strides", rank, 1)[i], list(c, "dilations", rank, 1)[i], pads[i],
+                      pads[rank + i]});
+    if (window[i].stride == 0) fail("a stride cannot be 0");
+  }
+  return window;
+}
+
+void share_padding(ops::Slide& slide, int64_t total, bool more_after) {
+  const int64_t half = total >> 1;
+  slide.pad_before = more_after ? half : total - half;
+  slide.pad_after = total - slide.pad_before;
+}
+
+ops::Slides window(Call c, const Shape& sizes) {
+  ops::Slides slides = written_window(c, sizes);
+  for (size_t i = 0; keeps_size(c) && i < slides.size(); ++i) {
+    const int64_t extent = spatial_extents(c.input(0))[i];
+    const int64_t reach = (extent - 1) / slides[i].stride * slides[i].stride + slides[i].span();
+    share_padding(slides[i], std::max<int64_t>(reach - extent, 0), auto_pad(c) == AutoPad::same_upper);
+  }
+  return slides;
+}
+
+Value with_bias(Call c, const Value& y) {
+  return c.has_input(2) ? map(c, "add", {y, along_axis(c.input(2), 1, y.rank(), c.name())}) : y;
+}
+
+Value conv2d(Call c, const Value& x, const Value& w, const ops::Slide& down, const ops::Slide& across,
+             int64_t groups) {
+  const ops::Window window = ops::window_of({down, across});
+  return c.apply(ops::conv2d({x.type().fixed(), w.type().fixed().shape, window, groups}), {x, w});
+}
+
+Values conv(Call c) {
+  const Value& x = c.input(0);
+  const Value& w = c.input(1);
+  const ops::Slides slides = window(c, spatial_extents(w));
+  const int64_t groups = c.attributes().integer("group", 1);
+  if (slides.size() == 2) return with_bias(c, conv2d(c, x, w, slides[0], slides[1], groups));
+  if (slides.size() == 1) {
+    return squeeze(
+        c, with_bias(c, conv2d(c, unsqueeze(c, x, {2}), unsqueeze(c, w, {2}), {}, slides[0], groups)), {2});
+  }
+  return with_bias(
+      c, c.apply(ops::conv_nd({x.type().fixed(), w.type().fixed().shape, ops::window_of(slides), groups}),
+                 {x, w}));
+}
+
+/// The phases of a stride that have the same number of taps: those from `first`, `count` in all.
+struct Phases {
+  int64_t first, count, taps;
+};
+
+// Where the stride does not divide the window, the first phases have one tap more. Filling the others up with
+// zeros would turn an infinity in the image into NaNs.
+std::vector<Phases> phases_of(const ops::Slide& slide) {
+  const int64_t longer = slide.size % slide.stride;
+  const int64_t taps = slide.size / slide.stride;
+  if (longer == 0) return {{0, slide.stride, taps}};
+  return {{0, longer, taps + 1}, {longer, slide.stride - longer, taps}};
+}
+
+// The taps of `w` along `axis` for each of these phases, flipped, as two axes.
+Value taps_by_phase(Call c, const Value& w, int64_t axis, const Phases& phases, int64_t stride) {
+  std::vector<int32_t> positions;
+  for (int64_t phase = phases.first; phase < phases.first + phases.count; ++phase) {
+    for (int64_t tap = phases.taps; tap-- > 0;)
+      positions.push_back(static_cast<int32_t>(tap * stride + phase));
+  }
+  const Value table = Value::constant(Buffer::of({phases.count, phases.taps}, positions));
+  return c.apply(ops::gather(w.type(), table.type(), axis), {w, table});
+}
+
+// One conv2d computes these phases as channels. Gives (batch, row, row phase, column, column phase, channel).
+Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const ops::Slide& across,
+                      const Phases& columns) {
+  const Value& x = c.input(0);
+  const Shape& image = x.bound().shape;
+  const int64_t outputs = c.input(1).bound().shape[1];
+  const int64_t extra_rows = (down.size - 1) / down.stride;
+  const int64_t extra_columns = (across.size - 1) / across.stride;
+  const int64_t height = image[2] + extra_rows;
+  const int64_t width = image[3] + extra_columns;
+  if (rows.taps == 0 || columns.taps == 0) {
+    const Value zero = number(x.dtype(), 0);
+    return c.apply(ops::broadcast(zero.type(), {image[0], height, rows.count, width, columns.count, outputs}),
+                   {zero});
+  }
+  Value w = taps_by_phase(c, taps_by_phase(c, c.input(1), 3, columns, across.stride), 2, rows, down.stride);
+  w = reshape(c, transpose(c, w, {2, 4, 1, 0, 3, 5}),
+              {rows.count * columns.count * outputs, image[1], rows.taps, columns.taps});
+  const Value y = conv2d(c, x, w, {rows.taps, 1, 1, rows.taps - 1, extra_rows},
+                         {columns.taps, 1, 1, columns.taps - 1, extra_columns}, 1);
+  return transpose(c, reshape(c, y, {image[0], rows.count, columns.count, outputs, height, width}),
+                   {0, 4, 1, 5, 2, 3});
+}
+
+// Each phase of the stride is an ordinary convolution, and the results are interleaved. That skips the zeros
+// between the pixels, and has a recipe.
+Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide& across,
+                               const Shape& wanted) {
+  const auto joined = [&](const std::vector<Value>& parts, int64_t axis) {
+    return parts.size() == 1 ? parts[0] : concat(c, parts, axis);
+  };
+  std::vector<Value> by_rows;
+  for (const Phases& rows : phases_of(down)) {
+    std::vector<Value> by_columns;
+    for (const Phases& columns : phases_of(across))
+      by_columns.push_back(convolve_phases(c, down, rows, across, columns));
+    by_rows.push_back(joined(by_columns, 4));
+  }
+  const Value all = joined(by_rows, 2);
+  const int64_t height = all.bound().shape[1] * down.stride;
+  const int64_t width = all.bound().shape[3] * across.stride;
+  const Value y = transpose(c, reshape(c, all, {wanted[0], height, width, wanted[1]}), {0, 3, 1, 2});
+  const Shape before = {0, 0, -down.pad_before, -across.pad_before};
+  const Shape after = {0, 0, wanted[2] + down.pad_before - height, wanted[3] + across.pad_before - width};
+  return c.apply(ops::pad(y.type(), before, after), {y, number(y.dtype(), 0)});
+}
+
+Values conv_transpose(Call c) {
+  const Value& x = c.input(0);
+  const Value& w = c.input(1);
+  ops::Slides slides = written_window(c, spatial_extents(w));
+  const Shape extents = spatial_extents(x);
+  const std::vector<int64_t> extra = list(c, "output_padding", slides.size(), 0);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    const int64_t full = (extents[i] - 1) * slides[i].stride + slides[i].span() + extra[i];
+    if (c.attributes().has("output_shape") || keeps_size(c)) {
+      const int64_t wanted = c.attributes().has("output_shape") ? list(c, "output_shape", slides.size(), 0)[i]
+                                                                : extents[i] * slides[i].stride;
+      share_padding(slides[i], std::max<int64_t>(full - wanted, 0), auto_pad(c) == AutoPad::same_upper);
+      slides[i].pad_after -= std::max<int64_t>(wanted - full, 0);
+    }
+    slides[i].pad_after -= extra[i];
+  }
+  const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, ops::window_of(slides),
+                            c.attributes().integer("group", 1)};
+  const Value y = c.apply(ops::conv_transpose(conv), {x, w});
+  // The phases pad the image with zeros, which an infinite weight would turn into NaN.
+  const std::optional<Magnitudes> weights = magnitudes_of(w);
+  const bool by_phases = slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 &&
+                         slides[1].dilation == 1 && !(weights && std::isinf(weights->greatest));
+  return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.bound().shape) : y);
+}
+
+ops::Pool pool(Call c) {
+  const bool round_up = flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given;
+  const Shape kernel = list(c, "kernel_shape", spatial_extents(c.input(0)).size(), 0);
+  return {c.input(0).type(), kernel, ops::window_of(window(c, kernel)), ops::Layout::nchw, round_up};
+}
+
+// Where ceil_mode lets a window overhang the padding, ONNX's reference counts the overhang, and PyTorch and
+// ONNX Runtime do not. What PyTorch can write follows PyTorch. For a dilated window nothing settles it.
+Values average_pool(Call c) {
+  const ops::Pool pooling = pool(c);
+  const bool count_padding = flag(c, "count_include_pad");
+  const ops::Slides slides = ops::slides_of(pooling.window, pooling.kernel);
+  for (size_t i = 0; count_padding && pooling.round_up && i < slides.size(); ++i) {
+    const ops::Slide& slide = slides[i];
+    const int64_t extent = spatial_extents(c.input(0))[i];
+    if (slide.dilation > 1 && (slide.places(extent, true) - 1) * slide.stride + slide.span() >
+                                  extent + slide.pad_before + slide.pad_after) {
+      fail("a dilated window that overhangs by ceil_mode has no agreed meaning with count_include_pad");
+    }
+  }
+  return c.apply(ops::average_pool(pooling, count_padding), c.inputs());
+}
+
+Values max_pool(Call c) {
+  const Value y = c.apply(ops::max_pool(pool(c)), c.inputs());
+  if (!c.wants_output(1)) return y;
+  return {y, c.apply(ops::max_pool_positions(pool(c), flag(c, "storage_order")), c.inputs())};
+}
+
+}  // namespace
+
+ops::Slides convolution_window(Call c, const Value& w) { return window(c, spatial_extents(w)); }
+
+Family window_family() {
+  return {
+      {"Conv", conv},
+      {"ConvTranspose", conv_transpose},
+      {"MaxPool", max_pool},
+      {"AveragePool", average_pool},
+  };
+}
+
+}  // namespace weft::onnx_import

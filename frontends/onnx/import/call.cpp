@@ -1,0 +1,106 @@
+#include <utility>
+
+#include "import/half_precision.h"
+#include "import/importer.h"
+#include "reader/element_types.h"
+#include "weft/dsl/ir.h"
+#include "weft/graph/analysis.h"
+#include "weft/operators/elementwise.h"
+#include "weft/operators/movement.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+const Value& list_input(const OnnxCall& call, size_t i) {
+  if (std::cmp_greater(element_count(call.input(i).bound().shape), max_operands)) {
+    fail("input {} is {}, but a list has at most {} numbers", i, type_text(call.input(i)), max_operands);
+  }
+  return call.input(i);
+}
+
+}  // namespace
+
+int64_t OnnxCall::opset() const { return scope_.opset(node_.domain); }
+
+const Value& OnnxCall::input(size_t i) const {
+  if (!has_input(i)) fail("it lacks input {}", i);
+  return inputs_[i];
+}
+
+std::vector<Value> OnnxCall::inputs() const {
+  std::vector<Value> all;
+  all.reserve(inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) all.push_back(input(i));
+  return all;
+}
+
+Buffer OnnxCall::constant(const Value& value) const { return scope_.import().known.constant(value); }
+
+std::vector<int64_t> OnnxCall::integers(size_t i) const {
+  if (is_float(input(i).dtype())) fail("input {} must hold integers, but is {}", i, type_text(input(i)));
+  const Buffer data = constant(list_input(*this, i));
+  std::vector<int64_t> values;
+  for (size_t k = 0; k < data.size(); ++k) values.push_back(element_of(data, k)->integer);
+  return values;
+}
+
+std::vector<double> OnnxCall::reals(size_t i) const {
+  const Buffer data = constant(list_input(*this, i));
+  std::vector<double> values;
+  for (size_t k = 0; k < data.size(); ++k) values.push_back(weft::cast(f64, element_of(data, k))->real);
+  return values;
+}
+
+std::vector<Expr> OnnxCall::sizes(size_t i) const {
+  return scope_.import().known.sizes(list_input(*this, i));
+}
+
+Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
+  while (inputs.size() < op.inputs().size()) {
+    const Tensor& next = op.inputs()[inputs.size()];
+    if (next.rank() != 2 || next.dim(0)->op != Op::size || next.dim(1).as_integer() != 0) break;
+    inputs.push_back(scope_.import().known.carrier(next.dim(0)->name));
+  }
+  return call(op, inputs, name(), SourceLocation());
+}
+
+int64_t OnnxCall::element_type(const Value& value) const {
+  const std::map<Value, int64_t>& halves = scope_.import().halves;
+  return halves.contains(value) ? halves.at(value) : onnx_element_type(value.dtype());
+}
+
+Value OnnxCall::cast(const Value& value, int64_t to) const {
+  const int64_t from = element_type(value);
+  if (from == to) return value;
+  Value result = value;
+  if (is_half_precision(from)) {
+    // Arithmetic in f32 has left it unrounded. Either way it needs a node that is not marked as half.
+    const bool is_rounded = !value.node()->op || value.node()->is(half_rounding_kind);
+    result =
+        apply(is_rounded ? ops::reshape(value.type(), value.type().shape) : round_to_half(value.type(), from),
+              {value});
+  }
+  if (!is_half_precision(to))
+    return result.dtype() == onnx_dtype(to) ? result
+                                            : apply(ops::cast(result.type(), onnx_dtype(to)), {result})[0];
+  result = apply(round_to_half(result.type(), to), {result});
+  scope_.import().halves.emplace(result, to);
+  return result;
+}
+
+Value OnnxCall::trim(const Value& buffer, const Value& count, int64_t axis) const {
+  return weft::trim(buffer, count, fmt::format("count{}", scope_.import().counts++), axis, SourceLocation());
+}
+
+Values OnnxCall::subgraph(const std::string& attribute, const std::vector<Value>& inputs) const {
+  const auto found = node().attributes.graphs.find(attribute);
+  if (found == node_.attributes.graphs.end()) fail("it lacks the subgraph '{}'", attribute);
+  return scope_.inner().convert(*found->second, inputs);
+}
+
+Values OnnxCall::expand(const OnnxFunction& function) const {
+  return scope_.inline_function(function, node(), inputs_);
+}
+
+}  // namespace weft

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "import/known_values.h"
+#include "weft/graph/onnx_converter.h"
+
+namespace weft {
+
+/// What all the graphs and functions of one import share.
+struct OnnxImport {
+  const OnnxDefinition& definition;
+  const OnnxConverters& converters;
+  KnownValues known = {};
+  std::map<Value, int64_t> halves =
+      {};  ///< The element type of each f32 value that is of half precision in the model.
+  size_t counts = 0;
+  size_t nodes = 0;
+};
+
+/// The named values of a graph, subgraph or function body, as it is converted.
+class OnnxScope {
+ public:
+  /// The scope of the main graph.
+  explicit OnnxScope(OnnxImport& import) : import_(import), opsets_(&import.definition.opsets) {}
+
+  /// Converts `graph` with `inputs` in place of its inputs; an undefined one is left out. Gives its outputs.
+  Values convert(const OnnxGraph& graph, const std::vector<Value>& inputs);
+
+  /// Converts the body of `function`, as `node` calls it.
+  [[nodiscard]] Values inline_function(const OnnxFunction& function, const OnnxNode& node,
+                                       std::vector<Value> inputs) const;
+
+  /// A scope that also sees the values of this one.
+  [[nodiscard]] OnnxScope inner() const;
+
+  [[nodiscard]] OnnxImport& import() const { return import_; }
+  [[nodiscard]] int64_t opset(const std::string& domain) const;
+
+ private:
+  [[nodiscard]] Value find(const std::string& name) const;
+  [[nodiscard]] OnnxNode resolved(const OnnxNode& node) const;
+  Values convert(OnnxNode node);
+  void pass_on_precision(const OnnxNode& node, const std::vector<Value>& inputs, const Values& results);
+  void define(const OnnxGraph& graph, const std::string& name, const Value& value);
+
+  OnnxImport& import_;
+  const OnnxOpsets* opsets_;
+  const OnnxScope* outer_ = nullptr;
+  // Those of the function call that this is inside, and its defaults.
+  const OnnxAttributes* given_ = nullptr;
+  const OnnxAttributes* defaults_ = nullptr;
+  std::string prefix_;
+  size_t depth_ = 0;
+  std::map<std::string, Value> values_;
+};
+
+/// For `find_function`.
+void sort_functions(OnnxDefinition& definition);
+
+/// The function that a node calls, or null.
+const OnnxFunction* find_function(const OnnxDefinition& definition, const OnnxNode& node);
+
+}  // namespace weft

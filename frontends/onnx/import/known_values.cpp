@@ -1,0 +1,235 @@
+#include "import/known_values.h"
+
+#include <algorithm>
+
+#include "weft/dsl/compute.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/interpreter.h"
+#include "weft/dsl/stage.h"
+#include "weft/generators/jit.h"
+#include "weft/graph/analysis.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+// An input with more elements is data, and compiling for each of its values would never end.
+constexpr int64_t most_elements_fixed = 256;
+constexpr double most_symbolic_work = 1024;
+constexpr double most_known_work = 16.0 * max_known_elements;
+
+using Elements = std::map<Tensor, std::vector<Expr>>;
+
+// Calls `visitor` with each assignment of `axes`, added to `at`, in row-major order.
+void for_each_point(std::span<const Axis> axes, ir::Substitution& at, const std::function<void()>& visitor) {
+  if (axes.empty()) return visitor();
+  for (int64_t i = 0; i < axes[0].extent().as_integer(); ++i) {
+    at[axes[0]] = ir::integer(i);
+    for_each_point(axes.subspan(1), at, visitor);
+  }
+}
+
+// Undefined if it reads at a position that is not a constant.
+Expr partly_evaluated(const Expr& expr, const ir::Substitution& at, const Elements& tensors) {
+  if (expr->op == Op::variable) return at.at(expr);
+  std::vector<Expr> args;
+  for (const Expr& arg : expr->args) {
+    args.push_back(partly_evaluated(arg, at, tensors));
+    if (!args.back().defined()) return {};
+    if (expr->op == Op::select && args[0].as_integer()) {
+      return partly_evaluated(expr->args[args[0].as_integer() != 0 ? 1 : 2], at, tensors);
+    }
+  }
+  const bool all_known = std::ranges::all_of(args, [](const Expr& arg) { return arg->op == Op::constant; });
+  if (expr->op != Op::load)
+    return all_known && !args.empty() ? evaluate(ir::with_args(expr, args)) : ir::with_args(expr, args);
+  int64_t flat = 0;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const int64_t extent = *expr->tensor.dim(i).as_integer();
+    if (!all_known || args[i]->integer < 0 || args[i]->integer >= extent) return {};
+    flat = flat * extent + args[i]->integer;
+  }
+  return tensors.at(expr->tensor)[flat];
+}
+
+// Runs a declarative operator of constant shapes on elements that are expressions.
+bool run_symbolically(const Operator& op, Elements& tensors) {
+  bool complete = true;
+  for (const StagePtr& stage : op.stages()) {
+    ir::Substitution at;
+    for (const Tensor& result : results_of(stage)) tensors[result] = {};
+    for_each_point(stage->axes, at, [&] {
+      std::vector<Expr> so_far = stage->reducer ? stage->reducer->start() : std::vector<Expr>();
+      for_each_point(stage->reduction_axes, at, [&] {
+        std::vector<Expr> next;
+        for (const Expr& value : stage->values) next.push_back(partly_evaluated(value, at, tensors));
+        complete = complete && std::ranges::all_of(next, &Expr::defined);
+        if (complete) so_far = stage->reducer ? stage->reducer->step(so_far, next) : next;
+      });
+      for (size_t i = 0; i < so_far.size(); ++i) tensors[Tensor(stage, i)].push_back(so_far[i]);
+    });
+    if (!complete) return false;
+  }
+  return true;
+}
+
+// The same integer arithmetic on i32 sizes. Undefined for any other arithmetic. A large number saturates
+// only where it is just compared or passed on.
+Expr narrowed(const Expr& expr, bool may_saturate = true) {
+  if (is_float(expr.dtype())) return {};
+  if (expr->op == Op::size || (expr->op == Op::constant && expr.dtype() == boolean)) return expr;
+  if (expr->op == Op::constant) {
+    const int64_t value = expr.dtype() == u64 && expr->integer < 0 ? INT64_MAX : expr->integer;
+    const int64_t nearest = std::clamp(value, -max_elements, max_elements);
+    return may_saturate || nearest == value ? ir::integer(nearest) : Expr();
+  }
+  // Other types wrap where sizes do not.
+  if (expr.dtype() != boolean && expr.dtype() != i32 && expr.dtype() != i64) return {};
+  const bool passes_on = expr->op == Op::min || expr->op == Op::max || expr->op == Op::select;
+  std::vector<Expr> args;
+  for (const Expr& arg : expr->args) {
+    const bool always_loses = arg->op == Op::constant && expr->op == (arg->integer > 0 ? Op::min : Op::max);
+    args.push_back(narrowed(arg, expr.dtype() == boolean || always_loses || (passes_on && may_saturate)));
+  }
+  if (!std::ranges::all_of(args, &Expr::defined)) return {};
+  if (expr->op == Op::cast && expr.dtype() == boolean)
+    return args[0].dtype() == boolean ? args[0] : args[0] != 0;
+  if (expr->op == Op::cast) return args[0].dtype() == boolean ? select(args[0], 1, 0) : args[0];
+  if (expr->op == Op::trunc_divide) {
+    // `/` rounds down, so both operands are made positive first.
+    const Facts facts;
+    const Expr divisor = facts.simplify(max(args[1], -args[1]));
+    const Expr quotient = select(args[0] < 0, -(-args[0] / divisor), args[0] / divisor);
+    return facts.simplify(select(args[1] < 0, -quotient, quotient));
+  }
+  const Expr result = ir::make(expr->op, expr.dtype() == boolean ? boolean : i32, args);
+  return result->is_index ? result : Expr();
+}
+
+std::vector<Expr> elements_of(const Buffer& buffer) {
+  std::vector<Expr> elements;
+  elements.reserve(buffer.size());
+  for (size_t i = 0; i < buffer.size(); ++i) elements.push_back(element_of(buffer, i));
+  return elements;
+}
+
+std::optional<Buffer> as_buffer(const Value& value, const std::optional<std::vector<Expr>>& elements) {
+  if (!elements ||
+      std::ranges::any_of(*elements, [](const Expr& each) { return each->op != Op::constant; })) {
+    return std::nullopt;
+  }
+  Buffer buffer(value.bound());
+  visit_dtype(value.dtype(), [&]<class T>(T) {
+    std::ranges::transform(*elements, buffer.values<T>().begin(), [](const Expr& each) {
+      return is_float(each.dtype()) ? static_cast<T>(each->real) : static_cast<T>(each->integer);
+    });
+  });
+  return buffer;
+}
+
+}  // namespace
+
+Buffer KnownValues::constant(const Value& value) {
+  const std::vector<NodePtr> nodes =
+      ancestors({value}, [&](const NodePtr& node) { return computed_.contains(Value(node)); });
+  // An extent that is constant may have been picked from a shape in which others are not.
+  if (std::ranges::count(nodes, NodeKind::trim, &Node::kind) > 0) {
+    if (const std::optional<Buffer> known = as_buffer(value, symbolic(value))) return *known;
+  }
+  for (const NodePtr& node : nodes) {
+    if (node->kind == NodeKind::trim || (node->kind == NodeKind::input &&
+                                         element_count(node->results[0].bound.shape) > most_elements_fixed)) {
+      fail("'{}' must be known to compile, but depends on data", value.node()->name);
+    }
+    if (node->kind == NodeKind::input && !offered_.contains(Value(node))) {
+      fail("the elements of the input '{}' must be known to compile, not only its shape", node->name);
+    }
+    const auto is_large = [](const Node::Result& result) {
+      return element_count(result.bound.shape) > max_known_elements;
+    };
+    if (node->op && (std::ranges::any_of(node->results, is_large) || arithmetic(*node) > most_known_work)) {
+      fail(
+          "'{}' must be known to compile, but comes from '{}', which is too large to compute then: the limit "
+          "is {} elements",
+          value.node()->name, node->name, max_known_elements);
+    }
+  }
+  for (const NodePtr& node : nodes) {
+    std::vector<Buffer> buffers;
+    for (const Value& input : node->inputs) buffers.push_back(computed_.at(input));
+    if (node->op) {
+      const std::optional<std::vector<Buffer>> small = interpret_if_small(*node, buffers);
+      buffers = small ? *small : jit(*node->op)(buffers);
+    } else if (node->data) {
+      buffers = {*node->data};
+    } else {
+      buffers = {offered_.at(Value(node))};
+      fixed_.insert(Value(node));
+    }
+    for (size_t i = 0; i < buffers.size(); ++i) computed_.emplace(Value(node, i), buffers[i]);
+  }
+  return computed_.at(value);
+}
+
+std::optional<std::vector<Expr>> KnownValues::symbolic(const Value& value) {
+  const auto is_leaf = [&](const NodePtr& node) {
+    return symbolic_.contains(Value(node)) || node->known_at_load || node->is("shape_of");
+  };
+  const auto elements = [&](const Value& known) -> const std::vector<Expr>& {
+    const auto [place, is_new] = symbolic_.try_emplace(known);
+    if (is_new && known.node()->known_at_load) place->second = elements_of(constant(known));
+    if (is_new && !known.node()->known_at_load) {
+      const Value& measured = known.node()->inputs[0];
+      for (const Dim& extent : measured.type().shape) {
+        place->second.push_back(cast(i64, extent));
+        if (extent->op == Op::size) sized_.emplace(extent->name, measured);
+      }
+    }
+    return place->second;
+  };
+  const std::vector<NodePtr> nodes = ancestors({value}, is_leaf);
+  const auto is_long = [](const Value& input) {
+    return element_count(input.bound().shape) > int64_t{max_operands};
+  };
+  for (const NodePtr& node : nodes) {
+    if (std::ranges::any_of(node->inputs, is_long) || !node->op || !node->sizes.empty() ||
+        !node->equalities.empty() || !is_declarative(*node->op) || arithmetic(*node) > most_symbolic_work) {
+      return std::nullopt;
+    }
+  }
+  for (const NodePtr& node : nodes) {
+    Elements tensors;
+    for (size_t i = 0; i < node->inputs.size(); ++i)
+      tensors[node->op->inputs()[i]] = elements(node->inputs[i]);
+    if (!run_symbolically(*node->op, tensors)) return std::nullopt;
+    for (size_t i = 0; i < node->results.size(); ++i)
+      symbolic_[Value(node, i)] = tensors.at(node->op->outputs()[i]);
+  }
+  return elements(value);
+}
+
+std::vector<Expr> KnownValues::sizes(const Value& value) {
+  if (is_float(value.dtype()))
+    fail("'{}' must hold integers, but is {}", value.node()->name, type_text(value));
+  std::optional<std::vector<Expr>> elements = symbolic(value);
+  if (!elements) elements = elements_of(constant(value));
+  for (Expr& element : *elements) {
+    element = narrowed(element);
+    if (!element.defined()) {
+      fail("'{}' is a size that depends on data through more than 32-bit integer arithmetic",
+           value.node()->name);
+    }
+    element = Facts().simplify(element);
+  }
+  return *elements;
+}
+
+Value KnownValues::carrier(const std::string& size) const {
+  const auto found = sized_.find(size);
+  if (found == sized_.end()) fail("no value has the size '{}'", size);
+  const SymbolicType type = found->second.type();
+  const Tensor empty = compute("y", axes_for({Dim(size), Dim(0)}), Expr(false));
+  return call(Operator("size", input("x", type.dtype, type.shape), empty), {found->second}, size);
+}
+
+}  // namespace weft

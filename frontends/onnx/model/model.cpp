@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <set>
+
+#include "import/importer.h"
+#include "import/survey.h"
+#include "model/binding.h"
+#include "weft/graph/onnx.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t newest_opset = 29;
+
+void add_names_read(const OnnxGraph& graph, std::set<std::string>& names) {
+  for (const OnnxType& output : graph.outputs) names.insert(output.name);
+  for (const OnnxNode& node : graph.nodes) {
+    names.insert(node.inputs.begin(), node.inputs.end());
+    for (const auto& subgraph : node.attributes.graphs) add_names_read(*subgraph.second, names);
+  }
+}
+
+void refuse_unsupported_types(const char* role, const std::vector<OnnxType>& types) {
+  for (const OnnxType& type : types) {
+    if (!type.unsupported.empty())
+      fail("the {} '{}' is {}, which is not supported", role, type.name, type.unsupported);
+  }
+}
+
+}  // namespace
+
+struct OnnxModel::Contents {
+  OnnxDefinition definition;
+  OnnxConverters converters;
+  std::vector<Input> inputs;
+};
+
+OnnxModel OnnxModel::load(const std::filesystem::path& path, const OnnxConverters& converters) {
+  OnnxDefinition definition = read_onnx(path);
+  try {
+    return OnnxModel(std::move(definition), converters);
+  } catch (const Error& error) {
+    fail("'{}': {}", path.string(), error.what());
+  }
+}
+
+OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters) {
+  sort_functions(definition);
+  survey(definition, converters);
+  if (definition.opsets.contains("") && definition.opsets.at("") > newest_opset) {
+    fail("opset {} is newer than {}, the last that is supported", definition.opsets.at(""), newest_opset);
+  }
+  const OnnxGraph& graph = definition.graph;
+  std::set<std::string> read;
+  add_names_read(graph, read);
+  std::vector<Input> inputs;
+  std::vector<OnnxType> needed;
+  for (const OnnxType& type : graph.inputs) {
+    const Input& input =
+        inputs.emplace_back(Input{type, graph.initializers.contains(type.name), read.contains(type.name)});
+    if (input.is_read && !input.has_default) needed.push_back(type);
+  }
+  if (std::max(needed.size(), graph.outputs.size()) > max_operands) {
+    fail("it has {} inputs and {} outputs, and the limit is {} of each", needed.size(), graph.outputs.size(),
+         max_operands);
+  }
+  refuse_unsupported_types("input", needed);
+  refuse_unsupported_types("output", graph.outputs);
+  contents_ =
+      std::make_shared<const Contents>(Contents{std::move(definition), converters, std::move(inputs)});
+}
+
+const std::vector<OnnxModel::Input>& OnnxModel::inputs() const { return contents_->inputs; }
+
+std::vector<Argument> OnnxModel::bind(std::vector<Argument> arguments, const Warn& warn) const {
+  return bind_arguments(inputs(), named_arguments(inputs(), std::move(arguments)), warn);
+}
+
+std::vector<Argument> OnnxModel::bind_shapes(const std::map<std::string, Shape>& shapes,
+                                             std::vector<Argument> arguments, const Warn& warn) const {
+  return bind_arguments(
+      inputs(), with_shapes(inputs(), named_arguments(inputs(), std::move(arguments)), shapes, warn), warn);
+}
+
+Specialization OnnxModel::specialize(const std::vector<Argument>& arguments) const {
+  const OnnxGraph& source = contents_->definition.graph;
+  OnnxImport import{contents_->definition, contents_->converters};
+  std::vector<Value> given;
+  std::vector<Value> declared(source.inputs.size());
+  for (const Argument& argument : bind(arguments)) {
+    given.push_back(Value::input(argument.name, argument.type));
+    declared[std::ranges::find(source.inputs, argument.name, &OnnxType::name) - source.inputs.begin()] =
+        given.back();
+    if (argument.value) import.known.offer(given.back(), *argument.value);
+  }
+  const Values results = OnnxScope(import).convert(source, declared);
+
+  std::vector<Output> outputs;
+  for (size_t i = 0; i < results.size(); ++i) outputs.push_back({source.outputs[i].name, results[i]});
+  std::vector<size_t> fixed;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (import.known.fixed_inputs().contains(given[i])) fixed.push_back(i);
+  }
+  return {Graph(given, outputs, SourceLocation()), fixed};
+}
+
+Graph OnnxModel::graph(const std::map<std::string, Shape>& shapes) const {
+  return specialize(bind_shapes(shapes)).graph;
+}
+
+std::vector<Buffer> values_of(const std::vector<Argument>& arguments) {
+  std::vector<Buffer> values;
+  for (const Argument& argument : arguments) {
+    if (!argument.value) fail("the input '{}' has a shape, but no elements", argument.name);
+    values.push_back(*argument.value);
+  }
+  return values;
+}
+
+}  // namespace weft

@@ -1,0 +1,1 @@
+weft_layer(plugins USES onnx LIBRARIES ${CMAKE_DL_LIBS})

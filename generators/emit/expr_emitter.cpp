@@ -1,0 +1,196 @@
+#include "emit/expr_emitter.h"
+
+#include <algorithm>
+
+#include "intrinsics/native_call.h"
+#include "intrinsics/primitives.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/rewriting.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+namespace hl = Halide::Internal;
+
+Halide::Expr constant_of(const Expr& constant) {
+  const Halide::Type type = halide_type(constant.dtype());
+  if (type.is_float()) return hl::FloatImm::make(type, constant->real);
+  if (type.is_uint()) return hl::UIntImm::make(type, static_cast<uint64_t>(constant->integer));
+  return hl::IntImm::make(type, constant->integer);
+}
+
+Halide::Expr converted(const Halide::Type& type, const Halide::Expr& value) {
+  return value.type() == type ? value : hl::Cast::make(type, value);
+}
+
+// Halide takes overflow of wide signed integers to be impossible, so data goes through the unsigned type.
+template <class Node>
+Halide::Expr arithmetic(const Expr& expr, const Halide::Expr& a, const Halide::Expr& b) {
+  if (expr->is_index || !a.type().is_int()) return Node::make(a, b);
+  const Halide::Type wrapping = a.type().with_code(Halide::Type::UInt);
+  return hl::Cast::make(a.type(), Node::make(hl::Cast::make(wrapping, a), hl::Cast::make(wrapping, b)));
+}
+
+const char* llvm_intrinsic(Op op) {
+  static const std::map<Op, const char*> names = {
+      {Op::abs, "llvm.fabs"},        {Op::floor, "llvm.floor"}, {Op::ceil, "llvm.ceil"},
+      {Op::round, "llvm.roundeven"}, {Op::sqrt, "llvm.sqrt"},   {Op::popcount, "llvm.ctpop"},
+  };
+  return names.contains(op) ? names.at(op) : nullptr;
+}
+
+const char* libm_function(Op op) {
+  static const std::map<Op, const char*> names = {
+      {Op::exp, "exp"}, {Op::log, "log"}, {Op::tanh, "tanh"}, {Op::erf, "erf"},
+      {Op::sin, "sin"}, {Op::cos, "cos"}, {Op::pow, "pow"},   {Op::trunc_modulo, "fmod"},
+  };
+  return names.contains(op) ? names.at(op) : nullptr;
+}
+
+}  // namespace
+
+Halide::Type halide_type(DType type) {
+  return visit_dtype(type, []<class T>(T) { return Halide::type_of<T>(); });
+}
+
+Halide::Type stored_type(DType type) { return halide_type(type == boolean ? u8 : type); }
+
+std::string Symbols::fresh(const std::string& hint) {
+  constexpr size_t longest_hint = 24;
+  std::string name = hint.substr(0, longest_hint);
+  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  return fmt::format("{}_{}", name, ++made_);
+}
+
+Halide::Expr ExprEmitter::emit(const Expr& expr) { return value(prepare(expr)); }
+
+Expr ExprEmitter::prepare(const Expr& expr) const {
+  const auto differs = [this](const Expr& part) { return varies(part); };
+  return to_primitives(with_safe_loads(at_.facts.simplify(expr), at_.facts, differs));
+}
+
+bool ExprEmitter::varies(const Expr& expr) const {
+  return at_.lanes > 1 && ir::contains(expr, [&](const Expr& node) {
+           if (node->op == Op::load) return symbols_.buffers.at(node->tensor).lanes > 1;
+           return node->op == Op::variable && symbols_.variables.at(node).type().is_vector();
+         });
+}
+
+Halide::Expr ExprEmitter::bind(const Halide::Expr& value) {
+  if (value.as<hl::Variable>() != nullptr || value.node_type() <= hl::IRNodeType::FloatImm) return value;
+  return named(value);
+}
+
+Halide::Expr ExprEmitter::named(const Halide::Expr& value) {
+  bindings_.emplace_back(symbols_.fresh("t"), value);
+  return hl::Variable::make(value.type(), bindings_.back().first);
+}
+
+Halide::Expr ExprEmitter::widen(const Halide::Expr& value) const {
+  return value.type().lanes() == at_.lanes ? value : hl::Broadcast::make(value, at_.lanes);
+}
+
+Halide::Expr ExprEmitter::masked(const Halide::Expr& condition) {
+  return bind(at_.mask.defined() ? hl::And::make(at_.mask, widen(condition)) : condition);
+}
+
+Halide::Expr ExprEmitter::any_lane(const Halide::Expr& condition) {
+  if (condition.type().is_scalar()) return condition;
+  return bind(native_call("llvm.vector.reduce.or", Halide::Bool(), {bind(condition)}));
+}
+
+hl::Stmt ExprEmitter::around(hl::Stmt statement) const {
+  for (auto binding = bindings_.rbegin(); binding != bindings_.rend(); ++binding) {
+    statement = hl::LetStmt::make(binding->first, binding->second, statement);
+  }
+  return statement;
+}
+
+Halide::Expr ExprEmitter::value(const Expr& expr) {
+  if (expr->op == Op::constant) return constant_of(expr);
+  if (expr->op == Op::variable || expr->op == Op::size) return symbols_.variables.at(expr);
+  if (const auto found = emitted_.find(expr.node()); found != emitted_.end()) return found->second.second;
+  Halide::Expr result = bind(expr->op == Op::load ? load(expr) : operation(expr));
+  emitted_[expr.node()] = {expr, result};
+  return result;
+}
+
+std::vector<Halide::Expr> ExprEmitter::operands(const std::vector<Expr>& args) {
+  std::vector<Halide::Expr> values;
+  values.reserve(args.size());
+  for (const Expr& arg : args) values.push_back(value(arg));
+  if (std::ranges::any_of(values, [](const Halide::Expr& each) { return each.type().is_vector(); })) {
+    for (Halide::Expr& each : values) each = widen(each);
+  }
+  return values;
+}
+
+Halide::Expr ExprEmitter::multiply_add(const Expr& expr) {
+  const std::optional<size_t> product = at_.has_fma ? fused_operand(expr) : std::nullopt;
+  if (!product) return {};
+  std::vector<Expr> args = expr->args[*product]->args;
+  args.push_back(expr->args[1 - *product]);
+  if (Expr& negated = args[*product == 1 ? 1 : 2]; expr->op == Op::subtract) negated = -negated;
+  std::vector<Halide::Expr> values = operands(args);
+  for (Halide::Expr& each : values) each = bind(each);
+  return native_call("llvm.fma", values[0].type(), values);
+}
+
+// Where LLVM can tell that a lane of both operands is 0, it takes their quotient to be 0 too, and drops a
+// mask that would have hidden the NaN. The fence, which is no instruction, keeps it from looking into the
+// divisor.
+Halide::Expr ExprEmitter::divisor(const Expr& expr, const Halide::Expr& emitted) {
+  if (!is_float(expr.dtype()) || (expr->op == Op::constant && expr->real != 0)) return emitted;
+  // Halide refuses x / 0.0 unless the zero has a name.
+  const Halide::Expr value = named(emitted);
+  return value.type().is_scalar() ? value
+                                  : named(native_call("llvm.arithmetic.fence", value.type(), {value}));
+}
+
+Halide::Expr ExprEmitter::operation(const Expr& expr) {
+  if (Halide::Expr fused = multiply_add(expr); fused.defined()) return fused;
+  const std::vector<Halide::Expr> args = operands(expr->args);
+  const Halide::Expr& a = args[0];
+  const Halide::Expr& b = args.back();
+  const Halide::Type type = halide_type(expr.dtype()).with_lanes(a.type().lanes());
+  const auto intrinsic = [&](hl::Call::IntrinsicOp op) {
+    return hl::Call::make(type, op, args, hl::Call::PureIntrinsic);
+  };
+  if (const char* name = llvm_intrinsic(expr->op)) return native_call(name, type, {bind(a)});
+  if (const char* name = libm_function(expr->op)) {
+    return hl::Call::make(type, std::string(name) + (type.bits() == 32 ? "f" : ""), args,
+                          hl::Call::PureExtern);
+  }
+  // clang-format off
+  switch (expr->op) {
+    case Op::cast: return converted(type, a);
+    case Op::reinterpret: return hl::Reinterpret::make(type, a);
+    case Op::add: return arithmetic<hl::Add>(expr, a, b);
+    case Op::subtract: return arithmetic<hl::Sub>(expr, a, b);
+    case Op::multiply: return arithmetic<hl::Mul>(expr, a, b);
+    case Op::negate: return arithmetic<hl::Sub>(expr, hl::make_const(type, type.is_float() ? -0.0 : 0.0), a);
+    case Op::divide: return hl::Div::make(a, divisor(expr->args[1], b));
+    case Op::modulo: return hl::Mod::make(a, b);
+    case Op::trunc_divide: return intrinsic(hl::Call::div_round_to_zero);
+    case Op::min: return hl::Min::make(a, b);
+    case Op::max: return hl::Max::make(a, b);
+    case Op::equal: return hl::EQ::make(a, b);
+    case Op::not_equal: return hl::Not::make(hl::EQ::make(a, b));
+    case Op::less: return hl::LT::make(a, b);
+    case Op::less_equal: return hl::LE::make(a, b);
+    case Op::logical_and: return hl::And::make(a, b);
+    case Op::logical_or: return hl::Or::make(a, b);
+    case Op::logical_not: return hl::Not::make(a);
+    case Op::bitwise_and: return intrinsic(hl::Call::bitwise_and);
+    case Op::bitwise_or: return intrinsic(hl::Call::bitwise_or);
+    case Op::bitwise_xor: return intrinsic(hl::Call::bitwise_xor);
+    case Op::shift_left: return a << converted(type.with_code(Halide::Type::UInt), b);
+    case Op::shift_right: return a >> converted(type.with_code(Halide::Type::UInt), b);
+    case Op::select: return hl::Select::make(a, args[1], args[2]);
+    default: internal_error("no code for " + to_string(expr));
+  }
+  // clang-format on
+}
+
+}  // namespace weft

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <Halide.h>
+
+#include <unordered_map>
+
+#include "weft/dsl/facts.h"
+
+namespace weft {
+
+Halide::Type halide_type(DType type);
+/// Bools take a byte.
+Halide::Type stored_type(DType type);
+
+/// Halide's names for a kernel's values and buffers.
+class Symbols {
+ public:
+  struct Storage {
+    std::string name;
+    /// If above 1, the buffer was allocated inside a vector loop, and holds each element once for each lane.
+    int lanes = 1;
+  };
+
+  /// A new name that starts like `hint`. Halide's own counter is global, which would make output vary.
+  std::string fresh(const std::string& hint);
+
+  std::map<Expr, Halide::Expr, ir::Before> variables;
+  std::map<Tensor, Storage> buffers;
+
+  /// A variable that is 0. It hides a constant address from Halide, which aborts on a negative one even if
+  /// masked.
+  static constexpr const char* zero = "opaque_zero";
+
+ private:
+  int made_ = 0;
+};
+
+/// The place in the program where code is being emitted.
+struct EmitPoint {
+  Facts facts;
+  bool has_fma = false;
+  Halide::Target target;
+  int lanes = 1;
+  Expr lane;          ///< The counter of the vector loop, if there is one.
+  Halide::Expr mask;  ///< The lanes that run, if not all. At least one does.
+};
+
+/// Turns the expressions of one statement into Halide's. Every operation is bound to a variable of its own,
+/// which shares common parts, and keeps Halide's simplifier from applying its looser number rules to them.
+class ExprEmitter {
+ public:
+  ExprEmitter(Symbols& symbols, EmitPoint at) : symbols_(symbols), at_(std::move(at)) {}
+
+  /// A scalar, unless the value differs between lanes.
+  Halide::Expr emit(const Expr& expr);
+  /// The offset of the element that `load` addresses.
+  Halide::Expr emit_offset(const Expr& load);
+  Halide::Internal::Stmt emit_store(const Expr& target, const Expr& value);
+
+  Halide::Expr bind(const Halide::Expr& value);
+  [[nodiscard]] Halide::Expr widen(const Halide::Expr& value) const;
+  /// `condition`, in the lanes that run.
+  Halide::Expr masked(const Halide::Expr& condition);
+  Halide::Expr any_lane(const Halide::Expr& condition);
+
+  [[nodiscard]] bool varies(const Expr& expr) const;
+
+  /// `statement` inside the bindings made so far.
+  [[nodiscard]] Halide::Internal::Stmt around(Halide::Internal::Stmt statement) const;
+
+ private:
+  [[nodiscard]] Expr prepare(const Expr& expr) const;
+  Halide::Expr named(const Halide::Expr& value);
+  Halide::Expr value(const Expr& expr);
+  Halide::Expr operation(const Expr& expr);
+  Halide::Expr multiply_add(const Expr& expr);
+  Halide::Expr divisor(const Expr& expr, const Halide::Expr& emitted);
+  Halide::Expr load(const Expr& expr);
+  Halide::Expr offset(const Expr& load);
+  Halide::Expr index_tree(const Expr& expr);
+  [[nodiscard]] std::optional<int64_t> stride_of(const Expr& expr) const;
+  std::vector<Halide::Expr> operands(const std::vector<Expr>& args);
+
+  Symbols& symbols_;
+  EmitPoint at_;
+  std::vector<std::pair<std::string, Halide::Expr>> bindings_;
+  std::unordered_map<const ExprNode*, std::pair<Expr, Halide::Expr>> emitted_;
+};
+
+}  // namespace weft

@@ -1,0 +1,133 @@
+// The part of ExprEmitter that addresses buffers.
+
+#include "emit/expr_emitter.h"
+#include "intrinsics/primitives.h"
+
+namespace weft {
+namespace {
+
+namespace hl = Halide::Internal;
+
+// Keeps the addresses of a vector's lanes far from overflow.
+constexpr int64_t longest_stride = int64_t{1} << 22;
+
+Halide::Expr load_from(const std::string& buffer, DType type, const Halide::Expr& offset,
+                       Halide::Expr predicate = {}) {
+  const int lanes = offset.type().lanes();
+  if (!predicate.defined()) predicate = hl::const_true(lanes);
+  // With no alignment stated, Halide assumes only that of an element.
+  return hl::Load::make(stored_type(type).with_lanes(lanes), buffer, offset, {}, {}, predicate, {});
+}
+
+// Halide cuts a masked access into native vectors, and aborts if the last has one lane. Such an access goes
+// lane by lane.
+bool may_leave_one_lane(DType type, int lanes) {
+  constexpr int narrowest_vector = 16;
+  return lanes % (narrowest_vector / size_in_bytes(type)) == 1;
+}
+
+}  // namespace
+
+std::optional<int64_t> ExprEmitter::stride_of(const Expr& expr) const {
+  if (!varies(expr)) return 0;
+  if (ir::same(expr, at_.lane)) return 1;
+  if (expr->op == Op::cast && expr->args[0].dtype() == i32) return stride_of(expr->args[0]);
+  if (expr->op != Op::add && expr->op != Op::subtract && expr->op != Op::multiply) return std::nullopt;
+  const std::optional<int64_t> a = stride_of(expr->args[0]);
+  const std::optional<int64_t> b = stride_of(expr->args[1]);
+  if (!a || !b) return std::nullopt;
+  int64_t stride = expr->op == Op::add ? *a + *b : *a - *b;
+  if (expr->op == Op::multiply) {
+    const std::optional<int64_t> factor = expr->args[*a == 0 ? 0 : 1].as_integer();
+    if (!factor) return std::nullopt;
+    stride = (*a + *b) * *factor;
+  }
+  return std::abs(stride) <= longest_stride ? std::optional(stride) : std::nullopt;
+}
+
+// Left as a tree, so that Halide can widen it to 64 bits and fold its constant into the instruction.
+Halide::Expr ExprEmitter::index_tree(const Expr& expr) {
+  if (!expr->is_index) return value(expr);
+  switch (expr->op) {
+    case Op::add:
+      return hl::Add::make(index_tree(expr->args[0]), index_tree(expr->args[1]));
+    case Op::subtract:
+      return hl::Sub::make(index_tree(expr->args[0]), index_tree(expr->args[1]));
+    case Op::multiply:
+      return hl::Mul::make(index_tree(expr->args[0]), index_tree(expr->args[1]));
+    default:
+      return value(expr);
+  }
+}
+
+Halide::Expr ExprEmitter::offset(const Expr& load) {
+  // Index expressions are summed apart from data, so that they simplify together.
+  Expr exact = ir::integer(0);
+  Expr data;
+  Expr step = ir::integer(1);
+  for (size_t axis = load->tensor.rank(); axis-- > 0;) {
+    const Expr term = ir::make(Op::multiply, i32,
+                               {load->args[axis], load->args[axis]->is_index ? step : to_primitives(step)});
+    Expr& sum = term->is_index ? exact : data;
+    sum = sum.defined() ? ir::make(Op::add, i32, {sum, term}) : term;
+    if (axis > 0) step = at_.facts.simplify(step * load->tensor.dim(axis));
+  }
+  exact = to_primitives(at_.facts.simplify(exact));
+  const Expr flat = data.defined() ? data + exact : exact;
+
+  const Halide::Expr zero = hl::Variable::make(Halide::Int(32), Symbols::zero);
+  if (const int lanes = symbols_.buffers.at(load->tensor).lanes; lanes > 1) {
+    const Halide::Expr first = value(flat) * lanes;
+    if (first.type().is_vector()) return first + hl::Ramp::make(0, 1, lanes);
+    return hl::Ramp::make(flat.as_integer() < 0 && flat.as_integer() ? first + zero : first, 1, lanes);
+  }
+  const std::optional<int64_t> stride = stride_of(flat);
+  if (!varies(flat)) return index_tree(flat);
+  if (!stride) return value(flat);
+  const Expr first = Facts().simplify(ir::substitute(flat, {{at_.lane, ir::integer(0)}}));
+  const bool may_be_negative = at_.facts.range(first).low < 0 || *stride < 0;
+  return hl::Ramp::make(may_be_negative ? index_tree(first) + zero : index_tree(first),
+                        static_cast<int>(*stride), at_.lanes);
+}
+
+Halide::Expr ExprEmitter::emit_offset(const Expr& load) { return offset(prepare(load)); }
+
+Halide::Expr ExprEmitter::load(const Expr& expr) {
+  const Symbols::Storage& buffer = symbols_.buffers.at(expr->tensor);
+  Halide::Expr at = offset(expr);
+  Halide::Expr predicate =
+      expr->args.size() > expr->tensor.rank() ? value(expr->args.back()) : Halide::Expr();
+  if (predicate.defined() && predicate.type().is_vector()) at = widen(at);
+  if (at.type().is_vector()) {
+    if (predicate.defined()) predicate = widen(predicate);
+    // Every lane has its own copy of such an element, whether or not the lane runs.
+    const bool always_there = buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr;
+    if (at_.mask.defined() && !always_there) predicate = predicate.defined() ? masked(predicate) : at_.mask;
+  }
+  if (predicate.defined() && may_leave_one_lane(expr.dtype(), at_.lanes)) at = bind(at);
+  const Halide::Expr loaded = load_from(buffer.name, expr.dtype(), at, predicate);
+  return expr.dtype() == boolean ? loaded != 0 : loaded;
+}
+
+hl::Stmt ExprEmitter::emit_store(const Expr& target, const Expr& value) {
+  const Symbols::Storage& buffer = symbols_.buffers.at(target->tensor);
+  Halide::Expr stored = emit(value);
+  Halide::Expr at = emit_offset(target);
+  stored = Halide::cast(stored_type(target.dtype()).with_lanes(stored.type().lanes()), stored);
+  Halide::Expr predicate = hl::const_true();
+  if (stored.type().is_vector() || at.type().is_vector()) {
+    stored = widen(stored);
+    at = widen(at);
+    predicate = hl::const_true(at_.lanes);
+    if (at_.mask.defined() && buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr) {
+      // A masked store would keep the buffer out of registers.
+      stored = hl::Select::make(at_.mask, stored, load_from(buffer.name, target.dtype(), at));
+    } else if (at_.mask.defined()) {
+      predicate = at_.mask;
+      if (may_leave_one_lane(target.dtype(), at_.lanes)) at = bind(at);
+    }
+  }
+  return hl::Store::make(buffer.name, stored, at, {}, predicate, {});
+}
+
+}  // namespace weft

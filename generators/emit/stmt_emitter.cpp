@@ -1,0 +1,240 @@
+#include "emit/stmt_emitter.h"
+
+#include "emit/expr_emitter.h"
+#include "emit/loop_analysis.h"
+#include "intrinsics/dot_product.h"
+#include "intrinsics/native_call.h"
+#include "intrinsics/primitives.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+namespace hl = Halide::Internal;
+
+constexpr int64_t largest_stack_buffer = 16384;
+constexpr int64_t all_register_buffers = 262144;
+
+hl::Stmt nothing() { return hl::Evaluate::make(0); }
+
+Halide::Expr call_runtime(Halide::Type result, const std::string& name,
+                          const std::vector<Halide::Expr>& args) {
+  return hl::Call::make(result, name, args, hl::Call::Extern);
+}
+
+hl::Stmt check(const Halide::Expr& condition, const std::string& message, std::vector<Halide::Expr> values) {
+  values.resize(2, 0);
+  return hl::AssertStmt::make(
+      condition, call_runtime(Halide::Int(32), "weft_kernel_fail",
+                              {message, Halide::cast<int64_t>(values[0]), Halide::cast<int64_t>(values[1])}));
+}
+
+/// Thrown where lanes would have to go separate ways that a mask cannot express.
+struct LanesDiverge {};
+
+class StmtEmitter {
+ public:
+  explicit StmtEmitter(Symbols& symbols) : symbols_(symbols) {}
+
+  hl::Stmt emit(const Stmt& statement, const EmitPoint& at) {
+    if (!statement.defined()) return nothing();
+    ExprEmitter exprs(symbols_, at);
+    const hl::Stmt result =
+        std::visit([&](const auto& kind) { return emit_kind(kind, at, exprs); }, statement->kind);
+    return exprs.around(result);
+  }
+
+ private:
+  hl::Stmt emit_kind(const stmt::Block& block, const EmitPoint& at, ExprEmitter& /*exprs*/) {
+    std::vector<hl::Stmt> statements = {nothing()};
+    for (const Stmt& statement : block.statements) statements.push_back(emit(statement, at));
+    return hl::Block::make(statements);
+  }
+
+  hl::Stmt emit_kind(const stmt::For& loop, const EmitPoint& at, ExprEmitter& exprs) {
+    const std::optional<int64_t> count = at.facts.simplify(loop.extent).as_integer();
+    if (count && *count <= 0) return nothing();
+    if (exprs.varies(loop.begin) || exprs.varies(loop.extent)) throw LanesDiverge();
+    if (hl::Stmt whole = emit_dot_product(loop, at, symbols_); whole.defined()) return whole;
+    const Halide::Expr begin = exprs.emit(loop.begin);
+    if (count && (loop.kind == LoopKind::unrolled || *count == 1)) return unrolled(loop, begin, *count, at);
+
+    EmitPoint inside = at;
+    inside.facts = at.facts.with_loop(loop.counter, loop.begin, loop.extent);
+    if (count && loop.kind == LoopKind::vectorized && at.lanes == 1) {
+      try {
+        return vectorized(loop, static_cast<int>(*count), at, exprs);
+      } catch (const LanesDiverge&) {
+        // The rounds are independent, so running them one by one is right too.
+      }
+    }
+    const std::string name = symbols_.fresh(loop.counter->name);
+    symbols_.variables[loop.counter] = hl::Variable::make(Halide::Int(32), name);
+    const hl::ForType kind =
+        loop.kind == LoopKind::parallel && at.lanes == 1 ? hl::ForType::Parallel : hl::ForType::Serial;
+    const Halide::Expr extent = exprs.emit(loop.extent);
+    return hl::For::make(name, begin, extent, kind, Halide::Partition::Never, Halide::DeviceAPI::None,
+                         with_cheap_analysis(emit(loop.body, inside)));
+  }
+
+  hl::Stmt unrolled(const stmt::For& loop, const Halide::Expr& begin, int64_t count, const EmitPoint& at) {
+    std::vector<hl::Stmt> rounds;
+    for (int round = 0; round < count; ++round) {
+      EmitPoint inside = at;
+      inside.facts = at.facts.with_loop(loop.counter, loop.begin + round, ir::integer(1));
+      symbols_.variables[loop.counter] = begin + round;
+      rounds.push_back(emit(loop.body, inside));
+    }
+    return hl::Block::make(rounds);
+  }
+
+  hl::Stmt vectorized(const stmt::For& loop, int lanes, const EmitPoint& at, ExprEmitter& exprs) {
+    EmitPoint inside{
+        .facts = at.facts, .has_fma = at.has_fma, .target = at.target, .lanes = lanes, .lane = loop.counter};
+    Stmt body = loop.body;
+    if (loop.begin.as_integer() != 0) {
+      // Addresses are worked out from lane 0, so the counter must start there.
+      const Expr begin = loop.begin->is_index ? loop.begin : ir::variable("begin", i32);
+      if (!loop.begin->is_index) symbols_.variables[begin] = exprs.emit(loop.begin);
+      inside.lane = ir::index_variable("lane");
+      body = ir::substitute(body, {{loop.counter, begin + inside.lane}});
+    }
+    inside.facts = at.facts.with_loop(inside.lane, ir::integer(0), ir::integer(lanes));
+    symbols_.variables[inside.lane] = hl::Ramp::make(0, 1, lanes);
+    return emit(body, inside);
+  }
+
+  hl::Stmt emit_kind(const stmt::If& branch, const EmitPoint& at, ExprEmitter& exprs) {
+    if (const auto known = at.facts.simplify(branch.condition).as_integer()) {
+      return emit(*known != 0 ? branch.then : branch.otherwise, at);
+    }
+    const Halide::Expr condition = exprs.emit(branch.condition);
+    EmitPoint then = at;
+    EmitPoint otherwise = at;
+    then.facts = at.facts.assuming(branch.condition);
+    otherwise.facts = at.facts.assuming(!branch.condition);
+    if (condition.type().is_scalar()) {
+      const hl::Stmt first = emit(branch.then, then);
+      return hl::IfThenElse::make(condition, first, emit(branch.otherwise, otherwise));
+    }
+    then.mask = exprs.masked(condition);
+    otherwise.mask = exprs.masked(!condition);
+    const auto arm = [&](const Stmt& body, const EmitPoint& where) {
+      if (!body.defined()) return nothing();
+      const Halide::Expr runs = exprs.any_lane(where.mask);
+      return hl::IfThenElse::make(runs, emit(body, where));
+    };
+    const hl::Stmt first = arm(branch.then, then);
+    return hl::Block::make(first, arm(branch.otherwise, otherwise));
+  }
+
+  hl::Stmt emit_kind(const stmt::Let& let, const EmitPoint& at, ExprEmitter& exprs) {
+    symbols_.variables[let.variable] = exprs.emit(let.value);
+    EmitPoint inside = at;
+    if (let.value.dtype() == i32) inside.facts = at.facts.with_loop(let.variable, let.value, ir::integer(1));
+    return emit(let.body, inside);
+  }
+
+  static hl::Stmt emit_kind(const stmt::Store& store, const EmitPoint& /*at*/, ExprEmitter& exprs) {
+    return exprs.emit_store(ir::load(store.tensor, store.indices), store.value);
+  }
+
+  hl::Stmt emit_kind(const stmt::Allocate& allocation, const EmitPoint& at, ExprEmitter& exprs) {
+    const Tensor& tensor = allocation.tensor;
+    Expr size = ir::integer(int64_t{size_in_bytes(tensor.dtype())} * at.lanes, i64);
+    for (const Dim& extent : tensor.shape()) size = size * cast(i64, at.facts.simplify(max(extent, 0)));
+    if (exprs.varies(size)) throw LanesDiverge();
+    const std::string name = symbols_.fresh(tensor.name());
+    symbols_.buffers[tensor] = {name, at.lanes};
+    const hl::Stmt body = emit(allocation.body, at);
+
+    const int64_t bytes = std::max<int64_t>(size.as_integer().value_or(INT64_MAX), 1);
+    if (allocation.memory == Memory::registers && bytes <= all_register_buffers - register_bytes_) {
+      // Halide would let it share a stack slot with another buffer, whose accesses could pin it to memory.
+      register_bytes_ += bytes;
+      const auto slot =
+          hl::Call::make(Halide::Handle(), hl::Call::alloca, {static_cast<int>(bytes)}, hl::Call::Intrinsic);
+      return hl::LetStmt::make(name, slot, body);
+    }
+    if (bytes <= largest_stack_buffer) {
+      const Halide::Type type = stored_type(tensor.dtype());
+      const int count = static_cast<int>((bytes + type.bytes() - 1) / type.bytes());
+      return hl::Allocate::make(name, type, Halide::MemoryType::Stack, {count}, hl::const_true(), body);
+    }
+    const Halide::Expr wanted = exprs.emit(size);
+    const Halide::Expr memory = hl::Variable::make(Halide::Handle(), name);
+    const hl::Stmt got_it =
+        check(Halide::reinterpret<uint64_t>(memory) != 0,
+              "out of memory: '" + ir::escape_message(tensor.name()) + "' needs {0} bytes", {wanted});
+    const hl::Stmt release = hl::Evaluate::make(call_runtime(Halide::Int(32), "weft_scratch_pop", {memory}));
+    return hl::LetStmt::make(name, call_runtime(Halide::Handle(), "weft_scratch_push", {wanted}),
+                             hl::Block::make({got_it, body, release}));
+  }
+
+  static hl::Stmt emit_kind(const stmt::Assert& assertion, const EmitPoint& /*at*/, ExprEmitter& exprs) {
+    const Halide::Expr holds = exprs.emit(assertion.condition);
+    const Halide::Expr fails = exprs.masked(!holds);
+    std::vector<Halide::Expr> values;
+    for (const Expr& each : assertion.values) {
+      Halide::Expr value = exprs.emit(cast(i64, each));
+      if (value.type().is_vector()) {
+        // Reports the largest value among the lanes that fail.
+        const Halide::Expr least = exprs.widen(Halide::Int(64).min());
+        value = hl::VectorReduce::make(hl::VectorReduce::Max,
+                                       hl::Select::make(exprs.widen(fails), value, least), 1);
+      }
+      values.push_back(value);
+    }
+    return check(!exprs.any_lane(fails), assertion.message, values);
+  }
+
+  hl::Stmt emit_kind(const stmt::Prefetch& prefetch, const EmitPoint& /*at*/, ExprEmitter& exprs) {
+    const Halide::Expr offset = exprs.emit_offset(ir::load(prefetch.tensor, prefetch.indices));
+    if (offset.type().is_vector()) return nothing();
+    return native_prefetch(symbols_.buffers.at(prefetch.tensor).name, stored_type(prefetch.tensor.dtype()),
+                           offset);
+  }
+
+  template <class Jump>
+  static hl::Stmt emit_kind(const Jump& /*jump*/, const EmitPoint& /*at*/, ExprEmitter& /*exprs*/) {
+    internal_error("a break or continue outside any loop");
+  }
+
+  Symbols& symbols_;
+  int64_t register_bytes_ = 0;
+};
+
+Halide::Expr parameter_element(const char* parameter, Halide::Type type, size_t position) {
+  return hl::Load::make(type, parameter, static_cast<int>(position), {}, {}, hl::const_true(), {});
+}
+
+}  // namespace
+
+hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& target) {
+  Symbols symbols;
+  std::vector<std::pair<std::string, Halide::Expr>> arguments;
+  for (const std::vector<Tensor>* tensors : {&program.op.inputs(), &program.outputs}) {
+    for (const Tensor& tensor : *tensors) {
+      const Halide::Expr address = parameter_element(buffers_parameter, Halide::UInt(64), arguments.size());
+      arguments.emplace_back(symbols.fresh(tensor.name()), Halide::reinterpret(Halide::Handle(), address));
+      symbols.buffers[tensor] = {arguments.back().first};
+    }
+  }
+  for (size_t i = 0; i < program.op.sizes().size(); ++i) {
+    const std::string& size = program.op.sizes()[i];
+    arguments.emplace_back(symbols.fresh(size), parameter_element(sizes_parameter, Halide::Int(32), i));
+    symbols.variables[Dim(size)] = hl::Variable::make(Halide::Int(32), arguments.back().first);
+  }
+  arguments.emplace_back(Symbols::zero, 0);
+
+  const EmitPoint top{
+      .has_fma = target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA),
+      .target = target};
+  hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), top);
+  for (auto argument = arguments.rbegin(); argument != arguments.rend(); ++argument) {
+    body = hl::LetStmt::make(argument->first, argument->second, body);
+  }
+  return body;
+}
+
+}  // namespace weft

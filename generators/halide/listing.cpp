@@ -1,0 +1,33 @@
+#include "weft/generators/listing.h"
+
+#include <sstream>
+
+#include "intrinsics/vnni.h"
+#include "weft/dsl/printer.h"
+#include "weft/schedules/lower.h"
+
+namespace weft {
+
+std::string listing(const LoopProgram& program, const Schedule& schedule, const Target& target,
+                    KernelView view) {
+  if (view == KernelView::definition) return to_string(program.op);
+  if (view == KernelView::schedule) return to_string(schedule);
+  if (view == KernelView::loops) return to_string(program);
+  return with_halide(program.op, [&] {
+    const Halide::Module module = make_module(program, halide_target_for({program}, target), "weft_kernel");
+    if (view == KernelView::halide) {
+      std::ostringstream text;
+      text << module;
+      return text.str();
+    }
+    const auto kind =
+        view == KernelView::llvm ? Halide::OutputFileType::llvm_assembly : Halide::OutputFileType::assembly;
+    return compile_module(module, kind);
+  });
+}
+
+std::string show(const Operator& op, const Schedule& schedule, KernelView view, const Target& target) {
+  return listing(lower(op, schedule), schedule, target, view);
+}
+
+}  // namespace weft

@@ -1,0 +1,69 @@
+#include "halide/module.h"
+
+#include "emit/interleave.h"
+#include "emit/stmt_emitter.h"
+
+namespace weft {
+namespace {
+
+namespace hl = Halide::Internal;
+
+// Sends parallel loops to the context's pool, not to Halide's global one, and gives each call of the runtime
+// its thread. Named before tasks are split off, the thread would be captured, and every task would use the
+// caller's.
+class UseOwnRuntime : public hl::IRMutator {
+  using IRMutator::visit;
+
+  Halide::Expr visit(const hl::Call* call) override {
+    const std::string name = call->name == "halide_do_par_for" ? "weft_parallel_for" : call->name;
+    if (!name.starts_with("weft_")) return call;
+    std::vector<Halide::Expr> args = call->args;
+    args.insert(args.begin(), hl::Variable::make(Halide::Handle(), thread_parameter));
+    return hl::Call::make(call->type, name, args, hl::Call::Extern);
+  }
+};
+
+}  // namespace
+
+Halide::Target halide_target(const Target& target) {
+  // Halide's VNNI feature also allows instructions that only AMD has, so it is left to vnni.cpp.
+  static const std::map<InstructionSet, const char*> names = {
+      {InstructionSet::sse41, "x86-64-linux-sse41"},
+      {InstructionSet::avx2, "x86-64-linux-sse41-avx-avx2-f16c-fma"},
+      {InstructionSet::avx512, "x86-64-linux-sse41-avx-avx2-f16c-fma-avx512-avx512_skylake"},
+      {InstructionSet::avx512_vnni,
+       "x86-64-linux-sse41-avx-avx2-f16c-fma-avx512-avx512_skylake-avx512_cannonlake"},
+      {InstructionSet::neon, "arm-64-linux"},
+      {InstructionSet::neon_dot, "arm-64-linux-arm_dot_prod"},
+  };
+  return Halide::Target(names.at(target.instructions))
+      .with_feature(Halide::Target::StrictFloat)
+      .with_feature(Halide::Target::NoRuntime);
+}
+
+Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
+                           const std::string& symbol, const HalidePass& pass) {
+  std::vector<Halide::Argument> parameters;
+  for (const char* name : {thread_parameter, buffers_parameter, sizes_parameter}) {
+    parameters.emplace_back(name, Halide::Argument::InputScalar, Halide::Handle(), 0,
+                            Halide::ArgumentEstimates());
+  }
+  std::vector<hl::LoweredFunc> functions;
+  const hl::Stmt emitted = emit_kernel_body(program, target);
+  // Each chain keeps about four vectors alive.
+  const size_t chains =
+      target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::AVX512) ? 8 : 4;
+  const hl::Stmt body = hl::lower_parallel_tasks(
+      interleave_long_chains(pass ? pass(emitted) : emitted, chains), functions, symbol, target);
+  functions.emplace_back(symbol, parameters, body, Halide::LinkageType::External, Halide::NameMangling::C);
+
+  Halide::Module module(symbol, target);
+  module.set_any_strict_float(true);
+  for (hl::LoweredFunc& function : functions) {
+    function.body = UseOwnRuntime().mutate(function.body);
+    module.append(function);
+  }
+  return module;
+}
+
+}  // namespace weft

@@ -1,0 +1,56 @@
+#include "weft/generators/object_code.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "intrinsics/vnni.h"
+#include "weft/runtime/files.h"
+
+namespace weft {
+namespace {
+
+/// Halide writes its outputs only to paths. This one is in memory, so it needs no disk and leaves nothing.
+class MemoryFile {
+ public:
+  MemoryFile() : descriptor_(memfd_create("weft", MFD_CLOEXEC)) {
+    if (descriptor_ < 0) fail("cannot make a file in memory for generated code: {}", std::strerror(errno));
+  }
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
+
+  [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace
+
+std::string compile_module(const Halide::Module& module, Halide::OutputFileType kind) {
+  const MemoryFile file;
+  module.compile({{kind, file.path()}});
+  return read_file(file.path());
+}
+
+std::string object_code(const std::vector<NamedProgram>& programs, const Target& target) {
+  std::vector<LoopProgram> loops;
+  loops.reserve(programs.size());
+  for (const NamedProgram& each : programs) loops.push_back(each.program);
+  const Halide::Target machine = halide_target_for(loops, target);
+  Halide::Module all("weft", machine);
+  all.set_any_strict_float(true);
+  for (const NamedProgram& each : programs) {
+    const Halide::Module one =
+        with_halide(each.program.op, [&] { return make_module(each.program, machine, each.symbol); });
+    for (const auto& function : one.functions()) all.append(function);
+    for (const auto& buffer : one.buffers()) all.append(buffer);
+  }
+  const auto compile = [&] { return compile_module(all, Halide::OutputFileType::object); };
+  return programs.empty() ? compile() : with_halide(programs[0].program.op, compile);
+}
+
+}  // namespace weft

@@ -1,0 +1,209 @@
+// The polynomials come from tools/fit_vector_math.py, lowest power first.
+
+#include "intrinsics/vector_math.h"
+
+#include <array>
+#include <limits>
+#include <numbers>
+
+namespace weft {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+constexpr uint32_t sign_bit = 0x80000000;
+
+// Adding one of these rounds a small number to an integer, and leaves that integer in the sum's lowest bits.
+constexpr float rounder = 0x1.8p23F;
+constexpr double wide_rounder = 0x1.8p52;
+
+// ln 2 in two parts. The first is so short that its product with any exponent is exact.
+constexpr float ln2_high = 0x1.62e4p-1F;
+constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+
+// Below this, exp rounds to zero.
+constexpr float exp_underflow = -104;
+
+Expr bits(const Expr& x) { return reinterpret(u32, x); }
+Expr from_bits(const Expr& x) { return reinterpret(f32, x); }
+Expr with_sign_of(const Expr& x, const Expr& magnitude) {
+  return from_bits(bits(abs(magnitude)) | (bits(x) & sign_bit));
+}
+
+// Unlike min and max, these are one instruction each. NaN passes through.
+Expr at_least(const Expr& x, const Expr& low) { return select(x < low, low, x); }
+Expr at_most(const Expr& x, const Expr& high) { return select(high < x, high, x); }
+
+Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
+  Expr sum = ir::real(coefficients.back(), x.dtype());
+  for (size_t power = coefficients.size() - 1; power-- > 0;) {
+    sum = sum * x + ir::real(coefficients[power], x.dtype());
+  }
+  return sum;
+}
+
+// The integer n nearest to x / ln 2, or with a `sign` of -1 to -x / ln 2. The sign goes into the constants,
+// because LLVM turns the negation of a clamped value into a compare and a blend.
+struct Exponent {
+  float sign;
+  Expr value;
+  Expr biased;  // Its lowest nine bits hold n + bias.
+
+  Exponent(const Expr& x, float bias, float sign_of_x = 1) : sign(sign_of_x) {
+    const Expr sum = x * (sign * std::numbers::log2e_v<float>)+(rounder + bias);
+    value = sum - (rounder + bias);
+    biased = bits(sum);
+  }
+};
+
+// exp(sign * x) / 2^n
+Expr exp_mantissa(const Expr& x, const Exponent& n) {
+  const Expr rest = n.value * (n.sign * -ln2_low) + (n.value * (n.sign * -ln2_high) + x);
+  return polynomial(rest, {1, n.sign * 0.999999702, 0.499991477, n.sign * 0.166676536, 0.0418981574,
+                           n.sign * 0.00828920305});
+}
+
+Expr exp_f32(const Expr& argument) {
+  // Masked attention scores land here by the thousand, and arithmetic that underflows is slow on many CPUs.
+  const Expr vanishes = argument < exp_underflow;
+  const Expr x = select(vanishes, 0.0F, at_most(argument, 89.0F));
+  // 2^n in two halves, since it may itself be out of range.
+  const Exponent n(x, 2 * 127);
+  const Expr half = n.biased >> 1;
+  const Expr result = exp_mantissa(x, n) * from_bits(half << 23) * from_bits((n.biased - half) << 23);
+  return select(vanishes, 0.0F, result);
+}
+
+Expr sigmoid_f32(const Expr& x) {
+  // Above 20 the result rounds to 1. Both sides of the quotient are scaled down, so that exp cannot overflow.
+  constexpr float scale = 0x1p-32F;
+  const Expr clamped = at_most(at_least(x, exp_underflow), 20.0F);
+  const Exponent n(clamped, 127 - 32, -1);
+  return scale / (exp_mantissa(clamped, n) * from_bits(n.biased << 23) + scale);
+}
+
+// exp(x) - 1 for x from -80 to 0.
+Expr expm1_of_negative(const Expr& x) {
+  const Exponent n(x, 127);
+  const Expr rest = n.value * -std::numbers::ln2_v<float> + x;
+  const Expr tail = polynomial(rest, {0.49999997, 0.166665465, 0.0416674353, 0.00836625881, 0.00138706458});
+  const Expr scale = from_bits(n.biased << 23);
+  return (tail * (rest * rest) + rest) * scale + (scale - 1.0F);
+}
+
+Expr tanh_f32(const Expr& x) {
+  const Expr below_one = expm1_of_negative(at_most(abs(x), 10.0F) * -2.0F);
+  return with_sign_of(x, below_one / (below_one + 2.0F));
+}
+
+// erf(a) = 1 - exp(log(erfc(a))), and that logarithm is close to a polynomial.
+Expr erf_f32(const Expr& x) {
+  const Expr a = at_most(abs(x), 4.0F);
+  const Expr slope = polynomial(a, {-0.128379166, -0.636619568, -0.102776304, 0.0191478226, 0.000169503255,
+                                    -0.00167567318, 0.000637359801, -0.000118859614, 9.38767334e-06});
+  return with_sign_of(x, expm1_of_negative(slope * a - a));
+}
+
+// A positive finite x as mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).
+struct Decomposed {
+  Expr mantissa, exponent;
+
+  explicit Decomposed(const Expr& x) {
+    constexpr uint32_t root_of_half = 0x3f3504f3;
+    const Expr is_denormal = x < std::numeric_limits<float>::min();
+    const Expr above = bits(select(is_denormal, x * 0x1p23F, x)) - root_of_half;
+    mantissa = from_bits((above & 0x7fffffU) + root_of_half);
+    exponent = cast(f32, reinterpret(i32, above) >> 23) - select(is_denormal, 23.0F, 0.0F);
+  }
+};
+
+Expr log_f32(const Expr& x) {
+  const Decomposed parts(x);
+  const Expr f = parts.mantissa - 1.0F;
+  const Expr tail = polynomial(f, {-0.499999911, 0.333339453, -0.250017732, 0.199622348, -0.165703952,
+                                   0.149165004, -0.143071741, 0.0873768106});
+  const Expr ordinary = parts.exponent * ln2_high + ((tail * (f * f) + parts.exponent * ln2_low) + f);
+  return select(x > 0.0F, select(x < infinity, ordinary, x), select(x == 0.0F, -infinity, not_a_number));
+}
+
+// sin(x + 2 pi phase) for x of at least 0. The angle is reduced exactly, in turns, however large it is.
+Expr shifted_sine(const Expr& x, double phase) {
+  // 1 / (2 pi), in pieces so short that all products but the last are exact.
+  constexpr std::array pieces = {0x1.45f306ep-3,  -0x1.b1bbeadp-34,  -0x1.80f62a1p-64,
+                                 0x1.1f534dep-94, -0x1.f924eb5p-125, -0x1.9b0ef1bef806cp-156};
+  const Expr wide = cast(f64, x);
+  std::vector<Expr> fractions;
+  Expr rough = phase;
+  for (const double piece : pieces) {
+    const Expr turns = wide * piece;
+    fractions.push_back(piece == pieces.back() ? turns : turns - round(turns));
+    rough = rough + fractions.back();
+  }
+  // Summed again from the nearest zero of the sine, so that what cancels does so before anything is rounded.
+  const Expr half_turns = round(rough * 2.0);
+  Expr rest = half_turns * -0.5 + phase;
+  for (const Expr& fraction : fractions) rest = rest + fraction;
+
+  const Expr sine =
+      rest * polynomial(rest * rest, {6.2831852736772928, -41.341677402023784, 81.602224143789542,
+                                      -76.574786577059015, 39.709085603114097});
+  return from_bits(bits(cast(f32, sine)) ^ (bits(cast(f32, half_turns) + rounder) << 31));
+}
+
+Expr sin_f32(const Expr& x) { return from_bits(bits(shifted_sine(abs(x), 0)) ^ (bits(x) & sign_bit)); }
+
+// 2^(y log2 x) for x of at least 0. In f64, since y multiplies the error of the logarithm.
+Expr power_of_magnitude(const Expr& x, const Expr& y) {
+  const Decomposed parts(x);
+  const Expr mantissa = cast(f64, parts.mantissa);
+  const Expr s = (mantissa - 1.0) / (mantissa + 1.0);
+  const Expr series = polynomial(s * s, {2.8853900817900899, 0.96179667332806373, 0.57708358811665184,
+                                         0.41167250965966812, 0.34073427199460793});
+  const Expr exponent = select(x == 0.0F, -infinity, select(x < infinity, parts.exponent, x));
+  const Expr z = at_least(at_most((series * s + cast(f64, exponent)) * cast(f64, y), 200.0), -200.0);
+
+  const Expr sum = z + (wide_rounder + 1023);
+  const Expr fraction =
+      polynomial(z - (sum - (wide_rounder + 1023)),
+                 {1.0000000005541683, 0.69314720573726507, 0.24022646890624608, 0.055503287769694237,
+                  0.0096184889580525172, 0.0013399931217847908, 0.00015345811760892583});
+  return cast(f32, fraction * reinterpret(f64, reinterpret(u64, sum) << 52));
+}
+
+Expr pow_f32(const Expr& x, const Expr& y) {
+  if (y->op == Op::constant) {
+    if (y->real == -1) return 1.0F / x;
+    if (y->real == 1) return x;
+    if (y->real == 2) return x * x;
+    if (y->real == 3) return x * x * x;
+  }
+  const Expr is_whole = round(y) == y;
+  const Expr is_odd = is_whole && round(y * 0.5F) != y * 0.5F;
+  const Expr magnitude = power_of_magnitude(abs(x), y);
+  const Expr power = select(is_odd, with_sign_of(x, magnitude), magnitude);
+  const Expr is_one = y == 0.0F || x == 1.0F || (x == -1.0F && abs(y) == infinity);
+  const Expr is_complex = x < 0.0F && x > -infinity && !is_whole;
+  return select(is_one, 1.0F, select(is_complex, not_a_number, power));
+}
+
+}  // namespace
+
+Expr expand_math(const Expr& call) {
+  if (call.dtype() != f32 || call->args.empty()) return {};
+  const Expr& x = call->args[0];
+  // clang-format off
+  switch (call->op) {
+    case Op::exp: return exp_f32(x);
+    case Op::log: return log_f32(x);
+    case Op::tanh: return tanh_f32(x);
+    case Op::erf: return erf_f32(x);
+    case Op::sigmoid: return sigmoid_f32(x);
+    case Op::sin: return sin_f32(x);
+    case Op::cos: return shifted_sine(abs(x), 0.25);
+    case Op::pow: return pow_f32(x, call->args[1]);
+    default: return {};
+  }
+  // clang-format on
+}
+
+}  // namespace weft

@@ -1,0 +1,36 @@
+// Halide allows VNNI only as part of a Zen 4, where LLVM may also shuffle bytes with SSE4A, which Intel
+// lacks. Zen 4's other extras need types or intrinsics that Weft never emits. So the code is generated once
+// on trial, and goes without VNNI if it has such an instruction.
+
+#include "intrinsics/vnni.h"
+
+#include <algorithm>
+#include <array>
+
+#include "intrinsics/dot_product.h"
+
+namespace weft {
+namespace {
+
+bool uses_sse4a(const LoopProgram& program, const Halide::Target& machine) {
+  const std::string assembly = with_halide(program.op, [&] {
+    return compile_module(make_module(program, machine, "trial"), Halide::OutputFileType::assembly);
+  });
+  return std::ranges::any_of(std::array{"\textrq", "\tinsertq", "\tmovntss", "\tmovntsd"},
+                             [&](const char* name) { return assembly.find(name) != std::string::npos; });
+}
+
+}  // namespace
+
+Halide::Target halide_target_for(const std::vector<LoopProgram>& programs, const Target& target) {
+  const Halide::Target plain = halide_target(target);
+  if (target.instructions != InstructionSet::avx512_vnni ||
+      std::ranges::none_of(programs, has_byte_dot_product, &LoopProgram::body)) {
+    return plain;
+  }
+  const Halide::Target zen4 = plain.with_feature(Halide::Target::AVX512_Zen4);
+  const auto is_unsafe = [&](const LoopProgram& program) { return uses_sse4a(program, zen4); };
+  return std::ranges::any_of(programs, is_unsafe) ? plain : zen4;
+}
+
+}  // namespace weft

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "halide/module.h"
+
+namespace weft {
+
+/// `halide_target`, with VNNI switched on if `target` has it and these programs can safely use it.
+Halide::Target halide_target_for(const std::vector<LoopProgram>& programs, const Target& target);
+
+}  // namespace weft

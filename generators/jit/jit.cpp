@@ -1,0 +1,53 @@
+#include "weft/generators/jit.h"
+
+#include "intrinsics/vnni.h"
+#include "jit/object_loader.h"
+#include "weft/generators/kernel_code.h"
+#include "weft/generators/object_code.h"
+#include "weft/schedules/lower.h"
+#include "weft/schedules/recipe.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* symbol = "weft_kernel";
+
+std::string code_with(const LoopProgram& program, const Target& target, const HalidePass& pass) {
+  return with_halide(program.op, [&] {
+    const Halide::Module module = make_module(program, halide_target_for({program}, target), symbol, pass);
+    return compile_module(module, Halide::OutputFileType::object);
+  });
+}
+
+}  // namespace
+
+void require_runnable(const Operator& op, const Target& target) {
+  if (!cpu_supports(target.instructions)) {
+    fail("operator '{}': this CPU cannot run {} code; the most it has is {}", op.name(), target.name(),
+         Target::host().name());
+  }
+}
+
+std::string kernel_code(const LoopProgram& program, const Target& target) {
+  return code_with(program, target, {});
+}
+
+Kernel load_kernel(const Operator& op, std::string_view code) {
+  const std::shared_ptr<const void> function = load_object(code, symbol);
+  return {op, reinterpret_cast<weft_kernel_function>(const_cast<void*>(function.get())), function};
+}
+
+Kernel jit(const LoopProgram& program, const Target& target) { return jit(program, target, HalidePass()); }
+
+Kernel jit(const LoopProgram& program, const Target& target, const HalidePass& pass) {
+  require_runnable(program.op, target);
+  return load_kernel(program.op, code_with(program, target, pass));
+}
+
+Kernel jit(const Operator& op, const Schedule& schedule, const Target& target) {
+  return jit(lower(op, schedule), target);
+}
+
+Kernel jit(const Operator& op, const Target& target) { return jit(op, generic_schedule(op, target), target); }
+
+}  // namespace weft

@@ -1,0 +1,65 @@
+#include "weft/graph/compile.h"
+
+#include <mutex>
+
+#include "execution/parallel.h"
+#include "weft/graph/constants.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions& options) {
+  const size_t total = program.kernels.size();
+  std::vector<std::optional<Kernel>> compiled(total);
+  std::mutex reporting;
+  size_t done = 0;
+  if (options.progress) options.progress(done, total);
+  for_each_in_parallel(total, [&](size_t i) {
+    const LoopProgram& loops = program.kernels[i].loops;
+    compiled[i] =
+        options.compile_kernel ? options.compile_kernel(loops, program.target) : jit(loops, program.target);
+    const std::lock_guard lock(reporting);
+    if (options.progress) options.progress(++done, total);
+  });
+  std::vector<Kernel> kernels;
+  kernels.reserve(total);
+  for (const std::optional<Kernel>& kernel : compiled) kernels.push_back(*kernel);
+  return kernels;
+}
+
+struct CompiledModel::Contents {
+  Program program;
+  std::vector<Kernel> kernels;
+};
+
+CompiledModel::CompiledModel(Program program, std::vector<Kernel> kernels) {
+  if (kernels.size() != program.kernels.size()) {
+    fail("the program has {} kernels, but was given code for {}", program.kernels.size(), kernels.size());
+  }
+  const std::vector<Buffer> constants = compute_constants(program, [&](size_t i) { return kernels[i]; });
+  for (ProgramConstant& constant : program.constants) constant.data.reset();
+  for (const size_t i : constants_read(program)) program.constants[i].data = constants[i];
+  program.setup.clear();
+  contents_ = std::make_shared<const Contents>(Contents{std::move(program), std::move(kernels)});
+}
+
+const Program& CompiledModel::program() const { return contents_->program; }
+
+const std::vector<Kernel>& CompiledModel::kernels() const { return contents_->kernels; }
+
+std::vector<Buffer> CompiledModel::operator()(const std::vector<Buffer>& inputs) const {
+  std::vector<Buffer> outputs = Workspace(*this).run(inputs);
+  for (Buffer& output : outputs) output = output.clone();
+  return outputs;
+}
+
+CompiledModel compile(Program program, const CompileOptions& options) {
+  std::vector<Kernel> kernels = compile_kernels(program, options);
+  return {std::move(program), std::move(kernels)};
+}
+
+CompiledModel compile(const Graph& graph, const CompileOptions& options) {
+  return compile(lower(optimize(graph, options), options), options);
+}
+
+}  // namespace weft

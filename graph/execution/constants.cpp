@@ -1,0 +1,94 @@
+#include "weft/graph/constants.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "planning/memory_plan.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+// A constant that is given may be a table of which a run reads little, so a large one is not copied.
+constexpr size_t most_bytes_copied = size_t{1} << 20;
+
+// Room for the constants that a run reads, in one block, which it then sweeps from end to end.
+std::vector<std::optional<Buffer>> final_places(const Program& program) {
+  std::vector<std::optional<Buffer>> places(program.constants.size());
+  std::vector<size_t> in_block;
+  size_t bytes = 0;
+  for (const size_t i : constants_read(program)) {
+    const ProgramConstant& constant = program.constants[i];
+    if (constant.data && constant.type.bytes() > most_bytes_copied) {
+      places[i] = constant.data;
+    } else {
+      in_block.push_back(i);
+      bytes += padded_size(constant.type.bytes());
+    }
+  }
+  const std::shared_ptr<std::byte> block = allocate_pages(bytes);
+  std::byte* next = block.get();
+  for (const size_t i : in_block) {
+    const ProgramConstant& constant = program.constants[i];
+    places[i] = Buffer::borrow(constant.type, next, block);
+    if (constant.data && constant.data->size() > 0)
+      std::memcpy(next, constant.data->data(), constant.data->bytes());
+    next += padded_size(constant.type.bytes());
+  }
+  return places;
+}
+
+}  // namespace
+
+std::vector<size_t> constants_read(const Program& program) {
+  std::vector<size_t> order;
+  std::vector<bool> seen(program.constants.size());
+  const auto note = [&](const Place& place) {
+    if (place.space != Place::Space::constant || seen[place.position]) return;
+    seen[place.position] = true;
+    order.push_back(place.position);
+  };
+  for (const Step& each : program.steps) {
+    if (const auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, note);
+    if (const auto* count = std::get_if<step::ReadDimension>(&each)) note(count->place);
+  }
+  return order;
+}
+
+std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel) {
+  const std::vector<std::optional<Buffer>> kept = final_places(program);
+  std::vector<std::optional<Buffer>> buffers = kept;
+  std::vector<size_t> uses(buffers.size());
+  for (const step::Call& call : program.setup) {
+    for (const Place& place : call.buffers) ++uses[place.position];
+  }
+
+  Context context;
+  for (const step::Call& call : program.setup) {
+    std::vector<void*> pointers;
+    for (const Place& place : call.buffers) {
+      const ProgramConstant& constant = program.constants[place.position];
+      std::optional<Buffer>& buffer = buffers[place.position];
+      if (!buffer) buffer = constant.data ? *constant.data : Buffer(constant.type);
+      pointers.push_back(buffer->data());
+    }
+    std::vector<int32_t> sizes;
+    for (const Expr& size : call.sizes) sizes.push_back(static_cast<int32_t>(size.as_integer().value()));
+    const Kernel code = kernel(call.kernel);
+    try {
+      context.run(code.function(), pointers.data(), sizes.data());
+    } catch (const Error& error) {
+      fail("node '{}': {}", call.name, error.what());
+    }
+    for (const Place& place : call.buffers) {
+      if (--uses[place.position] == 0) buffers[place.position].reset();
+    }
+  }
+
+  std::vector<Buffer> constants;
+  constants.reserve(kept.size());
+  for (const std::optional<Buffer>& buffer : kept) constants.push_back(buffer.value_or(Buffer()));
+  return constants;
+}
+
+}  // namespace weft

@@ -1,0 +1,53 @@
+#include "weft/graph/building.h"
+
+#include <algorithm>
+
+#include "weft/graph/analysis.h"
+#include "weft/operators/elementwise.h"
+#include "weft/operators/movement.h"
+
+namespace weft {
+
+std::vector<SymbolicType> types_of(const std::vector<Value>& values) {
+  std::vector<SymbolicType> types;
+  types.reserve(values.size());
+  for (const Value& value : values) types.push_back(value.type());
+  return types;
+}
+
+Value mapped(const std::string& function, const std::vector<Value>& inputs, const std::string& name) {
+  return call(ops::elementwise(function, types_of(inputs)), inputs, name, SourceLocation());
+}
+
+Value reshaped(const Value& x, const Shape& shape, const std::string& name) {
+  if (x.type().is_fixed() && x.bound().shape == shape) return x;
+  const Node& node = *x.node();
+  if (is_alias(node) && node.op && node.inputs[0].type().is_fixed())
+    return reshaped(node.inputs[0], shape, name);
+  return call(ops::reshape(x.type(), to_dims(shape)), {x}, name);
+}
+
+Value transposed(const Value& x, const std::vector<int64_t>& order, const std::string& name) {
+  if (std::ranges::is_sorted(order)) return x;
+  if (!x.node()->is("transpose")) return call(ops::transpose(x.type(), order), {x}, name);
+  const std::vector<int64_t> first = order_of(*x.node());
+  std::vector<int64_t> both = order;
+  for (int64_t& axis : both) axis = first[axis];
+  return transposed(x.node()->inputs[0], both, name);
+}
+
+std::vector<int64_t> order_of(const Node& transpose) { return transpose.op->attributes().integers("order"); }
+
+std::vector<int64_t> inverse(const std::vector<int64_t>& order) {
+  std::vector<int64_t> result(order.size());
+  for (size_t i = 0; i < order.size(); ++i) result[order[i]] = static_cast<int64_t>(i);
+  return result;
+}
+
+Value along_axis(const Value& values, size_t axis, size_t rank, const std::string& name) {
+  Shape shape(rank - axis, 1);
+  shape[0] = element_count(values.type().fixed().shape);
+  return reshaped(values, shape, name);
+}
+
+}  // namespace weft

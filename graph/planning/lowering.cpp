@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <set>
+
+#include "execution/parallel.h"
+#include "planning/memory_plan.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/printer.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/planning.h"
+#include "weft/graph/running_passes.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
+#include "weft/schedules/lower.h"
+
+namespace weft {
+namespace {
+
+bool has_elements(const Node& node) {
+  return std::ranges::any_of(node.results,
+                             [](const Node::Result& result) { return result.bound.bytes() > 0; });
+}
+
+// Turns a planned graph into steps. Until `finish`, a place in the arena holds the index of a lifetime.
+class Emitter {
+ public:
+  Emitter(const PlannedGraph& planned, const Target& target) : planned_(planned) {
+    program_.target = target;
+    for (const Output& output : planned.graph.outputs()) {
+      const Node* owner = output.value.node().get();
+      while (is_alias(*owner)) owner = owner->inputs[0].node().get();
+      returned_.insert(owner);
+    }
+    for (const NodePtr& node : planned.graph.nodes()) emit(node);
+  }
+
+  Program finish() && {
+    for (const Output& output : planned_.graph.outputs()) {
+      program_.outputs.push_back(
+          {output.name, output.value.bound(), output.value.extents(), read(output.value).position});
+    }
+    const MemoryPlan plan = plan_memory(lifetimes_);
+    const auto settle = [&](Place& place) {
+      if (place.space == Place::Space::arena) place.position = plan.offsets[place.position];
+    };
+    for (Step& each : program_.steps) {
+      if (auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, settle);
+      if (auto* count = std::get_if<step::ReadDimension>(&each)) settle(count->place);
+    }
+    for (ProgramOutput& output : program_.outputs) output.offset = plan.offsets[output.offset];
+    program_.arena_bytes = plan.bytes;
+    program_.live_bytes = plan.live_bytes;
+    return std::move(program_);
+  }
+
+ private:
+  void emit(const NodePtr& node) {
+    if (node->kind == NodeKind::input) {
+      places_[Value(node)] = {Place::Space::input, program_.inputs.size()};
+      program_.inputs.push_back({node->name, node->results[0].bound});
+    } else if (node->data) {
+      places_[Value(node)] = new_constant({node->data->type(), node->data});
+    } else if (node->kind == NodeKind::trim) {
+      places_[Value(node)] = places_.at(node->inputs[0]);
+      program_.steps.emplace_back(step::ReadDimension{node->name, read(node->inputs[1])});
+      const Dim count(node->name);
+      const Dim& room = node->inputs[0].extents()[0];
+      require(*node, count >= 0 && count <= room,
+              fmt::format("the count is not between 0 and {}", to_string(room)));
+    } else {
+      emit_checks(*node);
+      if (is_alias(*node)) {
+        places_[Value(node)] = places_.at(node->inputs[0]);
+      } else {
+        emit_call(node);
+      }
+    }
+  }
+
+  void require(const Node& node, const Expr& condition, const std::string& message) {
+    if (Facts().proves(condition)) return;
+    program_.steps.emplace_back(step::Require{condition, fmt::format("node '{}': {}", node.name, message)});
+  }
+
+  void emit_checks(const Node& node) {
+    for (const auto& [given, wanted] : node.equalities) {
+      require(node, given == wanted,
+              fmt::format("the extents {} and {} of its inputs differ", to_string(given), to_string(wanted)));
+    }
+    if (node.is("reshape")) {
+      require(node, volume(node.inputs[0].extents()) == volume(node.results[0].extents),
+              fmt::format("cannot reshape {} to {}", type_text(node.inputs[0]),
+                          to_string(node.results[0].extents)));
+    }
+    ir::Substitution sizes;
+    for (size_t i = 0; i < node.sizes.size(); ++i) sizes.emplace(Dim(node.op->sizes()[i]), node.sizes[i]);
+    for (const stmt::Assert& check : node.op->size_checks()) {
+      require(node, ir::substitute(check.condition, sizes), check.message);
+    }
+  }
+
+  void emit_call(const NodePtr& node) {
+    const bool at_load = node->known_at_load && !returned_.contains(node.get());
+    const Choice& choice = planned_.choices.at(node);
+    step::Call call{.name = node->name, .sizes = node->sizes, .flops = choice.flops};
+    call.signature = listed(node->inputs, type_text) + " -> " + listed(results_of(node), type_text);
+    for (const Value& input : node->inputs) {
+      call.buffers.push_back(read(input));
+      call.bytes += input.bound().bytes();
+    }
+    for (const Value& result : results_of(node)) {
+      places_[result] = at_load ? new_constant({result.bound(), std::nullopt}) : new_temporary(result);
+      call.buffers.push_back(places_[result]);
+      call.bytes += result.bound().bytes();
+    }
+    if (!has_elements(*node)) return;
+    call.kernel = kernel_for(*node->op, choice);
+    if (at_load) {
+      program_.setup.push_back(std::move(call));
+    } else {
+      program_.steps.emplace_back(std::move(call));
+    }
+  }
+
+  size_t kernel_for(const Operator& op, const Choice& choice) {
+    const auto [known, is_new] =
+        kernels_.try_emplace(to_string(op) + to_string(choice.schedule), kernels_.size());
+    if (is_new) {
+      program_.kernels.push_back({fmt::format("k{}_{}", known->second, op.name()), choice.logical,
+                                  choice.schedule, LoopProgram{op, {}, {}}});
+    }
+    return known->second;
+  }
+
+  Place new_constant(ProgramConstant constant) {
+    program_.constants.push_back(std::move(constant));
+    return {Place::Space::constant, program_.constants.size() - 1};
+  }
+
+  Place new_temporary(const Value& value) {
+    lifetimes_.push_back({value.bound().bytes(), program_.steps.size(), program_.steps.size()});
+    return {Place::Space::arena, lifetimes_.size() - 1};
+  }
+
+  // The place of a value that the next step reads.
+  Place read(const Value& value) {
+    const Place place = places_.at(value);
+    if (place.space == Place::Space::arena) lifetimes_[place.position].last = program_.steps.size();
+    return place;
+  }
+
+  const PlannedGraph& planned_;
+  Program program_;
+  std::set<const Node*> returned_;
+  std::map<Value, Place> places_;
+  std::vector<Lifetime> lifetimes_;
+  std::map<std::string, size_t> kernels_;
+};
+
+}  // namespace
+
+Program lower(const Graph& graph, const CompileOptions& options) {
+  const PlannedGraph planned = plan_kernels(graph, options);
+  Program program = Emitter(planned, options.target).finish();
+  for_each_in_parallel(program.kernels.size(), [&](size_t i) {
+    ProgramKernel& kernel = program.kernels[i];
+    try {
+      kernel.loops = lower(kernel.loops.op, kernel.schedule);
+    } catch (const Error& error) {
+      fail("kernel '{}': {}", kernel.name, error.what());
+    }
+  });
+  for (ProgramKernel& kernel : program.kernels)
+    kernel.loops = after_loop_passes(kernel.loops, kernel.name, options);
+  return program;
+}
+
+}  // namespace weft

@@ -1,0 +1,115 @@
+#include "weft/graph/planning.h"
+
+#include "ir/composing.h"
+#include "weft/dsl/compose.h"
+#include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
+#include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
+#include "weft/graph/rewrite.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+namespace {
+
+// Kernels that differ only in the names of their sizes are one kernel.
+Operator with_plain_sizes(const Operator& op) {
+  ir::Substitution names;
+  for (const std::string& size : op.sizes()) names.emplace(Dim(size), Dim(fmt::format("n{}", names.size())));
+  return names.empty() ? op : with_sizes(op, names);
+}
+
+// An epilogue cannot join a reduction, so one that has no recipe is scheduled together with it.
+bool is_planned_by_anchor(const Node& node, const RecipeBook& recipes) {
+  if (!node.fusion) return false;
+  const Operator& anchor = node.fusion->anchor;
+  return recipes.has(anchor.kind()) || takes_epilogue(anchor);
+}
+
+class Planner {
+ public:
+  explicit Planner(const CompileOptions& options) : options_(options) {}
+
+  Values plan(const NodePtr& node, const IsShared& is_shared) {
+    const Operator logical = logical_operator(*node, options_.recipes);
+    const bool has_epilogue = is_planned_by_anchor(*node, options_.recipes);
+    Plan plan = options_.recipes.plan(logical, options_.target);
+    std::vector<Value> inputs = node->inputs;
+    for (const auto& [position, packer] : plan.packers) {
+      inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
+    }
+    const Choice choice = {logical, plan.schedule, arithmetic(*node)};
+    if (!has_epilogue) return add(plan.op, inputs, node->name, choice);
+    const Operator& epilogue = node->fusion->epilogue;
+    if (takes_epilogue(plan.op))
+      return add(with_epilogue(plan.op, epilogue, logical.where()), inputs, node->name, choice);
+
+    // The plan stands as its recipe made it, and the epilogue gets a kernel of its own.
+    const auto sides = inputs.begin() + std::ssize(logical.inputs());
+    Values rest = add(plan.op, {inputs.begin(), sides}, node->name, choice);
+    rest.insert(rest.end(), sides, inputs.end());
+    return this->plan(call(epilogue, rest, node->name)[0].node(), is_shared);
+  }
+
+  // Outputs live in the workspace, so one that is the caller's memory or a constant is copied there.
+  Value in_workspace(const Output& output) {
+    const Node* owner = output.value.node().get();
+    while (is_alias(*owner)) owner = owner->inputs[0].node().get();
+    if (owner->op && !owner->known_at_load) return output.value;
+    const NodePtr copy = mapped("copy", {output.value}, output.name).node();
+    return plan(copy, {});
+  }
+
+  std::map<NodePtr, Choice> take_choices() { return std::move(choices_); }
+
+ private:
+  Values add(const Operator& op, const std::vector<Value>& inputs, const std::string& name, Choice choice) {
+    Values results = call(op, inputs, name, op.where());
+    choices_.emplace(results[0].node(), std::move(choice));
+    return results;
+  }
+
+  // A packer copies every element anyway, so it takes over a transpose or scaling that only it reads.
+  Value packed(const Operator& packer, const Value& source, const IsShared& is_shared,
+               const std::string& name) {
+    Value& result = packed_[{source, to_string(packer)}];
+    if (result.defined()) return result;
+    NodePtr node = call(packer, {source}, "pack for " + name, packer.where())[0].node();
+    const NodePtr& maker = source.node();
+    if (maker->op && !is_alias(*maker) && !is_shared(source) && is_injective(*maker->op) &&
+        is_injective(packer) && maker->sizes.empty() && maker->equalities.empty() &&
+        !options_.recipes.has(packer.kind())) {
+      const Composite both = compose({maker, node});
+      node = call(flatten(both.op), both.inputs, node->name)[0].node();
+    }
+    return result = plan(node, is_shared);
+  }
+
+  const CompileOptions& options_;
+  std::map<NodePtr, Choice> choices_;
+  std::map<std::pair<Value, std::string>, Value> packed_;
+};
+
+}  // namespace
+
+Operator logical_operator(const Node& node, const RecipeBook& recipes) {
+  return is_planned_by_anchor(node, recipes) ? node.fusion->anchor : with_plain_sizes(*node.op);
+}
+
+PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {
+  Planner planner(options);
+  const Graph planned =
+      rewrite(graph, [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
+        if (!node->op || is_alias(*node)) return std::nullopt;
+        try {
+          return planner.plan(node, is_shared);
+        } catch (const Error& error) {
+          fail("node '{}': {}", node->name, error.what());
+        }
+      });
+  std::vector<Output> outputs = planned.outputs();
+  for (Output& output : outputs) output.value = planner.in_workspace(output);
+  return {Graph(planned.inputs(), outputs), planner.take_choices()};
+}
+
+}  // namespace weft

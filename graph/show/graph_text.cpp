@@ -1,0 +1,52 @@
+#include <map>
+
+#include "show/quoting.h"
+#include "weft/dsl/printer.h"
+#include "weft/graph/analysis.h"
+#include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t most_elements_shown = 8;
+
+std::string constant_text(const Buffer& data) {
+  if (data.size() > most_elements_shown) return "constant";
+  std::vector<Expr> elements;
+  for (size_t i = 0; i < data.size(); ++i) elements.push_back(element_of(data, i));
+  return "constant {" + listed(elements, [](const Expr& element) { return to_string(element); }) + "}";
+}
+
+}  // namespace
+
+std::string to_string(const Graph& graph) {
+  std::map<Value, size_t> numbers;
+  const auto name = [&](const Value& value) { return fmt::format("%{}", numbers.at(value)); };
+  std::string text;
+  for (const NodePtr& node : graph.nodes()) {
+    text += listed(results_of(node), [&](const Value& result) {
+      numbers.emplace(result, numbers.size());
+      return name(result) + ": " + type_text(result);
+    });
+    if (node->kind == NodeKind::input) {
+      text += " = input";
+    } else if (node->data) {
+      text += " = " + constant_text(*node->data);
+    } else {
+      text += fmt::format(" = {}({})", node->op ? node->op->name() : "trim", listed(node->inputs, name));
+    }
+    if (node->op) {
+      const std::string attributes =
+          to_string((node->fusion ? node->fusion->anchor : *node->op).attributes());
+      if (!attributes.empty()) text += " " + attributes;
+    }
+    text += node->name.empty() ? "\n" : "  # " + one_line(node->name) + "\n";
+  }
+  for (const Output& output : graph.outputs()) {
+    text += fmt::format("return {}  # {}\n", name(output.value), one_line(output.name));
+  }
+  return text;
+}
+
+}  // namespace weft

@@ -1,0 +1,73 @@
+#include "weft/operators/conv_nd.h"
+
+#include "weft/operators/authoring/defining.h"
+#include "weft/operators/authoring/sliding.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::ops {
+namespace {
+
+Slides checked_slides(const ConvNd& conv, bool transposed) {
+  const Shape& image = conv.image.shape;
+  const Shape& weights = conv.weights;
+  const bool fits = image.size() > 2 && weights.size() == image.size() && conv.groups > 0 &&
+                    conv.groups <= max_elements && weights[0] % conv.groups == 0 &&
+                    image[1] == (transposed ? weights[0] : weights[1] * conv.groups);
+  if (!fits) {
+    fail("weights {} in {} groups do not fit the image {}", to_string(weights), conv.groups,
+         to_string(conv.image));
+  }
+  return slides_of(conv.window, {weights.begin() + 2, weights.end()});
+}
+
+}  // namespace
+
+Operator conv_nd(const ConvNd& conv) {
+  const Slides slides = checked_slides(conv, false);
+  const Tensor x = input("x", conv.image);
+  const Tensor w = input("w", {x.dtype(), conv.weights});
+  const Axis c("c", conv.weights[1]);
+  Axes axes = {Axis("i0", x.dim(0)), Axis("i1", conv.weights[0])};
+  Axes taps = c;
+  Indices at = {axes[0], axes[1] / (conv.weights[0] / conv.groups) * c.extent() + c};
+  Indices weight_at = {axes[1], c};
+  Expr inside = true;
+  for (const Slide& slide : slides) {
+    const int64_t extent = conv.image.shape[axes.size()];
+    const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);
+    const Axis place = axes.emplace_back(fmt::format("i{}", axes.size()), slide.places(extent));
+    at.push_back(place * slide.stride + tap * slide.dilation - slide.pad_before);
+    weight_at.push_back(tap);
+    inside = inside && at.back() >= 0 && at.back() < extent;
+  }
+  return define("conv_nd", {x, w}, compute("y", axes, sum(select(inside, x(at), 0) * w(weight_at), taps)));
+}
+
+Operator conv_transpose(const ConvNd& conv) {
+  const Slides slides = checked_slides(conv, true);
+  const Tensor x = input("x", conv.image);
+  const Tensor w = input("w", {x.dtype(), conv.weights});
+  const Axis c("c", conv.weights[0] / conv.groups);
+  Axes axes = {Axis("i0", x.dim(0)), Axis("i1", conv.weights[1] * conv.groups)};
+  Axes taps = c;
+  const Expr channel = axes[1] / conv.weights[1] * c.extent() + c;
+  Indices at = {axes[0], channel};
+  Indices weight_at = {channel, axes[1] % conv.weights[1]};
+  Expr inside = true;
+  for (const Slide& slide : slides) {
+    static_cast<void>(Slide{slide.size, slide.stride, slide.dilation}.places(max_elements));
+    const int64_t extent = conv.image.shape[axes.size()];
+    const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);
+    const Axis place =
+        axes.emplace_back(fmt::format("i{}", axes.size()),
+                          (extent - 1) * slide.stride + slide.span() - slide.pad_before - slide.pad_after);
+    const Expr spread = place + slide.pad_before - tap * slide.dilation;
+    at.push_back(spread / slide.stride);
+    weight_at.push_back(tap);
+    inside = inside && spread % slide.stride == 0 && at.back() >= 0 && at.back() < extent;
+  }
+  return define("conv_transpose", {x, w},
+                compute("y", axes, sum(select(inside, x(at) * w(weight_at), 0), taps)));
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,68 @@
+#pragma once
+// What the library's scripts share.
+
+#include <array>
+#include "weft/dsl/script.h"
+#include "weft/operators/authoring/defining.h"
+
+namespace weft::ops {
+
+/// The names of `ScatterReduction`, in its order.
+inline constexpr std::array scatter_reductions = {"none", "add", "mul", "min", "max"};
+
+/// Loops over every position of `shape`. They are named `prefix` and their axis, and an extent of 1 needs
+/// none.
+struct Nest {
+  std::vector<Dim> shape;
+  std::string prefix = "i";
+  bool parallel = false;    ///< The outermost loop.
+  bool vectorized = false;  ///< The innermost loop, which is then not also parallel.
+
+  void run(Script& s, const std::function<void(const Indices&)>& body) const;
+};
+
+/// Whether work on a tensor of this shape is likely to repay waking other threads.
+bool is_worth_threads(const std::vector<Dim>& shape);
+
+template <class T>
+std::vector<T> with_entry(std::vector<T> list, size_t position, const std::type_identity_t<T>& entry) {
+  list[position] = entry;
+  return list;
+}
+
+/// An unsigned integer that is ordered as `value` is. Both zeros have one key, and NaN has the greatest.
+Expr sort_key(const Expr& value);
+
+/// A list of i32 items in scratch, which can be sorted by their keys. Items of equal key must be added in
+/// ascending order, and stay so.
+class Ranking {
+ public:
+  /// `key_type` is that of `sort_key`'s result.
+  Ranking(Script& s, const std::string& name, DType key_type, const Dim& capacity);
+
+  void add(const Expr& key, const Expr& item);
+  /// Takes time in proportion to `count`.
+  void sort();
+  [[nodiscard]] Expr item(const Expr& rank) const;
+
+  Var count;
+
+ private:
+  struct Entry {
+    Expr word, item;
+  };
+  [[nodiscard]] Entry read(const Expr& side, const Expr& position) const;
+  void write(const Expr& side, const Expr& position, const Entry& entry) const;
+  void insertion_sort();
+  void radix_sort();
+
+  Script& s_;
+  std::string name_;
+  int key_bytes_;
+  // A word is a key above its item, or a 64-bit key alone. Each array has two sides, to sort from one to the
+  // other.
+  Array words_;
+  std::optional<Array> items_;
+};
+
+}  // namespace weft::ops

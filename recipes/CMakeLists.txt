@@ -1,0 +1,1 @@
+weft_layer(recipes USES operators schedules INSTALLED_HEADERS_ONLY)

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "recipes.h"
+
+namespace weft::recipes {
+
+RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs& knobs,
+                            const std::string& knob) {
+  const int64_t width = conv.result_nhwc()[2];
+  // Each pixel keeps a sum and an input in registers.
+  const int64_t most_pixels = std::min(target.vector_registers() / 2 - 2, 8);
+  const auto even_pixels = static_cast<int>(parts(width, parts(width, most_pixels)));
+  return {knobs.choose(knob, {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(conv.image.dtype)};
+}
+
+Schedule depthwise_rows(const ops::Conv2d& conv, const Target& target) {
+  const Schedule schedule = Schedule().reorder("y", {"n", "h", "w", "c"}).fuse("y", {"n", "h"}, "row");
+  const int64_t work = element_count(conv.result_nhwc()) * conv.weights[2] * conv.weights[3];
+  return target.threads > 1 && work >= least_parallel_work ? schedule.parallel("y", "row") : schedule;
+}
+
+// A few pixels of one row share their taps and most of their inputs. Channels run inside that, so that the
+// tests for padding are made once for all of them.
+Schedule depthwise_row(const ops::Conv2d& conv, const RegisterTile& tile) {
+  Schedule schedule = Schedule()
+                          .tile("y", {"w", "c"}, {tile.rows, tile.columns()})
+                          .then(tile.spread("y", "w.inner", "c.inner"))
+                          .compute_at("sum", "y", "c.outer")
+                          .store_in_registers("sum")
+                          .reorder("sum", {"kh", "kw", "w", "c"})
+                          .then(tile.spread("sum", "w", "c"));
+  const int64_t longest_unrolled = 11;
+  if (conv.weights[3] <= longest_unrolled) schedule = schedule.unroll("sum", "kw");
+  return conv.weights[2] <= 3 ? schedule.unroll("sum", "kh") : schedule;
+}
+
+Schedule depthwise_padding(const ops::Conv2d& conv, const RegisterTile& tile, const Operator& variant) {
+  if (!has_stage(variant, "padded")) return {};
+  // In a short row most tiles touch an edge, so each gets code of its own, with no test along the row.
+  const bool is_short = parts(conv.result_nhwc()[2], tile.rows) <= 4;
+  const Schedule schedule = Schedule().compute_inline("padded");
+  return is_short ? schedule.unroll("y", "w.outer").partition("y", "row")
+                  : schedule.partition("y", "w.outer");
+}
+
+Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) {
+  const RegisterTile tile = depthwise_tile(conv, target, knobs, "tile_rows");
+  const ops::PackedVariant variant = ops::conv2d_depthwise(conv);
+  return packed_plan(variant, depthwise_rows(conv, target)
+                                  .then(depthwise_row(conv, tile))
+                                  .then(depthwise_padding(conv, tile, variant.op)));
+}
+
+}  // namespace weft::recipes

@@ -1,0 +1,46 @@
+// The expanded image is made a row at a time, just ahead of the depthwise rows that read it, so it never
+// leaves the L2 cache.
+
+#include "weft/operators/expanded_depthwise.h"
+
+#include "recipes.h"
+
+namespace weft::recipes {
+
+std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target, Knobs& knobs) {
+  const ops::Conv2d expand = ops::expansion_of(op);
+  const ops::Conv2d depthwise = ops::depthwise_of(op);
+  const Shape expanded = expand.result_nhwc();
+  const Shape result = depthwise.result_nhwc();
+  const RegisterTile tile = choose_tile(target, expand.image.dtype, expanded[2], expanded[3], {14}, knobs);
+  const RegisterTile pixels = depthwise_tile(depthwise, target, knobs, "depthwise_pixels");
+  const Operator variant = ops::expanded_depthwise_packed(op, tile.columns());
+
+  // Each band computes its first rows anew, so there are no more than the threads need.
+  const int bands = knobs.choose("bands", {1, 2, 4, 8}, result[0] % target.threads == 0 ? 1 : target.threads);
+  Schedule schedule = Schedule()
+                          .split("y", "h", static_cast<int>(parts(result[1], bands)))
+                          .fuse("y", {"n", "h.outer"}, "band")
+                          .fuse("y", {"h.inner"}, "row")
+                          .then(depthwise_row(depthwise, pixels))
+                          .then(depthwise_padding(depthwise, pixels, variant))
+                          .store_at("expanded", "y", "band")
+                          .compute_at("expanded", "y", "row")
+                          .bound("expanded", "w")
+                          .bound("expanded", "c")
+                          .tile("expanded", {"c", "w"}, {tile.columns(), tile.rows})
+                          .reorder("expanded", {"h", "c.outer", "w.outer", "w.inner", "c.inner"})
+                          .then(tile.spread("expanded", "w.inner", "c.inner"))
+                          .compute_at("product", "expanded", "w.outer")
+                          .store_in_registers("product")
+                          .reorder("product", {"k", "w", "c"})
+                          .unroll("product", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
+                          .then(tile.spread("product", "w", "c"));
+  if (target.threads > 1) schedule = schedule.parallel("y", "band");
+  return Plan{variant,
+              schedule,
+              {{1, ops::conv2d_direct(expand, tile.columns()).pack_weights},
+               {2, ops::conv2d_depthwise(depthwise).pack_weights}}};
+}
+
+}  // namespace weft::recipes

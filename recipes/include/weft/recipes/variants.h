@@ -1,0 +1,43 @@
+#pragma once
+// Variants of dense and conv2d that take their weights in the order in which a kernel reads them. Recipes
+// choose among these. The output stage is "y"; its axes are "n", "h", "w" and "c" for a convolution, and
+// "i0", "i1", ... for dense.
+
+#include "weft/operators/conv.h"
+
+namespace weft::ops {
+
+struct PackedVariant {
+  Operator op;
+  Operator pack_weights;  ///< Input "w", output "packed".
+};
+
+/// Weights in panels of `panel` columns. Stages: "sum" (row, c; k).
+PackedVariant dense_packed(const TensorType& x, const Shape& w, bool transposed_w, int panel);
+
+/// Weights in panels of `panel` output channels. Stages: "padded" (n, h, w, c), if there is padding, and
+/// "sum" (n, pixel, group, c; kh, kw, k), whose pixels run on across the ends of rows.
+PackedVariant conv2d_direct(const Conv2d& conv, int panel);
+
+/// For one filter a channel. Stages: "padded", if there is padding, and "sum" (n, h, w, c; kh, kw).
+PackedVariant conv2d_depthwise(const Conv2d& conv);
+
+/// An `expanded_depthwise` for weights that are packed as `conv2d_direct` and `conv2d_depthwise` pack them.
+/// Its stages are "product" (n, h, w, c; k), "expanded" (n, h, w, c), and then those of `conv2d_depthwise`.
+Operator expanded_depthwise_packed(const Operator& op, int panel);
+
+/// Whether the convolution is 3x3 on floats, with unit strides and dilations, pads below 3 and one group, and
+/// need not be direct.
+bool suits_winograd(const Conv2d& conv);
+
+/// Winograd's F(tile, 3), for a tile of 2 to 6. With t running over tiles, and a and b over tile + 2 points,
+/// the stages are "padded"; "half_in" and "in" (t, a, b, c), the input's transform; "sum" (t, a, b, c; k) and
+/// its copy "product"; and "half_out" (t, a, b, c), where a runs over the tile's rows. The weights' transform
+/// has the stages "half" and "packed", both (panel, a, b, k, c).
+///
+/// A tile whose inputs differ widely in size, or are not finite, is computed directly. "uneven" (t) tells
+/// those from "largest" (t; a, b, k) and "probe" (t, a, b; k), and "direct" (t, a, b, c; kh, kw, k) reads
+/// "taps" (kh, kw, k, c).
+PackedVariant conv2d_winograd(const Conv2d& conv, int tile, int panel);
+
+}  // namespace weft::ops

@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "recipes.h"
+
+namespace weft::recipes {
+namespace {
+
+constexpr TileLimits most_rows = {14};
+constexpr int cache_line = 64;
+
+struct Sizes {
+  Sizes(const ops::Conv2d& conv, int tile)
+      : result(conv.result_nhwc()),
+        points(int64_t{tile + 2} * (tile + 2)),
+        tile_rows(result[0] * parts(result[1], tile)),
+        across(parts(result[2], tile)),
+        bytes(size_in_bytes(conv.image.dtype)),
+        weight_bytes(points * conv.weights[0] * conv.weights[1] * bytes) {}
+
+  Shape result;
+  int64_t points, tile_rows, across, bytes, weight_bytes;
+};
+
+// One half of a transform: all its points for one vector of channels, in straight-line code.
+Schedule unrolled_points(const std::string& stage, int lanes) {
+  return Schedule()
+      .vectorize(stage, "c", lanes)
+      .reorder(stage, {"c.outer", "a", "b", "c.inner"})
+      .unroll(stage, "a")
+      .unroll(stage, "b");
+}
+
+// Reduces "k" a vector at a time, and then the lanes by halves, all inside the loop `site` of "uneven".
+Schedule across_channels(const std::string& stage, int lanes, const std::string& site) {
+  std::string lane = "k.inner";
+  std::string part = stage + ".lanes";
+  Schedule schedule =
+      Schedule().compute_at(stage, "uneven", site).store_in_registers(stage).split(stage, "k", lanes);
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    schedule = schedule.rfactor(stage, lane, part)
+                   .vectorize(part, lane)
+                   .compute_at(part, stage, "t")
+                   .store_in_registers(part);
+    if (half == 1) break;
+    schedule = schedule.split(stage, lane, half);
+    part = stage + ".lanes" + std::to_string(half);
+    lane += ".inner";
+  }
+  return schedule;
+}
+
+// Finds the uneven tiles of each block, and computes those directly, a row of one vector at a time.
+Schedule direct_where_uneven(int lanes) {
+  return Schedule()
+      .compute_at("uneven", "y", "rows.outer")
+      .then(across_channels("largest", lanes, "t"))
+      .then(across_channels("probe", lanes, "t"))
+      .reorder("largest.lanes", {"k.outer", "a", "b"})
+      .unroll("largest.lanes", "b")
+      .unswitch("y", "c.inner.outer")
+      .compute_at("direct", "y", "c.inner.outer")
+      .cache_write("direct", "direct_row")
+      .vectorize("direct", "c")
+      .unroll("direct", "b")
+      .compute_at("direct_row", "direct", "a")
+      .store_in_registers("direct_row")
+      .reorder("direct_row", {"kh", "kw", "k", "b", "c"})
+      .unroll("direct_row", "b")
+      .vectorize("direct_row", "c")
+      .compute_at("taps", "direct", "t")
+      .reorder("taps", {"k", "kh", "kw", "c"})
+      .vectorize("taps", "c");
+}
+
+// A channels-first image is turned once for each block. Each tile would otherwise gather all its pixels.
+Schedule turned_image(int lanes, bool parallel) {
+  const Schedule schedule = Schedule()
+                                .compute_at("padded", "y", "rows.outer")
+                                .vectorize("padded", "c", lanes)
+                                .reorder("padded", {"c.outer", "w"})
+                                .partition("padded", "w");
+  return parallel ? schedule.parallel("padded", "h") : schedule;
+}
+
+}  // namespace
+
+double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) {
+  const Sizes sizes(conv, tile);
+  const int64_t tiles = sizes.tile_rows * sizes.across;
+  const int64_t filters = conv.weights[0];
+  const double step = best_tile(target, conv.image.dtype, tiles, filters, most_rows).cycles(tiles, filters);
+  const int lanes = target.lanes(conv.image.dtype);
+  const int64_t transformed_vectors =
+      tiles * sizes.points * (parts(conv.weights[1], lanes) + parts(filters, lanes));
+  constexpr double cycles_a_vector = 6;
+  return with_streaming(step * static_cast<double>(sizes.points * conv.weights[1]), sizes.weight_bytes) +
+         cycles_a_vector * static_cast<double>(transformed_vectors);
+}
+
+Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes) {
+  return Schedule()
+      .reorder("y", {"n", "h", "w", "c"})
+      .tile("y", {"h", "w", "c"}, {size, size, tile.columns()})
+      .guard_tail("y", "h")
+      .guard_tail("y", "w")
+      .fuse("y", {"n", "h.outer"}, "rows")
+      .split("y", "rows", blocking.rows)
+      .vectorize("y", "c.inner", tile.lanes)
+      .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
+      .unroll("y", "h.inner")
+      .unroll("y", "w.inner")
+      .compute_at("half_out", "y", "c.inner.outer")
+      .store_in_registers("half_out")
+      .then(unrolled_points("half_out", tile.lanes))
+      // One panel of filters for the whole block, a point at a time.
+      .compute_at("product", "y", "c.outer")
+      .split("product", "t", tile.rows)
+      .reorder("product", {"a", "b", "t.outer", "t.inner", "c"})
+      .fuse("product", {"a", "b"}, "point")
+      .then(tile.spread("product", "t.inner", "c"))
+      .compute_at("sum", "product", "t.outer")
+      .compute_at("in", "y", "rows.outer")
+      .storage_order("in", {"a", "b", "t", "c"})
+      .then(unrolled_points("in", input_lanes))
+      .compute_at("half_in", "in", "c.outer")
+      .store_in_registers("half_in")
+      .then(unrolled_points("half_in", input_lanes))
+      .reorder("half_in", {"b", "a"});
+}
+
+Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs) {
+  const Sizes sizes(conv, tile);
+  const int64_t channels = conv.weights[1];
+  const int64_t tiles = sizes.tile_rows * sizes.across;
+  const int lanes = target.lanes(conv.image.dtype);
+  const int usual_columns = best_tile(target, conv.image.dtype, tiles, conv.weights[0], most_rows).columns();
+  const Blocking blocking =
+      choose_blocking({.rows = sizes.tile_rows,
+                       .row_bytes = sizes.across * sizes.points * channels * sizes.bytes,
+                       .panels = parts(conv.weights[0], usual_columns),
+                       .weight_bytes = sizes.weight_bytes,
+                       .multiply_adds = tiles * sizes.weight_bytes / sizes.bytes},
+                      target, knobs);
+  const RegisterTile product =
+      choose_tile(target, conv.image.dtype, blocking.rows * sizes.across, conv.weights[0], most_rows, knobs);
+
+  Schedule schedule = winograd_loops(tile, product, blocking, lanes)
+                          .reorder("half_out", {"b", "a"})
+                          .store_in_registers("sum")
+                          .reorder("sum", {"k", "t", "c"})
+                          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
+                          .then(product.spread("sum", "t", "c"))
+                          .then(direct_where_uneven(lanes));
+  // Rows a power of two apart would fall in the same few cache sets.
+  const int64_t padded_channels = channels + cache_line / sizes.bytes;
+  if (channels * sizes.bytes % (4 * int64_t{cache_line}) == 0 && padded_channels <= 4096) {
+    schedule = schedule.align_storage("in", "c", static_cast<int>(padded_channels));
+  }
+  if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
+  if (blocking.parallel_panels)
+    schedule = schedule.parallel("y", "c.outer").parallel("in", "t").parallel("uneven", "t");
+
+  const ops::PackedVariant variant = ops::conv2d_winograd(conv, tile, product.columns());
+  if (conv.input_layout == ops::Layout::nchw) {
+    schedule = schedule.then(turned_image(lanes, blocking.parallel_panels));
+  } else if (has_stage(variant.op, "padded")) {
+    schedule = schedule.compute_inline("padded").partition("in", "t");
+  }
+  return packed_plan(variant, schedule);
+}
+
+}  // namespace weft::recipes

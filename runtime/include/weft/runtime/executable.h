@@ -1,0 +1,67 @@
+#pragma once
+// A network's run as plain tables. The JIT fills them in memory, and `weft compile` writes them as C.
+
+#include "weft/runtime/kernel_abi.h"
+
+typedef enum weft_size_operation {
+  WEFT_SIZE_CONSTANT,   ///< `value`
+  WEFT_SIZE_DIMENSION,  ///< The dynamic dimension with the number `operands[0]`.
+  WEFT_SIZE_ADD,
+  WEFT_SIZE_SUBTRACT,
+  WEFT_SIZE_MULTIPLY,
+  WEFT_SIZE_DIVIDE,  ///< Not rounded. A zero divisor gives 0.
+  WEFT_SIZE_MODULO,  ///< With the divisor's sign. A zero divisor gives 0.
+  WEFT_SIZE_MIN,
+  WEFT_SIZE_MAX,
+  WEFT_SIZE_FLOOR,
+  WEFT_SIZE_TRUNCATE,
+  WEFT_SIZE_LESS,  ///< Comparisons give 0 or 1.
+  WEFT_SIZE_LESS_EQUAL,
+  WEFT_SIZE_EQUAL,
+  WEFT_SIZE_SELECT
+} weft_size_operation;
+
+/// A node of arithmetic on sizes. That is in f64, which holds every i32 exactly and lets checks see an
+/// overflow.
+typedef struct weft_size_term {
+  int32_t operation;
+  int32_t operands[3];  ///< Positions of other terms.
+  double value;
+} weft_size_term;
+
+/// An address: so many bytes into one of the blocks of memory that a run is given.
+typedef struct weft_place {
+  int32_t block;
+  int64_t offset;
+} weft_place;
+
+/// A stretch of one of the tables.
+typedef struct weft_range {
+  int32_t first;
+  int32_t count;
+} weft_range;
+
+typedef enum weft_step_kind {
+  WEFT_STEP_CALL,            ///< Calls the kernel `operand`. `text` names the node, should that fail.
+  WEFT_STEP_READ_DIMENSION,  ///< Sets the dynamic dimension `operand` to the i32 at its one place.
+  WEFT_STEP_REQUIRE          ///< Fails with `text` if the term `operand` is 0.
+} weft_step_kind;
+
+typedef struct weft_step {
+  int32_t kind;
+  int32_t operand;
+  weft_range places;
+  weft_range sizes;
+  const char* text;
+} weft_step;
+
+typedef struct weft_executable {
+  const weft_step* steps;
+  const weft_kernel_function* kernels;
+  const weft_place* places;
+  const weft_size_term* terms;
+  const int32_t* sizes;  ///< Positions of terms.
+  int32_t step_count;
+  int32_t dimension_count;
+  weft_range extents;  ///< In `sizes`: those of the results, one axis after another.
+} weft_executable;

@@ -1,0 +1,162 @@
+#include "dependences/dependences.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "dependences/formulas.h"
+#include "weft/dsl/printer.h"
+#include "weft/runtime/fail.h"
+
+namespace weft::scripts {
+namespace {
+
+// When two rounds, in either order, must not touch one element.
+using Rounds = std::function<Formula(Instance&, Instance&)>;
+
+bool is_private(const Access& access) {
+  return std::ranges::any_of(access.path, [&](const Enclosure& around) {
+    const auto* allocation = around.statement.as<stmt::Allocate>();
+    return allocation != nullptr && allocation->tensor == access.element->tensor;
+  });
+}
+
+std::optional<Conflict> conflict_of(const Path& path, const Access& a, const Access& b, const Rounds& rounds,
+                                    bool trust_data) {
+  Instance shared(path);
+  Instance one(a.path, &shared);
+  Instance other(b.path, &shared);
+  std::vector<Formula> meeting = {rounds(one, other)};
+  bool depends_on_data = false;
+  for (size_t axis = 0; axis < a.element->args.size(); ++axis) {
+    const Linear here = one.value(a.element->args[axis]);
+    const Linear there = other.value(b.element->args[axis]);
+    depends_on_data |= here.is_opaque || there.is_opaque;
+    meeting.push_back(compare(here, "=", there));
+  }
+  if (depends_on_data && trust_data) return std::nullopt;
+
+  std::vector<std::string> unknowns;
+  for (const Instance* instance : {&shared, &one, &other}) {
+    unknowns.insert(unknowns.end(), instance->unknowns().begin(), instance->unknowns().end());
+    meeting.push_back(instance->constraints());
+  }
+  meeting.push_back(shared.product_laws());
+  if (implies(unknowns, all_of(meeting), any_of({}))) return std::nullopt;
+  return a.writes ? Conflict{a, b, depends_on_data} : Conflict{b, a, depends_on_data};
+}
+
+// One that is certain is preferred, since no promise of the user's would lift it.
+std::optional<Conflict> find_conflict(const Path& path, const Stmt& nest, const Rounds& rounds,
+                                      bool trust_data) {
+  std::vector<Access> accesses = accesses_in(nest);
+  std::erase_if(accesses, is_private);
+  std::optional<Conflict> doubtful;
+  for (size_t i = 0; i < accesses.size(); ++i) {
+    for (size_t j = 0; j <= i; ++j) {
+      const Access& a = accesses[j];
+      const Access& b = accesses[i];
+      if (a.element->tensor != b.element->tensor || (!a.writes && !b.writes)) continue;
+      std::optional<Conflict> found = conflict_of(path, a, b, rounds, trust_data || doubtful);
+      if (found && !found->depends_on_data) return found;
+      if (found) doubtful = std::move(found);
+    }
+  }
+  return doubtful;
+}
+
+Formula runs_earlier(Instance& one, Instance& other, const std::vector<Expr>& counters) {
+  std::vector<Formula> ways;
+  std::vector<Formula> tied;
+  for (const Expr& counter : counters) {
+    const Linear here = one.value(counter);
+    const Linear there = other.value(counter);
+    ways.push_back(all_of({all_of(tied), compare(here, "<", there)}));
+    tied.push_back(compare(here, "=", there));
+  }
+  return any_of(ways);
+}
+
+// Whether one of the `earlier` writes is sure to have set `element` before the point `path`, which `reader`
+// is at.
+bool is_written(Instance& reader, const Path& path, const std::vector<Linear>& element, const Tensor& tensor,
+                std::span<const Access> earlier) {
+  for (size_t axis = 0; axis < element.size(); ++axis) {
+    reader.require(compare({}, "<=", element[axis]));
+    reader.require(compare(element[axis], "<", reader.value(tensor.dim(axis))));
+  }
+  std::vector<Formula> ways;
+  for (const Access& write : earlier) {
+    if (!write.writes || write.element->tensor != tensor) continue;
+    const auto apart = std::ranges::mismatch(write.path, path).in1;
+    Instance writer({apart, write.path.end()}, &reader);
+    for (size_t axis = 0; axis < element.size(); ++axis) {
+      writer.require(compare(writer.value(write.element->args[axis]), "=", element[axis]));
+    }
+    // The other arm of a branch around the reader fails here, on its condition or for want of exactness.
+    if (!writer.is_exact()) continue;
+    ways.push_back(
+        writer.unknowns().empty()
+            ? writer.constraints()
+            : fmt::format("(exists {} : {})", fmt::join(writer.unknowns(), ", "), writer.constraints()));
+  }
+  return !ways.empty() && implies(reader.unknowns(), reader.constraints(), any_of(ways));
+}
+
+}  // namespace
+
+std::string to_string(const Conflict& conflict) {
+  const auto element = [](const Access& access) {
+    const Expr plain = ir::rewrite(access.element, [](const Expr& node) {
+      return node->op == Op::checked_index ? node->args[0] : node;
+    });
+    return plain->args.empty() ? "'" + plain->tensor.name() + "'" : weft::to_string(plain);
+  };
+  const auto at = [](const Access& access) {
+    return access.where.line() == 0 ? "" : " (at " + weft::to_string(access.where) + ")";
+  };
+  const auto& [first, second, depends_on_data] = conflict;
+  return fmt::format("one round writes {}{}, and another may {} {}{}{}", element(first), at(first),
+                     second.writes ? "write" : "read",
+                     first.element->args.empty() ? "" : "the same element as ", element(second), at(second));
+}
+
+std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt& loop, bool trust_data) {
+  const Expr& counter = loop.as<stmt::For>()->counter;
+  const Rounds differ = [&](Instance& one, Instance& other) {
+    return compare(one.value(counter), "!=", other.value(counter));
+  };
+  return find_conflict(path, loop, differ, trust_data);
+}
+
+std::optional<Conflict> conflict_on_reordering(const Path& path, const Stmt& nest,
+                                               const std::vector<Expr>& before,
+                                               const std::vector<Expr>& after) {
+  const Rounds swapped = [&](Instance& one, Instance& other) {
+    return any_of({all_of({runs_earlier(one, other, before), runs_earlier(other, one, after)}),
+                   all_of({runs_earlier(other, one, before), runs_earlier(one, other, after)})});
+  };
+  return find_conflict(path, nest, swapped, false);
+}
+
+bool is_overwritten(const Access& fill, const std::vector<Access>& accesses, bool is_output) {
+  const Tensor& tensor = fill.element->tensor;
+  const Access* after_fill = &fill + 1;
+  const Access* end = accesses.data() + accesses.size();
+  if (is_output) {
+    Instance caller({});
+    std::vector<Linear> element;
+    for (size_t axis = 0; axis < tensor.rank(); ++axis) element.push_back(caller.new_unknown());
+    if (!is_written(caller, {}, element, tensor, {after_fill, end})) return false;
+  }
+  return std::all_of(after_fill, end, [&](const Access& read) {
+    if (read.writes || read.element->tensor != tensor) return true;
+    Instance reader(read.path);
+    std::vector<Linear> element;
+    for (const Expr& index : read.element->args) element.push_back(reader.value(index));
+    return is_written(reader, read.path, element, tensor, {after_fill, &read});
+  });
+}
+
+}  // namespace weft::scripts

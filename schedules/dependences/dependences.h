@@ -1,0 +1,33 @@
+#pragma once
+// Which accesses of a script may meet. Where there is no telling, they may.
+
+#include <optional>
+
+#include "dependences/accesses.h"
+
+namespace weft::scripts {
+
+/// Two accesses, at least one a write, that may touch one element in different rounds.
+struct Conflict {
+  Access first, second;
+  bool depends_on_data = false;
+};
+
+/// "one round writes y[i] (at a.cpp:3), and another may read y[i - 1] (at a.cpp:4)"
+std::string to_string(const Conflict& conflict);
+
+/// A conflict between rounds of `loop`, which stands at the end of `path`. With `trust_data`, indices that
+/// depend on data are taken not to meet.
+std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt& loop, bool trust_data);
+
+/// A conflict whose order would change if the loops of `nest` with the counters `before` went into the order
+/// `after`.
+std::optional<Conflict> conflict_on_reordering(const Path& path, const Stmt& nest,
+                                               const std::vector<Expr>& before,
+                                               const std::vector<Expr>& after);
+
+/// Whether each read of the tensor that `fill` writes is sure to follow another write of that element. The
+/// caller reads all of an output. `accesses` are those of the whole script.
+bool is_overwritten(const Access& fill, const std::vector<Access>& accesses, bool is_output);
+
+}  // namespace weft::scripts

@@ -1,0 +1,97 @@
+#include <algorithm>
+
+#include "directives/table.h"
+
+namespace weft::directives {
+namespace {
+
+ScheduledStage& intermediate(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = stages.target_of(directive);
+  if (stage.is_output) {
+    refuse(directive,
+           "'{}' is an output, so all of it is written to the caller's buffer. cache_write gives it a stage "
+           "that can be placed",
+           stage.name());
+  }
+  return stage;
+}
+
+ScheduledStage& stored(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = intermediate(stages, directive);
+  stage.directives.push_back(directive);
+  return stage;
+}
+
+// The loop is looked up once all directives are in, so a stage may be placed before its consumer is split.
+Site site_of(const ScheduledStages& stages, const Directive& directive) {
+  const ScheduledStage& consumer = stages.all[stages.position(directive.names[0], directive)];
+  if (consumer.stage.kind == StageKind::script) {
+    refuse(directive, "'{}' is a script, which takes whole buffers", consumer.name());
+  }
+  return {consumer.name(), directive.names[1], directive};
+}
+
+}  // namespace
+
+void compute_at(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = intermediate(stages, directive);
+  stage.compute_site = site_of(stages, directive);
+  stage.inlined.reset();
+}
+
+void compute_root(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = stages.target_of(directive);
+  stage.compute_site = {.directive = directive};
+  stage.inlined.reset();
+}
+
+void compute_inline(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = intermediate(stages, directive);
+  if (stage.stage.reducer) {
+    refuse(directive, "'{}' is a reduction, which needs somewhere to accumulate. Use compute_at",
+           stage.name());
+  }
+  stage.compute_site = {};
+  stage.inlined = directive;
+}
+
+void bound(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = stages.target_of(directive);
+  stage.directives.push_back(directive);
+  stage.whole_axes.insert(stage.axis_position(directive.names[0], directive));
+}
+
+void store_at(ScheduledStages& stages, const Directive& directive) {
+  stored(stages, directive).store_site = site_of(stages, directive);
+}
+
+void store_root(ScheduledStages& stages, const Directive& directive) {
+  stored(stages, directive).store_site = Site{.directive = directive};
+}
+
+void store_in_registers(ScheduledStages& stages, const Directive& directive) {
+  stored(stages, directive).in_registers = directive;
+}
+
+void storage_order(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = stored(stages, directive);
+  std::vector<size_t> axes;
+  for (const std::string& name : directive.names) {
+    if (std::ranges::count(directive.names, name) > 1) refuse(directive, "'{}' is named twice", name);
+    axes.push_back(stage.axis_position(name, directive));
+  }
+  auto next = axes.begin();
+  for (size_t& axis : stage.storage_order) {
+    if (std::ranges::count(axes, axis) != 0) axis = *next++;
+  }
+}
+
+void align_storage(ScheduledStages& stages, const Directive& directive) {
+  constexpr int largest = 4096;
+  ScheduledStage& stage = stored(stages, directive);
+  const int multiple = directive.numbers[0];
+  if (multiple < 1 || multiple > largest) refuse(directive, "the multiple must be between 1 and {}", largest);
+  stage.storage_multiples[stage.axis_position(directive.names[0], directive)] = multiple;
+}
+
+}  // namespace weft::directives

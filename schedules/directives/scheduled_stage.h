@@ -1,0 +1,71 @@
+#pragma once
+// What the directives so far have made of each stage. Stages and tensors are known here by name.
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include "directives/loop_nest.h"
+#include "weft/dsl/stage.h"
+
+namespace weft {
+
+/// A place in the loop nest: a loop of a consumer, or the root if there is none.
+struct Site {
+  std::string consumer;
+  std::string loop;
+  Directive directive;
+
+  [[nodiscard]] bool is_root() const { return consumer.empty(); }
+  [[nodiscard]] bool is(const Site& other) const { return consumer == other.consumer && loop == other.loop; }
+};
+
+struct ScheduledStage : LoopNest {
+  ScheduledStage(Stage definition, bool output);
+
+  Stage stage;
+  std::vector<Tensor> results;  ///< Stand for the stage's buffers until those are allocated.
+  bool is_output = false;
+  Expr step_condition;  ///< If defined, the reduction skips the steps where this is false.
+
+  std::optional<Directive> inlined;
+  Site compute_site;
+  std::optional<Site> store_site;
+  std::set<size_t> whole_axes;
+  std::optional<Directive> in_registers;
+  std::vector<size_t> storage_order;
+  std::map<size_t, int> storage_multiples;
+
+  /// The directives that shaped its loops or storage. A script stage's are applied by `schedule_script`.
+  std::vector<Directive> directives;
+
+  [[nodiscard]] const std::string& name() const { return stage.name; }
+  [[nodiscard]] const Site& storage_site() const { return store_site ? *store_site : compute_site; }
+  /// Whether `tensor` is one of its results.
+  [[nodiscard]] bool makes(const Tensor& tensor) const;
+  [[nodiscard]] bool reads(const ScheduledStage& producer) const;
+
+  // These refuse `directive`, listing the names that exist.
+  [[nodiscard]] size_t axis_position(const std::string& axis, const Directive& directive) const;
+  [[nodiscard]] Tensor tensor_read(const std::string& tensor, const Directive& directive) const;
+};
+
+/// Each stage stands after those that it reads.
+struct ScheduledStages {
+  /// Applies the directives, and refuses any that cannot be followed.
+  ScheduledStages(const Operator& op, const Schedule& schedule);
+
+  Operator op;
+  std::vector<ScheduledStage> all;
+
+  [[nodiscard]] size_t position(const std::string& stage, const Directive& directive) const;
+  ScheduledStage& target_of(const Directive& directive) { return all[position(directive.stage, directive)]; }
+};
+
+/// Replaces each read of an inlined stage with its expression, and drops the stage.
+void inline_stages(ScheduledStages& stages);
+
+/// Refuses a stage placed where one of its readers cannot see it, or where rounds would race on its buffer.
+void check_placement(const ScheduledStages& stages);
+
+}  // namespace weft

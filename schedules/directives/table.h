@@ -1,0 +1,63 @@
+#pragma once
+
+#include <variant>
+// The table of directives: the arguments that each takes, and the function that applies it.
+
+#include "directives/scheduled_stage.h"
+#include "weft/runtime/contains.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+using LoopDirective = void(LoopEditor& editor, const Directive& directive);
+using StageDirective = void(ScheduledStages& stages, const Directive& directive);
+
+struct DirectiveForm {
+  std::string_view name;
+  /// Its arguments after the stage: 's' is a name, 'S' a list of names, 'n' a number, 'N' one number for each
+  /// name.
+  std::string_view arguments;
+  /// A loop directive serves any stage. The others need a compute stage.
+  std::variant<LoopDirective*, StageDirective*> apply;
+};
+
+/// Refuses an unknown directive, and arguments that do not fit.
+const DirectiveForm& form_of(const Directive& directive);
+
+/// The names of those that a script takes.
+std::vector<std::string> loop_directive_names();
+
+/// `split("y", "i", 4)`
+std::string to_string(const Directive& directive);
+
+template <class... Args>
+[[noreturn]] void refuse(const Directive& directive, fmt::format_string<Args...> format, Args&&... args) {
+  fail_at(directive.where, "{}: {}", to_string(directive), fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Where the item called `name` is. Refuses `directive` if there is none, and lists those that `owner` has.
+template <class Items, class NameOf>
+size_t position_in(const Items& items, const NameOf& name_of, const std::string& name,
+                   const Directive& directive, const std::string& owner, std::string_view what) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const auto& item : items) names.push_back(std::invoke(name_of, item));
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return found - names.begin();
+  refuse(directive, "'{}' has no {} '{}'.{} It has {}", owner, what, name, suggestion(name, names),
+         quoted_list(names));
+}
+
+namespace directives {
+
+// loop_directives.cpp
+LoopDirective split, tile, fuse, reorder, vectorize, unroll, parallel, assume_independent;
+StageDirective partition, unswitch, guard_tail, prefetch;
+// placement_directives.cpp
+StageDirective compute_at, compute_root, compute_inline, bound, store_at, store_root, store_in_registers,
+    storage_order, align_storage;
+// staging_directives.cpp
+StageDirective cache_read, cache_write, rfactor;
+
+}  // namespace directives
+}  // namespace weft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "weft/schedules/recipe.h"
+
+namespace weft {
+
+/// The block of a product that stays in registers while its reduction runs.
+struct RegisterTile {
+  int rows = 1;
+  int vectors = 1;
+  int lanes = 1;
+
+  [[nodiscard]] int columns() const { return vectors * lanes; }
+
+  /// Cycles for one step of the reduction over a whole result of this size, short last tiles included.
+  [[nodiscard]] double cycles(int64_t all_rows, int64_t all_columns) const;
+
+  /// Unrolls and vectorizes the loops of `stage` that span one tile.
+  [[nodiscard]] Schedule spread(const std::string& stage, const std::string& row_loop,
+                                const std::string& column_loop) const;
+};
+
+/// What bounds a tile, beside the target's vector registers.
+struct TileLimits {
+  int rows = 1;
+  int spare_registers = 0;  ///< Those that one step needs for itself.
+};
+
+/// The tile that fits the target's registers and takes the fewest cycles.
+RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits);
+
+/// `best_tile`, under the knobs "tile_vectors" and "tile_rows".
+RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
+                         Knobs& knobs);
+
+/// How many parts of size `b` cover `a`.
+constexpr int64_t parts(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// Below this many simple operations, waking other threads costs more than it saves.
+inline constexpr int64_t least_parallel_work = 200000;
+
+}  // namespace weft

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lowering/region.h"
+
+namespace weft {
+
+/// The loops that compute all of a compute stage at the root, with the stages that are placed inside them.
+Stmt compute_nest(const ScheduledStages& stages, const ScheduledStage& stage);
+
+}  // namespace weft

@@ -1,0 +1,30 @@
+#pragma once
+// Builds one loop of a nest, with the tails of the splits that its counter decides.
+
+#include "lowering/loop_values.h"
+
+namespace weft {
+
+/// What a nest inherits from the loops around it.
+struct Surroundings {
+  Facts facts;
+  int64_t unrolled_copies = 1;
+  bool in_rare_tail = false;  ///< In the last iteration of a split whose extent is not constant.
+  bool keeps_single_iterations =
+      false;  ///< Whether a loop that runs once is still a loop, as a `continue` needs.
+};
+
+/// A point inside a nest that is being built.
+struct NestPoint {
+  Surroundings around;
+  LoopValues values;
+  Expr counter = {};                    ///< Of the innermost loop.
+  bool follows_like_iteration = false;  ///< The iteration before, if any, ran this same code.
+
+  [[nodiscard]] NestPoint assuming(const Expr& condition) const;
+};
+
+/// `loop` at `at`. `body` is asked once for each form of the body: the full one, and each tail.
+Stmt build_loop(const Loop& loop, const NestPoint& at, const std::function<Stmt(const NestPoint&)>& body);
+
+}  // namespace weft

@@ -1,0 +1,110 @@
+// The arithmetic of splits and fusions.
+
+#include "lowering/loop_values.h"
+
+#include <algorithm>
+
+#include "weft/runtime/contains.h"
+#include "weft/runtime/fail.h"
+
+namespace weft {
+
+std::vector<NestAxis> axes_of(const Stage& stage) {
+  std::vector<NestAxis> axes;
+  for (const Axis& axis : stage.axes) axes.push_back({axis.name(), axis, ir::integer(0), axis.extent()});
+  for (const Axis& axis : stage.reduction_axes) {
+    // Nothing else keeps these from being negative, and two such would fuse to a positive extent.
+    const Expr extent = Facts().proves(axis.extent() >= 0) ? Expr(axis.extent()) : max(axis.extent(), 0);
+    axes.push_back({axis.name(), axis, ir::integer(0), extent});
+  }
+  return axes;
+}
+
+LoopValues::LoopValues(const LoopNest& nest, std::vector<NestAxis> axes, Tails tails)
+    : nest_(&nest), axes_(std::make_shared<const std::vector<NestAxis>>(std::move(axes))), tails_(tails) {}
+
+ir::Substitution LoopValues::axis_values() const {
+  ir::Substitution known;
+  for (const NestAxis& axis : *axes_) {
+    if (!values_.contains(axis.name)) continue;
+    const Expr position = ir::substitute(axis.begin, known) + value(axis.name);
+    // A counter that was data stays data, so that a script's arithmetic on it still wraps.
+    known[axis.variable] = axis.variable->is_index ? position : cast(i32, position);
+  }
+  return known;
+}
+
+Expr LoopValues::extent(const std::string& loop) const {
+  if (const auto found = inner_extents_.find(loop); found != inner_extents_.end()) return found->second;
+  if (const auto axis = std::ranges::find(*axes_, loop, &NestAxis::name); axis != axes_->end())
+    return axis->extent.as_integer() ? axis->extent : ir::substitute(axis->extent, axis_values());
+  for (const LoopRelation& relation : nest_->relations) {
+    if (!contains(relation.to, loop)) continue;
+    Expr whole = extent(relation.from[0]);
+    for (size_t i = 1; i < relation.from.size(); ++i) whole = whole * extent(relation.from[i]);
+    if (!relation.is_split()) return whole;
+    // Unlike the usual rounding up, this cannot overflow.
+    if (loop == relation.to[0]) return (whole - 1) / relation.factor + 1;
+    return ir::integer(std::min<int64_t>(relation.factor, whole.as_integer().value_or(relation.factor)));
+  }
+  internal_error("no loop '" + loop + "'");
+}
+
+Stmt LoopValues::overflow_check(const LoopRelation& relation, const SourceLocation& where) const {
+  if (relation.from.size() < 2 || extent(relation.to[0]).as_integer()) return {};
+  Expr iterations = 1.0;
+  for (const std::string& part : relation.from) iterations = iterations * cast(f64, extent(part));
+  const std::string message =
+      located(where, fmt::format("loop '{}' has too many iterations", written_name(relation.to[0])));
+  return {stmt::Assert{iterations <= max_elements, ir::escape_message(message)}, where};
+}
+
+// The last round can have code of its own only if the round is known before the inner part starts.
+bool LoopValues::has_own_tail(const LoopRelation& split) const {
+  return tails_ == Tails::as_scheduled && !split.guards_tail &&
+         std::ranges::max(nest_->positions_of(split.to[0])) <
+             std::ranges::min(nest_->positions_of(split.to[1]));
+}
+
+std::optional<LoopValues::TailTest> LoopValues::next_test() {
+  for (auto relation = nest_->relations.rbegin(); relation != nest_->relations.rend(); ++relation) {
+    if (values_.contains(relation->from[0]) || !values_.contains(relation->to[0])) continue;
+    Expr outer = value(relation->to[0]);
+    if (!relation->is_split()) {
+      for (size_t i = relation->from.size() - 1; i > 0; --i) {
+        set(relation->from[i], outer % extent(relation->from[i]));
+        outer = outer / extent(relation->from[i]);
+      }
+      set(relation->from[0], outer);
+      continue;
+    }
+    const Expr whole = extent(relation->from[0]);
+    const std::string& inner = relation->to[1];
+    if (has_own_tail(*relation) && !inner_extents_.contains(inner)) {
+      // Said apart, since a proof that no round is short can be beyond `Facts` once `outer` is itself
+      // derived.
+      const bool divides = Facts().proves(whole % relation->factor == 0);
+      return TailTest{divides ? Expr(true) : outer < whole / relation->factor, &*relation};
+    }
+    if (!values_.contains(inner)) continue;
+    set(relation->from[0], outer * relation->factor + value(inner));
+    if (!has_own_tail(*relation)) return TailTest{value(relation->from[0]) < whole};
+  }
+  return std::nullopt;
+}
+
+LoopValues LoopValues::in_full_iteration(const LoopRelation& split) const {
+  LoopValues result = *this;
+  result.inner_extents_[split.to[1]] = ir::integer(split.factor);
+  return result;
+}
+
+LoopValues LoopValues::in_last_iteration(const LoopRelation& split) const {
+  LoopValues result = *this;
+  const Expr whole = extent(split.from[0]);
+  result.set(split.to[0], whole / split.factor);
+  result.inner_extents_[split.to[1]] = whole % split.factor;
+  return result;
+}
+
+}  // namespace weft

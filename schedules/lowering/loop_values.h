@@ -1,0 +1,64 @@
+#pragma once
+// The arithmetic of splits and fusions: each loop's extent, and each axis in terms of the loops' counters.
+
+#include <map>
+#include <optional>
+
+#include "directives/loop_nest.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/stage.h"
+
+namespace weft {
+
+/// What a nest runs over, before any directive. Its bounds may use the variables of earlier axes.
+struct NestAxis {
+  std::string name;
+  Expr variable;
+  Expr begin;
+  Expr extent;  ///< Not negative.
+};
+
+/// All of a compute stage's axes, and then its reduction axes.
+std::vector<NestAxis> axes_of(const Stage& stage);
+
+/// Filled in as the nest is entered, one counter at a time.
+class LoopValues {
+ public:
+  enum class Tails : uint8_t { as_scheduled, guarded };
+
+  /// What must be tested before going further in.
+  struct TailTest {
+    Expr condition;
+    /// If set, the condition tells the full iterations of this split from the last. Otherwise nothing runs
+    /// where it fails.
+    const LoopRelation* split = nullptr;
+  };
+
+  LoopValues(const LoopNest& nest, std::vector<NestAxis> axes, Tails tails = Tails::as_scheduled);
+
+  [[nodiscard]] Expr extent(const std::string& loop) const;
+  /// Counted from 0.
+  [[nodiscard]] const Expr& value(const std::string& loop) const { return values_.at(loop); }
+  void set(const std::string& loop, const Expr& value) { values_[loop] = value; }
+  /// The variable of each axis that is known by now, with its value.
+  [[nodiscard]] ir::Substitution axis_values() const;
+
+  /// Derives what the values so far allow, up to the next test.
+  std::optional<TailTest> next_test();
+  [[nodiscard]] LoopValues in_full_iteration(const LoopRelation& split) const;
+  [[nodiscard]] LoopValues in_last_iteration(const LoopRelation& split) const;
+
+  /// Fails the run if `relation` makes a loop that cannot be counted in 32 bits.
+  [[nodiscard]] Stmt overflow_check(const LoopRelation& relation, const SourceLocation& where) const;
+
+ private:
+  [[nodiscard]] bool has_own_tail(const LoopRelation& split) const;
+
+  const LoopNest* nest_;
+  std::shared_ptr<const std::vector<NestAxis>> axes_;
+  Tails tails_;
+  std::map<std::string, Expr> inner_extents_;  ///< Of splits, once it is known whether this is their tail.
+  std::map<std::string, Expr> values_;
+};
+
+}  // namespace weft

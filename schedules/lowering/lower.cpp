@@ -1,0 +1,84 @@
+#include "weft/schedules/lower.h"
+
+#include <algorithm>
+
+#include "directives/table.h"
+#include "lowering/compute_nest.h"
+#include "lowering/loop_values.h"
+#include "scripts/script_editor.h"
+#include "weft/dsl/index_checks.h"
+
+namespace weft {
+namespace {
+
+// Checked by name, so that a prefetch is accepted or refused whatever the sizes leave of its loop.
+void check_prefetches(const ScheduledStages& stages) {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : stages.op.inputs()) names.push_back(tensor.name());
+  for (const ScheduledStage& stage : stages.all) {
+    for (const Loop& loop : stage.loops) {
+      for (const Directive& prefetch : loop.prefetches) {
+        if (std::ranges::count(names, prefetch.names[1]) != 0) continue;
+        refuse(prefetch, "no tensor '{}' is stored before '{}'.{} There are {}", prefetch.names[1],
+               stage.name(), suggestion(prefetch.names[1], names), quoted_list(names));
+      }
+    }
+    for (const Tensor& result : stage.results) names.push_back(result.name());
+  }
+}
+
+// No tensor's size bounds the iterations of a fused reduction loop.
+Stmt fused_reduction_checks(const ScheduledStage& stage) {
+  const LoopValues values(stage, axes_of(stage.stage));
+  std::vector<Stmt> checks;
+  for (const LoopRelation& relation : stage.relations) {
+    if (stage.loops[stage.positions_of(relation.to[0])[0]].is_reduction)
+      checks.push_back(values.overflow_check(relation, stage.stage.where));
+  }
+  return ir::sequence(checks);
+}
+
+Stmt simplify(const Stmt& statement, const Facts& facts) {
+  if (const auto* branch = statement.as<stmt::If>()) {
+    if (const auto known = facts.simplify(branch->condition).as_integer()) {
+      return simplify(*known != 0 ? branch->then : branch->otherwise, facts);
+    }
+  }
+  return ir::map_parts(statement, facts, [&](const Expr& expr) { return facts.simplify(expr); }, simplify);
+}
+
+}  // namespace
+
+LoopProgram lower(const Operator& op, const Schedule& schedule) {
+  const ScheduledStages stages(op, schedule);
+  check_prefetches(stages);
+  LoopProgram program{.op = op};
+  std::map<std::string, Tensor> outputs;
+  for (const Tensor& output : op.outputs()) {
+    program.outputs.push_back(
+        ir::storage(output.name(), output.dtype(), {output.shape().begin(), output.shape().end()}));
+    outputs[output.name()] = program.outputs.back();
+  }
+
+  Stmt body;
+  for (auto stage = stages.all.rbegin(); stage != stages.all.rend(); ++stage) {
+    if (stage->stage.kind == StageKind::script) {
+      body = ir::sequence({schedule_script(stage->stage, stage->directives), body});
+    } else if (stage->compute_site.is_root()) {
+      body = ir::sequence({compute_nest(stages, *stage), body});
+    }
+    if (stage->storage_site().is_root())
+      body = allocate(*stage, whole_region(stage->results[0]), body, outputs);
+  }
+
+  std::vector<Stmt> statements;
+  for (const stmt::Assert& check : op.size_checks()) {
+    statements.emplace_back(stmt::Assert{check.condition, ir::escape_message(check.message)});
+  }
+  for (const ScheduledStage& stage : stages.all) statements.push_back(fused_reduction_checks(stage));
+  statements.push_back(ir::hoist_index_checks(simplify(body, Facts())));
+  program.body = ir::sequence(statements);
+  return program;
+}
+
+}  // namespace weft

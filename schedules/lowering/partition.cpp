@@ -1,0 +1,134 @@
+#include <algorithm>
+
+#include "lowering/loop_body.h"
+
+namespace weft {
+namespace {
+
+bool has_load(const Expr& expr) {
+  return ir::contains(expr, [](const Expr& node) { return node->op == Op::load; });
+}
+
+bool is_index_bound(const Expr& test) {
+  return test->is_index && (test->op == Op::less || test->op == Op::less_equal);
+}
+
+// What `outer` must know for `test` to be `wanted` in every round of the loops inside it, if that can be
+// said.
+Expr throughout(const Expr& test, bool wanted, const Facts& facts, const Facts& outer) {
+  const Expr gap = test->args[1] - test->args[0] - (test->op == Op::less ? 1 : 0);
+  const Expr least = facts.bounds(wanted ? gap : -gap - 1, outer).low;
+  return least.defined() ? least >= 0 : Expr();
+}
+
+class Interior {
+ public:
+  explicit Interior(const Facts& outer) : outer_(outer) {}
+
+  Expr settle_selects(const Expr& expr, const Facts& facts) {
+    return ir::rewrite(expr, [&](const Expr& node) {
+      if (node->op != Op::select) return node;
+      // The interior is where the arm that reads memory is chosen.
+      const bool wanted = has_load(node->args[1]) || !has_load(node->args[2]);
+      return ir::with_args(node, {settle(node->args[0], wanted, facts), node->args[1], node->args[2]});
+    });
+  }
+
+  [[nodiscard]] bool settled_any() const { return settled_any_; }
+  [[nodiscard]] const Expr& condition() const { return condition_; }
+
+ private:
+  Expr settle(const Expr& test, bool wanted, const Facts& facts) {
+    const std::vector<Expr>& args = test->args;
+    if (test->op == Op::logical_not) return ir::with_args(test, {settle(args[0], !wanted, facts)});
+    if (test->op == (wanted ? Op::logical_and : Op::logical_or)) {
+      return ir::with_args(test, {settle(args[0], wanted, facts), settle(args[1], wanted, facts)});
+    }
+    if (!is_index_bound(test)) return test;
+    const Expr holds = throughout(test, wanted, facts, outer_);
+    if (!holds.defined()) return test;
+    const Expr needed = outer_.assuming(condition_).simplify(holds);
+    if (needed.as_integer() == 0) return test;
+    condition_ = outer_.simplify(condition_ && needed);
+    settled_any_ = true;
+    return ir::integer(wanted ? 1 : 0, boolean);
+  }
+
+  const Facts& outer_;
+  Expr condition_ = true;
+  bool settled_any_ = false;
+};
+
+Stmt with_interior(const Stmt& body, const Facts& facts) {
+  Interior interior(facts);
+  const Stmt fast = ir::rewrite_with_facts(body, facts, [&](const Expr& expr, const Facts& known) {
+    return interior.settle_selects(expr, known);
+  });
+  return interior.settled_any() ? Stmt(stmt::If{interior.condition(), fast, body}) : body;
+}
+
+// A test that chooses between two tensors, with when it holds throughout a body and when it never does.
+struct Fork {
+  Expr test, always, never;
+};
+
+std::optional<Fork> outermost_fork(const Stmt& body, const Facts& facts, const std::vector<Expr>& passed) {
+  std::optional<Fork> fork;
+  ir::rewrite_with_facts(body, facts, [&](const Expr& expr, const Facts& known) {
+    ir::visit(expr, [&](const Expr& node) {
+      if (!chooses_source(node)) return;
+      const Expr& test = node->args[0];
+      if (std::ranges::any_of(passed, [&](const Expr& each) { return ir::same(each, test); })) return;
+      const Expr always = throughout(test, true, known, facts);
+      const Expr never = throughout(test, false, known, facts);
+      if (always.defined() && never.defined()) fork = {test, facts.simplify(always), facts.simplify(never)};
+    });
+    return expr;
+  });
+  return fork;
+}
+
+// The same test may stand under other loops too, where the fork's conditions say nothing about it.
+Stmt with_test_settled(const Stmt& body, const Facts& facts, const Fork& fork, bool holds) {
+  return ir::rewrite_with_facts(body, facts, [&](const Expr& expr, const Facts& known) {
+    return ir::rewrite(expr, [&](const Expr& node) {
+      if (node->op != Op::select || !ir::same(node->args[0], fork.test)) return node;
+      const Expr needed = throughout(fork.test, holds, known, facts);
+      const bool settled =
+          needed.defined() && ir::same(facts.simplify(needed), holds ? fork.always : fork.never);
+      return settled ? node->args[holds ? 1 : 2] : node;
+    });
+  });
+}
+
+// A branch for each source, so that a round reads only its own. One that spans a seam keeps its select.
+Stmt by_source(const Stmt& body, const Facts& facts, std::vector<Expr> passed, int& branches_left) {
+  const std::optional<Fork> fork = branches_left > 0 ? outermost_fork(body, facts, passed) : std::nullopt;
+  if (!fork) return with_interior(body, facts);
+  passed.push_back(fork->test);
+  const auto side = [&](bool holds, const Facts& known) {
+    return by_source(with_test_settled(body, facts, *fork, holds), known, passed, branches_left);
+  };
+  if (fork->always.as_integer() == 1) return side(true, facts);
+  if (fork->never.as_integer() == 1) return side(false, facts);
+  --branches_left;
+  const Facts rest = facts.assuming(!fork->always);
+  const Stmt first = side(true, facts.assuming(fork->always));
+  if (rest.proves(fork->never)) return stmt::If{fork->always, first, side(false, rest)};
+  const Stmt second = side(false, facts.assuming(fork->never));
+  return stmt::If{fork->always, first, stmt::If{fork->never, second, body}};
+}
+
+}  // namespace
+
+bool chooses_source(const Expr& node) {
+  return node->op == Op::select && is_index_bound(node->args[0]) && has_load(node->args[1]) &&
+         has_load(node->args[2]);
+}
+
+Stmt partition_body(const Stmt& body, const Facts& facts) {
+  int branches_left = 64;
+  return by_source(body, facts, {}, branches_left);
+}
+
+}  // namespace weft

@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include "directives/table.h"
+
+namespace weft {
+namespace {
+
+struct Level {
+  const ScheduledStage* stage;
+  const Loop* loop;
+
+  bool operator==(const Level&) const = default;
+};
+
+// The loops around a site, outermost first.
+std::vector<Level> levels_around(const ScheduledStages& stages, const Site& site) {
+  if (site.is_root()) return {};
+  const ScheduledStage& consumer = stages.all[stages.position(site.consumer, site.directive)];
+  std::vector<Level> levels = levels_around(stages, consumer.compute_site);
+  const size_t last = consumer.loop_position(site.loop, site.directive);
+  for (size_t i = 0; i <= last; ++i) levels.push_back({&consumer, &consumer.loops[i]});
+  return levels;
+}
+
+bool encloses(const std::vector<Level>& outer, const std::vector<Level>& inner) {
+  return outer.size() <= inner.size() && std::equal(outer.begin(), outer.end(), inner.begin());
+}
+
+void check_vector_loop(const ScheduledStage& stage) {
+  const auto vector = std::ranges::find(stage.loops, LoopKind::vectorized, &Loop::kind);
+  for (auto loop = vector; loop != stage.loops.end(); ++loop) {
+    if (loop != vector && (loop->kind == LoopKind::vectorized || loop->kind == LoopKind::parallel)) {
+      refuse(loop->kind_directive, "'{}' is inside the vectorized loop '{}'", loop->name, vector->name);
+    }
+    if (!loop->prefetches.empty()) {
+      refuse(loop->prefetches[0], "it must go outside the vectorized loop '{}'", vector->name);
+    }
+  }
+}
+
+void check_compute_site(const ScheduledStages& stages, const ScheduledStage& stage) {
+  const Site& site = stage.compute_site;
+  if (site.is_root()) return;
+  if (&stages.all[stages.position(site.consumer, site.directive)] <= &stage) {
+    refuse(site.directive, "'{}' does not depend on '{}'", site.consumer, stage.name());
+  }
+  const std::vector<Level> levels = levels_around(stages, site);
+  for (const Level& level : levels) {
+    if (level.loop->kind != LoopKind::vectorized) continue;
+    refuse(site.directive,
+           "a stage cannot be computed inside the vectorized loop '{}'; use a loop outside it, or "
+           "compute_inline",
+           level.loop->name);
+  }
+  for (const ScheduledStage& reader : stages.all) {
+    if (&reader <= &stage || reader.name() == site.consumer || !reader.reads(stage)) continue;
+    if (encloses(levels, levels_around(stages, reader.compute_site))) continue;
+    refuse(site.directive, "'{}' is also read by '{}', which is computed outside that loop", stage.name(),
+           reader.name());
+  }
+}
+
+void check_store_site(const ScheduledStages& stages, const ScheduledStage& stage) {
+  if (!stage.store_site) return;
+  const Site& site = *stage.store_site;
+  const std::vector<Level> stored = levels_around(stages, site);
+  const std::vector<Level> computed = levels_around(stages, stage.compute_site);
+  if (!encloses(stored, computed)) {
+    refuse(site.directive, "'{}' must be stored at or outside the loop where it is computed", stage.name());
+  }
+  for (size_t i = stored.size(); i < computed.size(); ++i) {
+    if (computed[i].loop->kind != LoopKind::parallel) continue;
+    refuse(site.directive,
+           "the result would change: the rounds of the parallel loop '{}' of '{}' would race on one buffer",
+           computed[i].loop->name, computed[i].stage->name());
+  }
+}
+
+}  // namespace
+
+void check_placement(const ScheduledStages& stages) {
+  // Consumers first, so that each chain of sites is known to end before it is followed.
+  for (auto stage = stages.all.rbegin(); stage != stages.all.rend(); ++stage) {
+    check_vector_loop(*stage);
+    check_compute_site(stages, *stage);
+  }
+  for (const ScheduledStage& stage : stages.all) check_store_site(stages, stage);
+}
+
+}  // namespace weft

@@ -1,0 +1,119 @@
+#include "directives/table.h"
+#include "lowering/loop_body.h"
+#include "lowering/region.h"
+#include "weft/schedules/register_tile.h"
+
+namespace weft {
+namespace {
+
+constexpr int cache_line = 64;
+constexpr int most_unrolled = 8;
+
+// A prefetch of each cache line in the box from `first` with these extents.
+Stmt prefetch_box(const Tensor& tensor, std::vector<Expr> first, const std::vector<Expr>& extents) {
+  std::vector<stmt::For> loops;
+  for (size_t axis = 0; axis < first.size(); ++axis) {
+    const int step = axis + 1 == first.size() ? cache_line / size_in_bytes(tensor.dtype()) : 1;
+    const Expr count = ceil_div(extents[axis], step);
+    if (count.as_integer() == 1) continue;
+    const Expr line = ir::index_variable(fmt::format("{}.line{}", tensor.name(), axis));
+    const bool is_short = count.as_integer().value_or(most_unrolled + 1) <= most_unrolled;
+    first[axis] = first[axis] + line * step;
+    loops.push_back({line, ir::integer(0), count, is_short ? LoopKind::unrolled : LoopKind::serial});
+  }
+  Stmt result = stmt::Prefetch{tensor, first};
+  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+    loop->body = result;
+    result = *loop;
+  }
+  return result;
+}
+
+// The length of the box, if it is one run of memory of constant length.
+std::optional<int64_t> run_length(const Tensor& tensor, const std::vector<Expr>& extents) {
+  int64_t length = 1;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const std::optional<int64_t> extent = extents[axis].as_integer();
+    if (!extent || (length > 1 && extent != tensor.dim(axis).as_integer())) return std::nullopt;
+    length *= *extent;
+  }
+  return extents.empty() ? std::nullopt : std::optional(length);
+}
+
+// A burst of prefetches stalls as the loads would have. So each round of each inner loop gets its share of
+// the run.
+class Spreader {
+ public:
+  Spreader(Tensor tensor, std::vector<Expr> first) : tensor_(std::move(tensor)), first_(std::move(first)) {}
+
+  [[nodiscard]] Stmt spread(const Stmt& body, const Expr& offset, int64_t length) const {
+    if (has_reading_loop(body)) return descend(body, offset, length);
+    std::vector<Expr> first = first_;
+    std::vector<Expr> extents(first.size(), ir::integer(1));
+    first.back() = first.back() + offset;
+    extents.back() = ir::integer(length);
+    return ir::sequence({prefetch_box(tensor_, first, extents), body});
+  }
+
+ private:
+  [[nodiscard]] bool has_reading_loop(const Stmt& statement) const {
+    const auto* loop = statement.as<stmt::For>();
+    bool found = false;
+    if (loop == nullptr) {
+      ir::map_parts(statement, std::identity(), [&](const Stmt& inner) {
+        found = found || has_reading_loop(inner);
+        return inner;
+      });
+    } else if (loop->kind == LoopKind::serial && loop->extent.as_integer() > 0) {
+      ir::visit_exprs(loop->body,
+                      [&](const Expr& node) { found |= node->op == Op::load && node->tensor == tensor_; });
+    }
+    return found;
+  }
+
+  [[nodiscard]] Stmt descend(const Stmt& statement, const Expr& offset, int64_t length) const {
+    if (!has_reading_loop(statement)) return statement;
+    const auto* loop = statement.as<stmt::For>();
+    const int64_t share = loop == nullptr ? length : parts(length, loop->extent->integer);
+    return ir::map_parts(statement, std::identity(), [&](const Stmt& inner) {
+      return loop == nullptr ? descend(inner, offset, share)
+                             : spread(inner, offset + loop->counter * share, share);
+    });
+  }
+
+  Tensor tensor_;
+  std::vector<Expr> first_;
+};
+
+}  // namespace
+
+Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive) {
+  Tensor tensor;
+  const auto box = accessed_bounds(body, facts, AccessKind::read, [&](const Tensor& each) {
+    const bool matches = each.stage()->kind != StageKind::storage && each.name() == directive.names[1];
+    if (matches) tensor = each;
+    return matches;
+  });
+  if (!box) return body;
+
+  const ir::Substitution later = {{counter, counter + directive.numbers[0]}};
+  std::vector<Expr> first;
+  std::vector<Expr> extents;
+  for (const Interval& interval : *box) {
+    if (!interval.low.defined() || !interval.high.defined()) {
+      refuse(directive, "there is no telling in advance which part of '{}' a round reads", tensor.name());
+    }
+    extents.push_back(facts.simplify(interval.high - interval.low + 1));
+    // The last rounds stay inside the tensor: each request for an unmapped page costs a walk of the page
+    // table.
+    const Expr last_start = tensor.dim(first.size()) - extents.back();
+    const bool moves = ir::uses(interval.low, counter);
+    first.push_back(moves ? facts.simplify(max(min(ir::substitute(interval.low, later), last_start), 0))
+                          : interval.low);
+  }
+  if (const auto length = run_length(tensor, extents))
+    return Spreader(tensor, first).spread(body, ir::integer(0), *length);
+  return ir::sequence({prefetch_box(tensor, first, extents), body});
+}
+
+}  // namespace weft

@@ -1,0 +1,40 @@
+#pragma once
+// Which part of a tensor a statement touches, and a buffer for that part.
+
+#include "directives/scheduled_stage.h"
+#include "weft/dsl/facts.h"
+
+namespace weft {
+
+struct Span {
+  Expr begin;
+  Expr extent;
+  Expr capacity;       ///< At least `extent` unless it wraps, and constant if that can be.
+  bool wraps = false;  ///< Whether indices are taken modulo the capacity.
+};
+
+using Region = std::vector<Span>;
+
+Region whole_region(const Tensor& tensor);
+
+enum class AccessKind : uint8_t { read, write };
+
+/// A box around the elements that `body` accesses in the tensors that `matches`, not cut to their shape;
+/// nothing if it accesses none. An unknown end is undefined.
+std::optional<std::vector<Interval>> accessed_bounds(const Stmt& body, const Facts& facts, AccessKind access,
+                                                     const std::function<bool(const Tensor&)>& matches);
+
+/// The part of `stage` that `body` accesses, within the stage's shape.
+std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, AccessKind access,
+                                      const ScheduledStage& stage);
+
+/// `stored`, for a stage of which no more than one of `needed` is in use at a time. Its outer axes wrap
+/// around.
+Region folded(const ScheduledStage& stage, Region stored, const std::vector<Region>& needed);
+
+/// `body` with buffers that hold `region` of `stage`, and every access to the stage pointed at them. A result
+/// that is in `given` uses that buffer.
+Stmt allocate(const ScheduledStage& stage, const Region& region, const Stmt& body,
+              const std::map<std::string, Tensor>& given);
+
+}  // namespace weft

@@ -1,0 +1,55 @@
+#pragma once
+// A band is some loops of a script that stand directly inside each other, and so can be scheduled as one
+// nest.
+
+#include "lowering/loop_values.h"
+
+namespace weft::scripts {
+
+/// Why a script's loops cannot be changed so. Whoever asked for it says what was asked, and where.
+struct IllegalEdit {
+  std::string reason;
+};
+
+/// The body of a `Let`, or of an `If` with no other arm. Such a statement can move inside a loop.
+Stmt guarded_body(const Stmt& statement);
+
+/// Each `For` starts as a band of its own. A directive that names loops of two bands joins them.
+class Band {
+ public:
+  Band(const Stmt& loop, const std::string& script);
+
+  [[nodiscard]] const LoopNest& nest() const { return nest_; }
+  /// What the innermost loop holds, as it was recorded.
+  [[nodiscard]] const Stmt& body() const { return body_; }
+
+  /// Takes in `inner`, whose loop is this band's body but for the statements `between`.
+  void join(const std::vector<Stmt>& between, const Band& inner);
+  /// Refuses a change that the loops' bounds do not allow. Dependences are the caller's to check.
+  void edit(const std::function<void(LoopNest&)>& change);
+  /// Refuses loops whose iterations a `Break` ties to their order.
+  void require_no_break() const;
+
+  /// The loops around `body`, which takes the place of `body()`.
+  [[nodiscard]] Stmt lowered(const Stmt& body) const;
+  /// The same with each tail guarded, so that each loop appears once. Adds their counters to `counters`.
+  [[nodiscard]] Stmt for_analysis(const Stmt& body, std::vector<Expr>& counters) const;
+
+ private:
+  [[nodiscard]] bool is_as_recorded() const { return axes_.size() == 1 && nest_.relations.empty(); }
+  [[nodiscard]] Stmt as_recorded(const Stmt& body) const;
+  [[nodiscard]] Stmt around(const Stmt& body, LoopValues::Tails tails, std::vector<Expr>* counters) const;
+  void split_long_loops();
+  void retire_names(size_t relation);
+  void check_fusion(const LoopRelation& fusion) const;
+  void check_bounds_order() const;
+
+  Stmt origin_;  ///< The outermost loop, as it was recorded.
+  LoopNest nest_;
+  std::vector<NestAxis> axes_;
+  /// Lets and guards from between the loops. These go outside all of them, or inside.
+  std::vector<Stmt> hoisted_, sunk_;
+  Stmt body_;
+};
+
+}  // namespace weft::scripts

@@ -13,8 +13,8 @@ using namespace weft;
 
 namespace {
 
-// Each `compute` is a stage: a tensor, given by what one element is. "rows" is bound when the kernel is
-// called.
+// Each `compute` is a stage: a tensor, defined by a formula for one element. "rows" is bound when the kernel
+// is called.
 Operator classify(int classes) {
   const Tensor x = input("x", f32, {"rows", classes});
   const Axis i("i", "rows"), j("j", classes), r("r", classes);

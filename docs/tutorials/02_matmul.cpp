@@ -16,7 +16,7 @@ using namespace weft;
 
 namespace {
 
-// No extent is a multiple of any tile. A short last tile gets code of its own, so any factor is right.
+// No extent is a multiple of any tile. A short last tile gets code of its own, so any factor works.
 constexpr int m = 250, n = 260, k = 310;
 
 // What is computed. This never changes.
@@ -80,7 +80,7 @@ int main(int argc, char** argv) {
   bench.step("vectorize", reordered.vectorize("c", "j", lanes));
 
   // That still loads and stores c for every product. So start again, and let a stage of its own do the
-  // summing. Alone, this changes nothing but adds a copy.
+  // summing. On its own, this only adds a copy.
   Schedule s = Schedule().cache_write("c", "sum");
   bench.step("cache_write", s);
 

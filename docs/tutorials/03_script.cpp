@@ -54,7 +54,7 @@ void show_refusal(const Action& action, const std::string& expected) {
     action();
   } catch (const Error& error) {
     std::cout << "refused: " << error.what() << "\n\n";
-    return check(std::string(error.what()).find(expected) != std::string::npos, "the message is another");
+    return check(std::string(error.what()).find(expected) != std::string::npos, "unexpected message");
   }
   check(false, "nothing was refused");
 }
@@ -76,8 +76,8 @@ int main() {
   check(results[0].to_vector<int64_t>() == expected, "wrong positions");
   check(results[1].to_vector<int32_t>() == std::vector{2, 1}, "wrong counts");
 
-  // 2. A schedule that would change the result is refused. Each round of "pack" needs `found` from the round
-  // before, and the message shows the two accesses.
+  // 2. A schedule that would change the result is refused. Each iteration of "pack" needs `found` from the
+  // one before, and the message shows the two accesses.
   show_refusal([&] { jit(op, Schedule().parallel("find", "pack")); }, "writes 'found'");
 
   // 3. Rows are independent, since `is_peak` and `found` are declared inside their loop. So are the tests.
@@ -85,7 +85,7 @@ int main() {
   std::cout << to_string(lower(op, schedule)) << "\n";
   check(jit(op, schedule)({signal})[0].to_vector<int64_t>() == expected, "the kernel differs");
 
-  // 4. In a graph it is called like any built-in operator. `trim` cuts a buffer to its count.
+  // 4. In a graph it is called like any built-in operator. `trim` makes the count a dynamic dimension.
   const Value x = Value::input("x", {f32, {1, 7}});
   const Value magnitude = call(ops::elementwise("abs", {x.type()}), {x});
   const Values found = call(op, {magnitude});

@@ -50,7 +50,7 @@ int main() {
   CompileOptions options;
   options.pipeline = options.pipeline.with_before(
       "fuse", {"find_sigmoids", 1, "Recognize a spelled-out sigmoid", find_sigmoids});
-  // An instrument watches each pass. This one prints the nodes that go and come.
+  // An instrument watches each pass. This one prints the nodes that it removes and adds.
   options.passes.instruments = {diff_passes(std::cout)};
   check(optimize(graph, options).outputs()[0].value.node()->is("sigmoid"), "the pattern was not found");
 

@@ -1,4 +1,5 @@
 #pragma once
+// The built-in recipes, and the blocking and the pieces of schedules that they share.
 
 #include "weft/recipes/variants.h"
 #include "weft/schedules/register_tile.h"

@@ -1,3 +1,5 @@
+// Forks a child for a piece of work, reads its answer from a pipe, and kills it if it takes too long.
+
 #include "child.h"
 
 #include <fcntl.h>
@@ -33,8 +35,8 @@ bool read_all(int pipe, double seconds, std::string& text) {
   const Stopwatch watch;
   while (watch.seconds() < seconds) {
     pollfd waiting{.fd = pipe, .events = POLLIN};
-    if (poll(&waiting, 1, static_cast<int>(std::clamp(seconds - watch.seconds(), 0.001, 1.0) * 1000)) <= 0)
-      continue;
+    const int milliseconds = static_cast<int>(std::clamp(seconds - watch.seconds(), 0.001, 1.0) * 1000);
+    if (poll(&waiting, 1, milliseconds) <= 0) continue;
     std::array<char, 4096> piece{};
     const ssize_t count = read(pipe, piece.data(), piece.size());
     if (count == 0) return true;

@@ -1,4 +1,5 @@
 #pragma once
+// Runs work in a child process, so that a crash or a hang cannot stop the tuner.
 
 #include <cstdint>
 #include <functional>

@@ -1,3 +1,5 @@
+// Caches kernels by their loops, and compiles new ones in a child process when there is a deadline.
+
 #include "compiler.h"
 
 #include <cmath>

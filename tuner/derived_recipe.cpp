@@ -1,4 +1,4 @@
-// Where each stage is computed.
+// Derives knobs for an operator that has no recipe, starting with where each stage is computed.
 
 #include <algorithm>
 #include <ranges>

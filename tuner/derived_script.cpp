@@ -1,3 +1,5 @@
+// Finds which directives a script's loops accept, and offers those as knobs.
+
 #include <algorithm>
 
 #include "derived.h"

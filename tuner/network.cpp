@@ -1,14 +1,20 @@
+// Profiles a whole graph, groups its calls by logical operator, and cuts out a sample of each group.
+
 #include "network.h"
-#include "weft/runtime/listed.h"
 
 #include <algorithm>
+
 #include "weft/graph/planning.h"
+#include "weft/runtime/contains.h"
+#include "weft/runtime/listed.h"
 
 namespace weft::tuner {
 namespace {
 
 constexpr size_t fewest_rounds = 5, most_rounds = 20000;
-// More than a core can count on in the last cache.
+// Each time starts from this, so that no ratio divides by 0.
+constexpr double least_seconds = 1e-9;
+// More weights than this are unlikely to stay in the last-level cache.
 constexpr size_t most_cached_weights = size_t{16} << 20;
 
 // Each call, with the key of its logical operator.
@@ -45,10 +51,10 @@ std::vector<Profile> profile(const std::vector<CompiledModel>& models, const std
       rest(models[side].program().target);
       workspaces[side].run(inputs);
       const std::vector<CallTime> times = workspaces[side].profile(inputs);
-      double& total = profiles[side].total.emplace_back(1e-9);
+      double& total = profiles[side].total.emplace_back(least_seconds);
       for (size_t i = 0; i < times.size(); ++i) {
         Rounds& rounds = profiles[side].by_key[calls[side][i].second];
-        rounds.resize(round + 1, 1e-9);
+        rounds.resize(round + 1, least_seconds);
         rounds.back() += times[i].duration;
         total += times[i].duration;
       }
@@ -65,7 +71,7 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
     if (!node->op || node->known_at_load || !is_fixed(*node)) continue;
     Family family{.logical = logical_operator(*node, options.recipes), .example = node};
     family.key = tuning_key(family.logical, options.target);
-    if (std::ranges::count(families, family.key, &Family::key) > 0) continue;
+    if (contains(families, family.key, &Family::key)) continue;
     for (const auto& [call, key] : calls) {
       if (key != family.key) continue;
       ++family.summary.calls;

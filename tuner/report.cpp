@@ -1,3 +1,5 @@
+// Prints the result of a tuning run as a table and a plot.
+
 #include <algorithm>
 
 #include "weft/runtime/fail.h"
@@ -10,9 +12,10 @@ namespace {
 std::string plot(const std::vector<TuningProgress>& history) {
   constexpr int width = 60;
   constexpr int height = 8;
+  constexpr double highest_bottom = 0.99;  // As a share of the top, so that the plot spans at least 1%.
   if (history.size() < 2) return "";
   const double high = history.front().best_seconds;
-  const double low = std::min(history.back().best_seconds, high * 0.99);
+  const double low = std::min(history.back().best_seconds, high * highest_bottom);
   const double end = history.back().seconds;
   std::vector<std::string> rows(height, std::string(width, ' '));
   auto latest = history.begin();
@@ -23,8 +26,9 @@ std::string plot(const std::vector<TuningProgress>& history) {
   }
   std::string text = "\nbest time, as the trials estimated it\n";
   for (int row = 0; row < height; ++row) {
-    const std::string label =
-        row == 0 || row == height - 1 ? fmt::format("{:.4g} ms", (row == 0 ? high : low) * 1e3) : "";
+    const bool has_label = row == 0 || row == height - 1;
+    const double seconds = row == 0 ? high : low;
+    const std::string label = has_label ? fmt::format("{:.4g} ms", seconds * 1e3) : "";
     text += fmt::format("{:>12} |{}\n", label, rows[row].substr(0, rows[row].find_last_not_of(' ') + 1));
   }
   return text + fmt::format("{:>12} +{:-<{}}\n{:>15}{:>{}.0f} s spent\n", "", "", width, 0, end, width - 9);

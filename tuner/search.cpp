@@ -1,3 +1,5 @@
+// Proposes knob values by mutating the best plans so far, and ranks the mutations with a fitted model.
+
 #include "search.h"
 
 #include <algorithm>
@@ -9,12 +11,16 @@ namespace weft::tuner {
 namespace {
 
 constexpr int variations_ranked = 24;
+// Attempts at finding an untried plan. Only the first few vary a parent; the others draw at random.
 constexpr int most_attempts = 150;
-constexpr size_t parents = 4;
-// Scores are logarithms of speedups. The floor keeps one very slow plan from damning all of its values.
+constexpr int most_guided_attempts = 8;
+constexpr size_t random_one_in = 12;  // How often one of those first few draws at random too.
+constexpr size_t parents = 4;         // How many of the best trials may be varied.
+constexpr int fitting_passes = 8;
+// Scores are logarithms of speedups. The floor keeps one very slow plan from ruling out all of its values.
 constexpr double lowest_score = -1.5;
-constexpr double widest_parent_gap = 0.25;
-constexpr double doubt = 0.12;
+constexpr double widest_parent_gap = 0.25;  // How far a parent may score below the best.
+constexpr double doubt = 0.12;  // The standard deviation of the effect of a value that no trial has had.
 
 std::function<int(const Knobs::Knob&)> nearest_to(const KnobValues& wanted) {
   return [&wanted](const Knobs::Knob& knob) {
@@ -70,7 +76,7 @@ Search::Effects Search::fit_effects() const {
   for (double& residual : residuals) residual -= total / static_cast<double>(residuals.size());
 
   Effects effects;
-  for (int pass = 0; pass < 8; ++pass) {
+  for (int pass = 0; pass < fitting_passes; ++pass) {
     for (const auto& [value, trials] : users) {
       Effect& effect = effects[value];
       effect.trials = static_cast<int>(trials.size());
@@ -92,7 +98,9 @@ KnobValues Search::mutated(const Candidate& parent) {
     const Knobs::Knob& knob = open[below(open.size())];
     const size_t count = knob.candidates.size();
     const size_t position = std::ranges::find(knob.candidates, knob.value) - knob.candidates.begin();
-    const size_t step = below(2) == 0 ? 1 + below(count - 1) : below(2) == 0 ? 1 : count - 1;
+    const auto to_any_other = [&] { return 1 + below(count - 1); };
+    const auto to_neighbor = [&] { return below(2) == 0 ? 1 : count - 1; };
+    const size_t step = below(2) == 0 ? to_any_other() : to_neighbor();
     knobs[knob.name] = knob.candidates[(position + step) % count];
   }
   return knobs;
@@ -104,7 +112,7 @@ std::optional<Candidate> Search::next_variation() {
   const std::optional<Candidate> parent = instantiate(nearest_to(trials_[rank].knobs));
   if (!parent) return std::nullopt;
 
-  // One draw from what is believed of each effect, so that values which are little known get their turn.
+  // Each effect gets noise that shrinks with its trials, so that values which are little known get a turn.
   Effects effects = fit_effects();
   std::normal_distribution<double> noise(0, doubt);
   for (const Knobs::Knob& knob : parent->declared) {
@@ -137,7 +145,8 @@ std::optional<Candidate> Search::next() {
   }
   const auto any = [&](const Knobs::Knob& knob) { return knob.candidates[below(knob.candidates.size())]; };
   for (int attempt = 0; attempt < most_attempts; ++attempt) {
-    const bool varies = is_guided && !trials_.empty() && attempt < 8 && below(12) != 0;
+    const bool varies =
+        is_guided && !trials_.empty() && attempt < most_guided_attempts && below(random_one_in) != 0;
     if (std::optional<Candidate> candidate = varies ? next_variation() : if_new(instantiate(any)))
       return candidate;
   }

@@ -1,4 +1,5 @@
 #pragma once
+// The search over one operator's knob values.
 
 #include <deque>
 #include <random>

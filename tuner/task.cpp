@@ -1,3 +1,5 @@
+// Runs one operator's trials: compiles each candidate, checks its results and races it against the best.
+
 #include "task.h"
 
 #include <algorithm>
@@ -48,7 +50,7 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
               options.seed + static_cast<unsigned>(std::hash<std::string>()(blank_.key))) {
   search_.exclude(best_plan_);
   if (is_derived_) {
-    // Fusing stages and keeping them apart are far from each other, so the search starts from both.
+    // Many knobs separate fused stages from stages kept apart, so the search starts from both.
     KnobValues apart;
     for (const StagePtr& stage : logical_.stages()) apart[stage->name + ".place"] = 0;
     search_.suggest({});
@@ -111,7 +113,7 @@ std::string Task::try_in_this_process(const Plan& plan) const {
   }
 }
 
-// Whether there was time for it.
+// Compiles the best plan and works out the expected results. Returns whether there was time for that.
 bool Task::prepare_trials(double seconds) {
   const Stopwatch watch;
   if (!best_model_) best_model_ = compiler_.compile_within(lower_with(best_plan_), seconds);

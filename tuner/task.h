@@ -1,4 +1,5 @@
 #pragma once
+// Tunes one logical operator on a sample of its real inputs.
 
 #include "compiler.h"
 #include "search.h"

@@ -1,3 +1,5 @@
+// Times two models in alternating bursts, and measures the target's peak arithmetic rate.
+
 #include "timing.h"
 
 #include <algorithm>
@@ -14,14 +16,17 @@ namespace {
 
 constexpr double burst_seconds = 0.001;
 constexpr double long_run = 0.005;
-constexpr size_t first_look = 3, second_look = 9, most_pairs = 31;
 constexpr double longest_race = 2;
+// A race ends early once it is decided. The more pairs of bursts it has timed, the smaller the gap it needs.
+constexpr size_t first_look = 3, second_look = 9, most_pairs = 31;
+constexpr double hopeless_ratio = 0.4, losing_ratio = 0.9, winning_ratio = 1.15;
 // Two copies of one kernel differ by about this much, through where their buffers happen to lie.
 constexpr double least_gain = 1.02;
+constexpr size_t cache_line_bytes = 64;
 
 void evict(const Buffer& buffer) {
   const auto* bytes = static_cast<const char*>(buffer.data());
-  for (size_t offset = 0; offset < buffer.bytes(); offset += 64) {
+  for (size_t offset = 0; offset < buffer.bytes(); offset += cache_line_bytes) {
 #if defined(__x86_64__)
     __builtin_ia32_clflush(bytes + offset);
 #elif defined(__aarch64__)
@@ -77,7 +82,8 @@ class Runner {
 }  // namespace
 
 void rest(const Target& target) {
-  if (target.threads > 1) std::this_thread::sleep_for(std::chrono::microseconds(1500));
+  constexpr std::chrono::microseconds until_threads_sleep(1500);
+  if (target.threads > 1) std::this_thread::sleep_for(until_threads_sleep);
 }
 
 Race race(const CompiledModel& holder, const CompiledModel& challenger, const std::vector<Buffer>& inputs,
@@ -91,10 +97,10 @@ Race race(const CompiledModel& holder, const CompiledModel& challenger, const st
     const double held = first.burst();
     times.push_back(second.burst());
     ratios.push_back(held / times.back());
-    if (std::ranges::max(ratios) < 0.4) break;
-    if (ratios.size() >= first_look && (std::ranges::max(ratios) < 0.9 || watch.seconds() > longest_race))
-      break;
-    if (ratios.size() >= second_look && (median(ratios) < 1 || quantile(ratios, 0.1) > 1.15)) break;
+    const double best = std::ranges::max(ratios);
+    if (best < hopeless_ratio) break;
+    if (ratios.size() >= first_look && (best < losing_ratio || watch.seconds() > longest_race)) break;
+    if (ratios.size() >= second_look && (median(ratios) < 1 || quantile(ratios, 0.1) > winning_ratio)) break;
   }
   const double ratio = median(ratios);
   return {median(times), ratio, ratio > least_gain && quantile(ratios, 0.25) > 1};
@@ -102,9 +108,12 @@ Race race(const CompiledModel& holder, const CompiledModel& challenger, const st
 
 double measure_peak(const Target& target) {
   // Enough chains to fill the pipelines of two units, and few enough for sixteen registers.
+  constexpr int vector_chains = 12;
+  constexpr int steps = 50'000;
+  constexpr int timed_runs = 300;
   const int lanes = target.lanes(f32);
-  const Axis chain("chain", 12 * lanes);
-  const Axis step("step", 50'000);
+  const Axis chain("chain", vector_chains * lanes);
+  const Axis step("step", steps);
   const Tensor x = input("x", f32, {chain.extent()});
   using Tuple = Reducer::Tuple;
   const Reducer decay("decay", {1.F},
@@ -122,13 +131,13 @@ double measure_peak(const Target& target) {
   const Buffer in(x.type());
   const Buffer out(x.type());
   double best = INFINITY;
-  for (int round = 0; round < 300; ++round) {
+  for (int run = 0; run < timed_runs; ++run) {
     const Stopwatch watch;
     kernel.run(context, {in}, {out});
     best = std::min(best, watch.seconds());
   }
-  return 2.0 * static_cast<double>(in.size()) * static_cast<double>(*step.extent().as_integer()) / best *
-         target.threads;
+  const double multiply_adds = static_cast<double>(in.size()) * steps;
+  return 2 * multiply_adds / best * target.threads;
 }
 
 }  // namespace weft::tuner

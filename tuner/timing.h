@@ -1,4 +1,5 @@
 #pragma once
+// Compares the speed of two models on a machine that may be shared.
 
 #include "weft/graph/compile.h"
 #include "weft/runtime/timing.h"

@@ -1,3 +1,5 @@
+// Shares a tuning run's time among a graph's kernels, and confirms their wins in the whole graph.
+
 #include "weft/tuner/tuner.h"
 
 #include <algorithm>
@@ -15,7 +17,13 @@ namespace {
 
 using namespace tuner;
 
-// A run goes on from the wins that one before it had no time to confirm.
+// Measuring the whole graph, before the search and after it, takes a part of the budget, up to a limit.
+constexpr double budget_if_unlimited = 10;
+constexpr double profiling_divisor = 50, most_profiling_seconds = 1;
+constexpr double confirming_divisor = 40, most_confirming_seconds = 6;
+constexpr double least_confirming_runs = 25;
+
+// A run goes on from the wins that an earlier run had no time to confirm.
 TuningDatabase as_if_confirmed(std::vector<TuningRecord> records) {
   for (TuningRecord& record : records) {
     if (record.outcome == Outcome::unconfirmed) record.outcome = Outcome::won;
@@ -47,8 +55,9 @@ class TuningRun {
     const double start = watch_.seconds();
     const CompiledModel untuned = compile_in_time(graph);
     const double build_seconds = watch_.seconds() - start;
-    const double budget = options_.seconds.value_or(10);
-    const Profile first = profile({untuned}, inputs, std::min(budget / 50, 1.0))[0];
+    const double budget = options_.seconds.value_or(budget_if_unlimited);
+    const Profile first =
+        profile({untuned}, inputs, std::min(budget / profiling_divisor, most_profiling_seconds))[0];
     result_.before = median(first.total);
     result_.peak_flops = measure_peak(options_.compile.target);
 
@@ -61,7 +70,8 @@ class TuningRun {
     efforts_.resize(families_.size());
 
     // Confirming compiles some kernels anew, packs all weights, and runs both models some times.
-    const double confirming = std::max(std::min(budget / 40, 6.0), 25 * result_.before);
+    const double confirming = std::max(std::min(budget / confirming_divisor, most_confirming_seconds),
+                                       least_confirming_runs * result_.before);
     search(build_seconds / 2 + confirming);
     confirm(graph, inputs, untuned, confirming);
     // Again, since the first measurement may have fallen in one of a shared machine's slow spells.
@@ -92,13 +102,14 @@ class TuningRun {
     return families_[i].summary.before / (efforts_[i].task ? efforts_[i].task->speedup() : 1);
   }
 
-  // What a second of search may win. A kernel near the peak has little left, unless it can do less
-  // arithmetic.
+  // What a second of search may win. A kernel near the peak has little headroom, but never none, since
+  // another plan may do less arithmetic.
   [[nodiscard]] double promise(size_t i) const {
     const Effort& effort = efforts_[i];
     if (effort.task && effort.task->is_exhausted()) return 0;
+    constexpr double least_headroom = 0.25;
     const double share_of_peak = families_[i].summary.flops / best_seconds(i) / result_.peak_flops;
-    return best_seconds(i) * std::max(1 - share_of_peak, 0.25) /
+    return best_seconds(i) * std::max(1 - share_of_peak, least_headroom) /
            (1 + effort.seconds + effort.seconds_in_vain);
   }
 
@@ -142,7 +153,8 @@ class TuningRun {
     }
   }
 
-  // With the unconfirmed wins that it had beaten. An earlier run's confirmed one applies again.
+  // Withdraws `best` and the unconfirmed wins that it had beaten. An earlier run's confirmed win then
+  // applies again.
   void withdraw(const TuningRecord& best) {
     const TuningDatabase known(records_);
     std::vector<TuningRecord> withdrawals;

@@ -1,3 +1,5 @@
+// Counts the arithmetic and the bytes of one call of an operator.
+
 #include "weft/graph/program.h"
 #include "weft/graph/single_operator.h"
 #include "weft/tuner/tuner.h"

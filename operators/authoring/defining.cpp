@@ -1,9 +1,11 @@
+// Helpers for defining operators: broadcasting, negative indices, named sizes and reduction axes.
+
 #include "weft/operators/authoring/defining.h"
 
-#include <algorithm>
 #include <set>
 
 #include "weft/dsl/ir.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {
@@ -59,29 +61,29 @@ Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorLis
   return define(kind, std::move(inputs), std::move(outputs), std::move(attributes));
 }
 
-Folding::Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folded_axes) {
+ReductionAxes::ReductionAxes(const std::vector<Dim>& shape, const std::vector<size_t>& reduced_axes) {
   std::vector<Dim> extents;
   for (size_t i = 0; i < shape.size(); ++i) {
-    const bool folds = std::ranges::count(folded_axes, i) > 0;
-    kept.emplace_back(fmt::format("i{}", i), folds ? Dim(1) : shape[i]);
-    if (folds) {
-      folded.emplace_back(fmt::format("r{}", i), shape[i]);
+    const bool is_reduced = contains(reduced_axes, i);
+    kept.emplace_back(fmt::format("i{}", i), is_reduced ? Dim(1) : shape[i]);
+    if (is_reduced) {
+      reduced.emplace_back(fmt::format("r{}", i), shape[i]);
       extents.push_back(shape[i]);
     }
-    at.push_back(folds ? folded.back() : kept.back());
+    at.push_back(is_reduced ? reduced.back() : kept.back());
   }
   count = volume(extents);
 }
 
-bool Folding::is_long_sum_of(DType type) const {
+bool ReductionAxes::is_long_sum_of(DType type) const {
   constexpr int64_t most_terms = 4096;
   return type == f32 && count.as_integer() > most_terms;
 }
 
-Expr Folding::total(const std::string& name, const Expr& term) const {
-  if (folded.empty()) return term;
+Expr ReductionAxes::total(const std::string& name, const Expr& term) const {
+  if (reduced.empty()) return term;
   const DType wide = is_long_sum_of(term.dtype()) ? f64 : term.dtype();
-  return weft::cast(term.dtype(), compute(name, kept, sum(weft::cast(wide, term), folded))(kept));
+  return weft::cast(term.dtype(), compute(name, kept, sum(weft::cast(wide, term), reduced))(kept));
 }
 
 FlatRows::FlatRows(const Shape& result)

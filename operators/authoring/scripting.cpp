@@ -1,3 +1,5 @@
+// Building blocks for script operators: loop nests over a shape, sort keys and a stable sort.
+
 #include "weft/operators/authoring/scripting.h"
 
 #include "weft/runtime/fail.h"
@@ -7,10 +9,16 @@ namespace {
 
 // Up to here, moving elements costs less than clearing and summing the counts of a radix sort.
 constexpr int longest_insertion_sort = 48;
+// The radix sort takes one byte for a digit.
+constexpr int digit_values = 256;
+// An item fills the low half of a word, below its key.
+constexpr int item_bits = 32;
 
 DType unsigned_like(DType type) {
   const int bytes = size_in_bytes(type);
-  return bytes == 1 ? u8 : bytes == 2 ? u16 : bytes == 4 ? u32 : u64;
+  if (bytes == 1) return u8;
+  if (bytes == 2) return u16;
+  return bytes == 4 ? u32 : u64;
 }
 
 }  // namespace
@@ -35,9 +43,12 @@ void Nest::run(Script& s, const std::function<void(const Indices&)>& body) const
 }
 
 bool is_worth_threads(const std::vector<Dim>& shape) {
+  constexpr int64_t likely_named_size = 256;
+  constexpr double least_elements = 32768;
   double elements = 1;
-  for (const Dim& extent : shape) elements *= static_cast<double>(extent.as_integer().value_or(256));
-  return elements >= 32768;
+  for (const Dim& extent : shape)
+    elements *= static_cast<double>(extent.as_integer().value_or(likely_named_size));
+  return elements >= least_elements;
 }
 
 Expr sort_key(const Expr& value) {
@@ -69,7 +80,7 @@ void Ranking::write(const Expr& side, const Expr& position, const Entry& entry) 
 }
 
 void Ranking::add(const Expr& key, const Expr& item) {
-  write(0, count, {items_ ? key : cast(u64, key) << 32 | cast(u64, cast(u32, item)), item});
+  write(0, count, {items_ ? key : cast(u64, key) << item_bits | cast(u64, cast(u32, item)), item});
   count += 1;
 }
 
@@ -98,15 +109,15 @@ void Ranking::radix_sort() {
   Var side = s_.var("side", 0);
   for (const Expr& byte : s_.range(name_ + ".byte", key_bytes_)) {
     const Expr from = side & 1;
-    const Expr shift = cast(u64, (items_ ? 0 : 32) + byte * 8) & 63;
-    const auto digit = [&](const Expr& word) { return cast(i32, word >> shift) & 255; };
+    const Expr shift = cast(u64, (items_ ? 0 : item_bits) + byte * 8) & 63;
+    const auto digit = [&](const Expr& word) { return cast(i32, word >> shift) & (digit_values - 1); };
 
-    const Array next = s_.scratch("next", i32, {256});
+    const Array next = s_.scratch("next", i32, {digit_values});
     for (const Expr& i : s_.range(name_ + ".tally", length)) next(digit(words_(from, i))) += 1;
     s_.continue_if(next(digit(words_(from, 0))) == length);
 
     Var total = s_.var("total", 0);
-    for (const Expr& value : s_.range(name_ + ".digit", 256)) {
+    for (const Expr& value : s_.range(name_ + ".digit", digit_values)) {
       const Expr tally = next(value);
       next(value) = total;
       total += tally;

@@ -1,9 +1,12 @@
+// Prints, multiplies and broadcasts shapes that may have named sizes, and resolves negative axes.
+
 #include "weft/operators/symbolic_type.h"
 
 #include <algorithm>
 
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 
@@ -52,7 +55,7 @@ std::vector<size_t> resolve_axes(const std::vector<int64_t>& axes, size_t rank) 
   std::vector<size_t> positions;
   for (const int64_t axis : axes) {
     const size_t position = resolve_axis(axis, rank);
-    if (std::ranges::count(positions, position) > 0) fail("axis {} is given twice", position);
+    if (contains(positions, position)) fail("axis {} is given twice", position);
     positions.push_back(position);
   }
   return positions;

@@ -1,4 +1,4 @@
-// The library's entries in the registry.
+// Builds the built-in registry, and lists its entries for the operators that are made of compute stages.
 
 #include "catalog/catalog.h"
 

@@ -1,9 +1,12 @@
+// Makes operators by name, and checks that one with a library kind has the library's definition.
+
 #include "weft/operators/registry.h"
 
 #include <algorithm>
 #include <set>
 
 #include "weft/dsl/compose.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -11,7 +14,7 @@ namespace {
 
 void require_known(const OperatorEntry& entry, const char* what, const std::string& name,
                    const std::vector<std::string>& choices) {
-  if (std::ranges::count(choices, name) == 0) {
+  if (!contains(choices, name)) {
     fail("operator '{}' takes no {} '{}'; it takes {}.{}", entry.name, what, name, quoted_list(choices),
          suggestion(name, choices));
   }
@@ -67,7 +70,7 @@ bool is_true_to_its_kind(const Operator& op) {
     for (size_t i = 0; i < std::min(entry.inputs.size(), op.inputs().size()); ++i)
       types.emplace(entry.inputs[i], SymbolicType(op.inputs()[i].dtype(), op.inputs()[i].shape()));
     const Operator ours = OperatorRegistry::builtin().make(op.kind(), types, op.attributes());
-    // Passes read attributes, and take one that is absent for 0.
+    // The attributes must match too, since passes read them. Passes treat an absent one as 0.
     const auto is_given = [&](const auto& each) {
       const auto& [name, value] = each;
       return op.attributes().has(name) ? op.attributes().all().at(name) == value

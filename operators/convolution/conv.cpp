@@ -1,9 +1,10 @@
+// Defines the two-dimensional convolution, and checks its shapes and window.
+
 #include "weft/operators/conv.h"
 
 #include <algorithm>
 
 #include "weft/operators/authoring/conv_image.h"
-
 #include "weft/operators/authoring/sliding.h"
 #include "weft/runtime/fail.h"
 
@@ -24,6 +25,7 @@ void check(const Conv2d& conv) {
          to_string(conv.weights), problem);
   };
   if (conv.image.shape.size() != 4 || conv.weights.size() != 4) refuse("both must have rank 4");
+  // These refuse a shape that is out of range.
   element_count(conv.image.shape);
   element_count(conv.weights);
   if (conv.groups < 1 || conv.groups > max_elements || conv.weights[0] % conv.groups != 0) {

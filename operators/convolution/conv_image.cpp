@@ -1,3 +1,5 @@
+// Reads a convolution's input through zero padding, in either layout.
+
 #include "weft/operators/authoring/conv_image.h"
 
 namespace weft::ops {

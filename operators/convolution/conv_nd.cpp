@@ -1,3 +1,5 @@
+// Defines the convolution and the transposed convolution over any number of spatial axes.
+
 #include "weft/operators/conv_nd.h"
 
 #include "weft/operators/authoring/defining.h"
@@ -55,6 +57,7 @@ Operator conv_transpose(const ConvNd& conv) {
   Indices weight_at = {channel, axes[1] % conv.weights[1]};
   Expr inside = true;
   for (const Slide& slide : slides) {
+    // Called only to refuse a bad size, stride or dilation. Pads are left out, since they may be negative.
     static_cast<void>(Slide{slide.size, slide.stride, slide.dilation}.places(max_elements));
     const int64_t extent = conv.image.shape[axes.size()];
     const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);

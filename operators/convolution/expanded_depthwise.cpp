@@ -1,3 +1,5 @@
+// Composes a 1x1 convolution, an activation and a depthwise convolution into one operator.
+
 #include "weft/operators/expanded_depthwise.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,5 @@
+// Counts the places of a sliding window, and converts windows and layouts to and from attributes.
+
 #include "weft/operators/authoring/sliding.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Generates an SSD detector's anchors, and decodes its predictions into scored boxes.
+
 #include "weft/operators/multibox.h"
 
 #include <algorithm>
@@ -8,6 +10,9 @@
 
 namespace weft::ops {
 namespace {
+
+// An id, a score and the four coordinates of a box.
+constexpr int row_width = 6;
 
 Expr clipped(const Expr& corner, bool clip) { return clip ? clamp(corner, 0, 1) : corner; }
 
@@ -35,10 +40,10 @@ std::pair<Tensor, Tensor> transform_loc(const Predictions& given, const Decoding
   const int first_class = options.keep_background ? 0 : 1;
 
   return script("transform_loc", [&](Script& s) {
-    const Array rows = s.output("rows", type, {batch, n, 6}, -1);
+    const Array rows = s.output("rows", type, {batch, n, row_width}, -1);
     const Array valid_count = s.output("valid_count", i32, {batch});
     for (const Expr& b : s.range("b", batch).parallel()) {
-      const Array decoded = s.scratch("decoded", type, {6, n});
+      const Array decoded = s.scratch("decoded", type, {row_width, n});
       for (const Expr& i : s.range("anchor", n).vectorize()) {
         Var score = s.var("score", type, -1);
         Var best = s.var("best", 0);
@@ -63,7 +68,7 @@ std::pair<Tensor, Tensor> transform_loc(const Predictions& given, const Decoding
       Var kept = s.var("kept", 0);
       for (const Expr& i : s.range("row", n)) {
         s.when(decoded(0, i) >= 0, [&] {
-          for (int column = 0; column < 6; ++column) rows(b, kept, column) = decoded(column, i);
+          for (int column = 0; column < row_width; ++column) rows(b, kept, column) = decoded(column, i);
           kept += 1;
         });
       }

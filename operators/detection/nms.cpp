@@ -1,3 +1,5 @@
+// Filters detections by score, and defines non-maximum suppression on rows and in ONNX's form.
+
 #include "weft/operators/nms.h"
 
 #include <algorithm>
@@ -31,7 +33,8 @@ Dim at_most(const Dim& extent, int64_t limit) {
   return min(extent, static_cast<int32_t>(std::min(limit, max_elements)));
 }
 
-// In ascending order. Often hardly any pass, so vectors first look for stretches that can be skipped.
+// Calls `body` for each index below `n` that passes, in ascending order. Often very few pass, so each stretch
+// is first tested with vectors, and skipped if none does.
 void for_each_passing(Script& s, const Dim& n, const std::function<Expr(const Expr&)>& passes,
                       const std::function<void(const Expr&)>& body) {
   constexpr int lanes = 16;
@@ -89,7 +92,7 @@ class RankedRows {
   }
   [[nodiscard]] Expr competes(const Expr& rank) const { return cell(rank, options_.columns.score_index) > 0; }
 
-  // Rows meet only those of their own id, so each id is settled apart, which spares most of the pairs.
+  // Unless forced, a row suppresses only rows of its own id. Taking each id apart saves most comparisons.
   void mark_survivors(const Expr& considered, const Expr& limit) {
     const Columns& columns = options_.columns;
     const bool by_id = columns.id_index >= 0 && !options_.force_suppress;

@@ -1,3 +1,5 @@
+// Pools regions of an image from bilinear samples, for `roi_align` and for ONNX's RoiAlign.
+
 #include "weft/operators/roi_align.h"
 
 #include "weft/operators/authoring/scripting.h"
@@ -11,7 +13,8 @@ struct Convention {
   const char* kind;
   Layout layout = Layout::nchw;
   bool half_pixel = false;
-  bool maximum_of_corners = false;  // Of each sample's four weighted pixels, in place of their sum.
+  // Whether max pooling takes the greatest of a sample's four weighted pixels, in place of their sum.
+  bool maximum_of_corners = false;
   std::function<Expr(const Expr& region)> image;
   std::function<Expr(const Expr& region, int k)> corner;
 };
@@ -37,7 +40,9 @@ class Span {
       return;
     }
     // A wild coordinate would otherwise ask for billions of samples.
-    s.require(!(bin_ > cast(bin_.dtype(), pixels) * 16 + 1024),
+    constexpr int most_images_per_bin = 16;
+    constexpr int spare_pixels = 1024;
+    s.require(!(bin_ > cast(bin_.dtype(), pixels) * most_images_per_bin + spare_pixels),
               "a region is many times the size of the image");
     samples = s.let("samples", max(cast(i32, ceil(bin_)), 0));
   }
@@ -65,12 +70,17 @@ class Span {
 
 using Pixels = std::function<Expr(const Expr& image, const Expr& y, const Expr& x, const Expr& channel)>;
 
-// Vectors run over channels. Where they come first, a copy of the image with them last repays its cost unless
-// the regions read only a small part of it.
+// Vectors run over channels, so a channels-first image is copied to channels last. The copy is skipped if the
+// regions read only a small part of the image.
 Pixels pixels_of(const Tensor& x, Layout layout, const Dim& regions, const RoiPooling& pooling) {
   if (layout == Layout::nhwc) return [x](auto... at) { return x(at...); };
-  const auto count = [](const Dim& extent) { return static_cast<double>(extent.as_integer().value_or(64)); };
-  const double reads = 16 * count(regions) * count(pooling.pooled_size[0]) * count(pooling.pooled_size[1]);
+  constexpr int64_t likely_named_size = 64;
+  constexpr int likely_reads_per_bin = 16;
+  const auto count = [&](const Dim& extent) {
+    return static_cast<double>(extent.as_integer().value_or(likely_named_size));
+  };
+  const double reads =
+      likely_reads_per_bin * count(regions) * count(pooling.pooled_size[0]) * count(pooling.pooled_size[1]);
   const Pixels in_place = [x](const Expr& n, const Expr& row, const Expr& column, const Expr& c) {
     return x(n, c, row, column);
   };
@@ -88,7 +98,11 @@ void add_sample(Script& s, const Array& pooled, const Pixels& pixels, const Expr
     Expr sample;
     for (size_t k = 0; k < 4; ++k) {
       const Expr part = weights[k] * pixels(image, y.pixel[k / 2], x.pixel[k % 2], c);
-      sample = k == 0 ? part : maximum && of_corners ? max(sample, part) : sample + part;
+      if (k == 0) {
+        sample = part;
+      } else {
+        sample = maximum && of_corners ? max(sample, part) : sample + part;
+      }
     }
     pooled(c) = maximum ? max(pooled(c), sample) : pooled(c) + sample;
   }

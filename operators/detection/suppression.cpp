@@ -1,13 +1,15 @@
+// Chooses boxes greedily, comparing a vector of candidates with each survivor at once.
+
 #include "detection/suppression.h"
 
 namespace weft::ops {
 namespace {
 
-// Candidates meet the survivors so many at a time, one in each vector lane.
+// This many candidates are compared with a survivor at once, one in each vector lane.
 constexpr int group_size = 16;
 constexpr int box_and_area = 5;
 
-// One instruction each, unlike min and max. A NaN still reaches the area.
+// These take one instruction each, unlike min and max. A NaN coordinate still makes the box's area NaN.
 Expr lesser(const Expr& a, const Expr& b) { return select(a < b, a, b); }
 Expr greater(const Expr& a, const Expr& b) { return select(a > b, a, b); }
 

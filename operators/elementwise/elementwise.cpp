@@ -1,3 +1,5 @@
+// The table of elementwise functions, and `map`, which applies one to broadcast inputs.
+
 #include "weft/operators/elementwise.h"
 
 #include <algorithm>
@@ -20,7 +22,7 @@ Expr hard_sigmoid(const Expr& x, double slope, double offset) { return clamp(x *
 Expr softplus(const Expr& x) {
   const Expr small = exp(-abs(x));
   const Expr sum = 1 + small;
-  // What that sum lost to rounding is added back, where the logarithm's slope is near enough to 1.
+  // Adds back what the sum lost to rounding. That matters only near 1, where the logarithm's slope is 1.
   return max(x, 0) + (log(sum) + (small - (sum - 1)));
 }
 
@@ -35,8 +37,9 @@ Expr celu(const Expr& x, double alpha) {
 }
 
 Expr gelu_tanh(const Expr& x) {
+  constexpr double cubic_coefficient = 0.044715;  // From the definition of this approximation.
   const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * 0.5 * (1 + tanh(x * (scale + x * x * (scale * 0.044715))));
+  return x * 0.5 * (1 + tanh(x * (scale + x * x * (scale * cubic_coefficient))));
 }
 
 Expr sign(const Expr& x) {
@@ -44,10 +47,13 @@ Expr sign(const Expr& x) {
   return is_unsigned_integer(x.dtype()) ? positive : select(x < 0, constant(x.dtype(), -1), positive);
 }
 
-// Exact while it does not wrap, which any base but 0, 1 and -1 does by the 64th power.
+// From this power on, any integer base but 0, 1 and -1 wraps.
+constexpr int wrapping_exponent = 64;
+
+// By repeated squaring, for an exponent below `wrapping_exponent`. It is exact unless it wraps.
 Expr small_power(Expr base, const Expr& exponent) {
   Expr result = constant(base.dtype(), 1);
-  for (int bit = 1; bit < 64; bit *= 2, base = base * base)
+  for (int bit = 1; bit < wrapping_exponent; bit *= 2, base = base * base)
     result = select((exponent & bit) != 0, result * base, result);
   return result;
 }
@@ -56,10 +62,11 @@ Expr power(const Expr& base, const Expr& exponent) {
   const DType type = is_float(base.dtype()) ? base.dtype() : f64;
   const Expr real = pow(cast(type, base), cast(type, exponent));
   if (is_float(exponent.dtype())) return cast(base.dtype(), real);
-  // A large odd exponent is even as a float.
+  // A large odd exponent rounds to an even float, so the sign comes from the integer.
   const Expr signed_real = select(cast(type, base) < 0 && (exponent & 1) != 0, -abs(real), real);
   if (is_float(base.dtype())) return signed_real;
-  return select(exponent >= 0 && exponent < 64, small_power(base, exponent), cast(base.dtype(), signed_real));
+  return select(exponent >= 0 && exponent < wrapping_exponent, small_power(base, exponent),
+                cast(base.dtype(), signed_real));
 }
 
 std::vector<ElementFunction> arithmetic() {

@@ -1,3 +1,5 @@
+// Defines the operators that read at indices which another tensor holds.
+
 #include "weft/operators/gather.h"
 
 #include "weft/operators/authoring/defining.h"

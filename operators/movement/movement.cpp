@@ -1,3 +1,5 @@
+// Defines the operators that only rearrange elements, such as reshape, slice, concat and pad.
+
 #include "weft/operators/movement.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Resamples one axis from a table of taps, and builds such tables for linear and cubic filters.
+
 #include "weft/operators/resize.h"
 
 #include <algorithm>
@@ -13,6 +15,7 @@ namespace {
 double filter_weight(const Interpolation& interpolation, double distance) {
   const double d = std::abs(distance) / interpolation.stretch;
   if (interpolation.filter == Interpolation::Filter::linear) return std::max(1 - d, 0.0);
+  // Keys's cubic convolution kernel.
   const double a = interpolation.cubic_a;
   if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
   return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;

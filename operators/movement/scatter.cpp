@@ -1,3 +1,5 @@
+// Defines the scripts that copy a tensor and then update it at indices which another tensor holds.
+
 #include "weft/operators/scatter.h"
 
 #include "weft/operators/authoring/scripting.h"

@@ -1,3 +1,5 @@
+// Parses an einsum equation, and defines it as one sum of products.
+
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -10,7 +12,7 @@
 namespace weft::ops {
 namespace {
 
-// A letter, or for an axis under "...", its negative distance from the end of those.
+// Names an axis: its letter, or a negative number for those that "..." stands for, with -1 for the last.
 using Label = int;
 using Term = std::vector<Label>;
 
@@ -85,7 +87,7 @@ Operator einsum(const std::string& equation, const std::vector<SymbolicType>& op
 
   std::map<Label, Axis> loops;
   Axes kept;
-  Axes folded;
+  Axes reduced;
   for (const Label label : output_term(text, uses)) {
     if (!uses.contains(label) || loops.contains(label)) {
       fail("the output of the einsum '{}' must use letters of its inputs, once each", equation);
@@ -94,7 +96,7 @@ Operator einsum(const std::string& equation, const std::vector<SymbolicType>& op
   }
   for (const auto& [label, extent] : extents) {
     if (!loops.contains(label)) {
-      loops.emplace(label, folded.emplace_back(fmt::format("r{}", folded.size()), extent[0]));
+      loops.emplace(label, reduced.emplace_back(fmt::format("r{}", reduced.size()), extent[0]));
     }
   }
 
@@ -112,7 +114,7 @@ Operator einsum(const std::string& equation, const std::vector<SymbolicType>& op
     const Expr element = read_broadcast(inputs.back(), at);
     value = value.defined() ? value * element : element;
   }
-  const Tensor y = folded.empty() ? compute("y", kept, value) : compute("y", kept, sum(value, folded));
+  const Tensor y = reduced.empty() ? compute("y", kept, value) : compute("y", kept, sum(value, reduced));
   return define("einsum", inputs, y, {{"equation", text}});
 }
 

@@ -1,7 +1,8 @@
+// Defines the dense layer and the batched matrix product.
+
 #include "weft/operators/matmul.h"
 
 #include "weft/operators/authoring/defining.h"
-
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {

@@ -1,3 +1,5 @@
+// Defines the conversions to and from quantized values, and the integer products.
+
 #include "weft/operators/quantized.h"
 
 #include <algorithm>
@@ -16,7 +18,7 @@ namespace {
 
 constexpr std::array<const char*, 3> weight_names = {"seven_bits", "bytes", "nine_bits"};
 
-void require_codes(const std::string& kind, const SymbolicType& zero) {
+void require_quantized_type(const std::string& kind, const SymbolicType& zero) {
   if (!is_integer(zero.dtype) || size_in_bytes(zero.dtype) > 2) {
     fail("{} gives integers of 8 or 16 bits, so its zero point cannot be {}", kind, to_string(zero));
   }
@@ -27,10 +29,10 @@ void require_bytes(const std::string& kind, const TensorType& x) {
 }
 
 // The float operator's definition, on the input less its zero point.
-Operator in_integers(const std::string& kind, const Operator& on_i32, DType codes, IntegerWeights weights) {
-  const Tensor x = input("x", codes, on_i32.inputs()[0].shape());
+Operator in_integers(const std::string& kind, const Operator& on_i32, DType x_type, IntegerWeights weights) {
+  const Tensor x = input("x", x_type, on_i32.inputs()[0].shape());
   const Tensor w = input("w", dtype_of(weights), on_i32.inputs()[1].shape());
-  const Tensor zero = input("zero", codes, {});
+  const Tensor zero = input("zero", x_type, {});
   const std::vector<Axis> in_x = axes_for(x.shape());
   const std::vector<Axis> in_w = axes_for(w.shape());
   const Tensor centered = compute("centered", in_x, cast(i32, x(in_x)) - cast(i32, zero()));
@@ -43,7 +45,7 @@ Operator in_integers(const std::string& kind, const Operator& on_i32, DType code
 
 Operator quantize(const SymbolicType& x, const SymbolicType& scale, const SymbolicType& zero) {
   require_float("quantize", scale);
-  require_codes("quantize", zero);
+  require_quantized_type("quantize", zero);
   return map("quantize", {x, scale, zero},
              [&](const Elements& e) { return round_and_saturate(cast(scale.dtype, e[0]) / e[1], e[2]); });
 }
@@ -62,7 +64,7 @@ Operator dequantize(const SymbolicType& x, const SymbolicType& scale, const Symb
 Operator requantize(const SymbolicType& x, const SymbolicType& offset, const SymbolicType& factor,
                     const SymbolicType& zero) {
   require_float("requantize", factor);
-  require_codes("requantize", zero);
+  require_quantized_type("requantize", zero);
   return map("requantize", {x, offset, factor, zero}, [&](const Elements& e) {
     return round_and_saturate((cast(factor.dtype, e[0]) + e[1]) * e[2], e[3]);
   });
@@ -78,16 +80,16 @@ Operator choose_quantization(const SymbolicType& x) {
   require_float("choose_quantization", x);
   const Tensor source = declare("x", x);
   const std::vector<Axis> all = axes_for(x.shape, "r");
-  // As signed integers, positive floats are the greatest and keep their order. As unsigned ones, negative
-  // floats do, by magnitude. That takes one quick instruction, where a float maximum that keeps NaN takes
-  // four.
+  // Both extremes are integer maxima of the floats' bits. The signed maximum is the greatest positive float,
+  // and the unsigned maximum is the most negative one. An integer maximum takes one quick instruction, where
+  // a float maximum that keeps NaN takes four.
   const auto extreme = [&](const char* name, DType bits) {
     if (all.empty()) return source();
     return reinterpret(x.dtype, compute(name, {}, max_over(reinterpret(bits, source(all)), all))());
   };
   const Expr least = min(extreme("least", x.dtype == f32 ? u32 : u64), 0);
   const Expr greatest = max(extreme("greatest", x.dtype == f32 ? i32 : i64), 0);
-  const Tensor scale = compute("scale", {}, select(greatest == least, 1, (greatest - least) / 255));
+  const Tensor scale = compute("scale", {}, select(greatest == least, 1, (greatest - least) / UINT8_MAX));
   const Tensor zero = compute("zero", {}, round_and_saturate(-least / scale(), constant(u8, 0)));
   return define("choose_quantization", source, {scale, zero});
 }

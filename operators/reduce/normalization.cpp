@@ -1,3 +1,5 @@
+// Defines batch norm, standardization, softmax and local response norm.
+
 #include "weft/operators/normalization.h"
 
 #include "weft/operators/authoring/defining.h"
@@ -6,7 +8,7 @@
 namespace weft::ops {
 namespace {
 
-Folding folding(const std::string& kind, const SymbolicType& x, const std::vector<int64_t>& axes) {
+ReductionAxes checked_axes(const std::string& kind, const SymbolicType& x, const std::vector<int64_t>& axes) {
   require_float(kind, x);
   if (axes.empty()) fail("{} needs at least one axis", kind);
   return {x.shape, resolve_axes(axes, x.rank())};
@@ -31,7 +33,7 @@ Operator batch_norm(const SymbolicType& x, double epsilon, int64_t axis) {
 }
 
 Operator standardize(const SymbolicType& x, const std::vector<int64_t>& axes, double epsilon) {
-  const Folding loops = folding("standardize", x, axes);
+  const ReductionAxes loops = checked_axes("standardize", x, axes);
   const Tensor source = declare("x", x);
   const Expr count = cast(x.dtype, loops.count);
   const Tensor mean = compute("mean", loops.kept, loops.total("total", source(loops.at)) / count);
@@ -45,11 +47,11 @@ Operator standardize(const SymbolicType& x, const std::vector<int64_t>& axes, do
 }
 
 Operator softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {
-  const Folding loops = folding("softmax", x, axes);
+  const ReductionAxes loops = checked_axes("softmax", x, axes);
   const Tensor source = declare("x", x);
   const std::vector<Axis> all = axes_for(x.shape);
   const Indices at = indices_of(all);
-  const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.folded));
+  const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.reduced));
   const Tensor weight = compute("weight", all, exp(source(at) - read_broadcast(peak, at)));
   const Tensor scale = compute("scale", loops.kept, 1 / loops.total("total", weight(loops.at)));
   return define("softmax", source, compute("y", all, weight(at) * read_broadcast(scale, at)),
@@ -57,11 +59,11 @@ Operator softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {
 }
 
 Operator log_softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {
-  const Folding loops = folding("log_softmax", x, axes);
+  const ReductionAxes loops = checked_axes("log_softmax", x, axes);
   const Tensor source = declare("x", x);
   const std::vector<Axis> all = axes_for(x.shape);
   const Indices at = indices_of(all);
-  const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.folded));
+  const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.reduced));
   const Expr total = loops.total("total", exp(source(loops.at) - peak(loops.kept)));
   const Tensor shift = compute("shift", loops.kept, log(total));
   const Tensor y = compute("y", all, source(at) - read_broadcast(peak, at) - read_broadcast(shift, at));

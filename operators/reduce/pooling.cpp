@@ -1,3 +1,5 @@
+// Defines the poolings as reductions over the taps of a sliding window.
+
 #include "weft/operators/pooling.h"
 
 #include "weft/operators/authoring/defining.h"

@@ -1,3 +1,5 @@
+// Defines the sum, mean, product and extremes over some axes, and the positions of the extremes.
+
 #include "weft/operators/reduce.h"
 
 #include "weft/operators/authoring/defining.h"
@@ -5,21 +7,23 @@
 namespace weft::ops {
 namespace {
 
-using Fold = Reduction (*)(const Operand&, Axes);
+using MakeReduction = Reduction (*)(const Operand&, Axes);
 
-Tensor fold(const std::string& name, const Tensor& x, const Folding& loops, Fold reduction) {
-  if (loops.folded.empty()) return compute(name, loops.kept, x(loops.at));
-  return compute(name, loops.kept, reduction(x(loops.at), loops.folded));
+Tensor reduced_stage(const std::string& name, const Tensor& x, const ReductionAxes& loops,
+                     MakeReduction reduction) {
+  if (loops.reduced.empty()) return compute(name, loops.kept, x(loops.at));
+  return compute(name, loops.kept, reduction(x(loops.at), loops.reduced));
 }
 
 Operator reduce(const std::string& kind, const SymbolicType& x, const std::vector<int64_t>& axes,
-                Fold reduction) {
+                MakeReduction reduction) {
   const Tensor source = declare("x", x);
-  const Folding loops(x.shape, resolve_axes(axes, x.rank()));
-  if (x.dtype != boolean || loops.folded.empty()) {
-    return define(kind, source, fold("y", source, loops, reduction), {{"axes", axes}});
+  const ReductionAxes loops(x.shape, resolve_axes(axes, x.rank()));
+  if (x.dtype != boolean || loops.reduced.empty()) {
+    return define(kind, source, reduced_stage("y", source, loops, reduction), {{"axes", axes}});
   }
-  const Tensor counted = compute("counted", loops.kept, reduction(cast(i32, source(loops.at)), loops.folded));
+  const Tensor counted =
+      compute("counted", loops.kept, reduction(cast(i32, source(loops.at)), loops.reduced));
   return define(kind, source, compute("y", loops.kept, counted(loops.kept) > 0), {{"axes", axes}});
 }
 
@@ -27,11 +31,11 @@ Operator arg_extreme(const std::string& kind, const SymbolicType& x, int64_t axi
                      Reduction (*reduction)(const Operand&, const Axis&)) {
   const size_t along = resolve_axis(axis, x.rank());
   const Tensor source = declare("x", x);
-  Folding loops(x.shape, {along});
+  ReductionAxes loops(x.shape, {along});
   const auto oriented = [&](const Expr& index) { return last ? x.shape[along] - 1 - index : index; };
   loops.at[along] = oriented(loops.at[along]);
   const Tensor position =
-      compute({"extreme", "position"}, loops.kept, reduction(source(loops.at), loops.folded[0]))[1];
+      compute({"extreme", "position"}, loops.kept, reduction(source(loops.at), loops.reduced[0]))[1];
   return define(kind, source, compute("y", loops.kept, cast(i64, oriented(position(loops.kept)))),
                 {{"axis", axis}, {"last", int64_t{last}}});
 }
@@ -39,7 +43,7 @@ Operator arg_extreme(const std::string& kind, const SymbolicType& x, int64_t axi
 }  // namespace
 
 Operator reduce_sum(const SymbolicType& x, const std::vector<int64_t>& axes) {
-  const Folding loops(x.shape, resolve_axes(axes, x.rank()));
+  const ReductionAxes loops(x.shape, resolve_axes(axes, x.rank()));
   if (!loops.is_long_sum_of(x.dtype)) return reduce("reduce_sum", x, axes, sum);
   const Tensor source = declare("x", x);
   return define("reduce_sum", source, compute("y", loops.kept, loops.total("total", source(loops.at))),
@@ -60,7 +64,7 @@ Operator reduce_max(const SymbolicType& x, const std::vector<int64_t>& axes) {
 
 Operator reduce_mean(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const Tensor source = declare("x", x);
-  const Folding loops(x.shape, resolve_axes(axes, x.rank()));
+  const ReductionAxes loops(x.shape, resolve_axes(axes, x.rank()));
   // Narrow integers hold neither their sum nor the count.
   const DType wide = is_float(x.dtype) ? x.dtype : widest_like(x.dtype);
   const Expr total = loops.total("total", cast(wide, source(loops.at)));

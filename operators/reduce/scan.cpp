@@ -1,3 +1,5 @@
+// Defines the running sum and `nonzero`, as scripts.
+
 #include "weft/operators/scan.h"
 
 #include "weft/operators/authoring/scripting.h"

@@ -1,3 +1,5 @@
+// Defines sort, argsort and top_k as one script that ranks each row.
+
 #include "weft/operators/sorting.h"
 
 #include "weft/operators/authoring/scripting.h"
@@ -50,7 +52,12 @@ Operator ordering(const std::string& kind, const SymbolicType& type, const std::
   if (k.as_integer() && length.as_integer() && k.as_integer() > length.as_integer()) {
     fail("top_k cannot take {} elements along axis {} of {}", *k.as_integer(), along, to_string(type));
   }
-  const Dim capacity = first ? Dim(min(length, max(min(k, max_elements / 6) * 3, 32))) : length;
+  // The ranking of a top_k has room beyond `k`, since it is sorted each time that it fills.
+  constexpr int room_per_result = 3;
+  constexpr int least_capacity = 32;
+  constexpr int64_t largest_k = max_elements / 2 / room_per_result;  // Keeps the product from overflowing.
+  const Dim capacity =
+      first ? Dim(min(length, max(min(k, largest_k) * room_per_result, least_capacity))) : length;
   const Tensor x = declare("x", type);
 
   const std::vector<Tensor> results = script(kind, [&](Script& s) {

@@ -1,3 +1,5 @@
+// Schedules a depthwise convolution: a few pixels of one row at a time, with vectors over channels.
+
 #include <algorithm>
 
 #include "recipes.h"
@@ -8,7 +10,9 @@ RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs
                             const std::string& knob) {
   const int64_t width = conv.result_nhwc()[2];
   // Each pixel keeps a sum and an input in registers.
-  const int64_t most_pixels = std::min(target.vector_registers() / 2 - 2, 8);
+  constexpr int spare_registers = 4;
+  constexpr int widest_tile = 8;
+  const int64_t most_pixels = std::min((target.vector_registers() - spare_registers) / 2, widest_tile);
   const auto even_pixels = static_cast<int>(parts(width, parts(width, most_pixels)));
   return {knobs.choose(knob, {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(conv.image.dtype)};
 }
@@ -29,15 +33,17 @@ Schedule depthwise_row(const ops::Conv2d& conv, const RegisterTile& tile) {
                           .store_in_registers("sum")
                           .reorder("sum", {"kh", "kw", "w", "c"})
                           .then(tile.spread("sum", "w", "c"));
-  const int64_t longest_unrolled = 11;
-  if (conv.weights[3] <= longest_unrolled) schedule = schedule.unroll("sum", "kw");
-  return conv.weights[2] <= 3 ? schedule.unroll("sum", "kh") : schedule;
+  constexpr int64_t most_unrolled_columns = 11;
+  constexpr int64_t most_unrolled_rows = 3;
+  if (conv.weights[3] <= most_unrolled_columns) schedule = schedule.unroll("sum", "kw");
+  return conv.weights[2] <= most_unrolled_rows ? schedule.unroll("sum", "kh") : schedule;
 }
 
 Schedule depthwise_padding(const ops::Conv2d& conv, const RegisterTile& tile, const Operator& variant) {
   if (!has_stage(variant, "padded")) return {};
   // In a short row most tiles touch an edge, so each gets code of its own, with no test along the row.
-  const bool is_short = parts(conv.result_nhwc()[2], tile.rows) <= 4;
+  constexpr int64_t most_unrolled_tiles = 4;
+  const bool is_short = parts(conv.result_nhwc()[2], tile.rows) <= most_unrolled_tiles;
   const Schedule schedule = Schedule().compute_inline("padded");
   return is_short ? schedule.unroll("y", "w.outer").partition("y", "row")
                   : schedule.partition("y", "w.outer");

@@ -1,3 +1,5 @@
+// Schedules a convolution as a tiled product of pixels with panels of filters, and estimates its cycles.
+
 #include <algorithm>
 
 #include "recipes.h"

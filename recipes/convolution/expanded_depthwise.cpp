@@ -1,5 +1,5 @@
-// The expanded image is made a row at a time, just ahead of the depthwise rows that read it, so it never
-// leaves the L2 cache.
+// Schedules a fused 1x1 and depthwise convolution. The expanded image is made a row at a time, just ahead of
+// the depthwise rows that read it, so it never leaves the L2 cache.
 
 #include "weft/operators/expanded_depthwise.h"
 
@@ -12,11 +12,13 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
   const ops::Conv2d depthwise = ops::depthwise_of(op);
   const Shape expanded = expand.result_nhwc();
   const Shape result = depthwise.result_nhwc();
-  const RegisterTile tile = choose_tile(target, expand.image.dtype, expanded[2], expanded[3], {14}, knobs);
+  constexpr TileLimits tile_limits = {.rows = 14};
+  const RegisterTile tile =
+      choose_tile(target, expand.image.dtype, expanded[2], expanded[3], tile_limits, knobs);
   const RegisterTile pixels = depthwise_tile(depthwise, target, knobs, "depthwise_pixels");
   const Operator variant = ops::expanded_depthwise_packed(op, tile.columns());
 
-  // Each band computes its first rows anew, so there are no more than the threads need.
+  // Each band of rows recomputes what it shares with the one above, so use only as many as the threads need.
   const int bands = knobs.choose("bands", {1, 2, 4, 8}, result[0] % target.threads == 0 ? 1 : target.threads);
   Schedule schedule = Schedule()
                           .split("y", "h", static_cast<int>(parts(result[1], bands)))

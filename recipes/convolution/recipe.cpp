@@ -1,3 +1,5 @@
+// Chooses between the depthwise, direct and Winograd forms of a convolution.
+
 #include "recipes.h"
 
 namespace weft::recipes {

@@ -1,3 +1,5 @@
+// Schedules the integer convolution and dense layer around the target's dot-product instruction.
+
 #include "integer/recipe.h"
 
 #include <algorithm>
@@ -11,6 +13,12 @@ namespace {
 using ops::IntegerPacking;
 using ops::IntegerWeights;
 using ops::Layout;
+
+constexpr int most_tile_rows = 14;
+// In a tile that may cross the end of a row, each pixel needs an address register.
+constexpr int most_tile_pixels = 7;
+// A product with fewer rows counts as this many when its work is weighed for threads.
+constexpr int64_t least_counted_rows = 8;
 
 bool is_x86(const Target& target) { return !is_arm(target.instructions); }
 
@@ -31,11 +39,12 @@ IntegerPacking choose_operands(const Operator& op, int64_t rows, const Target& t
   return {i16, widens ? i16 : i8, is_x86(target) ? 2 : 1};
 }
 
-// Where no one instruction multiplies and adds, the product needs a register too, and bytes need a vector of
-// ones.
+// The targets with 16 registers have no one instruction that multiplies and adds. There the product needs a
+// register too, and bytes need another for a vector of ones.
 RegisterTile choose_integer_tile(const IntegerPacking& packing, const Target& target, int64_t rows,
                                  int64_t columns, int most_rows, Knobs& knobs) {
-  const int spare = target.vector_registers() > 16 ? 0 : packing.activations == i16 ? 1 : 2;
+  const int temporaries = packing.activations == i16 ? 1 : 2;
+  const int spare = target.vector_registers() > 16 ? 0 : temporaries;
   return choose_tile(target, i32, rows, columns, {most_rows, spare}, knobs);
 }
 
@@ -69,8 +78,8 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
   const int64_t filters = result[3] / conv.groups;
   const int64_t pixels = result[1] * result[2];
   const bool pointwise = conv.weights[2] * conv.weights[3] == 1;
-  // In a tile that may cross the end of a row, each pixel needs an address register.
-  const RegisterTile tile = choose_integer_tile(packing, target, pixels, filters, pointwise ? 14 : 7, knobs);
+  const RegisterTile tile = choose_integer_tile(packing, target, pixels, filters,
+                                                pointwise ? most_tile_rows : most_tile_pixels, knobs);
   packing.panel = tile.columns();
   const Blocking blocking = choose_blocking(
       {.images = result[0],
@@ -81,7 +90,8 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
                     result[3] * (pointwise ? 1 : result[2]),
        .panels = conv.groups * parts(filters, tile.columns()),
        .weight_bytes = element_count(conv.weights) * size_in_bytes(packing.weights),
-       .multiply_adds = result[0] * std::max<int64_t>(pixels, 8) * element_count(conv.weights)},
+       .multiply_adds =
+           result[0] * std::max<int64_t>(pixels, least_counted_rows) * element_count(conv.weights)},
       target, knobs);
 
   Schedule schedule = direct_loops(tile, blocking, filters, pointwise)
@@ -102,21 +112,24 @@ Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
   const Shape result = conv.result_nhwc();
   const int64_t channels = conv.weights[1];
-  const int64_t tile_rows = result[0] * parts(result[1], 2);
-  const int64_t across = parts(result[2], 2);
-  const int64_t tile_bytes = 16 * channels * size_in_bytes(i16);
+  constexpr int side = 2;  // Of a tile of the result.
+  constexpr int points = (side + 2) * (side + 2);
+  const int64_t tile_rows = result[0] * parts(result[1], side);
+  const int64_t across = parts(result[2], side);
+  const int64_t tile_bytes = points * channels * size_in_bytes(i16);
   const int lanes = target.lanes(i32);
   const IntegerPacking packing = {i16, i16, is_x86(target) ? 2 : 1};
-  const Blocking blocking = choose_blocking({.rows = tile_rows,
-                                             .row_bytes = across * tile_bytes,
-                                             .panels = parts(result[3], int64_t{2} * lanes),
-                                             .weight_bytes = result[3] * tile_bytes,
-                                             .multiply_adds = tile_rows * across * 16 * channels * result[3]},
-                                            target, knobs);
+  const Blocking blocking =
+      choose_blocking({.rows = tile_rows,
+                       .row_bytes = across * tile_bytes,
+                       .panels = parts(result[3], int64_t{2} * lanes),
+                       .weight_bytes = result[3] * tile_bytes,
+                       .multiply_adds = tile_rows * across * points * channels * result[3]},
+                      target, knobs);
   const RegisterTile tile =
-      choose_integer_tile(packing, target, blocking.rows * across, result[3], 14, knobs);
+      choose_integer_tile(packing, target, blocking.rows * across, result[3], most_tile_rows, knobs);
 
-  Schedule schedule = winograd_loops(2, tile, blocking, target.lanes(i16))
+  Schedule schedule = winograd_loops(side, tile, blocking, target.lanes(i16))
                           .reorder("sum", {"k", "t", "c", "j"})
                           .then(dot_products(tile, "t"))
                           .compute_inline("staged")
@@ -150,11 +163,13 @@ std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Kno
   const Shape result = conv.result_nhwc();
   const IntegerPacking packing = choose_operands(op, result[0] * result[1] * result[2], target, knobs);
   if (ops::suits_integer_winograd(op)) {
-    // It cannot work on bytes, its transforms need channels to pay for them, and its larger weights need
-    // pixels.
+    // Winograd cannot work on bytes. It needs enough channels to repay its transforms, and enough pixels to
+    // repay reading its larger weights.
+    constexpr int64_t least_channels = 32;
+    constexpr int64_t least_pixels = 100;
     const bool pays = packing.activations == i16 && conv.input_layout == Layout::nhwc &&
-                      std::min(conv.weights[0], conv.weights[1]) >= 32 &&
-                      result[0] * result[1] * result[2] >= 100;
+                      std::min(conv.weights[0], conv.weights[1]) >= least_channels &&
+                      result[0] * result[1] * result[2] >= least_pixels;
     if (knobs.choose("winograd", {0, 2}, pays ? 2 : 0) == 2) return winograd(op, target, knobs);
   }
   return direct(op, packing, target, knobs);
@@ -167,17 +182,18 @@ std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knob
   const int64_t rows = element_count(x) / depth;
   const int64_t columns = op.outputs()[0].type().shape.back();
   IntegerPacking packing = choose_operands(op, rows, target, knobs);
-  const RegisterTile tile = choose_integer_tile(packing, target, rows, columns, 14, knobs);
+  const RegisterTile tile = choose_integer_tile(packing, target, rows, columns, most_tile_rows, knobs);
   packing.panel = tile.columns();
-  const Blocking blocking = choose_blocking({.rows = rows,
-                                             .row_multiple = tile.rows,
-                                             .row_bytes = depth * size_in_bytes(packing.activations),
-                                             .panels = parts(columns, tile.columns()),
-                                             .weight_bytes = depth * columns * size_in_bytes(packing.weights),
-                                             .multiply_adds = std::max<int64_t>(rows, 8) * columns * depth},
-                                            target, knobs);
+  const Blocking blocking =
+      choose_blocking({.rows = rows,
+                       .row_multiple = tile.rows,
+                       .row_bytes = depth * size_in_bytes(packing.activations),
+                       .panels = parts(columns, tile.columns()),
+                       .weight_bytes = depth * columns * size_in_bytes(packing.weights),
+                       .multiply_adds = std::max<int64_t>(rows, least_counted_rows) * columns * depth},
+                      target, knobs);
 
-  // The rows are the leading axes, with a loop of one round in case there are none.
+  // The rows are the leading axes, with a loop of one iteration in case there are none.
   std::vector<std::string> leading;
   for (size_t i = 0; i < x.size(); ++i) leading.push_back("i" + std::to_string(i));
   const std::string last = leading.back();

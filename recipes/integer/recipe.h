@@ -1,4 +1,5 @@
 #pragma once
+// The recipes for the integer products.
 
 #include "weft/schedules/recipe.h"
 

@@ -1,3 +1,5 @@
+// Integer dense layers and convolutions whose operands are laid out for dot-product instructions.
+
 #include "weft/recipes/integer_variants.h"
 
 #include <functional>
@@ -11,10 +13,11 @@
 namespace weft::ops {
 namespace {
 
-// A code as the staged type holds it.
-Expr staged_code(const Expr& code, const Expr& zero, DType type) {
-  if (size_in_bytes(type) > 1) return cast(type, widening_sub(code, zero));
-  return code.dtype() == type ? code : cast(type, cast(u8, code) ^ 128);
+// A quantized value as `type`. A wider type has the zero point subtracted. Between u8 and i8 the top bit is
+// flipped, which shifts the value by 128.
+Expr staged_value(const Expr& quantized, const Expr& zero, DType type) {
+  if (size_in_bytes(type) > 1) return cast(type, widening_sub(quantized, zero));
+  return quantized.dtype() == type ? quantized : cast(type, cast(u8, quantized) ^ 0x80);
 }
 
 // The weights of each group as panels of columns: "packed" is (group, panel, step, c, j), and the steps run
@@ -55,7 +58,7 @@ class Panels {
       const Expr stored = at(column / sizes_.filters, column % sizes_.filters, sizes_.taps * depth(), byte);
       weights = weights | cast(i32, cast(u8, stored)) << 8 * byte;
     }
-    const Expr zero = cast(i32, staged_code(zero_(), zero_(), packing_.activations));
+    const Expr zero = cast(i32, staged_value(zero_(), zero_(), packing_.activations));
     return total - compute("excess", column, weights * zero)(c);
   }
 
@@ -139,12 +142,12 @@ Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhw
     if (conv.window.pads_after[axis] > 0) exists = exists && index < image[1 + axis];
   }
   const Tensor& x = op.inputs()[0];
-  const Expr code =
+  const Expr quantized =
       conv.input_layout == Layout::nhwc ? x(at[0], at[1], at[2], at[3]) : x(at[0], at[3], at[1], at[2]);
   const Expr zero = op.inputs()[2]();
-  if (size_in_bytes(type) == 1) return staged_code(select(exists, code, zero), zero, type);
+  if (size_in_bytes(type) == 1) return staged_value(select(exists, quantized, zero), zero, type);
   const DType wide = type == i16 ? i16 : i32;
-  return select(exists, cast(type, cast(wide, code) - cast(wide, zero)), 0);
+  return select(exists, cast(type, cast(wide, quantized) - cast(wide, zero)), 0);
 }
 
 PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& packing) {
@@ -166,7 +169,7 @@ PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& 
   const Expr zero = dense.inputs()[2]();
   const Tensor staged = compute(
       "staged", {row, channel},
-      select(channel < channels, staged_code(x(flat.element(channel)), zero, packing.activations), 0));
+      select(channel < channels, staged_value(x(flat.element(channel)), zero, packing.activations), 0));
 
   const Axis c("c", result.back());
   const Axis k("k", panels.depth());
@@ -225,14 +228,16 @@ PackedVariant integer_conv2d_direct(const Operator& conv, const IntegerPacking& 
 }
 
 // No dot-product instruction suits one product a channel. A float multiply-add is the quickest there is, and
-// is exact on whole numbers this small.
+// is exact while the sums are small.
 PackedVariant integer_conv2d_depthwise(const Operator& conv) {
   const Conv2d shape = integer_conv2d_of(conv);
   if (shape.weights[0] != shape.groups || shape.weights[1] != 1) {
     fail("integer_conv2d_depthwise needs one filter a channel, not weights {} in {} groups",
          to_string(shape.weights), shape.groups);
   }
-  const bool is_small = shape.weights[2] * shape.weights[3] * 255 * 255 < 1 << 22;
+  constexpr int64_t largest_product = int64_t{255} * 255;
+  constexpr int64_t float_sum_limit = 1 << 22;  // The range of the conversion to i32 below.
+  const bool is_small = shape.weights[2] * shape.weights[3] * largest_product < float_sum_limit;
   const DType type = is_small ? f32 : i32;
   const ImageAxes at(shape.result_nhwc());
   const Axis kh("kh", shape.weights[2]);
@@ -250,7 +255,7 @@ PackedVariant integer_conv2d_depthwise(const Operator& conv) {
   Expr total = compute("sum", at.in(Layout::nhwc),
                        sum(activation * taps(kh, kw, at.c), {kh, kw}))(at.in(Layout::nhwc));
   if (is_small) {
-    // Beside this number, the low bits of a float are the integer. Unlike a cast, that needs no range test.
+    // Adding 1.5 * 2^23 leaves the integer in the low bits of the float. A cast would need a range test.
     const Expr whole = constant(f32, 0x1.8p23);
     total = reinterpret(i32, total + whole) - reinterpret(i32, whole);
   }

@@ -1,3 +1,5 @@
+// Schedules dense layers and matrix products as register tiles.
+
 #include "recipes.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/stage.h"

@@ -1,5 +1,5 @@
-// Winograd's F(2, 3) has no fractions but halves. With the weights' transform doubled along each axis, all of
-// it is exact in integers, and gives four times the result.
+// A 3x3 integer convolution by Winograd's F(2, 3), whose only fractions are halves. With the weights'
+// transform doubled along each axis, all of it is exact in integers, and gives four times the result.
 
 #include "weft/operators/authoring/conv_image.h"
 #include "weft/operators/authoring/quantized_parts.h"
@@ -56,7 +56,9 @@ bool suits_integer_winograd(const Operator& conv) {
   shape.image.dtype = f32;
   const int64_t largest_product =
       int64_t{255} * (integer_weights(conv) == IntegerWeights::nine_bits ? 255 : 128);
-  return suits_winograd(shape) && shape.weights[1] * 9 * largest_product * 4 <= INT32_MAX;
+  constexpr int taps = 3 * 3;
+  constexpr int gain = 4;  // From doubling the transform along both axes.
+  return suits_winograd(shape) && shape.weights[1] * taps * largest_product * gain <= INT32_MAX;
 }
 
 PackedVariant integer_conv2d_winograd(const Operator& conv, int steps, int panel) {

@@ -1,3 +1,5 @@
+// Schedules the transforms and products of a Winograd convolution, and estimates its cycles.
+
 #include <algorithm>
 
 #include "recipes.h"
@@ -72,8 +74,8 @@ Schedule direct_where_uneven(int lanes) {
       .vectorize("taps", "c");
 }
 
-// A channels-first image is turned once for each block. Each tile would otherwise gather all its pixels.
-Schedule turned_image(int lanes, bool parallel) {
+// A channels-first image is transposed once for each block. Each tile would otherwise gather all its pixels.
+Schedule transposed_image(int lanes, bool parallel) {
   const Schedule schedule = Schedule()
                                 .compute_at("padded", "y", "rows.outer")
                                 .vectorize("padded", "c", lanes)
@@ -153,7 +155,9 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
                           .then(direct_where_uneven(lanes));
   // Rows a power of two apart would fall in the same few cache sets.
   const int64_t padded_channels = channels + cache_line / sizes.bytes;
-  if (channels * sizes.bytes % (4 * int64_t{cache_line}) == 0 && padded_channels <= 4096) {
+  constexpr int64_t aliasing_stride = 4 * int64_t{cache_line};
+  constexpr int64_t largest_multiple = 4096;  // The most that `align_storage` takes.
+  if (channels * sizes.bytes % aliasing_stride == 0 && padded_channels <= largest_multiple) {
     schedule = schedule.align_storage("in", "c", static_cast<int>(padded_channels));
   }
   if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
@@ -163,7 +167,7 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
 
   const ops::PackedVariant variant = ops::conv2d_winograd(conv, tile, product.columns());
   if (conv.input_layout == ops::Layout::nchw) {
-    schedule = schedule.then(turned_image(lanes, blocking.parallel_panels));
+    schedule = schedule.then(transposed_image(lanes, blocking.parallel_panels));
   } else if (has_stage(variant.op, "padded")) {
     schedule = schedule.compute_inline("padded").partition("in", "t");
   }

@@ -172,11 +172,12 @@ Reduction greatest_magnitude(const Expr& value, const Axes& axes) {
   return max_over(reinterpret(bits, value) & highest(bits), axes);
 }
 
-// Each result of a tile gets an error in proportion to the tile's largest input, wherever that lies. This
-// tells the tiles where that would show: some window is far smaller, or all zeros, or an input is not finite.
+// Each result of a tile gets an error in proportion to the tile's largest input, even one outside its window.
+// This marks the tiles where that would show: the inputs of some window are far smaller or all zeros, or an
+// input is not finite.
 Tensor uneven_tiles(const Conv2d& conv, const PaddedImage& x, const Tiles& tiles, const Tensor& in,
                     double gain) {
-  // Then a result keeps about four digits, measured against its own window.
+  // Up to this ratio a result keeps about four digits, measured against its own window.
   constexpr double widest_ratio = 64;
   // Leaves room for the products and the output's transform to stay finite.
   constexpr double largest_safe = 0x1p100;

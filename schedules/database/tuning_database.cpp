@@ -1,3 +1,5 @@
+// Reads and appends tuning records as JSON Lines, and plans operators from the best of them.
+
 #include "weft/schedules/tuning_database.h"
 
 #include <fcntl.h>
@@ -22,7 +24,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int version = 1;
-// Every line starts so, which is how a record is found behind a torn one.
+// Every record starts with this, so one can be found even after a record that was cut off.
 constexpr std::string_view line_start = R"({"weft_tuning":)";
 
 constexpr std::array outcome_names = {"won",     "lost",      "wrong",     "refused",
@@ -70,7 +72,7 @@ class Reader {
     while (!line.empty()) {
       const std::string_view piece = line.substr(0, line.find(line_start, 1));
       line.remove_prefix(piece.size());
-      // Such as a comment mark, which puts what follows out of use.
+      // Text that is no record, such as a comment mark, puts the rest of the line out of use.
       if (!read_piece(trimmed(piece), number)) return foreign.push_back(number);
     }
   }

@@ -1,3 +1,5 @@
+// Collects a script's reads and writes with the statements around each, and finds a loop's jumps.
+
 #include "dependences/accesses.h"
 
 #include "weft/dsl/stage.h"

@@ -1,3 +1,5 @@
+// Tests whether two iterations may touch one element, and whether a fill is overwritten before it is read.
+
 #include "dependences/dependences.h"
 
 #include <fmt/format.h>
@@ -12,8 +14,8 @@
 namespace weft::scripts {
 namespace {
 
-// When two rounds, in either order, must not touch one element.
-using Rounds = std::function<Formula(Instance&, Instance&)>;
+// The condition under which two iterations, in either order, must not touch one element.
+using IterationPairs = std::function<Formula(Instance&, Instance&)>;
 
 bool is_private(const Access& access) {
   return std::ranges::any_of(access.path, [&](const Enclosure& around) {
@@ -22,12 +24,12 @@ bool is_private(const Access& access) {
   });
 }
 
-std::optional<Conflict> conflict_of(const Path& path, const Access& a, const Access& b, const Rounds& rounds,
-                                    bool trust_data) {
+std::optional<Conflict> conflict_of(const Path& path, const Access& a, const Access& b,
+                                    const IterationPairs& pairs, bool trust_data) {
   Instance shared(path);
   Instance one(a.path, &shared);
   Instance other(b.path, &shared);
-  std::vector<Formula> meeting = {rounds(one, other)};
+  std::vector<Formula> meeting = {pairs(one, other)};
   bool depends_on_data = false;
   for (size_t axis = 0; axis < a.element->args.size(); ++axis) {
     const Linear here = one.value(a.element->args[axis]);
@@ -47,8 +49,8 @@ std::optional<Conflict> conflict_of(const Path& path, const Access& a, const Acc
   return a.writes ? Conflict{a, b, depends_on_data} : Conflict{b, a, depends_on_data};
 }
 
-// One that is certain is preferred, since no promise of the user's would lift it.
-std::optional<Conflict> find_conflict(const Path& path, const Stmt& nest, const Rounds& rounds,
+// Prefers a conflict that does not depend on data, since `assume_independent` would not remove that one.
+std::optional<Conflict> find_conflict(const Path& path, const Stmt& nest, const IterationPairs& pairs,
                                       bool trust_data) {
   std::vector<Access> accesses = accesses_in(nest);
   std::erase_if(accesses, is_private);
@@ -58,7 +60,7 @@ std::optional<Conflict> find_conflict(const Path& path, const Stmt& nest, const 
       const Access& a = accesses[j];
       const Access& b = accesses[i];
       if (a.element->tensor != b.element->tensor || (!a.writes && !b.writes)) continue;
-      std::optional<Conflict> found = conflict_of(path, a, b, rounds, trust_data || doubtful);
+      std::optional<Conflict> found = conflict_of(path, a, b, pairs, trust_data || doubtful);
       if (found && !found->depends_on_data) return found;
       if (found) doubtful = std::move(found);
     }
@@ -78,8 +80,7 @@ Formula runs_earlier(Instance& one, Instance& other, const std::vector<Expr>& co
   return any_of(ways);
 }
 
-// Whether one of the `earlier` writes is sure to have set `element` before the point `path`, which `reader`
-// is at.
+// Whether one of the `earlier` writes is sure to have set `element` before `reader`, which is at `path`.
 bool is_written(Instance& reader, const Path& path, const std::vector<Linear>& element, const Tensor& tensor,
                 std::span<const Access> earlier) {
   for (size_t axis = 0; axis < element.size(); ++axis) {
@@ -94,7 +95,8 @@ bool is_written(Instance& reader, const Path& path, const std::vector<Linear>& e
     for (size_t axis = 0; axis < element.size(); ++axis) {
       writer.require(compare(writer.value(write.element->args[axis]), "=", element[axis]));
     }
-    // The other arm of a branch around the reader fails here, on its condition or for want of exactness.
+    // A write in the other arm of a branch around the reader never counts: either its condition contradicts
+    // the reader's, or it is not exact.
     if (!writer.is_exact()) continue;
     ways.push_back(
         writer.unknowns().empty()
@@ -117,14 +119,14 @@ std::string to_string(const Conflict& conflict) {
     return access.where.line() == 0 ? "" : " (at " + weft::to_string(access.where) + ")";
   };
   const auto& [first, second, depends_on_data] = conflict;
-  return fmt::format("one round writes {}{}, and another may {} {}{}{}", element(first), at(first),
+  return fmt::format("one iteration writes {}{}, and another may {} {}{}{}", element(first), at(first),
                      second.writes ? "write" : "read",
                      first.element->args.empty() ? "" : "the same element as ", element(second), at(second));
 }
 
 std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt& loop, bool trust_data) {
   const Expr& counter = loop.as<stmt::For>()->counter;
-  const Rounds differ = [&](Instance& one, Instance& other) {
+  const IterationPairs differ = [&](Instance& one, Instance& other) {
     return compare(one.value(counter), "!=", other.value(counter));
   };
   return find_conflict(path, loop, differ, trust_data);
@@ -133,7 +135,7 @@ std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt
 std::optional<Conflict> conflict_on_reordering(const Path& path, const Stmt& nest,
                                                const std::vector<Expr>& before,
                                                const std::vector<Expr>& after) {
-  const Rounds swapped = [&](Instance& one, Instance& other) {
+  const IterationPairs swapped = [&](Instance& one, Instance& other) {
     return any_of({all_of({runs_earlier(one, other, before), runs_earlier(other, one, after)}),
                    all_of({runs_earlier(other, one, before), runs_earlier(one, other, after)})});
   };

@@ -1,5 +1,5 @@
 #pragma once
-// Which accesses of a script may meet. Where there is no telling, they may.
+// Which accesses of a script may touch the same element. What cannot be ruled out counts as a conflict.
 
 #include <optional>
 
@@ -7,17 +7,17 @@
 
 namespace weft::scripts {
 
-/// Two accesses, at least one a write, that may touch one element in different rounds.
+/// Two accesses, at least one a write, that may touch one element in different iterations.
 struct Conflict {
   Access first, second;
   bool depends_on_data = false;
 };
 
-/// "one round writes y[i] (at a.cpp:3), and another may read y[i - 1] (at a.cpp:4)"
+/// "one iteration writes y[i] (at a.cpp:3), and another may read y[i - 1] (at a.cpp:4)"
 std::string to_string(const Conflict& conflict);
 
-/// A conflict between rounds of `loop`, which stands at the end of `path`. With `trust_data`, indices that
-/// depend on data are taken not to meet.
+/// A conflict between iterations of `loop`, which stands at the end of `path`. With `trust_data`, indices
+/// that depend on data are taken not to meet.
 std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt& loop, bool trust_data);
 
 /// A conflict whose order would change if the loops of `nest` with the counters `before` went into the order

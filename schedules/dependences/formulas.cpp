@@ -1,3 +1,5 @@
+// Encodes a script's integer expressions and conditions as linear constraints, and has isl decide them.
+
 #include "dependences/formulas.h"
 
 #include <fmt/format.h>
@@ -210,7 +212,7 @@ Linear Instance::division(const Expr& node) {
   const Formula divides = all_of({compare(whole, "=", multiple.plus(rest)), between({}, rest, by)});
   require(by.terms.empty() ? divides : any_of({compare(by, "<=", {}), divides}));
   if (!by.terms.empty() && outer_ != nullptr) root().products_.push_back({quotient, multiple, divisor, by});
-  // The other half of the division has to share these unknowns.
+  // The quotient and the remainder of the same operands must share these unknowns.
   values_[ir::make(Op::divide, node.dtype(), node->args)] = quotient;
   values_[ir::make(Op::modulo, node.dtype(), node->args)] = rest;
   return node->op == Op::divide ? quotient : rest;
@@ -268,7 +270,8 @@ bool implies(const std::vector<std::string>& unknowns, const Formula& premise, c
   const std::unique_ptr<isl_ctx, decltype(&isl_ctx_free)> context(isl_ctx_alloc(), isl_ctx_free);
   isl_options_set_on_error(context.get(), ISL_ON_ERROR_CONTINUE);
   // Counted in steps and not in time, so that a schedule is accepted on every machine or on none.
-  isl_ctx_set_max_operations(context.get(), 100'000);
+  constexpr unsigned long most_operations = 100'000;
+  isl_ctx_set_max_operations(context.get(), most_operations);
   const auto solutions = [&](const Formula& formula) {
     const std::string text = fmt::format("{{ [{}] : {} }}", fmt::join(unknowns, ", "), formula);
     return std::unique_ptr<isl_set, decltype(&isl_set_free)>(

@@ -36,8 +36,7 @@ void check_change(const Loop& before, const Loop& after, const Directive& direct
   if (after.is_reduction && (after.kind == LoopKind::vectorized || after.kind == LoopKind::parallel)) {
     refuse(directive,
            "the result would change: '{}' is a reduction loop, so all its iterations update the same "
-           "element. Use "
-           "rfactor to give each iteration a result of its own",
+           "element. Use rfactor to give each iteration a result of its own",
            after.name);
   }
 }
@@ -62,8 +61,7 @@ void ComputeEditor::edit(const LoopNest::Names& loops, const Directive& directiv
   if (reduction_loops(stage_) != steps && stage_.stage.reducer->order() == Order::fixed) {
     refuse(directive,
            "the result would change: reducer '{}' reduces in a fixed order, so {} must stay in that order. "
-           "If its "
-           "order does not matter, make it with Order::any",
+           "If its order does not matter, make it with Order::any",
            stage_.stage.reducer->name(), quoted_list(steps));
   }
 }

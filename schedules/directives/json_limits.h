@@ -1,4 +1,5 @@
 #pragma once
+// Guards against JSON that nests too deeply, or whose numbers do not fit in an int.
 
 #include <nlohmann/json.hpp>
 
@@ -7,14 +8,14 @@
 
 namespace weft {
 
-/// The library parses any depth, but copies and prints by recursion. So this comes first.
+/// Call this right after parsing: nlohmann::json parses any depth, but copies and prints by recursion.
 inline void refuse_deep_nesting(const nlohmann::json& json, size_t depth = 1) {
   if (!json.is_structured()) return;
   if (depth > max_nesting) fail("its brackets nest more than {} deep", max_nesting);
   for (const nlohmann::json& part : json) refuse_deep_nesting(part, depth + 1);
 }
 
-/// The library would convert any number, and let one that is too large wrap.
+/// nlohmann::json would convert any number, and let one that is too large wrap.
 inline int to_int(const nlohmann::json& number) {
   if (!number.is_number_integer() || number.get<double>() != number.get<int>()) {
     fail("its numbers must be 32-bit integers");

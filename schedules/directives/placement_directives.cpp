@@ -1,6 +1,9 @@
+// The directives that say where a stage is computed, and where and how it is stored.
+
 #include <algorithm>
 
 #include "directives/table.h"
+#include "weft/runtime/contains.h"
 
 namespace weft::directives {
 namespace {
@@ -82,7 +85,7 @@ void storage_order(ScheduledStages& stages, const Directive& directive) {
   }
   auto next = axes.begin();
   for (size_t& axis : stage.storage_order) {
-    if (std::ranges::count(axes, axis) != 0) axis = *next++;
+    if (contains(axes, axis)) axis = *next++;
   }
 }
 

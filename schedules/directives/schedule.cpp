@@ -1,3 +1,5 @@
+// Records each call on a `Schedule` as a directive. Nothing is checked here.
+
 #include "weft/schedules/schedule.h"
 
 namespace weft {

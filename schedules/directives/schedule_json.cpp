@@ -1,8 +1,11 @@
+// Writes a schedule as JSON, and reads one back.
+
 #include <tuple>
 #include <utility>
 
 #include "directives/json_limits.h"
 #include "directives/table.h"
+#include "weft/runtime/contains.h"
 
 namespace weft {
 namespace {
@@ -17,8 +20,7 @@ std::vector<Directive> read_directives(const Json& entry) {
   if (!entry.is_object()) fail("it must be an object");
   for (const auto& [key, value] : entry.items()) {
     const std::vector<std::string> keys = {"directive", "stage", "names", "numbers"};
-    if (std::ranges::count(keys, key) == 0)
-      fail("the key '{}' is unknown; the keys are {}", key, quoted_list(keys));
+    if (!contains(keys, key)) fail("the key '{}' is unknown; the keys are {}", key, quoted_list(keys));
   }
   Directive directive{.name = entry.at("directive"),
                       .stage = entry.at("stage"),

@@ -1,3 +1,5 @@
+// Applies a schedule's directives to an operator's stages, and then inlines the stages marked for it.
+
 #include "directives/scheduled_stage.h"
 
 #include <algorithm>
@@ -7,8 +9,10 @@
 #include "directives/table.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/stage_parts.h"
+#include "weft/runtime/contains.h"
 
 namespace weft {
+
 ScheduledStage::ScheduledStage(Stage definition, bool output)
     : stage(std::move(definition)),
       results(results_of(std::make_shared<const Stage>(stage))),
@@ -41,7 +45,7 @@ Tensor ScheduledStage::tensor_read(const std::string& tensor, const Directive& d
 ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) : op(op) {
   for (const StagePtr& stage : op.stages()) {
     all.emplace_back(with_product_rounding(ir::with_index_checks(*stage)),
-                     std::ranges::count(op.outputs(), stage, &Tensor::stage) != 0);
+                     contains(op.outputs(), stage, &Tensor::stage));
   }
   for (const Directive& directive : schedule.directives()) {
     const DirectiveForm& form = form_of(directive);

@@ -65,7 +65,7 @@ struct ScheduledStages {
 /// Replaces each read of an inlined stage with its expression, and drops the stage.
 void inline_stages(ScheduledStages& stages);
 
-/// Refuses a stage placed where one of its readers cannot see it, or where rounds would race on its buffer.
+/// Refuses a stage placed where one of its readers cannot see it, or whose buffer iterations would race on.
 void check_placement(const ScheduledStages& stages);
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include "directives/table.h"
 #include "lowering/loop_values.h"
 #include "weft/dsl/compute.h"
+#include "weft/runtime/contains.h"
 
 namespace weft::directives {
 namespace {
@@ -13,10 +14,9 @@ namespace {
 void require_unused(const ScheduledStages& stages, const std::string& name, const Directive& directive) {
   if (name.empty()) refuse(directive, "the new stage needs a name");
   const auto has_it = [&](const ScheduledStage& each) {
-    return each.name() == name || std::ranges::count(each.results, name, &Tensor::name) != 0;
+    return each.name() == name || contains(each.results, name, &Tensor::name);
   };
-  if (std::ranges::count(stages.op.inputs(), name, &Tensor::name) != 0 ||
-      std::ranges::any_of(stages.all, has_it)) {
+  if (contains(stages.op.inputs(), name, &Tensor::name) || std::ranges::any_of(stages.all, has_it)) {
     refuse(directive, "the name '{}' is taken", name);
   }
 }
@@ -37,8 +37,8 @@ Stage moved_work(const ScheduledStages& stages, const Stage& from, const std::ve
   return stage;
 }
 
-// Makes the directive's stage read `worker`, which goes just before it. What was done to its other loops
-// stays.
+// Makes the directive's stage read `worker`, which goes just before it. The stage loses its reduction loops,
+// and keeps the others as they were scheduled.
 void hand_over(ScheduledStages& stages, ScheduledStage worker, const Directive& directive) {
   const size_t position = stages.position(directive.stage, directive);
   ScheduledStage& stage = stages.all[position];
@@ -57,7 +57,7 @@ void hand_over(ScheduledStages& stages, ScheduledStage worker, const Directive& 
   stages.all.insert(stages.all.begin() + static_cast<std::ptrdiff_t>(position), std::move(worker));
 }
 
-// Whether the start is known to change nothing, even when it meets itself.
+// Whether the reducer's start is known to be an identity, so that reducing with it changes nothing.
 bool has_neutral_start(const Reducer& reducer) {
   Reducer::Tuple so_far;
   for (const Expr& start : reducer.start()) so_far.push_back(ir::variable("so_far", start.dtype()));
@@ -123,7 +123,7 @@ void cache_read(ScheduledStages& stages, const Directive& directive) {
 void cache_write(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = stages.target_of(directive);
   for (const Loop& loop : stage.loops) {
-    const bool untouched = std::ranges::count(stage.stage.reduction_axes, loop.name, &Axis::name) != 0 &&
+    const bool untouched = contains(stage.stage.reduction_axes, loop.name, &Axis::name) &&
                            loop.kind == LoopKind::serial && loop.prefetches.empty();
     if (loop.is_reduction && !untouched) {
       refuse(directive, "the reduction moves to '{}', so schedule '{}' there, after this directive",
@@ -142,9 +142,8 @@ void rfactor(ScheduledStages& stages, const Directive& directive) {
   if (!factored.is_reduction) refuse(directive, "'{}' is not a reduction loop", factored.name);
   if (stage.stage.reducer->order() == Order::fixed) {
     refuse(directive,
-           "the result would change: reducer '{}' folds in a fixed order, so it cannot be folded in parts. "
-           "If its order "
-           "does not matter, make it with Order::any",
+           "the result would change: reducer '{}' reduces in a fixed order, so it cannot be reduced in "
+           "parts. If its order does not matter, make it with Order::any",
            stage.stage.reducer->name());
   }
 

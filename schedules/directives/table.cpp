@@ -1,10 +1,13 @@
+// Looks up directives by name, checks the number of their arguments, and prints them as C++.
+
 #include "directives/table.h"
-#include "weft/runtime/listed.h"
 
 #include <algorithm>
 #include <array>
 #include <iomanip>
 #include <sstream>
+
+#include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {

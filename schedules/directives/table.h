@@ -1,7 +1,7 @@
 #pragma once
+// The table of directives: the arguments that each takes, and the function that applies it.
 
 #include <variant>
-// The table of directives: the arguments that each takes, and the function that applies it.
 
 #include "directives/scheduled_stage.h"
 #include "weft/runtime/contains.h"

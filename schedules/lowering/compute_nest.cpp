@@ -65,7 +65,7 @@ class NestBuilder {
     };
     const Expr test = loop.is_unswitched ? invariant_test(body, at.around.facts, is_placed_here) : Expr();
     if (!test.defined()) return with_producers(depth, body, at);
-    // The round before may have taken the other branch, and so left nothing to slide on from.
+    // The iteration before may have taken the other branch, so a sliding window cannot reuse its results.
     at.follows_like_iteration = false;
     const Stmt then = with_producers(depth, with_test_as(body, test, true), at);
     return stmt::If{test, then, with_producers(depth, with_test_as(body, test, false), at)};
@@ -101,15 +101,16 @@ class NestBuilder {
     return body;
   }
 
-  // The test that rfactor leaves for a tail is taken out of all other rounds.
+  // rfactor leaves a test for a split's tail. Partitioning the innermost reduction loop takes that test out
+  // of all the other iterations.
   [[nodiscard]] bool separates_skipped_steps(size_t depth) const {
     const auto inner = stage_.loops.begin() + static_cast<std::ptrdiff_t>(depth);
     return stage_.step_condition.defined() && inner->is_reduction &&
            std::count_if(inner, stage_.loops.end(), std::mem_fn(&Loop::is_reduction)) == 1;
   }
 
-  // A buffer that outlives the loop still holds what the round before computed. That helps where the region
-  // moves forward along just one axis.
+  // A buffer that outlives the loop still holds what the iteration before computed. That helps where the
+  // region moves forward along just one axis.
   static Region not_yet_computed(Region region, const NestPoint& at) {
     const auto moves = [&](const Span& span) {
       return ir::uses(span.begin, at.counter) || ir::uses(span.extent, at.counter);
@@ -136,8 +137,8 @@ class NestBuilder {
     const Stage& stage = stage_.stage;
     if (++history_[&stage_].bodies > max_body_copies) {
       fail_at(stage.where,
-              "the short last rounds of splits make more than {} copies of '{}'; use factors that divide "
-              "their extents, or guard_tail",
+              "the short last iterations of splits make more than {} copies of '{}'; use factors that "
+              "divide their extents, or guard_tail",
               max_body_copies, stage_.name());
     }
     const Facts& facts = at.around.facts;

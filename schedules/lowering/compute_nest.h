@@ -1,4 +1,5 @@
 #pragma once
+// Lowers one compute stage to loops.
 
 #include "lowering/region.h"
 

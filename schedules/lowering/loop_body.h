@@ -21,7 +21,7 @@ Expr invariant_test(const Stmt& body, const Facts& facts,
 /// `body` with each `select` on `test` replaced by the arm for `holds`.
 Stmt with_test_as(const Stmt& body, const Expr& test, bool holds);
 
-/// `body`, also prefetching what it will read of the directive's tensor some rounds of `counter` later.
+/// `body`, also prefetching what it will read of the directive's tensor some iterations of `counter` later.
 Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive);
 
 }  // namespace weft

@@ -1,5 +1,5 @@
-// The short last iteration of a split is built apart. So with constant sizes every extent is a constant, and
-// nothing is computed twice or out of range.
+// Builds a loop, with separate code for the short last iteration of each split. So with constant sizes every
+// extent is a constant, and nothing is computed twice or out of range.
 
 #include "lowering/loop_builder.h"
 

@@ -10,8 +10,8 @@ struct Surroundings {
   Facts facts;
   int64_t unrolled_copies = 1;
   bool in_rare_tail = false;  ///< In the last iteration of a split whose extent is not constant.
-  bool keeps_single_iterations =
-      false;  ///< Whether a loop that runs once is still a loop, as a `continue` needs.
+  /// Whether a loop that runs once is still a loop, as a `continue` needs.
+  bool keeps_single_iterations = false;
 };
 
 /// A point inside a nest that is being built.

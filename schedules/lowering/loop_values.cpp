@@ -1,4 +1,4 @@
-// The arithmetic of splits and fusions.
+// Derives loop extents, the values of axes and the tests for tails from a nest's splits and fusions.
 
 #include "lowering/loop_values.h"
 
@@ -13,7 +13,7 @@ std::vector<NestAxis> axes_of(const Stage& stage) {
   std::vector<NestAxis> axes;
   for (const Axis& axis : stage.axes) axes.push_back({axis.name(), axis, ir::integer(0), axis.extent()});
   for (const Axis& axis : stage.reduction_axes) {
-    // Nothing else keeps these from being negative, and two such would fuse to a positive extent.
+    // A reduction extent may be negative, and two negative ones would fuse to a positive extent.
     const Expr extent = Facts().proves(axis.extent() >= 0) ? Expr(axis.extent()) : max(axis.extent(), 0);
     axes.push_back({axis.name(), axis, ir::integer(0), extent});
   }
@@ -59,7 +59,7 @@ Stmt LoopValues::overflow_check(const LoopRelation& relation, const SourceLocati
   return {stmt::Assert{iterations <= max_elements, ir::escape_message(message)}, where};
 }
 
-// The last round can have code of its own only if the round is known before the inner part starts.
+// The last iteration can have code of its own only if the whole outer part stands outside the inner part.
 bool LoopValues::has_own_tail(const LoopRelation& split) const {
   return tails_ == Tails::as_scheduled && !split.guards_tail &&
          std::ranges::max(nest_->positions_of(split.to[0])) <
@@ -81,8 +81,8 @@ std::optional<LoopValues::TailTest> LoopValues::next_test() {
     const Expr whole = extent(relation->from[0]);
     const std::string& inner = relation->to[1];
     if (has_own_tail(*relation) && !inner_extents_.contains(inner)) {
-      // Said apart, since a proof that no round is short can be beyond `Facts` once `outer` is itself
-      // derived.
+      // Tested separately, since `Facts` may fail to prove that no iteration is short once `outer` is itself
+      // derived from other loops.
       const bool divides = Facts().proves(whole % relation->factor == 0);
       return TailTest{divides ? Expr(true) : outer < whole / relation->factor, &*relation};
     }

@@ -1,3 +1,5 @@
+// Assembles an operator's loop program from the nests, buffers and run-time checks of its stages.
+
 #include "weft/schedules/lower.h"
 
 #include <algorithm>
@@ -7,18 +9,19 @@
 #include "lowering/loop_values.h"
 #include "scripts/script_editor.h"
 #include "weft/dsl/index_checks.h"
+#include "weft/runtime/contains.h"
 
 namespace weft {
 namespace {
 
-// Checked by name, so that a prefetch is accepted or refused whatever the sizes leave of its loop.
+// Checked by name before loops are built, so that a wrong prefetch is refused even if its loop never runs.
 void check_prefetches(const ScheduledStages& stages) {
   std::vector<std::string> names;
   for (const Tensor& tensor : stages.op.inputs()) names.push_back(tensor.name());
   for (const ScheduledStage& stage : stages.all) {
     for (const Loop& loop : stage.loops) {
       for (const Directive& prefetch : loop.prefetches) {
-        if (std::ranges::count(names, prefetch.names[1]) != 0) continue;
+        if (contains(names, prefetch.names[1])) continue;
         refuse(prefetch, "no tensor '{}' is stored before '{}'.{} There are {}", prefetch.names[1],
                stage.name(), suggestion(prefetch.names[1], names), quoted_list(names));
       }

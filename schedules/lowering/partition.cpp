@@ -1,3 +1,5 @@
+// Gives a loop's body extra forms for the iterations in which the index tests of its selects are known.
+
 #include <algorithm>
 
 #include "lowering/loop_body.h"
@@ -13,8 +15,8 @@ bool is_index_bound(const Expr& test) {
   return test->is_index && (test->op == Op::less || test->op == Op::less_equal);
 }
 
-// What `outer` must know for `test` to be `wanted` in every round of the loops inside it, if that can be
-// said.
+// A condition on the `outer` loops under which `test` is `wanted` in every iteration of the loops inside
+// them. Undefined if there is none.
 Expr throughout(const Expr& test, bool wanted, const Facts& facts, const Facts& outer) {
   const Expr gap = test->args[1] - test->args[0] - (test->op == Op::less ? 1 : 0);
   const Expr least = facts.bounds(wanted ? gap : -gap - 1, outer).low;
@@ -101,7 +103,8 @@ Stmt with_test_settled(const Stmt& body, const Facts& facts, const Fork& fork, b
   });
 }
 
-// A branch for each source, so that a round reads only its own. One that spans a seam keeps its select.
+// A branch for each source, so that an iteration reads only its own. An iteration that spans two sources
+// keeps its select.
 Stmt by_source(const Stmt& body, const Facts& facts, std::vector<Expr> passed, int& branches_left) {
   const std::optional<Fork> fork = branches_left > 0 ? outermost_fork(body, facts, passed) : std::nullopt;
   if (!fork) return with_interior(body, facts);
@@ -127,7 +130,8 @@ bool chooses_source(const Expr& node) {
 }
 
 Stmt partition_body(const Stmt& body, const Facts& facts) {
-  int branches_left = 64;
+  constexpr int most_branches = 64;  // Each is a copy of the body.
+  int branches_left = most_branches;
   return by_source(body, facts, {}, branches_left);
 }
 

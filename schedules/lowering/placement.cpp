@@ -1,3 +1,5 @@
+// Checks that stages are computed and stored at legal places, and what stands inside vector loops.
+
 #include <algorithm>
 
 #include "directives/table.h"
@@ -71,7 +73,8 @@ void check_store_site(const ScheduledStages& stages, const ScheduledStage& stage
   for (size_t i = stored.size(); i < computed.size(); ++i) {
     if (computed[i].loop->kind != LoopKind::parallel) continue;
     refuse(site.directive,
-           "the result would change: the rounds of the parallel loop '{}' of '{}' would race on one buffer",
+           "the result would change: the iterations of the parallel loop '{}' of '{}' would race on one "
+           "buffer",
            computed[i].loop->name, computed[i].stage->name());
   }
 }

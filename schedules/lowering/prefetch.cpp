@@ -1,3 +1,5 @@
+// Adds prefetches of what a later iteration reads to a loop's body.
+
 #include "directives/table.h"
 #include "lowering/loop_body.h"
 #include "lowering/region.h"
@@ -9,8 +11,8 @@ namespace {
 constexpr int cache_line = 64;
 constexpr int most_unrolled = 8;
 
-// A prefetch of each cache line in the box from `first` with these extents.
-Stmt prefetch_box(const Tensor& tensor, std::vector<Expr> first, const std::vector<Expr>& extents) {
+// A prefetch of each cache line in the region from `first` with these extents.
+Stmt prefetch_region(const Tensor& tensor, std::vector<Expr> first, const std::vector<Expr>& extents) {
   std::vector<stmt::For> loops;
   for (size_t axis = 0; axis < first.size(); ++axis) {
     const int step = axis + 1 == first.size() ? cache_line / size_in_bytes(tensor.dtype()) : 1;
@@ -29,7 +31,7 @@ Stmt prefetch_box(const Tensor& tensor, std::vector<Expr> first, const std::vect
   return result;
 }
 
-// The length of the box, if it is one run of memory of constant length.
+// The length of the region, if it is one run of memory of constant length.
 std::optional<int64_t> run_length(const Tensor& tensor, const std::vector<Expr>& extents) {
   int64_t length = 1;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
@@ -40,8 +42,8 @@ std::optional<int64_t> run_length(const Tensor& tensor, const std::vector<Expr>&
   return extents.empty() ? std::nullopt : std::optional(length);
 }
 
-// A burst of prefetches stalls as the loads would have. So each round of each inner loop gets its share of
-// the run.
+// A burst of prefetches stalls as the loads would have. So each iteration of each inner loop gets its share
+// of the run.
 class Spreader {
  public:
   Spreader(Tensor tensor, std::vector<Expr> first) : tensor_(std::move(tensor)), first_(std::move(first)) {}
@@ -52,7 +54,7 @@ class Spreader {
     std::vector<Expr> extents(first.size(), ir::integer(1));
     first.back() = first.back() + offset;
     extents.back() = ir::integer(length);
-    return ir::sequence({prefetch_box(tensor_, first, extents), body});
+    return ir::sequence({prefetch_region(tensor_, first, extents), body});
   }
 
  private:
@@ -89,23 +91,24 @@ class Spreader {
 
 Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive) {
   Tensor tensor;
-  const auto box = accessed_bounds(body, facts, AccessKind::read, [&](const Tensor& each) {
+  const auto bounds = accessed_bounds(body, facts, AccessKind::read, [&](const Tensor& each) {
     const bool matches = each.stage()->kind != StageKind::storage && each.name() == directive.names[1];
     if (matches) tensor = each;
     return matches;
   });
-  if (!box) return body;
+  if (!bounds) return body;
 
   const ir::Substitution later = {{counter, counter + directive.numbers[0]}};
   std::vector<Expr> first;
   std::vector<Expr> extents;
-  for (const Interval& interval : *box) {
+  for (const Interval& interval : *bounds) {
     if (!interval.low.defined() || !interval.high.defined()) {
-      refuse(directive, "there is no telling in advance which part of '{}' a round reads", tensor.name());
+      refuse(directive, "there is no telling in advance which part of '{}' an iteration reads",
+             tensor.name());
     }
     extents.push_back(facts.simplify(interval.high - interval.low + 1));
-    // The last rounds stay inside the tensor: each request for an unmapped page costs a walk of the page
-    // table.
+    // The last iterations stay inside the tensor, since each request for an unmapped page costs a walk of the
+    // page table.
     const Expr last_start = tensor.dim(first.size()) - extents.back();
     const bool moves = ir::uses(interval.low, counter);
     first.push_back(moves ? facts.simplify(max(min(ir::substitute(interval.low, later), last_start), 0))
@@ -113,7 +116,7 @@ Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, co
   }
   if (const auto length = run_length(tensor, extents))
     return Spreader(tensor, first).spread(body, ir::integer(0), *length);
-  return ir::sequence({prefetch_box(tensor, first, extents), body});
+  return ir::sequence({prefetch_region(tensor, first, extents), body});
 }
 
 }  // namespace weft

@@ -1,3 +1,5 @@
+// Infers the region of a stage that a body accesses, and allocates and indexes a buffer for it.
+
 #include "lowering/region.h"
 
 #include <algorithm>
@@ -17,9 +19,9 @@ Expr if_useful(const Expr& bound) {
   return bound.defined() && !ir::contains(bound, is_huge) ? bound : Expr();
 }
 
-class BoxFinder {
+class BoundsFinder {
  public:
-  BoxFinder(const Facts& outer, AccessKind access, const std::function<bool(const Tensor&)>& matches)
+  BoundsFinder(const Facts& outer, AccessKind access, const std::function<bool(const Tensor&)>& matches)
       : outer_(outer), access_(access), matches_(matches) {}
 
   Stmt search(const Stmt& statement, const Facts& facts) {
@@ -38,20 +40,24 @@ class BoxFinder {
                          [this](const Stmt& inner, const Facts& known) { return search(inner, known); });
   }
 
-  std::optional<std::vector<Interval>> box;
+  std::optional<std::vector<Interval>> bounds;
 
  private:
   void include(const std::vector<Expr>& indices, const Facts& facts) {
-    const bool is_first = !box;
-    if (is_first) box.emplace(indices.size());
+    const bool is_first = !bounds;
+    if (is_first) bounds.emplace(indices.size());
     for (size_t axis = 0; axis < indices.size(); ++axis) {
       const Interval found = facts.bounds(indices[axis], outer_);
       const auto widen = [&](Expr& end, const Expr& other, Op op) {
-        const bool known = other.defined() && end.defined();
-        end = is_first ? other : known ? outer_.simplify(ir::make(op, i32, {end, other})) : Expr();
+        if (is_first) {
+          end = other;
+        } else {
+          const bool known = other.defined() && end.defined();
+          end = known ? outer_.simplify(ir::make(op, i32, {end, other})) : Expr();
+        }
       };
-      widen((*box)[axis].low, if_useful(found.low), Op::min);
-      widen((*box)[axis].high, if_useful(found.high), Op::max);
+      widen((*bounds)[axis].low, if_useful(found.low), Op::min);
+      widen((*bounds)[axis].high, if_useful(found.high), Op::max);
     }
   }
 
@@ -111,20 +117,20 @@ Region whole_region(const Tensor& tensor) {
 
 std::optional<std::vector<Interval>> accessed_bounds(const Stmt& body, const Facts& facts, AccessKind access,
                                                      const std::function<bool(const Tensor&)>& matches) {
-  BoxFinder finder(facts, access, matches);
+  BoundsFinder finder(facts, access, matches);
   finder.search(body, facts);
-  return finder.box;
+  return finder.bounds;
 }
 
 std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, AccessKind access,
                                       const ScheduledStage& stage) {
-  const auto box =
+  const auto bounds =
       accessed_bounds(body, facts, access, [&](const Tensor& tensor) { return stage.makes(tensor); });
-  if (!box) return std::nullopt;
+  if (!bounds) return std::nullopt;
   Region region = whole_region(stage.results[0]);
   for (size_t axis = 0; axis < region.size(); ++axis) {
     if (!stage.whole_axes.contains(axis))
-      region[axis] = span_within((*box)[axis], stage.results[0].dim(axis), facts);
+      region[axis] = span_within((*bounds)[axis], stage.results[0].dim(axis), facts);
   }
   return region;
 }
@@ -138,6 +144,7 @@ Region folded(const ScheduledStage& stage, Region stored, const std::vector<Regi
     for (const Region& each : needed)
       window = std::max(window, each[axis].capacity.as_integer().value_or(max_elements));
     Span& span = stored[axis];
+    // An axis is folded only if that at least halves it.
     if (2 * window > span.capacity.as_integer().value_or(max_elements)) continue;
     span.capacity = ir::integer(window);
     span.wraps = true;

@@ -19,8 +19,8 @@ Region whole_region(const Tensor& tensor);
 
 enum class AccessKind : uint8_t { read, write };
 
-/// A box around the elements that `body` accesses in the tensors that `matches`, not cut to their shape;
-/// nothing if it accesses none. An unknown end is undefined.
+/// The bounds of the region that `body` accesses in the tensors that `matches` accepts, not cut to their
+/// shape. Nothing if it accesses none. An unknown end is undefined.
 std::optional<std::vector<Interval>> accessed_bounds(const Stmt& body, const Facts& facts, AccessKind access,
                                                      const std::function<bool(const Tensor&)>& matches);
 
@@ -28,8 +28,8 @@ std::optional<std::vector<Interval>> accessed_bounds(const Stmt& body, const Fac
 std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, AccessKind access,
                                       const ScheduledStage& stage);
 
-/// `stored`, for a stage of which no more than one of `needed` is in use at a time. Its outer axes wrap
-/// around.
+/// Storage folding: `stored` with its outer axes wrapping around, where that saves memory. Only one of the
+/// `needed` regions may be in use at a time.
 Region folded(const ScheduledStage& stage, Region stored, const std::vector<Region>& needed);
 
 /// `body` with buffers that hold `region` of `stage`, and every access to the stage pointed at them. A result

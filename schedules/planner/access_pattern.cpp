@@ -1,3 +1,5 @@
+// Finds the strides with which a compute stage's axes step through its operands.
+
 #include "planner/access_pattern.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Chooses the vectors, tiles and parallel loops of one compute stage under the generic schedule.
+
 #include "planner/generic_stage_schedule.h"
 
 #include <algorithm>

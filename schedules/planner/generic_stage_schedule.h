@@ -1,4 +1,5 @@
 #pragma once
+// The part of the generic schedule that shapes one stage's loops.
 
 #include <set>
 

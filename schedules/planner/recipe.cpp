@@ -1,3 +1,5 @@
+// Gives knobs their values, and finds the recipe that plans an operator.
+
 #include "weft/schedules/recipe.h"
 
 #include <fmt/ranges.h>
@@ -5,19 +7,19 @@
 #include <algorithm>
 #include <numeric>
 
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
 
 int Knobs::choose(const std::string& name, std::vector<int> candidates, int fallback) {
-  if (std::ranges::count(candidates, fallback) == 0) candidates.push_back(fallback);
+  if (!contains(candidates, fallback)) candidates.push_back(fallback);
   std::ranges::sort(candidates);
   candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
   const auto given = values_.find(name);
   const int usual = given == values_.end() ? fallback : given->second;
   const int value = chooser_ ? chooser_({name, candidates, usual}) : usual;
-  if (std::ranges::count(candidates, value) == 0)
-    fail("knob '{}' takes one of {}, not {}", name, candidates, value);
+  if (!contains(candidates, value)) fail("knob '{}' takes one of {}, not {}", name, candidates, value);
   declared_.push_back({name, std::move(candidates), value});
   return value;
 }

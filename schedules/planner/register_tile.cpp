@@ -1,3 +1,5 @@
+// Estimates the cycles of register tiles, and picks the fastest that fits the target.
+
 #include "weft/schedules/register_tile.h"
 
 #include <algorithm>
@@ -8,21 +10,27 @@ namespace {
 
 constexpr int most_vectors = 8;
 
-// A core starts two multiply-adds and two loads a cycle, and a multiply-add takes four. Loads that fit beside
-// the arithmetic still cost a little, in cache traffic and decoding; a vector costs more than a broadcast
-// element.
+// The core that the estimates assume.
+constexpr double multiply_adds_a_cycle = 2;
+constexpr double loads_a_cycle = 2;
+constexpr double multiply_add_latency = 4;
+// Loads that fit beside the arithmetic still cost a little, in cache traffic and decoding.
+constexpr double broadcast_cycles = 0.04;
+constexpr double vector_load_cycles = 0.12;
+
 double step_cycles(int64_t rows, int64_t vectors) {
   if (rows == 0 || vectors == 0) return 0;
   const auto products = static_cast<double>(rows * vectors);
   const auto loads = static_cast<double>(rows + vectors);
-  return std::max({products / 2, loads / 2, 4.0}) + 0.04 * static_cast<double>(rows) +
-         0.12 * static_cast<double>(vectors);
+  return std::max({products / multiply_adds_a_cycle, loads / loads_a_cycle, multiply_add_latency}) +
+         broadcast_cycles * static_cast<double>(rows) + vector_load_cycles * static_cast<double>(vectors);
 }
 
-// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element. With
-// 32, LLVM loads ahead, and spills unless a few are left over.
+// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element.
 int rows_that_fit(const Target& target, TileLimits limits, int vectors) {
-  const int usable = std::min(target.vector_registers(), 29) - limits.spare_registers;
+  // With 32 registers, LLVM loads ahead, and spills unless a few are left over.
+  constexpr int most_usable = 29;
+  const int usable = std::min(target.vector_registers(), most_usable) - limits.spare_registers;
   return std::max((usable - 1) / vectors - 1, 1);
 }
 

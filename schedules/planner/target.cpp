@@ -1,3 +1,5 @@
+// The vector width, registers and typical caches of each instruction set, and the choice of one for the host.
+
 #include "weft/schedules/target.h"
 
 #include <algorithm>

@@ -1,12 +1,11 @@
 #pragma once
-// A band is some loops of a script that stand directly inside each other, and so can be scheduled as one
-// nest.
+// A band is some loops of a script that stand directly inside each other, and so can be scheduled as a nest.
 
 #include "lowering/loop_values.h"
 
 namespace weft::scripts {
 
-/// Why a script's loops cannot be changed so. Whoever asked for it says what was asked, and where.
+/// Why an edit to a script's loops is refused. The code that catches it adds the directive and its line.
 struct IllegalEdit {
   std::string reason;
 };

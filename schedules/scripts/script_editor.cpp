@@ -122,7 +122,7 @@ class ScriptEditor : public LoopEditor {
     return names;
   }
 
-  // Edits each band that has one of `loops`, and the others in or inside it. Returns whether there was one.
+  // Edits each band that has one of `loops` and has the others in or inside it. Returns whether any did.
   bool edit_inside(const Stmt& statement, const Names& loops, const std::function<void(LoopNest&)>& change) {
     bool has_edited = false;
     const std::vector<Band*> bands = bands_in(statement);

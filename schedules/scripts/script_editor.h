@@ -1,4 +1,5 @@
 #pragma once
+// Lowers a script stage under its loop directives.
 
 #include "weft/dsl/stage.h"
 #include "weft/schedules/schedule.h"

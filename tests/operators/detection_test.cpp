@@ -1,3 +1,5 @@
+// Multibox, non-maximum suppression and RoiAlign against known values and plain loops.
+
 #include "support/both_ways.h"
 #include "support/plain_detection.h"
 

@@ -1,3 +1,5 @@
+// Sorting, top_k, cumsum, nonzero and scatter, in the interpreter and compiled.
+
 #include <algorithm>
 #include <numeric>
 

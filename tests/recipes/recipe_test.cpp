@@ -1,3 +1,5 @@
+// The float recipes against plain loops, the registers that their kernels use, and their knobs.
+
 #include "weft/schedules/recipe.h"
 
 #include <set>

@@ -31,7 +31,7 @@ TEST(Extents, AnyArithmeticOnSizesServesAsAWidth) {
   }
 }
 
-TEST(Extents, FusedReductionsRunNoRoundThatTheirPartsWouldNot) {
+TEST(Extents, FusedReductionsRunNoIterationThatTheirPartsWouldNot) {
   const Dim n("n");
   const Tensor x = input("x", u8, {n});
   const Axis r("r", n - 2), s("s", n - 2);

@@ -1,3 +1,5 @@
+// Which tuning record wins, how damaged and shared files are read, and when a stored plan applies.
+
 #include <set>
 #include <thread>
 

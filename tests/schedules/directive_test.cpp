@@ -138,7 +138,7 @@ TEST(Directives, RefusePlacesThatCannotBe) {
   EXPECT_THAT(refusal_of(product(), s.rfactor("c", "i", "d")), says("'i' is not a reduction loop"));
 }
 
-TEST(Directives, RefuseABufferThatParallelRoundsWouldShare) {
+TEST(Directives, RefuseABufferThatParallelIterationsWouldShare) {
   EXPECT_THAT(refusal_of(pairs(), Schedule().parallel("y", "i").compute_at("a", "y", "i").store_root("a")),
               says("store_root", "the result would change", "parallel loop 'i'", "race"));
 }
@@ -247,7 +247,7 @@ TEST(KnownFaults, AStageThatFeedsASecondOutputNamesIt) {
   EXPECT_EQ(outputs[1].to_vector<int>(), (std::vector{3, 4, 5, 6, 7, 8}));
 }
 
-TEST(KnownFaults, AFoldBySubtractionKeepsItsOrder) {
+TEST(KnownFaults, AReductionBySubtractionKeepsItsOrder) {
   const auto minus = [](const Reducer::Tuple& a, const Reducer::Tuple& b) {
     return Reducer::Tuple{a[0] - b[0]};
   };

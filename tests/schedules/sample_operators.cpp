@@ -1,3 +1,5 @@
+// Small operators that between them have reductions, padding, gathers, tuples and several outputs.
+
 #include "sample_operators.h"
 
 #include <array>
@@ -55,7 +57,7 @@ Operator two_outputs(const Dim& m, const Dim& n, const Dim& k) {
   return {"two", x, {place, compute("y", i, sum(cast(i32, best(i, s)) * 3, s))}};
 }
 
-Operator fixed_fold(const Dim& m, const Dim& n, const Dim& k) {
+Operator fixed_order_reduction(const Dim& m, const Dim& n, const Dim& k) {
   const Tensor x = input("x", i32, {m, n, k});
   const Axis i("i", m), r("r", n), s("s", k);
   const Reducer hash("hash", {1},
@@ -84,8 +86,8 @@ Operator joined(const Dim& m, const Dim& n, const Dim& k) {
 }  // namespace
 
 Sample random_sample(std::mt19937& random) {
-  constexpr std::array makers = {product_with_bias, padded_blur, softmax, two_outputs,
-                                 fixed_fold,        shuffled,    joined,  padded_quotient};
+  constexpr std::array makers = {product_with_bias,     padded_blur, softmax, two_outputs,
+                                 fixed_order_reduction, shuffled,    joined,  padded_quotient};
   constexpr std::array extents = {1, 1, 2, 3, 5, 7, 8, 9, 13, 16, 17, 23, 33};
   ir::Substitution sizes;
   const auto dim = [&](const char* name) {

@@ -1,4 +1,5 @@
 #pragma once
+// Random operators with inputs, for testing schedules.
 
 #include <random>
 

@@ -1,3 +1,5 @@
+// Schedules that are registered with Google Benchmark become cases with the right rates.
+
 #include "support/checks.h"
 #include "weft/dsl/compute.h"
 #include "weft/tuner/google_benchmark.h"

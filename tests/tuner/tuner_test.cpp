@@ -1,3 +1,5 @@
+// The tuner with slow, wrong and crashing candidates, and the plans of derived recipes.
+
 #include "weft/tuner/tuner.h"
 
 #include <csignal>
@@ -18,15 +20,15 @@ namespace {
 using testing::ElementsAre;
 using testing::Pair;
 
-// Folds by subtracting, after `detours` rounds of work that changes nothing. A negative number never ends.
+// Reduces by subtracting, after `detours` iterations of useless work. With a negative number it never ends.
 Operator subtract_all(int detours, bool in_halves = false) {
   const Tensor x = input("x", i32, {8});
   const Tensor y = script("fold", [&](Script& s) {
     const Array result = s.output("y", i32, {});
     Var noise = s.var("noise", u32, 1);
-    Var round = s.var("round", i64, 0);
-    s.loop_while([&] { return round != detours; },
-                 [&] { noise = (noise * noise + cast(u32, x(0))) | 1, ++round; });
+    Var iteration = s.var("round", i64, 0);
+    s.loop_while([&] { return iteration != detours; },
+                 [&] { noise = (noise * noise + cast(u32, x(0))) | 1, ++iteration; });
     s.require(noise != 0, "an odd number is not 0");
     for (const Expr& half : s.range("half", 2)) {
       Var part = s.var("part", 0);

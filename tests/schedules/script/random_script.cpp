@@ -1,4 +1,5 @@
-// Each random draw is a statement of its own, since compilers differ in the order of a call's arguments.
+// Writes random scripts and schedules from a seed. Each random draw is a statement of its own, since
+// compilers differ in the order of a call's arguments.
 
 #include "schedules/script/random_script.h"
 
@@ -256,7 +257,10 @@ class ScriptWriter {
     } else if (kind < 13 && loops_ > 0) {
       const Expr test = condition(1);
       const int jump = dice_.below(8);
-      s_.when(test, [&] { jump == 0 ? s_.stop() : jump < 4 ? s_.break_loop() : s_.continue_loop(); });
+      s_.when(test, [&] {
+        if (jump == 0) return s_.stop();
+        jump < 4 ? s_.break_loop() : s_.continue_loop();
+      });
     } else if (kind < 16 && depth > 0) {
       loop(depth);
     } else if (kind == 16 && depth > 0) {

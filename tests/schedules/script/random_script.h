@@ -1,4 +1,5 @@
 #pragma once
+// Random scripts with inputs and a legal schedule, for comparing kernels with the interpreter.
 
 #include <random>
 

@@ -1,4 +1,5 @@
-// WEFT_FIRST_SEED and WEFT_SEEDS choose other programs than the few that are tried by default.
+// Random scripts give the same results as written, as scheduled and as compiled. WEFT_FIRST_SEED and
+// WEFT_SEEDS choose other programs than the few that are tried by default.
 
 #include "schedules/script/random_script.h"
 
@@ -28,7 +29,8 @@ void expect_same(const std::vector<Buffer>& actual, const std::vector<Buffer>& e
 
 TEST(RandomScripts, KernelsAgreeWithTheInterpreter) {
   const unsigned first = setting("WEFT_FIRST_SEED", 0);
-  const unsigned count = setting("WEFT_SEEDS", 150);
+  constexpr unsigned usual_count = 150;
+  const unsigned count = setting("WEFT_SEEDS", usual_count);
   Context context(2);
   std::map<std::string, unsigned> tally;
   for (unsigned seed = first; seed < first + count && !HasFailure(); ++seed) {
@@ -56,7 +58,7 @@ TEST(RandomScripts, KernelsAgreeWithTheInterpreter) {
     for (const Directive& directive : random.schedule.directives()) ++tally[directive.name];
   }
   for (const auto& [what, times] : tally) std::cout << what << ": " << times << "\n";
-  if (count < 150 || HasFailure()) return;
+  if (count < usual_count || HasFailure()) return;
   EXPECT_GT(tally["runs that end"], count * 3 / 4);
   for (const char* what : {"runs that fail", "refused directives", "split", "tile", "fuse", "reorder",
                            "vectorize", "unroll", "parallel"}) {

@@ -1,3 +1,5 @@
+// Loop directives on scripts: the results that they keep, and the dependences for which they are refused.
+
 #include <numeric>
 
 #include "support/scripting.h"
@@ -61,7 +63,7 @@ TEST(ScriptSchedule, TakesTheLoopDirectivesAtAnyExtent) {
   }
 }
 
-TEST(ScriptSchedule, AShortLastRoundIsTestedOnce) {
+TEST(ScriptSchedule, AShortLastIterationIsTestedOnce) {
   const Operator op = on_ints("n", [](Script& s, T x, A y) {
     for (const Expr& i : s.range("i", x.dim(0))) y(i) = x(i) + 10;
   });
@@ -161,7 +163,7 @@ TEST(ScriptSchedule, DependenceTestsAreExact) {
   EXPECT_TRUE(accepts([](Script&, T x, A y, E i, E j) { y(0, i * x.dim(1) + j) = 1; }, rows));
   EXPECT_FALSE(accepts([](Script&, T x, A y, E i, E j) { y(0, i * x.dim(0) + j) = 1; }, rows));
   EXPECT_TRUE(accepts([](Script&, T x, A y, E i, E j) { y(x(0, 0) + i, j) = 1; }, rows));
-  // Data wraps, so rounds 0 and 65536 meet.
+  // Data wraps, so iterations 0 and 65536 meet.
   EXPECT_FALSE(accepts([](Script&, T, A y, E i, E j) { y(cast(i32, i) * 65536, j) = 1; }, rows));
 }
 
@@ -175,9 +177,9 @@ TEST(ScriptSchedule, AnIndexFromDataNeedsAPromiseThatCanBeChecked) {
   const Schedule promised =
       Schedule().assume_independent("s", "i").vectorize("s", "i", 2).parallel("s", "i.outer");
   expect_same_result(op, Schedule::from_json(promised.to_json()), {list_of<int32_t>({2, 4, 0, 1, 3})});
-  EXPECT_THAT(
-      refusal([&] { check_independence(lower(op, promised), {list_of<int32_t>({2, 0, 1, 2})}); }),
-      says("parallel loop 'i.outer' meet at element [2] of 'y'", "round 0 writes", "round 1 writes", store));
+  EXPECT_THAT(refusal([&] { check_independence(lower(op, promised), {list_of<int32_t>({2, 0, 1, 2})}); }),
+              says("parallel loop 'i.outer' meet at element [2] of 'y'", "iteration 0 writes",
+                   "iteration 1 writes", store));
 }
 
 TEST(ScriptSchedule, ALoopStaysInsideWhatItsBoundsDependOn) {

@@ -1,4 +1,5 @@
 #pragma once
+// The two-dimensional convolution and its parameters.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/window.h"
@@ -12,7 +13,7 @@ struct Conv2d {
   int64_t groups = 1;
   Layout input_layout = Layout::nchw;
   Layout output_layout = Layout::nchw;
-  bool direct = false;  ///< Rules out Winograd's method, which rounds sums that the definition has exact.
+  bool direct = false;  ///< Rules out Winograd's method, which can round where a direct sum is exact.
 
   /// The extents of the image and of the result, in the order (batch, height, width, channels) whatever the
   /// layout.

@@ -1,4 +1,5 @@
 #pragma once
+// Operators that apply a function to each element of their broadcast inputs.
 
 #include <functional>
 

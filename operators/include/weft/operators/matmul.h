@@ -1,4 +1,5 @@
 #pragma once
+// Matrix products: with a matrix of weights, and batched.
 
 #include "weft/dsl/operator.h"
 

@@ -1,13 +1,13 @@
 #pragma once
 // Operators that move elements and compute nothing. Each has the input "x" and the output "y".
-//
-// Where an argument has a named size that the input lacks, the operator gets a last input "size_<name>" of
-// type bool[size, 0], which holds nothing and binds that size.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"
 
 namespace weft::ops {
+
+// Where an argument has a named size that the input lacks, the operator gets a last input of type
+// bool[size, 0], which holds nothing and binds that size. Its name is "size" and its position, as in "size1".
 
 /// Kind "reshape". In a graph it costs nothing.
 Operator reshape(const SymbolicType& x, const std::vector<Dim>& shape);

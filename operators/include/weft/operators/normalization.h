@@ -1,5 +1,5 @@
 #pragma once
-// Each has the input "x" and the output "y", of one float type and shape.
+// Normalizations and softmax. Each has the input "x" and the output "y", of one float type and shape.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"

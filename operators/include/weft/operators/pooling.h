@@ -1,4 +1,5 @@
 #pragma once
+// Maximum, sum and mean over a sliding window.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"

@@ -1,6 +1,6 @@
 #pragma once
-// Operators on quantized tensors, whose integer codes stand for `(code - zero) * scale`. Scales and zero
-// points broadcast as in NumPy.
+// Operators on quantized tensors, where a quantized value `q` stands for `(q - zero) * scale`. Scales and
+// zero points broadcast as in NumPy.
 
 #include "weft/operators/conv.h"
 #include "weft/operators/symbolic_type.h"
@@ -21,7 +21,7 @@ Operator requantize(const SymbolicType& x, const SymbolicType& offset, const Sym
 /// Kind "weighted_sum": `a * a_weight + b * b_weight`, in i32.
 Operator weighted_sum(const SymbolicType& a, int32_t a_weight, const SymbolicType& b, int32_t b_weight);
 
-/// Kind "choose_quantization": the rank-0 "scale" and u8 "zero" whose codes span 0 and all of `x`.
+/// Kind "choose_quantization": the rank-0 "scale" and u8 "zero" whose quantized values span 0 and all of `x`.
 Operator choose_quantization(const SymbolicType& x);
 
 /// The weights of an integer product. Their zero point is 0.

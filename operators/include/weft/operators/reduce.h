@@ -1,5 +1,5 @@
 #pragma once
-// Reductions of the input "x". The output "y" keeps a 1 in place of each folded axis. A sum of over 4,096
+// Reductions of the input "x". The output "y" keeps a 1 in place of each reduced axis. A sum of over 4,096
 // f32 is taken in f64, here and in the normalizations, if its length is a constant.
 
 #include "weft/dsl/operator.h"

@@ -1,4 +1,5 @@
 #pragma once
+// Makes operators by name, from the types of their inputs and their attributes.
 
 #include <functional>
 #include <map>

@@ -1,12 +1,14 @@
 #pragma once
-// Writes at positions that are data. Each has the inputs "x", "indices" and "updates", and the output "y": a
-// copy of "x" with the updates applied in row-major order. A negative index counts from the end, and one that
-// is out of range fails the run.
+// Writes at positions that are data. A negative index counts from the end, and one that is out of range
+// fails the run.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"
 
 namespace weft::ops {
+
+// Each has the inputs "x", "indices" and "updates", and the output "y": a copy of "x" with the updates
+// applied in row-major order.
 
 /// How an update meets the value that is there. With `none` it takes that value's place.
 enum class ScatterReduction : uint8_t { none, add, mul, min, max };

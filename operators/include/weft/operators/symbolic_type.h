@@ -1,4 +1,5 @@
 #pragma once
+// Tensor types whose extents may be named sizes, with helpers for axes and broadcasting.
 
 #include "weft/dsl/tensor.h"
 

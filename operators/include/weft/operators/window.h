@@ -1,4 +1,5 @@
 #pragma once
+// The layout, strides, dilations and padding that convolutions and poolings take.
 
 #include <cstddef>
 #include <cstdint>

@@ -1,5 +1,5 @@
 #pragma once
-// Variants of the integer products for recipes, as in <weft/operators/packed.h>. Each first converts its
+// Variants of the integer products that take packed weights, as in variants.h. Each first converts its
 // input in the stage "staged", which also pads it.
 
 #include "weft/operators/quantized.h"
@@ -9,8 +9,8 @@ namespace weft::ops {
 
 /// How operands are stored for a dot-product instruction.
 struct IntegerPacking {
-  /// In i16 the zero point is already taken off. With u8 or i8 the stage "excess" (c) holds its share of each
-  /// sum.
+  /// In i16 the zero point is already subtracted. With u8 or i8 it is not, and the stage "excess" (c) holds
+  /// what it adds to each sum.
   DType activations = i16;
   DType weights = i16;
   int steps = 2;  ///< The products that one lane adds at once: the extent of "j". Bytes need 4.

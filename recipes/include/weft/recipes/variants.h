@@ -1,12 +1,13 @@
 #pragma once
 // Variants of dense and conv2d that take their weights in the order in which a kernel reads them. Recipes
-// choose among these. The output stage is "y"; its axes are "n", "h", "w" and "c" for a convolution, and
-// "i0", "i1", ... for dense.
+// choose among these.
 
 #include "weft/operators/conv.h"
 
 namespace weft::ops {
 
+/// The output stage of `op` is "y". Its axes are "n", "h", "w" and "c" for a convolution, and "i0", "i1", ...
+/// for dense.
 struct PackedVariant {
   Operator op;
   Operator pack_weights;  ///< Input "w", output "packed".

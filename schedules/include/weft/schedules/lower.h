@@ -1,4 +1,5 @@
 #pragma once
+// Turns an operator and a schedule into loops.
 
 #include "weft/dsl/loop_program.h"
 #include "weft/schedules/schedule.h"

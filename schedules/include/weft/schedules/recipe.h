@@ -1,4 +1,5 @@
 #pragma once
+// Recipes, which plan an operator for a target, and the knobs that they leave to the tuner.
 
 #include <functional>
 #include <map>

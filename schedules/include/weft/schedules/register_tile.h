@@ -1,4 +1,5 @@
 #pragma once
+// Chooses the block of a product that stays in a target's vector registers.
 
 #include "weft/schedules/recipe.h"
 

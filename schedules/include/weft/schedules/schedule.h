@@ -1,4 +1,5 @@
 #pragma once
+// The directives that say how an operator's stages are looped over, placed and stored.
 
 #include <string>
 #include <string_view>
@@ -27,7 +28,7 @@ class [[nodiscard]] Schedule {
   using Where = SourceLocation;
 
   /// `for i < 10`  becomes  `for i.outer < 3: for i.inner < 4`. Any factor suits any extent: a short last
-  /// round gets code of its own.
+  /// iteration gets code of its own.
   Schedule split(Name stage, Name loop, int factor, Where = Where::current()) const;
   /// Splits each loop, and orders all the outer parts before all the inner ones.
   Schedule tile(Name stage, Names loops, const std::vector<int>& factors, Where = Where::current()) const;
@@ -36,7 +37,7 @@ class [[nodiscard]] Schedule {
   /// Puts these loops in this order, outermost first, in the places that they hold between them.
   Schedule reorder(Name stage, Names loops, Where = Where::current()) const;
 
-  /// Runs all rounds of the loop at once, one in each vector lane.
+  /// Runs all iterations of the loop at once, one in each vector lane.
   Schedule vectorize(Name stage, Name loop, Where = Where::current()) const;
   /// Splits by `lanes` and vectorizes the inner part.
   Schedule vectorize(Name stage, Name loop, int lanes, Where = Where::current()) const;
@@ -45,19 +46,19 @@ class [[nodiscard]] Schedule {
   Schedule unroll(Name stage, Name loop, int factor, Where = Where::current()) const;
   Schedule parallel(Name stage, Name loop, Where = Where::current()) const;
   /// A promise about a loop of a script, and the loops later split from it: where indices depend on data, no
-  /// round touches an element that another writes. `check_independence` tests it on given inputs.
+  /// iteration touches an element that another writes. `check_independence` tests it on given inputs.
   Schedule assume_independent(Name stage, Name loop, Where = Where::current()) const;
 
-  /// Gives the loop's body a second form, for the rounds in which every index condition of a `select` inside
-  /// holds throughout. This takes the tests for padding out of an image's interior.
+  /// Gives the loop's body a second form, for the iterations in which every index condition of a `select`
+  /// inside holds throughout. This takes the tests for padding out of an image's interior.
   Schedule partition(Name stage, Name loop, Where = Where::current()) const;
-  /// Turns a `select` on data that is the same throughout a round of the loop into a branch. A stage placed
-  /// at the loop is computed only in the branch that reads it.
+  /// Turns a `select` on data that is the same throughout an iteration of the loop into a branch. A stage
+  /// placed at the loop is computed only in the branch that reads it.
   Schedule unswitch(Name stage, Name loop, Where = Where::current()) const;
-  /// Makes the short last round of a split loop share the code of the others, with a test on each element.
+  /// Makes the short last iteration of a split share the code of the others, with a test on each element.
   Schedule guard_tail(Name stage, Name split_loop, Where = Where::current()) const;
 
-  /// Computes, in each round of the consumer's loop, the part of `stage` that the round reads.
+  /// Computes, in each iteration of the consumer's loop, the part of `stage` that the iteration reads.
   Schedule compute_at(Name stage, Name consumer, Name loop, Where = Where::current()) const;
   Schedule compute_root(Name stage, Where = Where::current()) const;
   /// Stores nothing: each read becomes the stage's expression.
@@ -79,12 +80,12 @@ class [[nodiscard]] Schedule {
   Schedule cache_read(Name consumer, Name tensor, Name copy, Where = Where::current()) const;
   /// Moves the stage's work to the new stage `cache`, with the same axes, and leaves a copy in its place.
   Schedule cache_write(Name stage, Name cache, Where = Where::current()) const;
-  /// Adds the stage `partial`, which keeps a result for each round of the reduction loop `loop`; there that
-  /// loop is the last axis, and can be vectorized or parallel. `stage` then folds those over a loop of the
-  /// same name.
+  /// Adds the stage `partial`, which keeps a result for each iteration of the reduction loop `loop`; there
+  /// that loop is the last axis, and can be vectorized or parallel. `stage` then reduces those over a loop of
+  /// the same name.
   Schedule rfactor(Name stage, Name loop, Name partial, Where = Where::current()) const;
-  /// In each round of `loop`, asks the cache for what the round `distance` later reads of `tensor`. If
-  /// that is one run of memory, the requests are spread evenly over the inner loops that read the tensor.
+  /// In each iteration of `loop`, asks the cache for what the iteration `distance` later reads of `tensor`.
+  /// If that is one run of memory, the requests are spread evenly over the inner loops that read the tensor.
   Schedule prefetch(Name stage, Name loop, Name tensor, int distance, Where = Where::current()) const;
 
   /// This schedule's directives and then those of `other`.

@@ -1,4 +1,5 @@
 #pragma once
+// The instruction set, caches and threads that code is made for.
 
 #include <string>
 #include <string_view>

@@ -1,5 +1,6 @@
 #pragma once
-// For tuning by hand. A program that includes this links Google Benchmark itself.
+// Times schedules under Google Benchmark, for tuning by hand. A program that includes this links that
+// library itself.
 
 #include <benchmark/benchmark.h>
 

@@ -1,4 +1,5 @@
 #pragma once
+// Searches for faster plans for a graph or an operator, by timing candidates.
 
 #include "weft/graph/options.h"
 #include "weft/schedules/tuning_database.h"

@@ -1,4 +1,5 @@
 #pragma once
+// The search space for an operator that has no recipe.
 
 #include "weft/schedules/recipe.h"
 

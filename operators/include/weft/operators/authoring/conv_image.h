@@ -1,5 +1,5 @@
 #pragma once
-// What every form of convolution does with its image and result.
+// The image axes and the padded input that every form of convolution shares.
 
 #include "weft/dsl/compute.h"
 #include "weft/operators/conv.h"

@@ -1,5 +1,5 @@
 #pragma once
-// What the library's definitions share.
+// Helpers that the library's operator definitions share.
 
 #include "weft/dsl/compute.h"
 #include "weft/dsl/operator.h"
@@ -33,24 +33,24 @@ std::vector<std::string> operand_names(size_t count);
 /// An operator whose name is its kind.
 Operator define(const std::string& kind, TensorList inputs, TensorList outputs, Attributes attributes = {});
 
-/// Also adds, for each named size in `extents` that no input has, an input "size_<name>" of shape (size, 0),
-/// which holds nothing and binds it.
+/// Also adds, for each named size in `extents` that no input has, an empty input of shape (size, 0) that
+/// binds it. Its name is "size" and its position among the inputs.
 Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorList outputs,
                            const std::vector<Expr>& extents, Attributes attributes = {});
 
-/// The loops of a stage that folds some axes of a tensor and leaves a 1 in their place.
-struct Folding {
-  Folding(const std::vector<Dim>& shape, const std::vector<size_t>& folded_axes);
+/// The loops of a stage that reduces some axes of a tensor and leaves a 1 in their place.
+struct ReductionAxes {
+  ReductionAxes(const std::vector<Dim>& shape, const std::vector<size_t>& reduced_axes);
 
-  /// Whether so many steps need f64 for a sum of f32: one by one, its error would grow past 1e-4.
+  /// Whether this is a sum of so many f32 terms that it needs f64. In f32 its error would grow past 1e-4.
   [[nodiscard]] bool is_long_sum_of(DType type) const;
   /// The sum of `term` as the stage `name`, read at `kept`.
   [[nodiscard]] Expr total(const std::string& name, const Expr& term) const;
 
-  Axes kept;    ///< One for each axis of the tensor.
-  Axes folded;  ///< The reduction axes.
-  Indices at;   ///< The element that a step reads.
-  Dim count = 1;
+  Axes kept;      ///< One for each axis of the tensor.
+  Axes reduced;   ///< One for each axis that is reduced.
+  Indices at;     ///< The element that a step reads.
+  Dim count = 1;  ///< How many elements go into each result.
 };
 
 /// The leading axes of a product as one, for a `result` whose last axis has the columns.

@@ -1,5 +1,5 @@
 #pragma once
-// What the forms of the integer products share.
+// How every form of the integer products reads its weights and pixels.
 
 #include <array>
 
@@ -7,11 +7,11 @@
 
 namespace weft::ops {
 
-/// What a stored weight counts as.
+/// A stored weight, clamped to the range of `weights`.
 Expr weight_value(const Expr& stored, IntegerWeights weights);
 
-/// What the `integer_conv2d` sees at a place in its padded image, as `type`: a byte keeps its zero point, and
-/// any wider type has it taken off. Where `exists` does not hold, that is padding too.
+/// An element of the padded image of `op`, an `integer_conv2d`, as `type`. A byte keeps its zero point, and
+/// any wider type has it subtracted. Where `exists` is false, the element counts as padding.
 Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhwc, Expr exists = true);
 
 }  // namespace weft::ops

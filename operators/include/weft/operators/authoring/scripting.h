@@ -1,7 +1,8 @@
 #pragma once
-// What the library's scripts share.
+// Helpers that the library's script operators share.
 
 #include <array>
+
 #include "weft/dsl/script.h"
 #include "weft/operators/authoring/defining.h"
 
@@ -10,8 +11,8 @@ namespace weft::ops {
 /// The names of `ScatterReduction`, in its order.
 inline constexpr std::array scatter_reductions = {"none", "add", "mul", "min", "max"};
 
-/// Loops over every position of `shape`. They are named `prefix` and their axis, and an extent of 1 needs
-/// none.
+/// Loops over every position of `shape`. A loop's name is `prefix` and the number of its axis. An axis of
+/// extent 1 gets no loop.
 struct Nest {
   std::vector<Dim> shape;
   std::string prefix = "i";
@@ -59,8 +60,8 @@ class Ranking {
   Script& s_;
   std::string name_;
   int key_bytes_;
-  // A word is a key above its item, or a 64-bit key alone. Each array has two sides, to sort from one to the
-  // other.
+  // A word holds a key in its high half and the item in its low half. A 64-bit key fills the word, and its
+  // item is in `items_`. Each array has two sides, so that the radix sort can move entries between them.
   Array words_;
   std::optional<Array> items_;
 };

@@ -1,3 +1,5 @@
+// Keeps the multiply-add units busy, with a loop for each instruction set.
+
 #include "fma_peak.h"
 
 #include "weft/runtime/cpu.h"

@@ -1,4 +1,5 @@
 #pragma once
+// The core's peak arithmetic rate, which kernels are measured against.
 
 #include "race.h"
 

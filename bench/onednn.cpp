@@ -1,3 +1,5 @@
+// Sets up oneDNN's primitives for each benchmark problem.
+
 #include "onednn.h"
 
 #include <fmt/core.h>

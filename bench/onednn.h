@@ -1,4 +1,5 @@
 #pragma once
+// The oneDNN side of the kernel benchmarks.
 
 #include <string>
 

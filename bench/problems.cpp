@@ -1,3 +1,5 @@
+// Reads tables of shapes, and pairs Weft's operator for each with oneDNN's.
+
 #include "problems.h"
 
 #include <sstream>

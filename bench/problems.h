@@ -1,4 +1,5 @@
 #pragma once
+// The operators and shapes that the kernel benchmarks time.
 
 #include <filesystem>
 

@@ -1,3 +1,5 @@
+// Sizes and times bursts of work, and picks the fastest of several candidates.
+
 #include "race.h"
 
 #include <algorithm>

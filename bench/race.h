@@ -1,4 +1,5 @@
 #pragma once
+// Timing that stays comparable on a shared machine.
 
 #include <functional>
 #include <vector>

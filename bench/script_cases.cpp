@@ -1,3 +1,5 @@
+// Makes realistic inputs for each script operator, and pairs it with plain C++.
+
 #include "script_cases.h"
 
 #include <fmt/core.h>

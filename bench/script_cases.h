@@ -1,4 +1,5 @@
 #pragma once
+// The cases that the script benchmark times.
 
 #include <functional>
 #include <string>

@@ -20,12 +20,12 @@ Operator awkward_matmul() {
 Operator stencil_chain() {
   const Tensor x = input("x", f32, {1542, 2054});
   Tensor image = x;
-  for (const std::string round : {"1", "2", "3"}) {
+  for (const std::string iteration : {"1", "2", "3"}) {
     const Axis all("i", image.dim(0)), i("i", image.dim(0) - 2), j("j", image.dim(1) - 2);
     const Tensor across =
-        compute("across" + round, {all, j}, image(all, j) + image(all, j + 1) * 2 + image(all, j + 2));
-    image =
-        compute("down" + round, {i, j}, (across(i, j) + across(i + 1, j) * 2 + across(i + 2, j)) * 0.0625F);
+        compute("across" + iteration, {all, j}, image(all, j) + image(all, j + 1) * 2 + image(all, j + 2));
+    image = compute("down" + iteration, {i, j},
+                    (across(i, j) + across(i + 1, j) * 2 + across(i + 2, j)) * 0.0625F);
   }
   return {"stencil_chain", x, image};
 }

@@ -1,3 +1,5 @@
+// Runs the system's compiler and archiver on a generated library and the runtime's source.
+
 #include "archive.h"
 
 #include <spawn.h>

@@ -1,4 +1,5 @@
 #pragma once
+// Makes one static library of generated sources and objects.
 
 #include "weft/exporter/library.h"
 

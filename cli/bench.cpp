@@ -1,3 +1,5 @@
+// `weft bench`: times a model or an operator, and profiles its kernels.
+
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -17,6 +19,9 @@ constexpr double warm_up_seconds = 0.2;
 constexpr double timing_seconds = 1;
 constexpr int fewest_runs = 10;
 constexpr int most_runs = 10000;
+// Floors for times that are divided by, since the clock may measure 0.
+constexpr double shortest_call_seconds = 1e-9;
+constexpr double shortest_run_seconds = 1e-6;
 
 double seconds_of(const std::function<void()>& work) {
   const Stopwatch watch;
@@ -46,7 +51,7 @@ Json profile_of(const Program& program, const std::vector<std::vector<CallTime>>
     std::vector<double> times;
     times.reserve(runs.size());
     for (const std::vector<CallTime>& run : runs) times.push_back(run[i].duration);
-    total += medians.emplace_back(std::max(median(times), 1e-9));
+    total += medians.emplace_back(std::max(median(times), shortest_call_seconds));
   }
   Json rows = Json::array();
   for (size_t i = 0; i < calls.size(); ++i) {
@@ -117,7 +122,8 @@ struct Bench {
     Workspace workspace(*model);
     const auto time_a_run = [&] { return seconds_of([&] { workspace.run(inputs); }); };
     double latest = time_a_run();
-    for (double spent = 0; spent < warm_up_seconds; spent += latest) latest = std::max(time_a_run(), 1e-6);
+    for (double spent = 0; spent < warm_up_seconds; spent += latest)
+      latest = std::max(time_a_run(), shortest_run_seconds);
     const int count =
         runs.value_or(std::clamp(static_cast<int>(timing_seconds / latest), fewest_runs, most_runs));
     std::vector<double> times(count);

@@ -1,3 +1,5 @@
+// `weft cache`: shows or clears the user's kernel cache.
+
 #include <fmt/core.h>
 
 #include <iostream>
@@ -15,10 +17,11 @@ Command cache_command() {
       return 0;
     }
     if (*clear) cache->clear();
+    constexpr uint64_t megabyte = 1 << 20;
     const KernelCache::Usage usage = cache->usage();
     std::cout << fmt::format("{}: {} kernels, {:.1f} MB of at most {} MB\n", cache->folder().string(),
-                             usage.entries, static_cast<double>(usage.bytes) / (1 << 20),
-                             cache->max_bytes() >> 20);
+                             usage.entries, static_cast<double>(usage.bytes) / megabyte,
+                             cache->max_bytes() / megabyte);
     return 0;
   };
   return {"cache",

@@ -1,3 +1,5 @@
+// `weft check`: runs ONNX test folders and compares the outputs.
+
 #include <algorithm>
 #include <iostream>
 
@@ -21,7 +23,7 @@ std::vector<fs::path> subfolders(const fs::path& folder, const std::function<boo
   return found;
 }
 
-// Also what cannot be read, so that it fails a test and is not passed over.
+// True also for a file that cannot be read, so that its test fails and is not skipped.
 bool is_there(const fs::path& file) {
   std::error_code ignored;
   return fs::symlink_status(file, ignored).type() != fs::file_type::not_found;
@@ -57,7 +59,9 @@ struct Check {
 
   // ONNX's own bounds, and room for an element that is the small difference of large terms.
   [[nodiscard]] Tolerance tolerance() const {
-    return {absolute.value_or(1e-7), relative.value_or(1e-3), absolute ? 0 : 1e-5};
+    return {.absolute = absolute.value_or(1e-7),
+            .relative = relative.value_or(1e-3),
+            .of_largest = absolute ? 0 : 1e-5};
   }
 
   [[nodiscard]] std::optional<std::string> wrong_result(const fs::path& folder,

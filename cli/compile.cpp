@@ -1,3 +1,5 @@
+// `weft compile`: writes a C library for a model or an operator.
+
 #include "archive.h"
 #include "operator_flags.h"
 #include "parsing.h"
@@ -12,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A build tool then has no cause to redo what depends on a file.
+/// Leaves unchanged files alone, so that a build tool does not redo what depends on them.
 void write_those_changed(const fs::path& folder, GeneratedFiles files) {
   std::map<fs::path, std::string> changed;
   for (auto& [name, bytes] : files) {
@@ -60,9 +62,8 @@ struct Compile {
   [[nodiscard]] int run() const {
     const std::string& operator_name = one_operator.name_unless(model);
     const std::vector<Settings> targets = compiling.settings_for_each_target();
-    const std::string wanted = !name.empty()   ? name
-                               : model.empty() ? operator_name
-                                               : fs::path(model).stem().string();
+    const std::string default_name = model.empty() ? operator_name : fs::path(model).stem().string();
+    const std::string wanted = name.empty() ? default_name : name;
     const std::string library = c_identifier(wanted);
     if (library != wanted)
       note(fmt::format("the library is named '{}', since C cannot spell '{}'", library, wanted));

@@ -1,3 +1,5 @@
+// Converts the channels of an image, and resizes, crops and normalizes it.
+
 #include "image.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #pragma once
+// Makes a model's input from an image file.
 
 #include "weft/graph/onnx_definition.h"
 

@@ -1,3 +1,5 @@
+// Decodes PNG with libspng and JPEG with stb, and applies the EXIF orientation.
+
 #include "image_file.h"
 
 #include <libexif/exif-data.h>

@@ -1,3 +1,5 @@
+// Parses the command line, runs a subcommand, and turns errors into exit statuses.
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 

@@ -1,3 +1,5 @@
+// Makes the operator and the schedule that `--op`, `--attr` and `--schedule` ask for.
+
 #include "operator_flags.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// `weft ops`: lists the library's operators and the supported ones of ONNX.
+
 #include <fmt/format.h>
 
 #include <iostream>

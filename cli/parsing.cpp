@@ -1,3 +1,5 @@
+// Reads shapes, types and attributes from the text of flags.
+
 #include "parsing.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,5 @@
+// `weft passes`: lists the graph passes and loop passes in order.
+
 #include <fmt/format.h>
 
 #include <iostream>

@@ -1,3 +1,5 @@
+// `weft run`: runs a model or an operator once, and prints or saves its outputs.
+
 #include <algorithm>
 #include <cmath>
 #include <iostream>
@@ -7,12 +9,15 @@
 
 #include "subject.h"
 #include "weft/graph/compile.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 #include "weft/runtime/npy.h"
 
 namespace weft::cli {
 namespace {
+
+constexpr int usual_top_classes = 5;
 
 std::vector<std::string> read_labels(const std::string& path) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
@@ -29,7 +34,7 @@ std::vector<std::string> read_labels(const std::string& path) {
 void check_labels(const std::vector<std::string>& labels, const std::string& path, const Graph& graph) {
   const Value scores = graph.outputs().empty() ? Value() : graph.outputs()[0].value;
   if (!scores.defined() || !is_float(scores.dtype()) || !scores.type().is_fixed() ||
-      std::ranges::count(scores.bound().shape, std::ssize(labels)) == 0 ||
+      !contains(scores.bound().shape, std::ssize(labels)) ||
       element_count(scores.bound().shape) !=
           std::ssize(labels) * (scores.rank() > 1 ? scores.bound().shape[0] : 1)) {
     fail("'{}' has {} labels, but the model's first output is {}", path, labels.size(),
@@ -39,8 +44,9 @@ void check_labels(const std::vector<std::string>& labels, const std::string& pat
 
 // Scores that are not already probabilities go through a softmax.
 void to_probabilities(std::span<double> scores) {
+  constexpr double sum_tolerance = 1e-3;
   const auto total = [&] { return std::accumulate(scores.begin(), scores.end(), 0.0); };
-  if (std::ranges::min(scores) >= 0 && std::abs(total() - 1) < 1e-3) return;
+  if (std::ranges::min(scores) >= 0 && std::abs(total() - 1) < sum_tolerance) return;
   const double peak = std::ranges::max(scores);
   for (double& score : scores) score = std::exp(score - peak);
   const double sum = total();
@@ -78,7 +84,7 @@ std::filesystem::path output_file(const std::filesystem::path& folder, size_t in
   return folder / fmt::format("output_{}.npy", index);
 }
 
-// Those of an earlier run with more outputs would pass for this run's.
+// Files left by an earlier run with more outputs would be mistaken for this run's.
 void remove_outputs_from(size_t first, const std::filesystem::path& folder) {
   const std::regex numbered(R"(output_(0|[1-9]\d{0,8})\.npy)");
   for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
@@ -116,7 +122,7 @@ struct Run {
           "{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
           folder.empty() ? first_elements(outputs[i]) : " in " + output_file(folder, i).string());
     }
-    if (!labels.empty()) print_classes(outputs[0], labels, top.value_or(5));
+    if (!labels.empty()) print_classes(outputs[0], labels, top.value_or(usual_top_classes));
     return 0;
   }
 };

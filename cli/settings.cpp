@@ -1,3 +1,5 @@
+// Turns the shared flags into compile options, with plugins, a tuning database and the kernel cache.
+
 #include "settings.h"
 
 #include <fmt/core.h>
@@ -30,11 +32,12 @@ class MatchReport {
       note(fmt::format("'{}' is not used, since no kernel needed a plan", file_));
       return;
     }
+    const char* const hint = matched > 0
+                                 ? ""
+                                 : ". A plan is kept only if it beat the default, "
+                                   "and holds only for the shapes, --target and --threads of its tuning run.";
     note(fmt::format("'{}' matched {} of {} kernels, for {} and {} thread{}{}", file_, matched, found_.size(),
-                     target_.name(), target_.threads, target_.threads == 1 ? "" : "s",
-                     matched > 0 ? ""
-                                 : ". A plan is kept only if it beat the default, and holds only for the "
-                                   "shapes, --target and --threads of its tuning run."));
+                     target_.name(), target_.threads, target_.threads == 1 ? "" : "s", hint));
   }
 
   void add(const std::string& key, bool found) { found_[key] = found; }
@@ -78,8 +81,8 @@ Extensions PluginFlags::load() const {
 Flags CompileFlags::flags() {
   return Flags{
              Flag{"--threads", "N",
-                  "Threads to run on; by default all cores, or for compile those of --db, or 4 for a named "
-                  "target",
+                  "Threads to run on; by default all cores, "
+                  "or for compile those of --db, or 4 for a named target",
                   &threads_}
                  .within(1, max_threads),
              {"--target", "T", "host, sse4.1, avx2, avx512, avx512-vnni, neon or neon-dot", &target_},

@@ -1,3 +1,5 @@
+// `weft show`: prints a model or an operator at any level, from graph to assembly.
+
 #include "weft/graph/show.h"
 
 #include <algorithm>
@@ -6,6 +8,7 @@
 #include "subject.h"
 #include "weft/graph/precision.h"
 #include "weft/graph/running_passes.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -35,7 +38,7 @@ struct Show {
     if (after.empty()) return chosen;
     if (after == "import") return {};
     static_cast<void>(options.pipeline.through(after));
-    if (std::ranges::count(chosen.passes(), after, &Pass::name) == 0)
+    if (!contains(chosen.passes(), after, &Pass::name))
       fail("pass '{}' does not run with these options", after);
     return chosen.through(after);
   }

@@ -1,3 +1,5 @@
+// Loads the model or operator that a subcommand works on, and reads or makes up its inputs.
+
 #include "subject.h"
 
 #include <algorithm>
@@ -139,7 +141,7 @@ std::vector<Argument> SubjectFlags::read_inputs(
   bool has_image = false;
   for (const std::string& text : inputs_) {
     const auto [name, file] = name_and_file(text);
-    // Before the ending is taken for an image's, whose errors would be beside the point.
+    // Checked first, since a mistyped name with an unknown ending would otherwise get an error about images.
     if (std::error_code error; !std::filesystem::exists(std::filesystem::status(file, error)))
       fail("cannot read the input '{}': {}", file.string(), error.message());
     const std::string extension = ending_of(file);

@@ -1,3 +1,5 @@
+// `weft tune`: searches for faster kernels, and reports its progress and results.
+
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -12,6 +14,8 @@ namespace weft::cli {
 namespace {
 
 constexpr double usual_seconds = 60;
+// The budget stays positive even if loading the model used it up.
+constexpr double least_seconds = 0.01;
 // Where the standard error is a file, progress gets a line this often.
 constexpr double seconds_between_lines = 10;
 
@@ -65,7 +69,7 @@ struct Tune {
     Settings settings = compiling.settings_for_tuning();
     options.compile = settings.options;
     const Subject source = subject.load(settings, Missing::made_up);
-    if (options.seconds) options.seconds = std::max(*options.seconds - watch.seconds(), 0.01);
+    if (options.seconds) options.seconds = std::max(*options.seconds - watch.seconds(), least_seconds);
     options.progress = progress_printer(options.seconds);
 
     const TuningResult result = tune(source.graph, values_of(source.arguments), options);

@@ -1,3 +1,5 @@
+// Writes a library's C and C++ headers, and the parts of its source that kernels and models share.
+
 #include "c_text.h"
 
 #include <fmt/format.h>
@@ -6,6 +8,7 @@
 
 #include "weft/aot/runtime.h"
 #include "weft/exporter/library.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -183,7 +186,7 @@ std::string Interface::signature() const {
 std::string Interface::tensor_list(const Function& function) const {
   std::vector<std::string> entries;
   for (const Parameter& parameter : parameters_) {
-    const bool taken = std::ranges::count(function.tensors, parameter.identifier, &Parameter::identifier) > 0;
+    const bool taken = contains(function.tensors, parameter.identifier, &Parameter::identifier);
     entries.push_back(taken ? parameter.identifier : "NULL");
   }
   return fmt::format("  const weft_tensor* const tensors[] = {{{}}};\n", fmt::join(entries, ", "));

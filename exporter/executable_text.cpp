@@ -1,4 +1,4 @@
-// Writes the executor's tables as C.
+// Prints steps, places and size terms as the initializers of C arrays.
 
 #include "executable_text.h"
 

@@ -1,3 +1,5 @@
+// Generates the headers, C source and objects of a library for one operator.
+
 #include <fmt/format.h>
 
 #include "c_text.h"

@@ -1,3 +1,5 @@
+// Generates the headers, C source, objects and weights file of a library for a model.
+
 #include <fmt/format.h>
 
 #define XXH_INLINE_ALL
@@ -12,6 +14,7 @@
 #include "weft/exporter/library.h"
 #include "weft/generators/object_code.h"
 #include "weft/graph/constants.h"
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -20,6 +23,9 @@ namespace {
 using aot::Function;
 using aot::Interface;
 using aot::Parameter;
+
+// Each constant starts on a cache line.
+constexpr size_t weights_alignment = 64;
 
 /// Gathers the constants of all variants in the order that runs read them. Equal ones are stored once.
 class WeightsFile {
@@ -32,7 +38,7 @@ class WeightsFile {
     if (known != offsets_.end() && weights().substr(known->second, data.size()) == data) return known->second;
     const size_t offset = offsets_[hash] = weights().size();
     bytes_ += data;
-    bytes_.resize((bytes_.size() + 63) / 64 * 64);
+    bytes_.resize(round_up(bytes_.size(), weights_alignment));
     return offset;
   }
 

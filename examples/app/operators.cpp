@@ -1,3 +1,5 @@
+// The app's own operator, registered so that CMake can compile it ahead of time.
+
 #include <weft/weft.h>
 
 using namespace weft;

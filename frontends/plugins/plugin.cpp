@@ -1,3 +1,5 @@
+// Loads a shared library, checks its version and applies what it registers.
+
 #include "weft/graph/plugin.h"
 
 #include <dlfcn.h>
@@ -44,15 +46,16 @@ void catch_in_new_converters(OnnxConverters& converters, const OnnxConverters& b
   }
 }
 
-// The default schedule becomes the recipe of a kind, so that networks use it and the tuner has to beat it. An
-// operator keeps a kind of its own if that has one of `final_recipes`, which the plugin has yet to add to.
+// The default schedule becomes the recipe of a kind, so that networks use it and the tuner has to beat it.
+// An operator keeps its own kind if the plugin gives that a recipe. The plugin's entry point runs after this,
+// so `final_recipes` is filled in later.
 void add(const RegisteredOperator& registered, const std::shared_ptr<const RecipeBook>& final_recipes,
          Extensions& extensions) {
   OperatorEntry entry = registered.entry;
   for (const auto& [name, scheduler] : registered.schedules)
     extensions.schedules[{entry.name, name}] = scheduler;
   if (const auto found = registered.schedules.find("default"); found != registered.schedules.end()) {
-    // It would not suit Weft's operator of the same name.
+    // The prefix keeps the plugin's schedule from being applied to Weft's operator of the same name.
     const std::string kind = (is_library_kind(entry.name) ? "plugin." : "") + entry.name;
     entry.make = [kind, final_recipes, make = entry.make](const std::vector<SymbolicType>& inputs,
                                                           const Attributes& given) {

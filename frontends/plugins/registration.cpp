@@ -1,3 +1,5 @@
+// Converts attributes to the parameters of a registered operator's function.
+
 #include "weft/schedules/registration.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Turns a program's kernels into machine code, and packs its weights.
+
 #include "weft/graph/compile.h"
 
 #include <mutex>

@@ -1,3 +1,5 @@
+// Runs a program's setup calls, and lays out the constants that its steps read.
+
 #include "weft/graph/constants.h"
 
 #include <algorithm>
@@ -9,10 +11,10 @@
 namespace weft {
 namespace {
 
-// A constant that is given may be a table of which a run reads little, so a large one is not copied.
+// A large constant that already has its data is not copied: it may be a table of which a run reads little.
 constexpr size_t most_bytes_copied = size_t{1} << 20;
 
-// Room for the constants that a run reads, in one block, which it then sweeps from end to end.
+// Lays the constants out in one block, in order of use, so that a run reads memory in sequence.
 std::vector<std::optional<Buffer>> final_places(const Program& program) {
   std::vector<std::optional<Buffer>> places(program.constants.size());
   std::vector<size_t> in_block;
@@ -50,7 +52,7 @@ std::vector<size_t> constants_read(const Program& program) {
   };
   for (const Step& each : program.steps) {
     if (const auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, note);
-    if (const auto* count = std::get_if<step::ReadDimension>(&each)) note(count->place);
+    if (const auto* dimension = std::get_if<step::ReadDimension>(&each)) note(dimension->place);
   }
   return order;
 }

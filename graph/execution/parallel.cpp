@@ -1,3 +1,5 @@
+// Shares out tasks among short-lived threads.
+
 #include "execution/parallel.h"
 
 #include <algorithm>
@@ -29,7 +31,7 @@ void for_each_in_parallel(size_t count, const std::function<void(size_t)>& task)
     try {
       for (size_t i = 1; i < std::min<size_t>(available_cores(), count); ++i) helpers.emplace_back(work);
     } catch (const std::system_error&) {
-      // There is no room for another thread, so those that there are do it all.
+      // No more threads can be started, so the existing ones do all the work.
     }
     work();
   }

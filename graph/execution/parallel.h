@@ -1,4 +1,5 @@
 #pragma once
+// Spreads the compiler's own work over the cores.
 
 #include <cstddef>
 #include <functional>

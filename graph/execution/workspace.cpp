@@ -1,4 +1,3 @@
-
 // A thread's memory for running a compiled model: checks the inputs, and hands them to the executor.
 
 #include "planning/memory_plan.h"

@@ -1,3 +1,5 @@
+// Walks graphs, estimates the work of nodes, and evaluates small constants.
+
 #include "weft/graph/analysis.h"
 
 #include <algorithm>
@@ -77,7 +79,7 @@ double arithmetic(const Node& node) {
     total += steps;
     if (stage->reducer && stage->values[0]->op == Op::multiply) products += steps;
   }
-  // Padding and epilogues are left out beside a product's multiply-adds, as published counts leave them.
+  // Where multiply-adds dominate, only they count. Published FLOP counts omit padding and epilogues too.
   return 2 * products > total ? 2 * products : total;
 }
 
@@ -93,7 +95,7 @@ std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const st
 
 std::optional<Buffer> known_buffer(const Value& value) {
   if (!value.node()->known_at_load) return std::nullopt;
-  // Were there no end to the search, asking at each link of a chain would cost the square of its length.
+  // Without a limit, asking at each node of a long chain would take quadratic time.
   constexpr size_t most_nodes_searched = 64;
   size_t searched = 0;
   const std::vector<NodePtr> nodes =

@@ -1,3 +1,5 @@
+// Adds elementwise nodes, reshapes and transposes, and merges those that follow each other.
+
 #include "weft/graph/building.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Builds one operator from the operators of several nodes.
+
 #include "ir/composing.h"
 
 #include <algorithm>
@@ -25,7 +27,7 @@ std::string joined_name(const std::vector<NodePtr>& calls) {
   return name;
 }
 
-// A read at a position that is data must stay, to be checked.
+// Replaces reads of `scalars` by their values. A read whose index depends on data stays, for its range check.
 Expr with_scalars(const Expr& expr, const std::map<std::string, Expr>& scalars) {
   if (expr->op != Op::load || !scalars.contains(expr->tensor.name())) return expr;
   for (const Expr& index : expr->args) {
@@ -41,7 +43,8 @@ Composite compose(const std::vector<NodePtr>& calls, const std::vector<Value>& f
   std::map<std::string, Expr> scalars;
   TensorList parameters;
   std::vector<Value> inputs;
-  // Small kernels that differ only in an integer, as a detector's do for each class, are better off as one.
+  // In a small kernel an integer scalar stays an input. Kernels that differ only in it, as a detector's do
+  // for each class, are then compiled once.
   const bool is_large = std::ranges::any_of(calls, [](const NodePtr& node) {
     return element_count(node->results[0].bound.shape) > most_elements_with_integer_inputs;
   });

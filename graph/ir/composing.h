@@ -1,4 +1,5 @@
 #pragma once
+// Joins several calls into one, for fusion.
 
 #include "weft/graph/graph.h"
 

@@ -1,3 +1,5 @@
+// Checks a graph's inputs and outputs, orders its nodes and counts the uses of each value.
+
 #include "weft/graph/graph.h"
 
 #include <map>
@@ -36,14 +38,14 @@ Graph::Graph(std::vector<Value> inputs, std::vector<Output> outputs, SourceLocat
     roots.push_back(output.value);
     ++contents.uses[output.value];
   }
-  std::set<std::string> counts;
+  std::set<std::string> dimensions;
   for (const NodePtr& node : ancestors(roots, [&](const NodePtr& each) { return declared.contains(each); })) {
     if (node->kind == NodeKind::input) {
       fail_at(where, "the outputs depend on '{}', which is not among the graph's inputs: {}", node->name,
               quoted_list(names));
     }
-    if (node->kind == NodeKind::trim && !counts.insert(node->name).second) {
-      fail_at(where, "two counts are named '{}'", node->name);
+    if (node->kind == NodeKind::trim && !dimensions.insert(node->name).second) {
+      fail_at(where, "two dynamic dimensions are named '{}'", node->name);
     }
     for (const Value& input : node->inputs) ++contents.uses[input];
     contents.nodes.push_back(node);

@@ -1,3 +1,5 @@
+// Runs a graph node by node in the interpreter, and finds where compiled code departs from it.
+
 #include "weft/graph/interpret.h"
 
 #include <map>
@@ -37,7 +39,8 @@ std::vector<Buffer> interpret_node(const Node& node, const Known& known) {
     if (node.op) return interpret(*node.op, inputs);
     TensorType type = inputs[0].type();
     const int32_t count = inputs[1].values<int32_t>()[0];
-    if (count < 0 || count > type.shape[0]) fail("the count is not between 0 and {}", type.shape[0]);
+    if (count < 0 || count > type.shape[0])
+      fail("the dynamic dimension is not between 0 and {}", type.shape[0]);
     type.shape[0] = count;
     return {Buffer::borrow(type, inputs[0].data()).clone()};
   } catch (const Error& error) {

@@ -1,3 +1,5 @@
+// Makes nodes: checks their inputs, binds named sizes and infers the types of their results.
+
 #include <algorithm>
 #include <numeric>
 

@@ -1,4 +1,5 @@
 #pragma once
+// Makes the fused nodes that only passes create.
 
 #include "weft/graph/graph.h"
 

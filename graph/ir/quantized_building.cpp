@@ -1,3 +1,5 @@
+// Builds integer convolutions and products, with weights in the narrowest form that holds them.
+
 #include "weft/graph/quantized_building.h"
 
 #include <algorithm>
@@ -12,12 +14,15 @@ namespace {
 
 using ops::IntegerWeights;
 
+// The largest weight, of either sign, that `IntegerWeights::seven_bits` allows.
+constexpr int seven_bit_magnitude = 64;
+
 // The least and greatest of a byte tensor: of its elements if they are at hand, else of its type.
 std::pair<int, int> extremes(const Value& bytes) {
   const Node* node = bytes.node().get();
   while (node->is("reshape") || node->is("transpose")) node = node->inputs[0].node().get();
   if (!node->data || node->data->size() == 0) {
-    return bytes.dtype() == u8 ? std::pair(0, 255) : std::pair(-128, 127);
+    return bytes.dtype() == u8 ? std::pair(0, UINT8_MAX) : std::pair(INT8_MIN, INT8_MAX);
   }
   const auto of = [](auto elements) {
     const auto [least, greatest] = std::ranges::minmax(elements);
@@ -26,21 +31,21 @@ std::pair<int, int> extremes(const Value& bytes) {
   return bytes.dtype() == u8 ? of(node->data->values<uint8_t>()) : of(node->data->values<int8_t>());
 }
 
-Value less_zero(const Codes& x, DType type, const std::string& name) {
+Value less_zero(const QuantizedValues& x, DType type, const std::string& name) {
   const Operator op = ops::map("center", {x.values.type(), x.zero.type()},
                                [&](const ops::Elements& e) { return cast(type, e[0]) - cast(type, e[1]); });
   return call(op, {x.values, x.zero}, name, SourceLocation());
 }
 
 // The weights less their zero point, in the narrowest form that is proven to hold them.
-std::pair<Value, IntegerWeights> narrowest_weights(const Codes& w, const std::string& name) {
+std::pair<Value, IntegerWeights> narrowest_weights(const QuantizedValues& w, const std::string& name) {
   const auto [least, greatest] = extremes(w.values);
   const auto [least_zero, greatest_zero] = extremes(w.zero);
   const int low = least - greatest_zero;
   const int high = greatest - least_zero;
   IntegerWeights form = IntegerWeights::nine_bits;
-  if (low >= -128 && high <= 127) form = IntegerWeights::bytes;
-  if (low >= -64 && high <= 64) form = IntegerWeights::seven_bits;
+  if (low >= INT8_MIN && high <= INT8_MAX) form = IntegerWeights::bytes;
+  if (low >= -seven_bit_magnitude && high <= seven_bit_magnitude) form = IntegerWeights::seven_bits;
   const bool is_ready = w.values.dtype() == ops::dtype_of(form) && least_zero == 0 && greatest_zero == 0;
   return {is_ready ? w.values : less_zero(w, ops::dtype_of(form), name), form};
 }
@@ -53,16 +58,18 @@ bool has_one_element(const Value& value) {
   return value.type().is_fixed() && element_count(value.bound().shape) == 1;
 }
 
-Value centered(const Codes& x, const std::string& name) { return less_zero(x, i32, name); }
+Value centered(const QuantizedValues& x, const std::string& name) { return less_zero(x, i32, name); }
 
-Value integer_convolution(ops::Conv2d conv, const Codes& x, const Codes& w, const std::string& name) {
+Value integer_convolution(ops::Conv2d conv, const QuantizedValues& x, const QuantizedValues& w,
+                          const std::string& name) {
   conv.image.dtype = x.values.dtype();
   const auto [weights, form] = narrowest_weights(w, name);
   return call(ops::integer_conv2d(conv, form), {x.values, weights, reshaped(x.zero, {}, name)}, name,
               SourceLocation());
 }
 
-Value integer_product(const Codes& x, const Codes& w, bool transposed_w, const std::string& name) {
+Value integer_product(const QuantizedValues& x, const QuantizedValues& w, bool transposed_w,
+                      const std::string& name) {
   const auto [weights, form] = narrowest_weights(w, name);
   return call(ops::integer_dense(x.values.bound(), weights.bound().shape, transposed_w, form),
               {x.values, weights, reshaped(x.zero, {}, name)}, name, SourceLocation());

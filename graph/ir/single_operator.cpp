@@ -1,3 +1,5 @@
+// Wraps an operator in a graph of one call.
+
 #include "weft/graph/single_operator.h"
 
 namespace weft {

@@ -1,3 +1,5 @@
+// Replaces each small call on constants by its result.
+
 #include "passes/passes.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/rewrite.h"

@@ -1,3 +1,5 @@
+// Moves a gate for each channel from a large image into the weights of the 1x1 convolution after it.
+
 #include <algorithm>
 
 #include "passes/passes.h"
@@ -10,6 +12,9 @@
 namespace weft {
 namespace {
 
+// The weights are gated on every run, so the image must be this many times larger for the move to pay.
+constexpr int64_t least_image_to_weights_ratio = 4;
+
 // Only a factor from 0 to 1 is sure to leave the weights finite.
 bool is_gate(const Value& value) {
   const Node& node = *value.node();
@@ -17,14 +22,14 @@ bool is_gate(const Value& value) {
   return node.is("sigmoid") || node.is("hard_sigmoid");
 }
 
-// A gate for each input channel, as in squeeze-and-excite, is applied on each run to whichever is smaller.
+// A gate for each input channel, as in squeeze-and-excite, can multiply the weights in place of the image.
 std::optional<Value> gate_weights(const Match& match) {
   const ops::Conv2d conv = ops::Conv2d::of(*match.root().node()->op);
   const Shape image = conv.image_nhwc();
   const Value& gate = match["gate"];
   if (!is_float(conv.image.dtype) || conv.groups != 1 || conv.weights[2] * conv.weights[3] != 1 ||
-      4 * element_count(conv.weights) > element_count(image) || match["x"].bound() != conv.image ||
-      !match["x"].type().is_fixed() || !gate.type().is_fixed() ||
+      least_image_to_weights_ratio * element_count(conv.weights) > element_count(image) ||
+      match["x"].bound() != conv.image || !match["x"].type().is_fixed() || !gate.type().is_fixed() ||
       element_count(gate.bound().shape) != image[3] ||
       !varies_only_along(gate, conv.input_layout == ops::Layout::nchw ? 1 : 3, match["x"])) {
     return std::nullopt;
@@ -44,8 +49,9 @@ std::optional<Value> gate_weights(const Match& match) {
 
 Graph fold_gates(const Graph& graph, const PassContext& /*context*/) {
   const Pattern gate = Pattern::any("gate").where([](const Value& value) {
-    return is_gate(value) &&
-           std::ranges::count(value.bound().shape, 1) + 1 >= static_cast<int64_t>(value.rank());
+    const auto long_axes =
+        std::ranges::count_if(value.bound().shape, [](int64_t extent) { return extent != 1; });
+    return is_gate(value) && long_axes <= 1;
   });
   const Pattern gated = Pattern::commuted("multiply", Pattern::any("x"), gate).unshared();
   return rewrite(graph, {{Pattern::call("conv2d", {gated, Pattern::constant("w")}), gate_weights}});

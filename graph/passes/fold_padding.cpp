@@ -1,3 +1,5 @@
+// Moves zero padding into the window of the convolution that reads it.
+
 #include <algorithm>
 #include <utility>
 

@@ -1,3 +1,5 @@
+// Moves a scale for each channel into the weights of the convolution or dense layer before it.
+
 #include <algorithm>
 #include <cmath>
 

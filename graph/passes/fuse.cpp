@@ -1,3 +1,5 @@
+// Joins each anchor with its elementwise epilogue, and chains of other operators, into single kernels.
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -54,11 +56,14 @@ class Grouping {
            node.equalities.empty() && is_declarative(*node.op);
   }
 
-  // Takes readers of the anchor in order while they are elementwise in what it has, and ends the epilogue at
-  // the last one through which all the others flow.
+  // Groups an anchor with the elementwise nodes after it. Readers are taken in graph order until one does not
+  // fit. The group ends at the last node that left no reader waiting, since only its last node may be read
+  // from outside.
   void claim_epilogue(size_t anchor) {
     const Node& first = *nodes_[anchor];
-    std::map<size_t, double> paths = {{anchor, 1}};  // The ways from the anchor to each node taken.
+    // The number of paths from the anchor to each node taken. An epilogue is flattened into one expression,
+    // which grows with that number.
+    std::map<size_t, double> paths = {{anchor, 1}};
     std::set<size_t> waiting = readers_[anchor];
     size_t end = anchor;
     size_t newest = anchor;
@@ -69,15 +74,15 @@ class Grouping {
       newest = waiting.extract(waiting.begin()).value();
       const Node& node = *nodes_[newest];
       bool fits = can_fuse(newest) && node.sizes.empty() && node.known_at_load == first.known_at_load;
-      double ways = 0;
+      double paths_here = 0;
       for (size_t i = 0; fits && i < node.inputs.size(); ++i) {
         const auto inside = paths.find(position(node.inputs[i]));
         if (inside == paths.end()) continue;
         fits = is_elementwise_in(*node.op, i);
-        ways += inside->second;
+        paths_here += inside->second;
       }
-      if (!fits || ways > most_paths_in_epilogue) break;
-      paths.emplace(newest, ways);
+      if (!fits || paths_here > most_paths_in_epilogue) break;
+      paths.emplace(newest, paths_here);
       if (waiting.empty()) end = newest;
       waiting.insert(readers_[newest].begin(), readers_[newest].end());
     }
@@ -86,6 +91,7 @@ class Grouping {
     }
   }
 
+  // Adds a node to the chain that holds all its readers, if there is one. Otherwise it starts a group.
   void join_readers(size_t i) {
     const bool fuses = can_fuse(i);
     last_[i] = i;
@@ -103,7 +109,8 @@ class Grouping {
     ++chain_sizes_[last_[i]];
   }
 
-  // Outside a kernel, arithmetic on counts goes by a name of its own, which would not match it inside.
+  // `Value::type` gives an extent such as `a + b` a size name of its own. A fused kernel could not tell that
+  // this name equals `a + b`, so nodes with such extents are not fused.
   static bool has_plain_extents(const Value& value) {
     return std::ranges::all_of(value.extents(), [](const Dim& extent) { return extent->args.empty(); });
   }

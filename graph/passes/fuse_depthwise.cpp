@@ -1,3 +1,5 @@
+// Joins a 1x1 convolution with the depthwise one after it, so that the image between them stays in cache.
+
 #include <algorithm>
 
 #include "ir/composing.h"
@@ -11,7 +13,7 @@
 namespace weft {
 namespace {
 
-// With or without an epilogue.
+// The convolution that `node` computes, with or without an epilogue, if it reads and writes channels last.
 std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
   if (!node.op || node.known_at_load || !node.equalities.empty()) return std::nullopt;
   const Operator& anchor = node.fusion ? node.fusion->anchor : *node.op;
@@ -23,15 +25,17 @@ std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
 }
 
 // The image between the two must outgrow the L2 cache, while the rows under one window and the weights fit.
-// Threads share out rows, and each must have many for the few that it computes twice.
+// Threads share out the rows and recompute those at their borders, so each needs many rows of its own.
 bool pays(const ops::Conv2d& expand, const ops::Conv2d& depthwise, const Target& target) {
+  constexpr int64_t least_image_to_cache_ratio = 2;
+  constexpr int64_t least_windows_per_thread = 4;
   const Shape& image = depthwise.image.shape;
   const int64_t bytes = size_in_bytes(depthwise.image.dtype);
   const int64_t row = image[2] * image[3] * bytes;
   const int64_t window = (depthwise.weights[2] - 1) * depthwise.window.dilations[0] + 1;
-  return image[1] * row > 2 * target.caches.l2 &&
+  return image[1] * row > least_image_to_cache_ratio * target.caches.l2 &&
          window * row + element_count(expand.weights) * bytes <= target.caches.l2 &&
-         image[0] * image[1] >= 4 * window * target.threads;
+         image[0] * image[1] >= least_windows_per_thread * window * target.threads;
 }
 
 }  // namespace

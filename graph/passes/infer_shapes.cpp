@@ -1,3 +1,5 @@
+// Gives operators with named sizes the constant extents of their inputs.
+
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/graph/rewrite.h"

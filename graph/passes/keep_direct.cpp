@@ -1,5 +1,5 @@
-// Winograd's method rounds sums that a direct convolution has exact. A learned filter's users never notice;
-// those of a filter that counts, averages or takes differences do.
+// Rules out Winograd's method where its rounding would show. That is harmless in a learned filter, but not in
+// one that counts, averages or takes differences, whose direct sums are exact.
 
 #include <algorithm>
 #include <cmath>
@@ -35,7 +35,7 @@ const Buffer* main_source(const Value& weights) {
   Value source = weights;
   while (source.node()->known_at_load && !source.node()->inputs.empty())
     source = std::ranges::max(source.node()->inputs, {}, size);
-  // Padding may add to a constant, but one that is repeated is a pattern.
+  // The constant must supply over half of the weights. That allows for padding, but not for repeating it.
   const bool is_most = source.node()->data && 2 * size(source) > size(weights);
   return is_most ? &*source.node()->data : nullptr;
 }
@@ -43,7 +43,7 @@ const Buffer* main_source(const Value& weights) {
 bool looks_learned(const Value& weights) {
   const Buffer* source = main_source(weights);
   if (source == nullptr) return false;
-  // Once they are rearranged, there is no telling the filters apart.
+  // In a constant of another shape the filters cannot be told apart, so it is judged as a whole.
   const size_t filters = source->shape() == weights.bound().shape ? source->shape()[0] : 1;
   return visit_dtype(source->dtype(), [&]<class T>(T) {
     const std::span<const T> taps = source->values<T>();

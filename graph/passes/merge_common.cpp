@@ -1,3 +1,5 @@
+// Eliminates common subexpressions: equal nodes on equal inputs become one.
+
 #include "passes/passes.h"
 #include "weft/dsl/printer.h"
 #include "weft/graph/rewrite.h"

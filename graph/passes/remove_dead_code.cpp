@@ -1,3 +1,5 @@
+// Drops the outputs that nothing reads, with the stages and inputs that only they need.
+
 #include <algorithm>
 #include <map>
 #include <set>

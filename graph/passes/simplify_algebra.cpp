@@ -1,3 +1,5 @@
+// Removes operators that change nothing, and merges reshapes and transposes.
+
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/facts.h"

@@ -1,3 +1,5 @@
+// Turns batch norm into a scale and a shift, and removes dropout.
+
 #include "passes/passes.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
@@ -21,7 +23,8 @@ std::optional<Value> scale_and_shift(const Match& match) {
     return mapped("add", {mapped("multiply", {x, per_channel(scale)}, node.name), per_channel(shift)},
                   node.name);
   };
-  // A mean of many deviations must come off first, or the scaled input would round away what is left of it.
+  // If the mean is many standard deviations from 0, it is subtracted before scaling. Subtracting it
+  // afterwards would cancel two large numbers and lose precision.
   constexpr double most_deviations = 64;
   const Value scaled_mean = mapped("multiply", {match["mean"], scale}, node.name);
   if (const auto known = magnitudes_of(scaled_mean); !known || known->greatest > most_deviations)

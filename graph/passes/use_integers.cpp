@@ -1,5 +1,5 @@
-// Each operator that can work on codes takes the dequantize before it to its other side. There a quantize
-// meets it, and the two become one step from integers to integers.
+// Moves each dequantize past the operators that can work on quantized values. Where it meets a quantize, the
+// two become one step from integers to integers.
 
 #include <algorithm>
 #include <cmath>
@@ -23,12 +23,14 @@ namespace {
 // Sums of this many bytes stay far from overflow.
 constexpr int64_t most_terms = int64_t{1} << 22;
 // And of this many products of bytes, less their zero points, just short of it.
-constexpr int64_t most_products = INT32_MAX / (255 * 255);
-// An addend's scale over the sum's. Up to here, the fixed point is within 0.05 of a code.
+constexpr int64_t most_products = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+// A sum of two tensors is computed in fixed point, with this many bits below the coarser addend's scale.
+constexpr int fraction_bits = 21;
+// An addend's scale over the sum's. Up to here, the fixed point is within 0.05 of a quantization step.
 constexpr double greatest_scale_ratio = 256;
 
 /// Floats, as `(values - zero) * scale`.
-struct Quantized : Codes {
+struct Quantized : QuantizedValues {
   Value scale;
 
   [[nodiscard]] bool is_uniform() const { return has_one_element(scale) && has_one_element(zero); }
@@ -68,7 +70,7 @@ std::optional<double> known_number(const Value& value) {
   return scalar ? std::optional(cast(f64, *scalar)->real) : std::nullopt;
 }
 
-// Then larger codes stand for larger floats.
+// With a positive scale, larger quantized values stand for larger floats.
 bool is_positive(const Value& scale) { return known_number(scale).value_or(0) > 0; }
 
 Quantized with_scalars(const Quantized& x, const std::string& name) {
@@ -144,7 +146,8 @@ std::optional<Value> mean(const Node& node, const Quantized& x) {
     sums = call(ops::sum_pool(pool), {terms}, node.name);
   }
   if (count == 0 || count > most_terms) return std::nullopt;
-  // As one node, or else the kernel before would take the widening for its epilogue, and store i32.
+  // Widening and summing become one node. Otherwise the kernel before would take the widening as its
+  // epilogue, and store i32.
   const Composite widening_sum = compose({terms.node(), sums.node()});
   sums = call(widening_sum.op, widening_sum.inputs, node.name);
   const Value scale = mapped("divide", {x.scale, number(static_cast<float>(count))}, node.name);
@@ -161,7 +164,7 @@ std::optional<Quantized> integer_sum(const Node& add, const Value& scale) {
   if (!a || !b || !suits(a) || !suits(b)) return std::nullopt;
   const auto known = [](const Value& value) { return known_number(value).value_or(0); };
   const double coarser = std::max(known(a->scale), known(b->scale));
-  const double unit = coarser / (1 << 21);
+  const double unit = coarser / (1 << fraction_bits);
   if (!std::isnormal(static_cast<float>(unit)) || coarser > greatest_scale_ratio * known(scale))
     return std::nullopt;
   const auto a_weight = static_cast<int32_t>(std::lround(known(a->scale) / unit));
@@ -172,13 +175,13 @@ std::optional<Quantized> integer_sum(const Node& add, const Value& scale) {
   return Quantized{{sums, number(zero)}, number(static_cast<float>(unit))};
 }
 
-/// Gives the codes of one quantize node without going through floats.
+/// Gives the result of one quantize node without going through floats.
 class Requantizer {
  public:
   explicit Requantizer(const Node& quantize)
       : name_(quantize.name), scale_(quantize.inputs[1]), zero_(quantize.inputs[2]) {}
 
-  [[nodiscard]] std::optional<Value> codes_of(const Value& value) const {
+  [[nodiscard]] std::optional<Value> quantized_values_of(const Value& value) const {
     const Node& node = *value.node();
     if (const std::optional<Quantized> x = quantized(value))
       return is_same(*x) ? x->values : rescaled(*x, {});
@@ -209,14 +212,14 @@ class Requantizer {
            known_number(x.zero) == known_number(zero_);
   }
 
-  // Quantizing keeps order, so a bound can be applied to the codes.
+  // Quantizing keeps order, so a bound can be applied to the quantized values.
   [[nodiscard]] std::optional<Value> bounded(const std::string& function, const Value& x,
                                              const Value& bound) const {
-    const std::optional<Value> codes = codes_of(x);
-    if (!codes) return std::nullopt;
+    const std::optional<Value> values = quantized_values_of(x);
+    if (!values) return std::nullopt;
     const Value limit =
         call(ops::quantize(bound.type(), scale_.type(), zero_.type()), {bound, scale_, zero_}, name_);
-    return mapped(function, {*codes, limit}, name_);
+    return mapped(function, {*values, limit}, name_);
   }
 
   [[nodiscard]] Value rescaled(const Quantized& x, const Value& bias) const {
@@ -235,7 +238,7 @@ std::optional<Value> in_integers(const Node& node) {
     const bool suits = !node.known_at_load && node.inputs[1].dtype() == f32 &&
                        node.inputs[0].dtype() == f32 && node.inputs[1].rank() == 0 &&
                        node.inputs[2].rank() == 0 && is_positive(node.inputs[1]);
-    return suits ? Requantizer(node).codes_of(node.inputs[0]) : std::nullopt;
+    return suits ? Requantizer(node).quantized_values_of(node.inputs[0]) : std::nullopt;
   }
   const std::optional<Quantized> x = quantized(node.inputs[0]);
   if (!x) return std::nullopt;

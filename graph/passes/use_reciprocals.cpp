@@ -1,3 +1,5 @@
+// Turns a division by a constant inside erf into a multiplication.
+
 #include <cmath>
 
 #include "passes/passes.h"

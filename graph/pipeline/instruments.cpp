@@ -1,3 +1,5 @@
+// Times passes, and prints the graph or what changed after each.
+
 #include <ostream>
 #include <set>
 
@@ -8,12 +10,15 @@
 namespace weft {
 namespace {
 
+std::string label(const Node& node) {
+  if (node.op) return node.op->name();
+  if (node.data) return "constant";
+  return node.inputs.empty() ? "input" : "trim";
+}
+
 // Without the numbers of values, which all shift when one node goes.
 std::string summary(const NodePtr& node) {
-  std::string text = node->op               ? node->op->name()
-                     : node->data           ? "constant"
-                     : node->inputs.empty() ? "input"
-                                            : "trim";
+  std::string text = label(*node);
   for (const Value& input : node->inputs) text += " " + type_text(input);
   text += " ->";
   for (const Value& result : results_of(node)) text += " " + type_text(result);

@@ -1,3 +1,5 @@
+// Matches patterns against a graph, with backtracking.
+
 #include "weft/graph/rewrite.h"
 #include "weft/runtime/fail.h"
 

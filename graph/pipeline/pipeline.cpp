@@ -1,18 +1,20 @@
+// Lists Weft's own passes in order, and chooses and runs the passes of any list.
+
 #include "weft/graph/pipeline.h"
 
 #include <algorithm>
 #include <set>
 
 #include "passes/passes.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/timing.h"
 
 namespace weft {
 namespace {
 
-bool has(const std::vector<std::string>& names, const std::string& name) {
-  return std::ranges::find(names, name) != names.end();
-}
+// How well a pass suits to provide what another needs, from worst to best.
+enum class Standing : uint8_t { disabled, available, chosen };
 
 bool is_vetoed(const Pass& pass, const Graph& graph, const std::vector<Instrument>& instruments) {
   bool vetoed = false;
@@ -28,7 +30,8 @@ bool is_vetoed(const Pass& pass, const Graph& graph, const std::vector<Instrumen
 }  // namespace
 
 const Pipeline& Pipeline::builtin() {
-  // Passes look through nodes that are known at load, so folding can wait for the constants that they add.
+  // Constant folding comes late, so that it also folds what earlier passes add. They do not need it,
+  // since they treat any node that is known at load as a constant.
   static const Pipeline pipeline = [] {
     Pipeline all;
     all.passes_ = {
@@ -92,8 +95,7 @@ size_t Pipeline::position(const std::string& name) const {
 
 Pipeline Pipeline::inserted(size_t at, Pass pass) const {
   if (pass.name.empty() || !pass.run) fail("a pass needs a name and a function to run");
-  if (std::ranges::count(passes_, pass.name, &Pass::name) > 0)
-    fail("there is already a pass '{}'", pass.name);
+  if (contains(passes_, pass.name, &Pass::name)) fail("there is already a pass '{}'", pass.name);
   Pipeline result = *this;
   result.passes_.insert(result.passes_.begin() + static_cast<ptrdiff_t>(at), std::move(pass));
   return result;
@@ -127,7 +129,7 @@ Pipeline Pipeline::select(const PassOptions& options) const {
     const Pass& pass = passes_[position(name)];
     if (!pass.mandatory_because.empty())
       fail("pass '{}' cannot be disabled: {}", name, pass.mandatory_because);
-    if (has(options.required, name)) fail("pass '{}' is both disabled and required", name);
+    if (contains(options.required, name)) fail("pass '{}' is both disabled and required", name);
     chosen[position(name)] = false;
   }
 
@@ -136,14 +138,16 @@ Pipeline Pipeline::select(const PassOptions& options) const {
     if (!chosen[i]) continue;
     for (const std::string& need : passes_[i].needs) {
       std::optional<size_t> provider;
-      const auto rank = [&](size_t k) {
-        return chosen[k] ? 2 : has(options.disabled, passes_[k].name) ? 0 : 1;
+      const auto standing = [&](size_t k) {
+        if (chosen[k]) return Standing::chosen;
+        return contains(options.disabled, passes_[k].name) ? Standing::disabled : Standing::available;
       };
       for (size_t k = 0; k < i; ++k) {
-        if (has(passes_[k].provides, need) && (!provider || rank(k) > rank(*provider))) provider = k;
+        if (contains(passes_[k].provides, need) && (!provider || standing(k) > standing(*provider)))
+          provider = k;
       }
       if (!provider) fail("pass '{}' needs '{}', which no pass before it provides", passes_[i].name, need);
-      if (rank(*provider) == 0) {
+      if (standing(*provider) == Standing::disabled) {
         fail("pass '{}' cannot be disabled while '{}' runs, which needs the '{}' that it provides",
              passes_[*provider].name, passes_[i].name, need);
       }

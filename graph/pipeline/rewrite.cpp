@@ -1,7 +1,10 @@
+// Rebuilds a graph node by node, and checks each replacement that a rule gives.
+
 #include "weft/graph/rewrite.h"
 
 #include <algorithm>
 
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -42,9 +45,9 @@ Graph rewrite(const Graph& graph, const NodeRule& rule) {
     const Values results = rule(node, is_shared).value_or(results_of(node));
     check_replacement(node, results);
     for (size_t i = 0; i < results.size(); ++i) {
-      // A value that stands in for its own reader loses that one use.
+      // If a node is replaced by one of its own inputs, that input loses the node as a reader.
       size_t& count = uses[results[i]];
-      if (count > 0 && std::ranges::count(inputs, results[i]) > 0) --count;
+      if (count > 0 && contains(inputs, results[i])) --count;
       count += graph.uses(Value(old, i));
       renewed.emplace(Value(old, i), results[i]);
     }

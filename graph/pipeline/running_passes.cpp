@@ -1,8 +1,11 @@
+// Chooses and runs graph passes and loop passes under one set of options.
+
 #include "weft/graph/running_passes.h"
 
 #include <algorithm>
 
 #include "weft/graph/program.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -24,7 +27,7 @@ Graph optimize(const Graph& graph, const CompileOptions& options) {
 
 LoopProgram after_loop_passes(LoopProgram loops, const std::string& kernel, const CompileOptions& options) {
   for (const LoopPass& pass : options.loop_passes) {
-    if (std::ranges::count(options.passes.disabled, pass.name) > 0) continue;
+    if (contains(options.passes.disabled, pass.name)) continue;
     try {
       LoopProgram result = pass.run(loops);
       if (result.op.inputs() != loops.op.inputs() || result.outputs != loops.outputs) {

@@ -1,3 +1,5 @@
+// Checks that a pass kept the graph's signature, and made only consistent nodes.
+
 #include <algorithm>
 #include <set>
 
@@ -33,16 +35,20 @@ void require_same(const char* what, const std::vector<std::string>& before,
   if (before != after) fail("its {} were {}, and are now {}", what, quoted_list(before), quoted_list(after));
 }
 
-// A node that was filled in by hand need not agree with itself.
+Values rebuilt(const Node& node) {
+  if (node.op) return call(*node.op, node.inputs, node.name, SourceLocation());
+  if (node.data) return Value::constant(*node.data);
+  return trim(node.inputs.at(0), node.inputs.at(1), node.name);
+}
+
+// A pass may fill in a `Node` by hand, so each new one is built again and compared.
 void check_node(const NodePtr& node) {
   if ((node->kind == NodeKind::call) != node->op.has_value() ||
       (node->kind == NodeKind::constant) != node->data.has_value()) {
     fail("node '{}' does not hold what its kind needs", node->name);
   }
   if (node->inputs.empty() && !node->op && !node->data) return;
-  const Values expected = node->op     ? call(*node->op, node->inputs, node->name, SourceLocation())
-                          : node->data ? Values(Value::constant(*node->data))
-                                       : Values(trim(node->inputs.at(0), node->inputs.at(1), node->name));
+  const Values expected = rebuilt(*node);
   if (!std::ranges::equal(results_of(node), expected, {}, &Value::bound, &Value::bound) ||
       node->known_at_load != expected[0].node()->known_at_load) {
     fail("the results of node '{}' are not those that its inputs give", node->name);

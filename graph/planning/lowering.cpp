@@ -1,3 +1,5 @@
+// Turns a graph into a program: a flat list of steps, with loops for each kernel and a place for each value.
+
 #include <algorithm>
 #include <set>
 
@@ -44,7 +46,7 @@ class Emitter {
     };
     for (Step& each : program_.steps) {
       if (auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, settle);
-      if (auto* count = std::get_if<step::ReadDimension>(&each)) settle(count->place);
+      if (auto* dimension = std::get_if<step::ReadDimension>(&each)) settle(dimension->place);
     }
     for (ProgramOutput& output : program_.outputs) output.offset = plan.offsets[output.offset];
     program_.arena_bytes = plan.bytes;
@@ -62,10 +64,10 @@ class Emitter {
     } else if (node->kind == NodeKind::trim) {
       places_[Value(node)] = places_.at(node->inputs[0]);
       program_.steps.emplace_back(step::ReadDimension{node->name, read(node->inputs[1])});
-      const Dim count(node->name);
+      const Dim dimension(node->name);
       const Dim& room = node->inputs[0].extents()[0];
-      require(*node, count >= 0 && count <= room,
-              fmt::format("the count is not between 0 and {}", to_string(room)));
+      require(*node, dimension >= 0 && dimension <= room,
+              fmt::format("the dynamic dimension is not between 0 and {}", to_string(room)));
     } else {
       emit_checks(*node);
       if (is_alias(*node)) {

@@ -1,3 +1,5 @@
+// Places buffers in an arena: largest first, or in order of time where that would be too slow.
+
 #include "planning/memory_plan.h"
 
 #include <algorithm>
@@ -14,7 +16,7 @@ size_t padded_size(size_t bytes) { return round_up(bytes, cache_line); }
 
 namespace {
 
-// Each in the lowest gap among the buffers that it must live beside.
+// Puts each buffer in the lowest gap that is free for its whole lifetime.
 MemoryPlan plan_in_order(const std::vector<Lifetime>& buffers, const std::vector<size_t>& order) {
   MemoryPlan plan{std::vector<size_t>(buffers.size()), 0};
   std::map<size_t, std::vector<size_t>> live_at;
@@ -43,12 +45,13 @@ MemoryPlan plan_in_order(const std::vector<Lifetime>& buffers, const std::vector
 // try.
 MemoryPlan plan_by_size(const std::vector<Lifetime>& buffers, size_t live_bytes) {
   constexpr int most_tries = 6;
+  const size_t good_enough = live_bytes + live_bytes / 16;  // No plan can be smaller than `live_bytes`.
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(SIZE_MAX - buffers[i].bytes, i); });
   MemoryPlan latest = plan_in_order(buffers, order);
   MemoryPlan best = latest;
-  for (int tries = 1; tries < most_tries && best.bytes > live_bytes + live_bytes / 16; ++tries) {
+  for (int tries = 1; tries < most_tries && best.bytes > good_enough; ++tries) {
     const auto top =
         std::ranges::max_element(order, {}, [&](size_t i) { return latest.offsets[i] + buffers[i].bytes; });
     std::rotate(order.begin(), top, top + 1);
@@ -116,7 +119,8 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
-  Allocation memory = allocate(bytes >= huge_page / 2 ? round_up(bytes, huge_page) : bytes);
+  const bool fills_half_a_huge_page = bytes >= huge_page / 2;
+  Allocation memory = allocate(fills_half_a_huge_page ? round_up(bytes, huge_page) : bytes);
   if (!memory) fail("out of memory: the network needs a block of {} bytes", bytes);
   return memory;
 }

@@ -1,4 +1,5 @@
 #pragma once
+// Lets buffers that are never needed at once share memory.
 
 #include <cstddef>
 #include <memory>

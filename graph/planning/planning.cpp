@@ -1,3 +1,5 @@
+// Asks the recipes for each call's plan, and adds the calls that pack its inputs.
+
 #include "weft/graph/planning.h"
 
 #include "ir/composing.h"
@@ -19,7 +21,8 @@ Operator with_plain_sizes(const Operator& op) {
   return names.empty() ? op : with_sizes(op, names);
 }
 
-// An epilogue cannot join a reduction, so one that has no recipe is scheduled together with it.
+// Whether a fused node is planned from its anchor alone. If the anchor has no recipe and cannot take an
+// epilogue, as a reduction cannot, the whole node is scheduled as one operator.
 bool is_planned_by_anchor(const Node& node, const RecipeBook& recipes) {
   if (!node.fusion) return false;
   const Operator& anchor = node.fusion->anchor;

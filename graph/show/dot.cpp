@@ -1,3 +1,5 @@
+// Writes a graph for Graphviz.
+
 #include <map>
 
 #include "show/quoting.h"
@@ -8,8 +10,9 @@ namespace weft {
 
 std::string to_dot(const Graph& graph) {
   std::string text =
-      "digraph model {\n  node [shape=box, style=rounded, fontname=\"sans-serif\"];\n  edge "
-      "[fontname=\"sans-serif\", fontsize=10];\n";
+      "digraph model {\n"
+      "  node [shape=box, style=rounded, fontname=\"sans-serif\"];\n"
+      "  edge [fontname=\"sans-serif\", fontsize=10];\n";
   std::map<NodePtr, size_t> numbers;
   const auto add_edge = [&](const Value& value, const std::string& to) {
     if (value.node()->known_at_load) return;

@@ -1,3 +1,5 @@
+// Prints a graph with a line for each node.
+
 #include <map>
 
 #include "show/quoting.h"

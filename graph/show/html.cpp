@@ -1,3 +1,5 @@
+// Writes the page that shows a program's calls beside each kernel at every level.
+
 #include "execution/parallel.h"
 #include "show/kernel_text.h"
 #include "show/picture.h"

@@ -1,3 +1,5 @@
+// Prints all of a program's kernels, or those that a name picks.
+
 #include "show/kernel_text.h"
 
 #include <algorithm>
@@ -15,10 +17,13 @@ bool computes(const step::Call& call, const std::string& node) {
   return (" + " + call.name + " + ").find(" + " + node + " + ") != std::string::npos;
 }
 
+const char* comment_marker(KernelView view) {
+  if (view == KernelView::llvm) return ";";
+  return view == KernelView::halide || view == KernelView::schedule ? "//" : "#";
+}
+
 std::string show_some(const Program& program, KernelView view, const std::vector<size_t>& kernels) {
-  const char* comment = view == KernelView::llvm                                     ? ";"
-                        : view == KernelView::halide || view == KernelView::schedule ? "//"
-                                                                                     : "#";
+  const char* comment = comment_marker(view);
   const auto calls = calls_by_kernel(program);
   std::vector<std::string> texts(kernels.size());
   for_each_in_parallel(kernels.size(), [&](size_t i) { texts[i] = kernel_text(program, kernels[i], view); });

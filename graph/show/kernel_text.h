@@ -1,4 +1,5 @@
 #pragma once
+// What the text and HTML views of a program's kernels share.
 
 #include "weft/graph/show.h"
 

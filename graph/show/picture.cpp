@@ -1,3 +1,5 @@
+// Lays out a run's calls as a column of boxes with edges, in SVG.
+
 #include "show/picture.h"
 
 #include <algorithm>
@@ -11,6 +13,8 @@ namespace weft {
 namespace {
 
 constexpr size_t box_width = 250, box_height = 36, row_height = 52, lane_width = 12, margin = 8;
+constexpr size_t title_baseline = 15, detail_baseline = 29;  // From the top of a box.
+constexpr size_t kernel_corner_radius = 5, tensor_corner_radius = box_height / 2;
 constexpr size_t most_letters = 34;
 
 struct Box {
@@ -19,11 +23,12 @@ struct Box {
   std::set<size_t> sources = {};
 };
 
+bool is_utf8_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+
 std::string shortened(const std::string& text) {
   if (text.size() <= most_letters) return text;
   size_t end = most_letters - 1;
-  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80)
-    --end;  // Not inside a UTF-8 letter.
+  while (end > 0 && is_utf8_continuation(text[end])) --end;
   return text.substr(0, end) + "…";
 }
 
@@ -65,8 +70,9 @@ std::string draw_box(const Box& box, size_t row) {
   const std::string shape = fmt::format(
       R"(<title>{}</title><rect x="{}" y="{}" width="{}" height="{}" rx="{}"/>)"
       R"(<text x="{}" y="{}">{}</text><text class="detail" x="{}" y="{}">{}</text>)",
-      html_escaped(box.tip), margin, top, box_width, box_height, box.kernel ? 5 : 18, middle, top + 15,
-      html_escaped(shortened(box.title)), middle, top + 29, html_escaped(shortened(box.detail)));
+      html_escaped(box.tip), margin, top, box_width, box_height,
+      box.kernel ? kernel_corner_radius : tensor_corner_radius, middle, top + title_baseline,
+      html_escaped(shortened(box.title)), middle, top + detail_baseline, html_escaped(shortened(box.detail)));
   return box.kernel ? fmt::format("<a href=\"#k{}\">{}</a>\n", *box.kernel, shape) : "<g>" + shape + "</g>\n";
 }
 

@@ -1,4 +1,5 @@
 #pragma once
+// The diagram on a program's HTML page.
 
 #include "weft/graph/program.h"
 

@@ -1,3 +1,5 @@
+// Lists the convolutions and products of a quantized network that stayed in floats.
+
 #include <fmt/format.h>
 
 #include <set>

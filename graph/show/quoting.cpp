@@ -1,3 +1,5 @@
+// Escapes names for plain text, HTML and Graphviz.
+
 #include "show/quoting.h"
 
 #include <fmt/core.h>

@@ -1,5 +1,5 @@
 #pragma once
-// Names come from models, and must stay text wherever they are written.
+// Escapes the names that come from models, so that they are never taken for markup or control characters.
 
 #include <string>
 #include <string_view>

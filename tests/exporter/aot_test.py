@@ -52,13 +52,13 @@ difference (float[2] "x:0", float[2] "x-0") => (float[2] y, int64[1, count] wher
 
 INTEGERS = """
 <ir_version: 10, opset_import: ["" : 21]>
-integers (uint8[1, 6, 5, 5] x) => (int32[1, 19, 5, 5] sums, int8[1, 19, 5, 5] codes)
+integers (uint8[1, 6, 5, 5] x) => (int32[1, 19, 5, 5] sums, int8[1, 19, 5, 5] quantized)
 <uint8 x_zero = {3}, int8 zero = {-5}, float small = {0.125}, float large = {16}> {
   sums = ConvInteger<pads = [1, 1, 1, 1]>(x, w, x_zero)
   real_x = DequantizeLinear(x, small, x_zero)
   real_w = DequantizeLinear(w, small)
   real_y = Conv<pads = [1, 1, 1, 1]>(real_x, real_w)
-  codes = QuantizeLinear(real_y, large, zero)
+  quantized = QuantizeLinear(real_y, large, zero)
 }
 """
 
@@ -105,9 +105,9 @@ def write_quantized_model(source: Path, *builds: Path) -> None:
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(model, source / "integers.onnx")
     x = random.choice(np.array([0, 255, 77], np.uint8), (1, 6, 5, 5))
-    sums, codes = ReferenceEvaluator(model).run(None, {"x": x})
+    sums, quantized = ReferenceEvaluator(model).run(None, {"x": x})
     for folder in builds:
-        for name, array in {"x": x, "sums": sums, "codes": codes}.items():
+        for name, array in {"x": x, "sums": sums, "quantized": quantized}.items():
             np.asarray(array).tofile(folder / f"integers_{name}.raw")
 
 

@@ -1,4 +1,5 @@
 #pragma once
+// Runs code in a child process with limits on its time and memory.
 
 #include <sys/resource.h>
 #include <sys/wait.h>

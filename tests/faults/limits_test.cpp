@@ -101,7 +101,7 @@ std::vector<OnnxFunction> functions_that_call_the_next(int count, int times) {
 }
 
 OnnxNode loop_around(const std::vector<OnnxNode>& nodes) {
-  OnnxNode loop = {"Loop", {"rounds", "", "x"}, {"y"}};
+  OnnxNode loop = {"Loop", {"iterations", "", "x"}, {"y"}};
   loop.attributes.graphs["body"] =
       std::make_shared<OnnxGraph>(OnnxGraph{{{"i"}, {"go"}, {"x"}}, {{"go"}, {"x"}}, nodes});
   return loop;
@@ -112,9 +112,9 @@ TEST(Limits, OfModels) {
   EXPECT_EQ(imported({first}, {}, functions_that_call_the_next(64, 1)), "(not refused)");
   EXPECT_THAT(imported({first}, {}, functions_that_call_the_next(65, 1)), says("nest more than 64 deep"));
   EXPECT_THAT(imported({first}, {}, functions_that_call_the_next(60, 2)), says("more than 200000 nodes"));
-  EXPECT_THAT(imported({loop_around({})}, {{"rounds", scalar(INT64_MAX)}}), says("over 4096 rounds"));
+  EXPECT_THAT(imported({loop_around({})}, {{"iterations", scalar(INT64_MAX)}}), says("over 4096 iterations"));
   EXPECT_THAT(
-      imported({loop_around({loop_around({loop_around({})})})}, {{"rounds", scalar(max_loop_rounds)}}),
+      imported({loop_around({loop_around({loop_around({})})})}, {{"iterations", scalar(max_loop_rounds)}}),
       says("more than 200000 nodes"));
   EXPECT_THAT(imported({{"Sum", std::vector<std::string>(max_operands + 1, "x"), {"y"}}}),
               says("8193 inputs", "the limit is 8192"));

@@ -29,7 +29,7 @@ TEST(Readers, TakeTheirSeedsAndThrowOnlyErrorsForDamagedOnes) {
   for (const char* name : {"onnx", "npy", "schedule", "database", "weights"}) {
     for (const std::string& seed : fuzzed_reader(name).seeds()) {
       EXPECT_EQ(reading(name, seed), "(not refused)") << name;
-      for (int round = 0; round < 20; ++round) {
+      for (int iteration = 0; iteration < 20; ++iteration) {
         std::string damaged = seed;
         damaged[random() % seed.size()] ^= static_cast<char>(1 << (random() % 8));
         EXPECT_NO_THROW(reading(name, damaged)) << name;

@@ -79,13 +79,14 @@ Usage usage() {
 }
 
 // The slack is for the free blocks that malloc caches, and counts as in use.
-void expect_no_growth(int rounds, int64_t heap_slack, const std::function<void()>& action) {
-  for (int round = 0; round < rounds / 10; ++round) action();
+void expect_no_growth(int iterations, int64_t heap_slack, const std::function<void()>& action) {
+  constexpr int64_t mapped_slack = 200 * 4096;  // 200 pages.
+  for (int i = 0; i < iterations / 10; ++i) action();
   const Usage before = usage();
-  for (int round = 0; round < rounds; ++round) action();
+  for (int i = 0; i < iterations; ++i) action();
   const Usage after = usage();
   EXPECT_LE(after.heap - before.heap, heap_slack);
-  EXPECT_LT(after.mapped - before.mapped, 200 * 4096);
+  EXPECT_LT(after.mapped - before.mapped, mapped_slack);
   EXPECT_EQ(after.open_files, before.open_files);
 }
 

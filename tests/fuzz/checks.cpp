@@ -1,3 +1,5 @@
+// Compares outputs, reports failing folders, and gives kernels their scratch beside guard pages.
+
 #include "checks.h"
 
 #include <algorithm>
@@ -20,7 +22,8 @@ void require_same(const char* who, const std::vector<Buffer>& actual, const std:
   if (actual.size() != expected.size())
     fail("{} gives {} outputs, not {}", who, actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
-    if (const auto how = difference(actual[i], expected[i], {1e-7, 1e-3, 1e-5}))
+    if (const auto how =
+            difference(actual[i], expected[i], {.absolute = 1e-7, .relative = 1e-3, .of_largest = 1e-5}))
       fail("output {} of {} is wrong: {}", i, who, *how);
   }
 }
@@ -44,7 +47,8 @@ int check_each(const std::vector<std::filesystem::path>& folders,
 // A program's own definitions take the place of those in a shared library.
 void* weft_scratch_push(weft_thread* /*thread*/, int64_t bytes) {
   using namespace weft;
-  const Buffer aligned(u8, {(std::max<int64_t>(bytes, 0) + 63) / 64 * 64});
+  constexpr int64_t alignment = 64;  // As the real arena gives.
+  const Buffer aligned(u8, {(std::max<int64_t>(bytes, 0) + alignment - 1) / alignment * alignment});
   return test::scratch.emplace_back(test::fenced(aligned, test::fence_at_end)).data();
 }
 

@@ -39,9 +39,10 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
-  if (reader->name == "onnx" && seed % 4 != 0) {
+  constexpr unsigned byte_mutation_period = 4;  // The other mutations of a model keep its structure.
+  if (reader->name == "onnx" && seed % byte_mutation_period != 0) {
     const std::string model =
-        weft::test::mutated_model({reinterpret_cast<const char*>(data), size}, seed / 4);
+        weft::test::mutated_model({reinterpret_cast<const char*>(data), size}, seed / byte_mutation_period);
     if (!model.empty() && model.size() <= room) return model.copy(reinterpret_cast<char*>(data), room);
   }
   return LLVMFuzzerMutate(data, size, room);

@@ -35,13 +35,15 @@ class GuardedRun {
     for (const step::Call& call : program_.setup) perform(call);
     for (const Step& each : program_.steps) {
       if (const auto* call = std::get_if<step::Call>(&each)) perform(*call);
-      if (const auto* count = std::get_if<step::ReadDimension>(&each))
-        counts_[Dim(count->name)] = ir::integer(view(count->place, i32, {}, {}).values<int32_t>()[0]);
+      if (const auto* dimension = std::get_if<step::ReadDimension>(&each))
+        dimensions_[Dim(dimension->name)] =
+            ir::integer(view(dimension->place, i32, {}, {}).values<int32_t>()[0]);
     }
     std::vector<Buffer> results;
     for (const ProgramOutput& output : program_.outputs)
       results.push_back(
-          view({Place::Space::arena, output.offset}, output.bound.dtype, output.extents, counts_).clone());
+          view({Place::Space::arena, output.offset}, output.bound.dtype, output.extents, dimensions_)
+              .clone());
     return results;
   }
 
@@ -60,7 +62,7 @@ class GuardedRun {
     const Kernel& kernel = kernels_[call.kernel];
     ir::Substitution sizes;
     for (size_t i = 0; i < call.sizes.size(); ++i)
-      sizes[Dim(kernel.op().sizes()[i])] = ir::substitute(call.sizes[i], counts_);
+      sizes[Dim(kernel.op().sizes()[i])] = ir::substitute(call.sizes[i], dimensions_);
     auto place = call.buffers.begin();
     std::vector<Buffer> inputs, outputs, homes;
     for (const Tensor& input : kernel.op().inputs())
@@ -80,7 +82,7 @@ class GuardedRun {
   Context context_;
   Buffer arena_;
   std::vector<Buffer> constants_;
-  ir::Substitution counts_;
+  ir::Substitution dimensions_;
 };
 
 std::vector<Buffer> tensors(const fs::path& folder, const char* role) {

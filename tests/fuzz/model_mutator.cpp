@@ -1,3 +1,5 @@
+// Makes one random change to a parsed ONNX model, often to an extreme value.
+
 #include "fuzz/model_mutator.h"
 
 #include <weft_onnx.pb.h>

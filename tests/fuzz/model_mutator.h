@@ -1,4 +1,5 @@
 #pragma once
+// Structure-aware mutation of ONNX files, for the fuzzer.
 
 #include <string>
 #include <string_view>

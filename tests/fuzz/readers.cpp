@@ -1,3 +1,5 @@
+// For each file format: a function that reads and uses a file, and good files to start from.
+
 #include "fuzz/readers.h"
 
 #define XXH_INLINE_ALL

@@ -1,3 +1,5 @@
+// Replaces or hooks the C library's allocator, to count its calls.
+
 #include "graph/allocations.h"
 
 #include <atomic>

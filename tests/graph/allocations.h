@@ -1,4 +1,5 @@
 #pragma once
+// Lets a test show that some code allocates nothing.
 
 #include <cstddef>
 

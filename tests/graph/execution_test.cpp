@@ -141,7 +141,7 @@ TEST(Execution, RefusesWrongInputsAndNamesTheNodeThatFails) {
               says("input 'x' is an output of this workspace"));
 }
 
-TEST(Counts, FlowOnAsSizesAndAreChecked) {
+TEST(DynamicDimensions, FlowOnAsSizesAndAreChecked) {
   const Value x = Value::input("x", {f32, {4, 2}});
   const Value a = Value::input("a", {i32, {}});
   const Value b = Value::input("b", {i32, {}});

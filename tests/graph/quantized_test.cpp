@@ -1,4 +1,5 @@
-// Import, and the pass that finds integer work. `./dev onnx nodes` runs ONNX's own tests of each operator.
+// Importing quantized operators, and the pass that finds integer work. `./dev onnx nodes` runs ONNX's own
+// tests of each operator.
 
 #include "weft/operators/quantized.h"
 #include "support/extremes.h"
@@ -78,12 +79,12 @@ TEST(QuantizedImport, WeightsGetTheNarrowestFormThatHoldsThem) {
 }
 
 TEST(QuantizedImport, DynamicRangeAlwaysSpansZero) {
-  const auto codes = [](const std::vector<float>& x) {
+  const auto quantized = [](const std::vector<float>& x) {
     return run("DynamicQuantizeLinear", {Buffer::of({3}, x)}).to_vector<uint8_t>();
   };
-  EXPECT_THAT(codes({-255, -1, -100}), ElementsAre(0, 254, 155));
-  EXPECT_THAT(codes({510, 2, 100}), ElementsAre(255, 1, 50));
-  EXPECT_THAT(codes({-55, 200, -0.0F}), ElementsAre(0, 255, 55));
+  EXPECT_THAT(quantized({-255, -1, -100}), ElementsAre(0, 254, 155));
+  EXPECT_THAT(quantized({510, 2, 100}), ElementsAre(255, 1, 50));
+  EXPECT_THAT(quantized({-55, 200, -0.0F}), ElementsAre(0, 255, 55));
 }
 
 TEST(QuantizedImport, RefusesParametersThatDoNotFit) {
@@ -178,9 +179,9 @@ TEST(UseIntegers, AnAddendWithAHugeScaleDoesNotSwallowTheOther) {
   const Value sum = map(
       "add", {dequantize(a, one(0.01F), one<uint8_t>(0)), dequantize(mask, one(4e6F), one<uint8_t>(255))});
   const CompiledModel model = compile(graph_of({a, mask}, {quantize(sum, 0.01F, 0)}));
-  const Buffer codes =
+  const Buffer quantized =
       model({Buffer::of<uint8_t>({3}, {10, 100, 7}), Buffer::of<uint8_t>({3}, {255, 255, 0})})[0];
-  EXPECT_THAT(codes.to_vector<int8_t>(), ElementsAre(10, 100, -128));
+  EXPECT_THAT(quantized.to_vector<int8_t>(), ElementsAre(10, 100, -128));
 }
 
 TEST(UseIntegers, AProductTooLongForI32StaysRight) {

@@ -13,6 +13,9 @@
 namespace weft::test {
 namespace {
 
+constexpr int64_t most_elements = 400;
+constexpr unsigned usual_graph_count = 120;
+
 // Every value has rank 4, and stays near 1 in size.
 class RandomGraph {
  public:
@@ -22,7 +25,7 @@ class RandomGraph {
     values_ = {Value::input("x", {f32, {between(1, 2), between(1, 4), between(1, 5), between(1, 5)}})};
     for (int64_t nodes = between(3, 12); nodes > 0; --nodes) {
       const Value next = apply_something(between(0, 3) == 0 ? any_value() : values_.back());
-      if (element_count(next.bound().shape) <= 400) values_.push_back(next);
+      if (element_count(next.bound().shape) <= most_elements) values_.push_back(next);
     }
     std::vector<Value> outputs = {values_.back()};
     while (between(0, 2) == 0) outputs.push_back(any_value());
@@ -112,7 +115,7 @@ class RandomGraph {
 // Interpreting the optimized graph tests the passes cheaply. One in eight is compiled as well.
 TEST(RandomGraphs, GiveTheSameUnderAnyPasses) {
   const char* const asked = std::getenv("WEFT_RANDOM_GRAPHS");
-  const unsigned count = asked == nullptr ? 120 : std::stoul(asked);
+  const unsigned count = asked == nullptr ? usual_graph_count : std::stoul(asked);
   for (unsigned seed = 0; seed < count; ++seed) {
     RandomGraph maker(seed);
     const Graph graph = maker.graph();

@@ -98,7 +98,7 @@ TEST_F(ScriptInGraph, AnOutputMayBeIgnoredUsedTwiceOrReturnedTwice) {
   EXPECT_TRUE(agrees(outputs[2], list_of<int32_t>({3})));
 }
 
-TEST_F(ScriptInGraph, ACountFlowsOnAsASize) {
+TEST_F(ScriptInGraph, ADynamicDimensionFlowsOnAsASize) {
   const Operator strict = OperatorRegistry::builtin().make(
       "multibox_transform_loc", {{"cls_prob", inputs[0].type()}}, {{"threshold", 0.4}});
   const Values results = call(strict, inputs);

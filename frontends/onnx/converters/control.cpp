@@ -1,3 +1,5 @@
+// Converts If and Loop. A graph has no control flow, so branches are inlined and loops unrolled.
+
 #include <algorithm>
 
 #include "converters/converters.h"
@@ -36,21 +38,22 @@ Values branch(Call c) {
   return results;
 }
 
-// Unrolled, so the number of rounds must be known.
+// Unrolled, so the number of iterations must be known.
 Values loop(Call c) {
-  const int64_t rounds = c.has_input(0) ? one_integer(c, 0) : INT64_MAX;
-  const auto refuse_rounds = [] {
-    fail("loops are unrolled, and this one has over {} rounds", max_loop_rounds);
+  const int64_t iterations = c.has_input(0) ? one_integer(c, 0) : INT64_MAX;
+  const auto refuse_iterations = [] {
+    fail("loops are unrolled, and this one has over {} iterations", max_loop_rounds);
   };
-  if (!c.has_input(1) && rounds > max_loop_rounds) refuse_rounds();
+  if (!c.has_input(1) && iterations > max_loop_rounds) refuse_iterations();
   Value condition = c.has_input(1) ? c.input(1) : number(boolean, 1);
   Values carried;
   for (size_t i = 2; i < c.node().inputs.size(); ++i) carried.push_back(c.input(i));
   const size_t output_count = std::max(c.node().outputs.size(), carried.size());
   std::vector<std::vector<Value>> scanned(output_count - carried.size());
-  for (int64_t round = 0; round < rounds && (!c.has_input(1) || holds(c, condition)); ++round) {
-    if (round == max_loop_rounds) refuse_rounds();
-    std::vector<Value> inputs = {number(i64, static_cast<double>(round)), condition};
+  for (int64_t iteration = 0; iteration < iterations && (!c.has_input(1) || holds(c, condition));
+       ++iteration) {
+    if (iteration == max_loop_rounds) refuse_iterations();
+    std::vector<Value> inputs = {number(i64, static_cast<double>(iteration)), condition};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     const Values results = c.subgraph("body", inputs);
     if (results.size() <= output_count)
@@ -61,7 +64,7 @@ Values loop(Call c) {
     for (std::vector<Value>& parts : scanned) parts.push_back(unsqueeze(c, *next++, {0}));
   }
   for (const std::vector<Value>& parts : scanned) {
-    if (parts.empty()) fail("a loop of no rounds gives its scan outputs no shape");
+    if (parts.empty()) fail("a loop of no iterations gives its scan outputs no shape");
     carried.push_back(concat(c, parts, 0));
   }
   return carried;

@@ -1,3 +1,5 @@
+// Gathers the families into one table, and defines the helpers that they share.
+
 #include "converters/converters.h"
 
 #include <algorithm>
@@ -6,6 +8,7 @@
 #include "weft/graph/building.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -67,8 +70,8 @@ Value transpose(Call c, const Value& x, const std::vector<int64_t>& order) {
 }
 
 Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
-  // A detector joins a list for each class. Two at a time, one small kernel serves for all of them, where a
-  // kernel with a size for each list would take long to compile.
+  // Parts with a dynamic dimension, such as a detector's list for each class, are joined in pairs. One small
+  // kernel then serves every join, where one with a size for each part would be slow to compile.
   if (parts.size() > 2 && !parts[0].extents()[resolve_axis(axis, parts[0].rank())].as_integer()) {
     const auto middle = parts.begin() + std::ssize(parts) / 2;
     const auto joined = [&](const std::vector<Value>& half) {
@@ -99,7 +102,7 @@ Value slice_axis(Call c, const Value& x, size_t axis, const Expr& start, const D
 Value squeeze(Call c, const Value& x, const std::vector<size_t>& axes) {
   std::vector<Dim> shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) {
+    if (!contains(axes, axis)) {
       shape.push_back(x.type().shape[axis]);
     } else if (x.extents()[axis].as_integer().value_or(1) != 1) {
       fail("axis {} of {} does not have one element", axis, type_text(x));

@@ -1,3 +1,5 @@
+// Converts arithmetic, comparisons, activations and casts.
+
 #include "weft/operators/elementwise.h"
 
 #include <algorithm>
@@ -13,7 +15,7 @@
 namespace weft::onnx_import {
 namespace {
 
-// The second operand then began at a given axis of the first, and a slope at the channels.
+// Before opset 7, the second operand began at a given axis of the first, and PRelu's slope at the channels.
 std::vector<Value> aligned_as_before_opset_7(Call c) {
   std::vector<Value> inputs = c.inputs();
   if (inputs.size() != 2 || inputs[1].rank() == 0 || inputs[1].rank() >= inputs[0].rank()) return inputs;
@@ -40,7 +42,7 @@ OnnxConverter direct(const std::string& name) {
   };
 }
 
-Value fold(Call c, const std::string& function) {
+Value reduce_inputs(Call c, const std::string& function) {
   Value result = c.input(0);
   for (size_t i = 1; i < c.node().inputs.size(); ++i) result = map(c, function, {result, c.input(i)});
   return result;
@@ -121,13 +123,14 @@ Values dropout(Call c) {
 
 Family elementwise_family() {
   Family family = {
-      {"Sum", [](Call c) { return fold(c, "add"); }},
-      {"Min", [](Call c) { return fold(c, "minimum"); }},
-      {"Max", [](Call c) { return fold(c, "maximum"); }},
+      {"Sum", [](Call c) { return reduce_inputs(c, "add"); }},
+      {"Min", [](Call c) { return reduce_inputs(c, "minimum"); }},
+      {"Max", [](Call c) { return reduce_inputs(c, "maximum"); }},
       {"Mean",
        [](Call c) {
-         return map(c, "divide",
-                    {fold(c, "add"), number(c.input(0).dtype(), static_cast<double>(c.inputs().size()))});
+         return map(
+             c, "divide",
+             {reduce_inputs(c, "add"), number(c.input(0).dtype(), static_cast<double>(c.inputs().size()))});
        }},
       {"Mod", [](Call c) { return map(c, flag(c, "fmod") ? "remainder" : "modulo", c.inputs()); }},
       {"BitShift",

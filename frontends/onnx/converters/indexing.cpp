@@ -1,3 +1,5 @@
+// Converts the operators that slice, split, join, pad and gather.
+
 #include <algorithm>
 
 #include "converters/converters.h"
@@ -23,7 +25,9 @@ ops::Stride stride(const Expr& from, const Expr& to, int64_t step, const Dim& ex
   const Expr distance = step > 0 ? end - start : start - end;
   const int64_t pace = step < -max_elements ? max_elements : std::min(std::abs(step), max_elements);
   const Expr count = Facts().simplify(max((distance - 1) / pace + 1, 0));
-  return {Facts().simplify(start), count, count.as_integer().value_or(2) < 2 ? 1 : step};
+  const std::optional<int64_t> known_count = count.as_integer();
+  const bool never_steps = known_count && *known_count < 2;
+  return {Facts().simplify(start), count, never_steps ? 1 : step};
 }
 
 Values slice(Call c) {
@@ -101,7 +105,7 @@ Values gather(Call c) {
   const int64_t index = (*known)->integer;
   if (index < -*extent || index >= *extent)
     fail("index {} is out of range for axis {} of {}", index, axis, type_text(x));
-  // Each slice is a kernel of its own, and a detector takes one for every class.
+  // Each slice is its own kernel, so a long axis, such as a detector's classes, shares one gather.
   if (*extent > int64_t{max_rank}) return any_positions();
   const Value picked = slice_axis(c, x, axis, index < 0 ? index + *extent : index, 1);
   return indices.rank() == 0 ? squeeze(c, picked, {axis}) : picked;

@@ -1,3 +1,5 @@
+// Converts softmax, and batch, layer, group and other norms.
+
 #include "weft/operators/normalization.h"
 
 #include "converters/converters.h"

@@ -1,3 +1,5 @@
+// Converts MatMul, Gemm, Einsum and Attention.
+
 #include <cmath>
 
 #include "converters/converters.h"
@@ -38,14 +40,23 @@ Values gemm(Call c) {
   const Value& a = c.input(0);
   const Value& b = c.input(1);
   if (a.rank() == 0 || b.rank() != 2) fail("it cannot multiply {} and {}", type_text(a), type_text(b));
-  const Value rows = a.rank() == 1 ? unsqueeze(c, a, {0}) : flag(c, "transA") ? swap_last_axes(c, a) : a;
+  Value rows = a;
+  if (a.rank() == 1) {
+    rows = unsqueeze(c, a, {0});
+  } else if (flag(c, "transA")) {
+    rows = swap_last_axes(c, a);
+  }
   const Value all = product(c, rows, b, flag(c, "transB"));
   const Value y = scaled(c, a.rank() == 1 ? squeeze(c, all, {0}) : all, c.attributes().real("alpha", 1));
   const double beta = c.attributes().real("beta", 1);
   return c.has_input(2) && beta != 0 ? map(c, "add", {y, scaled(c, c.input(2), beta)}) : y;
 }
 
-// (batch, heads, length, size)
+// The positions of Attention's optional inputs, and of its last output.
+constexpr size_t attn_mask = 3, past_key = 4, past_value = 5, nonpad_kv_seqlen = 6;
+constexpr size_t qk_matmul_output = 3;
+
+// `x` as (batch, heads, length, size).
 Value by_head(Call c, const Value& x, const char* head_count) {
   if (x.rank() == 4) return x;
   if (x.rank() != 3) fail("queries, keys and values need rank 3 or 4, unlike {}", type_text(x));
@@ -77,8 +88,8 @@ Value padded_mask(Call c, const Value& mask, int64_t keys) {
 Value masked_scores(Call c, Value scores, int64_t past) {
   const Value never = number(scores.dtype(), -INFINITY);
   const Shape shape = scores.type().fixed().shape;
-  if (c.has_input(3)) {
-    const Value mask = c.opset() >= 24 ? padded_mask(c, c.input(3), shape[3]) : c.input(3);
+  if (c.has_input(attn_mask)) {
+    const Value mask = c.opset() >= 24 ? padded_mask(c, c.input(attn_mask), shape[3]) : c.input(attn_mask);
     scores = mask.dtype() == boolean ? map(c, "where", {mask, scores, never}) : map(c, "add", {scores, mask});
   }
   if (!flag(c, "is_causal")) return scores;
@@ -91,8 +102,8 @@ Value masked_scores(Call c, Value scores, int64_t past) {
 
 Values attention(Call c) {
   const Attributes& given = c.attributes();
-  if (c.has_input(6) || c.wants_output(3) || given.integer("left_window_size", -1) >= 0 ||
-      given.integer("right_window_size", -1) >= 0) {
+  if (c.has_input(nonpad_kv_seqlen) || c.wants_output(qk_matmul_output) ||
+      given.integer("left_window_size", -1) >= 0 || given.integer("right_window_size", -1) >= 0) {
     fail("nonpad_kv_seqlen, qk_matmul_output and sliding windows are not supported");
   }
   const Value q = by_head(c, c.input(0), "q_num_heads");
@@ -100,14 +111,14 @@ Values attention(Call c) {
     const Value x = by_head(c, c.input(input), "kv_num_heads");
     return c.has_input(past) ? concat(c, {c.input(past), x}, 2) : x;
   };
-  const Value k = with_past(1, 4);
-  const Value v = with_past(2, 5);
+  const Value k = with_past(1, past_key);
+  const Value v = with_past(2, past_value);
   const Shape shape = q.type().fixed().shape;
   Value scores = scaled(c, product(c, q, for_each_head(c, k, shape[1]), true),
                         given.real("scale", 1 / std::sqrt(shape[3])));
   if (const double cap = given.real("softcap", 0); cap != 0)
     scores = scaled(c, map(c, "tanh", {scaled(c, scores, 1 / cap)}), cap);
-  scores = masked_scores(c, scores, c.has_input(4) ? c.input(4).bound().shape[2] : 0);
+  scores = masked_scores(c, scores, c.has_input(past_key) ? c.input(past_key).bound().shape[2] : 0);
 
   // A query that may see no key gives zeros, where a plain softmax gives NaN.
   const Value blind = map(

@@ -1,3 +1,5 @@
+// Converts the operators that quantize and dequantize, and products and convolutions of bytes.
+
 #include "weft/operators/quantized.h"
 
 #include "converters/converters.h"
@@ -61,7 +63,7 @@ Value single(Call c, const Value& parameter) {
   return scalar(c, parameter);
 }
 
-Codes bytes(Call c, size_t input, size_t zero) {
+QuantizedValues bytes(Call c, size_t input, size_t zero) {
   const Value& x = c.input(input);
   if (!is_byte(x.dtype())) fail("input {} must be u8 or i8, but is {}", input, type_text(x));
   return {x, zero_point(c, zero, x.dtype())};
@@ -102,7 +104,7 @@ Value of_columns(Call c, const Value& parameter, const Value& b) {
   return parameter.rank() > 1 && !has_one_element(parameter) ? parameter : along(c, parameter, b, -1);
 }
 
-Value product_of_bytes(Call c, Codes a, Codes b) {
+Value product_of_bytes(Call c, QuantizedValues a, QuantizedValues b) {
   a.zero = of_rows(c, a.zero, a.values);
   b.zero = of_columns(c, b.zero, b.values);
   const bool is_dense = a.values.rank() > 0 && b.values.rank() == 2 && a.zero.rank() == 0 &&
@@ -111,7 +113,7 @@ Value product_of_bytes(Call c, Codes a, Codes b) {
   return matrix_product(c, centered(a, c.name()), centered(b, c.name()));
 }
 
-Value convolution_of_bytes(Call c, Codes x, Codes w) {
+Value convolution_of_bytes(Call c, QuantizedValues x, QuantizedValues w) {
   const ops::Slides slides = convolution_window(c, w.values);
   const int64_t groups = c.attributes().integer("group", 1);
   x.zero = single(c, x.zero);

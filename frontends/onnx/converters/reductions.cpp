@@ -1,3 +1,5 @@
+// Converts the Reduce operators, ArgMin, ArgMax and global pooling.
+
 #include "converters/converters.h"
 #include "weft/operators/reduce.h"
 

@@ -1,3 +1,5 @@
+// Converts Resize and Upsample to one resampling for each axis, from tables that are computed here.
+
 #include "weft/operators/resize.h"
 
 #include <algorithm>
@@ -21,6 +23,8 @@ enum class Mapping : uint8_t {
   tf_crop_and_resize
 };
 enum class Mode : uint8_t { nearest, linear, cubic };
+enum class Rounding : uint8_t { prefer_floor, prefer_ceil, floor, ceil };
+enum class AspectPolicy : uint8_t { stretch, not_larger, not_smaller };
 
 // How one axis changes.
 struct Scaling {
@@ -65,21 +69,22 @@ Real source_coordinate(Mapping how, const Scaling& s, Real x) {
   return start * (from - 1) + (s.to == 1 ? length / 2 : x * length / (to - 1));
 }
 
-size_t rounding_rule(Call c, const Scaling& s) {
-  return is_old(c) ? (s.scale < 1 ? 3 : 2)
-                   : c.attributes().choice("nearest_mode",
-                                           {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+Rounding rounding_rule(Call c, const Scaling& s) {
+  if (is_old(c)) return s.scale < 1 ? Rounding::ceil : Rounding::floor;
+  return static_cast<Rounding>(
+      c.attributes().choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
 }
 
-// In f32, as PyTorch and ONNX Runtime work it out. There 3 over the float nearest to a third is 9, as the
-// model's author meant; in exact arithmetic it is a little less, and would round down.
-int32_t nearest(size_t rule, Mapping how, const Scaling& s, size_t place) {
+// The coordinate is computed in f32, as in PyTorch and ONNX Runtime. There 3 / float(1 / 3.0) is 9, as the
+// model's author meant. In exact arithmetic it is a little less, and would round down.
+int32_t nearest(Rounding rule, Mapping how, const Scaling& s, size_t place) {
   const double x = source_coordinate(how, s, static_cast<float>(place));
-  // ONNX Runtime takes what is this close to a half for one, and PyTorch's results bear it out.
+  // ONNX Runtime treats a fraction this close to a half as a tie, and PyTorch's results agree.
   constexpr double half = 0.5 + 1e-6;
   const std::array<double, 4> rounded = {std::ceil(x - half), std::floor(x + half), std::floor(x),
                                          std::ceil(x)};
-  return static_cast<int32_t>(std::fmax(std::fmin(rounded[rule], static_cast<double>(s.from - 1)), 0));
+  const double position = rounded[static_cast<size_t>(rule)];
+  return static_cast<int32_t>(std::fmax(std::fmin(position, static_cast<double>(s.from - 1)), 0));
 }
 
 bool has_elements(Call c, size_t input) { return c.has_input(input) && c.input(input).bound().bytes() > 0; }
@@ -91,12 +96,12 @@ void set_sizes(Call c, std::vector<Scaling>& all, const std::vector<int64_t>& si
     all[i].scale =
         sizes[i] == all[i].from ? 1 : static_cast<double>(sizes[i]) / static_cast<double>(all[i].from);
   }
-  const size_t policy =
-      c.attributes().choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (policy == 0 || all.empty()) return;
+  const auto policy = static_cast<AspectPolicy>(
+      c.attributes().choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
+  if (policy == AspectPolicy::stretch || all.empty()) return;
   const auto [least, greatest] = std::ranges::minmax(all, {}, &Scaling::scale);
   for (Scaling& s : all) {
-    s.scale = policy == 1 ? least.scale : greatest.scale;
+    s.scale = policy == AspectPolicy::not_larger ? least.scale : greatest.scale;
     s.to = std::llround(s.scale * static_cast<double>(s.from));
   }
 }
@@ -141,7 +146,7 @@ Value resized(Call c, const Value& x, const Scaling& s, Mode mode, const std::ve
   if (mode == Mode::nearest) {
     std::vector<int32_t> positions;
     positions.reserve(coordinates.size());
-    const size_t rule = rounding_rule(c, s);
+    const Rounding rule = rounding_rule(c, s);
     const Mapping how = mapping(c);
     for (size_t place = 0; place < coordinates.size(); ++place)
       positions.push_back(nearest(rule, how, s, place));

@@ -1,3 +1,5 @@
+// Converts constants, ranges, and the operators that read or change a shape.
+
 #include <algorithm>
 #include <cmath>
 
@@ -83,7 +85,7 @@ Values reshape_node(Call c) {
     }
   }
   if (open) {
-    // Sizes on both sides cancel first, since a count may be 0.
+    // Sizes on both sides cancel first, since a dynamic dimension may be 0.
     std::vector<Dim> above = x.shape;
     std::vector<Dim> below;
     for (const Dim& extent : shape) {
@@ -200,12 +202,10 @@ Dim range_count(Call c) {
   };
   const Expr rising = count(limit - start, step);
   const Expr falling = count(start - limit, -step);
-  // A select would hide the bound of the count.
-  const std::optional<int64_t> known = step.as_integer();
-  return {Facts().simplify(!known       ? select(step < 0, falling, rising)
-                           : *known < 0 ? falling
-                                        : rising),
-          SourceLocation()};
+  // A known step picks its side here, since a select would hide the result's upper bound.
+  if (const std::optional<int64_t> known = step.as_integer())
+    return {Facts().simplify(*known < 0 ? falling : rising), SourceLocation()};
+  return {Facts().simplify(select(step < 0, falling, rising)), SourceLocation()};
 }
 
 Values range_node(Call c) {

@@ -1,3 +1,5 @@
+// Converts convolutions and pooling.
+
 #include <algorithm>
 #include <cmath>
 

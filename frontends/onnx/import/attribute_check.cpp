@@ -1,3 +1,5 @@
+// Compares a node's attributes with those that ONNX defines and those that its converter read.
+
 #include "import/attribute_check.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #pragma once
+// Makes sure that no attribute of a node is silently ignored.
 
 #include <set>
 

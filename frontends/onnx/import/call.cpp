@@ -1,3 +1,5 @@
+// Gives a converter its node's inputs, and adds to the graph on its behalf.
+
 #include <utility>
 
 #include "import/half_precision.h"
@@ -75,7 +77,8 @@ Value OnnxCall::cast(const Value& value, int64_t to) const {
   if (from == to) return value;
   Value result = value;
   if (is_half_precision(from)) {
-    // Arithmetic in f32 has left it unrounded. Either way it needs a node that is not marked as half.
+    // A value that was computed in f32 has yet to be rounded to half precision. Any other gets a reshape that
+    // changes nothing, since the result must be a new value that is not listed in `halves`.
     const bool is_rounded = !value.node()->op || value.node()->is(half_rounding_kind);
     result =
         apply(is_rounded ? ops::reshape(value.type(), value.type().shape) : round_to_half(value.type(), from),
@@ -90,7 +93,8 @@ Value OnnxCall::cast(const Value& value, int64_t to) const {
 }
 
 Value OnnxCall::trim(const Value& buffer, const Value& count, int64_t axis) const {
-  return weft::trim(buffer, count, fmt::format("count{}", scope_.import().counts++), axis, SourceLocation());
+  return weft::trim(buffer, count, fmt::format("count{}", scope_.import().dynamic_dimensions++), axis,
+                    SourceLocation());
 }
 
 Values OnnxCall::subgraph(const std::string& attribute, const std::vector<Value>& inputs) const {

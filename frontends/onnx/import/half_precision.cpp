@@ -1,3 +1,5 @@
+// Rounds wider floats to the values of float16 and bfloat16.
+
 #include "import/half_precision.h"
 
 #include <cmath>

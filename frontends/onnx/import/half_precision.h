@@ -1,5 +1,4 @@
 #pragma once
-
 // ONNX's float16 and bfloat16, whose values Weft holds in f32.
 
 #include "weft/dsl/operator.h"

@@ -1,3 +1,5 @@
+// Walks a model's nodes, hands each to its converter, and inlines functions.
+
 #include "import/importer.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #pragma once
+// The state of one import, and the scopes in which its names are looked up.
 
 #include "import/known_values.h"
 #include "weft/graph/onnx_converter.h"
@@ -10,9 +11,9 @@ struct OnnxImport {
   const OnnxDefinition& definition;
   const OnnxConverters& converters;
   KnownValues known = {};
-  std::map<Value, int64_t> halves =
-      {};  ///< The element type of each f32 value that is of half precision in the model.
-  size_t counts = 0;
+  /// The element type of each f32 value that is of half precision in the model.
+  std::map<Value, int64_t> halves = {};
+  size_t dynamic_dimensions = 0;
   size_t nodes = 0;
 };
 

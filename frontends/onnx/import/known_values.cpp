@@ -1,3 +1,5 @@
+// Evaluates parts of a graph during import: to numbers, or to expressions of dynamic dimensions.
+
 #include "import/known_values.h"
 
 #include <algorithm>
@@ -8,6 +10,7 @@
 #include "weft/dsl/stage.h"
 #include "weft/generators/jit.h"
 #include "weft/graph/analysis.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -15,6 +18,7 @@ namespace {
 
 // An input with more elements is data, and compiling for each of its values would never end.
 constexpr int64_t most_elements_fixed = 256;
+// The most `arithmetic` that import spends on one node: on expressions, and on numbers.
 constexpr double most_symbolic_work = 1024;
 constexpr double most_known_work = 16.0 * max_known_elements;
 
@@ -133,7 +137,7 @@ Buffer KnownValues::constant(const Value& value) {
   const std::vector<NodePtr> nodes =
       ancestors({value}, [&](const NodePtr& node) { return computed_.contains(Value(node)); });
   // An extent that is constant may have been picked from a shape in which others are not.
-  if (std::ranges::count(nodes, NodeKind::trim, &Node::kind) > 0) {
+  if (contains(nodes, NodeKind::trim, &Node::kind)) {
     if (const std::optional<Buffer> known = as_buffer(value, symbolic(value))) return *known;
   }
   for (const NodePtr& node : nodes) {
@@ -149,8 +153,8 @@ Buffer KnownValues::constant(const Value& value) {
     };
     if (node->op && (std::ranges::any_of(node->results, is_large) || arithmetic(*node) > most_known_work)) {
       fail(
-          "'{}' must be known to compile, but comes from '{}', which is too large to compute then: the limit "
-          "is {} elements",
+          "'{}' must be known to compile, but comes from '{}', which is too large to compute then: "
+          "the limit is {} elements",
           value.node()->name, node->name, max_known_elements);
     }
   }

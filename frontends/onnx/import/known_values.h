@@ -1,4 +1,5 @@
 #pragma once
+// Finds the elements of the values that converters need at compile time.
 
 #include <map>
 #include <set>

@@ -1,3 +1,5 @@
+// Counts the nodes that a model would inline to, and gathers its unsupported operators.
+
 #include "import/survey.h"
 
 #include <algorithm>

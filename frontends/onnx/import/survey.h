@@ -1,4 +1,5 @@
 #pragma once
+// The checks on a whole model that come before conversion.
 
 #include "weft/graph/onnx_converter.h"
 

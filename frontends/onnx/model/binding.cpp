@@ -1,3 +1,5 @@
+// Matches arguments to a model's inputs, fills in open sizes and converts element types.
+
 #include "model/binding.h"
 
 #include <algorithm>
@@ -90,7 +92,8 @@ NamedArguments named_arguments(const ModelInputs& inputs, std::vector<Argument> 
     }
   }
 
-  // Optional inputs take a turn only if there are arguments to spare: first those that have no default.
+  // Unnamed arguments go to the inputs in order. An optional input gets one only if there are some to spare,
+  // and unread inputs have the first claim on those, before inputs with a default.
   const auto is_open = [&](const Input& input) { return !named.contains(input.type.name); };
   const auto open_count = [&](const auto& test) {
     return std::ranges::count_if(inputs, [&](const Input& input) { return is_open(input) && test(input); });
@@ -133,10 +136,14 @@ NamedArguments with_shapes(const ModelInputs& inputs, NamedArguments arguments,
     bool guessed = false;
     for (const OnnxExtent& extent : *type.shape) {
       const auto* size = std::get_if<std::string>(&extent);
-      guessed = guessed || (size != nullptr && !sizes.contains(*size));
-      shape.push_back(size == nullptr         ? std::get<int64_t>(extent)
-                      : sizes.contains(*size) ? sizes.at(*size)
-                                              : 1);
+      if (size == nullptr) {
+        shape.push_back(std::get<int64_t>(extent));
+      } else if (sizes.contains(*size)) {
+        shape.push_back(sizes.at(*size));
+      } else {
+        shape.push_back(1);
+        guessed = true;
+      }
     }
     if (guessed) tell(warn, fmt::format("taking {} as {}", to_string(type), to_string(shape)));
     arguments.try_emplace(type.name, type.name, TensorType{type.dtype.value_or(f32), shape});

@@ -1,3 +1,5 @@
+// Checks an ONNX model as it is loaded, and imports it for each set of inputs.
+
 #include <algorithm>
 #include <set>
 

@@ -1,3 +1,5 @@
+// Caches a model's compiled forms by their inputs, and evicts the least recently used.
+
 #include "weft/graph/session.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #pragma once
+// Maps ONNX's element types to Weft's, and back.
 
 #include <optional>
 #include <string>

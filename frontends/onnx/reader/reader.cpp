@@ -1,3 +1,5 @@
+// Parses an ONNX file into plain data, and says what a file is if it is no model.
+
 #include "reader/reader.h"
 
 #include <array>
@@ -21,19 +23,22 @@ namespace pb = weft_onnx;
 const char* diagnosis(std::string_view bytes) {
   constexpr size_t safetensors_header = 8;
   const auto has = [&](std::string_view text) { return bytes.find(text) != std::string_view::npos; };
+  const bool is_zip = bytes.starts_with("PK\x03\x04");
+  const bool is_hdf5 = bytes.starts_with("\x89HDF");
+  const bool is_pickle = bytes.starts_with("\x80\x02");
   if (bytes.empty()) return "is empty";
-  if (bytes.starts_with("\x89HDF") || (bytes.starts_with("PK\x03\x04") && has("model.weights.h5"))) {
-    return "is a Keras model, not ONNX; load it in Keras and call model.export(\"model.onnx\", "
-           "format=\"onnx\")";
+  if (is_hdf5 || (is_zip && has("model.weights.h5"))) {
+    return "is a Keras model, not ONNX; "
+           "load it in Keras and call model.export(\"model.onnx\", format=\"onnx\")";
   }
-  if (bytes.starts_with("\x80\x02") || (bytes.starts_with("PK\x03\x04") && has("data.pkl"))) {
-    return "is a PyTorch file, not ONNX; load it in PyTorch and call torch.onnx.export(model, inputs, "
-           "\"model.onnx\")";
+  if (is_pickle || (is_zip && has("data.pkl"))) {
+    return "is a PyTorch file, not ONNX; "
+           "load it in PyTorch and call torch.onnx.export(model, inputs, \"model.onnx\")";
   }
-  if (bytes.starts_with("PK\x03\x04")) return "is a zip archive, not an ONNX model";
+  if (is_zip) return "is a zip archive, not an ONNX model";
   if (bytes.size() > safetensors_header && bytes[safetensors_header] == '{' && has("data_offsets")) {
-    return "holds safetensors weights, but no graph; load them into their model and export that with "
-           "torch.onnx.export";
+    return "holds safetensors weights, but no graph; "
+           "load them into their model and export that with torch.onnx.export";
   }
   return "is not an ONNX model, or is cut short";
 }
@@ -189,9 +194,9 @@ pb::ModelProto parse(const std::filesystem::path& path) {
   pb::ModelProto proto;
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
-  // A subgraph is three messages deeper. The room to spare lets `Reader` be the one that refuses, and say
-  // why.
-  stream.SetRecursionLimit(16 * max_nesting);
+  // A subgraph nests only three messages. Allowing more lets `Reader` refuse first, with a clear reason.
+  constexpr int messages_per_subgraph = 16;
+  stream.SetRecursionLimit(messages_per_subgraph * max_nesting);
   if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !proto.has_graph() ||
       proto.opset_import().empty()) {
     fail("'{}' {}", path.string(), diagnosis(bytes));
@@ -227,7 +232,8 @@ std::string to_string(const OnnxType& type) {
   const std::string extents =
       listed(type.shape.value_or(std::vector<OnnxExtent>{"..."}), [](const OnnxExtent& extent) {
         const auto* size = std::get_if<std::string>(&extent);
-        return size == nullptr ? std::to_string(std::get<int64_t>(extent)) : size->empty() ? "?" : *size;
+        if (size == nullptr) return std::to_string(std::get<int64_t>(extent));
+        return size->empty() ? "?" : *size;
       });
   return fmt::format("{}: {}[{}]", type.name, type.dtype ? to_string(*type.dtype) : "?", extents);
 }

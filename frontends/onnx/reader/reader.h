@@ -1,4 +1,5 @@
 #pragma once
+// The definitions of ONNX's own operators, which are built into the library.
 
 #include "weft/graph/onnx_definition.h"
 

@@ -1,3 +1,5 @@
+// Decodes ONNX's element types and tensors: inline, external, sparse and half precision.
+
 #include "reader/tensors.h"
 
 #include <weft_onnx.pb.h>
@@ -23,11 +25,15 @@ using weft_onnx::TensorProto;
 static_assert(std::endian::native == std::endian::little, "ONNX stores numbers with the low byte first");
 
 float widen_float16(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits >> 15) != 0 ? -magnitude : magnitude;
+  constexpr int fraction_bits = 10, exponent_bias = 15, exponent_mask = 31, sign_bit = 1 << 15;
+  constexpr int leading_one = 1 << fraction_bits;
+  const int exponent = (bits >> fraction_bits) & exponent_mask;
+  const auto fraction = static_cast<float>(bits & (leading_one - 1));
+  // A subnormal number has no leading one, and the scale of the least normal one.
+  const float significand = exponent == 0 ? fraction : fraction + leading_one;
+  float magnitude = std::ldexp(significand, std::max(exponent, 1) - exponent_bias - fraction_bits);
+  if (exponent == exponent_mask) magnitude = fraction == 0 ? INFINITY : NAN;
+  return (bits & sign_bit) != 0 ? -magnitude : magnitude;
 }
 
 float widen_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
@@ -38,7 +44,7 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
 }
 
 fs::path external_path(const fs::path& location, const fs::path& model) {
-  // The system would stop reading the name there, short of what is checked here.
+  // The system ends a name at a null character, so it would open another path than the one checked here.
   if (location.native().find('\0') != std::string::npos)
     fail("the name of its external data has a null character");
   const fs::path folder = fs::absolute(model).parent_path();

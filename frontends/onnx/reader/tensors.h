@@ -1,4 +1,5 @@
 #pragma once
+// Makes buffers of the tensors in an ONNX file.
 
 #include <filesystem>
 

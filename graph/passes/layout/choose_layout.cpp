@@ -1,3 +1,5 @@
+// Puts channels last in convolutions, and sinks the transposes that this adds until they cancel.
+
 #include "passes/layout/sinking.h"
 #include "passes/passes.h"
 #include "weft/graph/analysis.h"

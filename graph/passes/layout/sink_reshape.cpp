@@ -1,3 +1,5 @@
+// Moves a reshape from before an elementwise operator to after it.
+
 #include <algorithm>
 
 #include "passes/layout/sinking.h"

@@ -1,3 +1,5 @@
+// Moves a transpose from before an operator or a reshape to after it.
+
 #include <algorithm>
 #include <set>
 
@@ -96,7 +98,7 @@ std::vector<Run> runs_of(const Shape& source, const std::vector<int64_t>& order)
   return runs;
 }
 
-// For a new axis that spans two runs, which a transpose must then put side by side.
+// Merges a run with the next, for a new axis that spans both. A transpose must then put them side by side.
 void join_next(std::vector<Run>& runs, size_t position) {
   Run& run = runs[position];
   const Run& next = runs.at(position + 1);

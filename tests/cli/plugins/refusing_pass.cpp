@@ -1,3 +1,5 @@
+// A plugin whose loop pass and converter throw, and which has a converter in the wrong domain.
+
 #include "weft/graph/plugin.h"
 
 WEFT_PLUGIN(extensions) {

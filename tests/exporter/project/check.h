@@ -1,3 +1,5 @@
+/* Assertions for the test program, and the groups of checks that it runs. */
+
 #ifndef CHECK_H
 #define CHECK_H
 

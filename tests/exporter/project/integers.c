@@ -12,18 +12,19 @@ static void read_whole(const char* path, void* bytes, size_t size) {
 static void check_quantized_model(void) {
   static uint8_t pixels[6 * 25];
   static int32_t sums[2][19 * 25];
-  static int8_t codes[2][19 * 25];
+  static int8_t quantized[2][19 * 25];
   read_whole("integers_x.raw", pixels, sizeof(pixels));
   read_whole("integers_sums.raw", sums[1], sizeof(sums[1]));
-  read_whole("integers_codes.raw", codes[1], sizeof(codes[1]));
+  read_whole("integers_quantized.raw", quantized[1], sizeof(quantized[1]));
   const weft_tensor x = {pixels, WEFT_U8, 4, {1, 6, 5, 5}};
-  const weft_tensor y = {sums[0], WEFT_I32, 4, {1, 19, 5, 5}}, z = {codes[0], WEFT_I8, 4, {1, 19, 5, 5}};
+  const weft_tensor y = {sums[0], WEFT_I32, 4, {1, 19, 5, 5}}, z = {quantized[0], WEFT_I8, 4, {1, 19, 5, 5}};
   weft_model* model;
   weft_workspace* workspace;
   OK(integers_load("integers.weft/integers.weights", &model));
   OK(weft_workspace_create(model, 1, &workspace));
   OK(integers_run(workspace, &x, &y, &z));
-  CHECK(!memcmp(sums[0], sums[1], sizeof(sums[0])) && !memcmp(codes[0], codes[1], sizeof(codes[0])));
+  CHECK(!memcmp(sums[0], sums[1], sizeof(sums[0])) &&
+        !memcmp(quantized[0], quantized[1], sizeof(quantized[0])));
   weft_workspace_destroy(workspace);
   weft_model_destroy(model);
 }

@@ -1,3 +1,5 @@
+/* Calls kernel libraries from C: results, refusals, packed weights and DLPack. */
+
 #include <math.h>
 
 #include "check.h"

@@ -1,3 +1,5 @@
+/* Runs every check, and prints the target that each library chose. */
+
 #include "check.h"
 #include "conv.h"
 #include "demanding_relu.h"

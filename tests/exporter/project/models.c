@@ -1,4 +1,5 @@
-/* Runs in the build folder, where the test has put the files that it reads. */
+/* Calls model libraries from C: threads, dynamic dimensions, bad weights files and fork.
+ * Runs in the build folder, where the test has put the files that it reads. */
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ static size_t read_file(const char* path, void* bytes, size_t most) {
 }
 
 static void* run_network(void* workspace) {
-  for (int round = 0; round < 3; ++round) {
+  for (int iteration = 0; iteration < 3; ++iteration) {
     float scores[2 * 10] = {0};
     const weft_tensor image = {pixels, WEFT_F32, 4, {2, 3, 16, 16}};
     const weft_tensor classes = {scores, WEFT_F32, 2, {2, 10}};
@@ -55,7 +56,7 @@ static void check_shared_by_threads(void) {
 }
 
 /* The inputs are named "x:0" and "x-0". The second output lists where their difference is not zero. */
-static void check_names_and_counts(void) {
+static void check_names_and_dynamic_dimensions(void) {
   weft_model* model;
   weft_workspace* workspace;
   OK(difference_load(DIFFERENCE_WEIGHTS, &model));
@@ -143,7 +144,7 @@ static void check_fork(void) {
 
 void check_models(void) {
   check_shared_by_threads();
-  check_names_and_counts();
+  check_names_and_dynamic_dimensions();
   check_bad_weights();
   check_independence_of_the_file();
   /* QEMU cannot start threads in the child of a process that has some. */

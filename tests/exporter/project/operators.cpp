@@ -1,3 +1,5 @@
+// The user's operators that this project compiles ahead of time.
+
 #include <weft/weft.h>
 
 using namespace weft;

@@ -1,3 +1,5 @@
+// Calls generated libraries through their C++ headers, and checks that a warm call allocates nothing.
+
 #include <atomic>
 #include <new>
 #include <vector>

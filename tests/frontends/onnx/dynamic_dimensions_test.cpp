@@ -54,7 +54,7 @@ TEST(Onnx, AnIfOnDataMayHaveBranchesOfDifferentLengths) {
 
 Buffer floats(const Floats& values) { return Buffer::of({std::ssize(values)}, values); }
 
-TEST(Onnx, ArithmeticOnCountsThatCancelsStillCompiles) {
+TEST(Onnx, ArithmeticOnDynamicDimensionsThatCancelsStillCompiles) {
   const Session rolled(model_of(after_filtering({{"Slice", {"kept", "last", "end"}, {"tail"}},
                                                  {"Slice", {"kept", "first_axis", "last"}, {"head"}},
                                                  {"Concat", {"tail", "head"}, {"turned"}, {{{"axis", 0}}}},
@@ -63,7 +63,7 @@ TEST(Onnx, ArithmeticOnCountsThatCancelsStillCompiles) {
   EXPECT_THAT(rolled({floats({1, 0, 20, 300})})[0].to_vector<float>(), ElementsAre(301, 21, 320));
 }
 
-TEST(Onnx, ARangeMayStartOrEndAtACount) {
+TEST(Onnx, ARangeMayStartOrEndAtADynamicDimension) {
   const auto range = [](const std::vector<std::string>& operands) {
     const OnnxModel model =
         model_of(after_filtering({{"Size", {"kept"}, {"n"}}, {"Range", operands, {"y"}}}), 1,
@@ -75,7 +75,7 @@ TEST(Onnx, ARangeMayStartOrEndAtACount) {
   EXPECT_THAT(refusal([&] { return range({"n", "huge", "huge"}); }), says("32-bit bounds"));
 }
 
-TEST(Onnx, ACountMayCancelOrMeetTheGreatestInteger) {
+TEST(Onnx, ADynamicDimensionMayCancelOrMeetTheGreatestInteger) {
   const auto up_to_end = [](std::vector<OnnxNode> nodes) {
     nodes.insert(nodes.begin(), {"Size", {"kept"}, {"n"}});
     nodes.push_back({"Range", {"zero", "end", "one"}, {"y"}});
@@ -88,7 +88,7 @@ TEST(Onnx, ACountMayCancelOrMeetTheGreatestInteger) {
               ElementsAre(0, 1));
 }
 
-TEST(Onnx, RefusesArithmeticOnCountsThatNeedsAnotherWidth) {
+TEST(Onnx, RefusesArithmeticOnDynamicDimensionsThatNeedsAnotherWidth) {
   const auto sliced_by = [](std::vector<OnnxNode> nodes) {
     nodes.push_back({"Slice", {"x0", "first_axis", "end"}, {"y"}});
     const OnnxModel model =
@@ -103,7 +103,7 @@ TEST(Onnx, RefusesArithmeticOnCountsThatNeedsAnotherWidth) {
               says("32-bit integer arithmetic"));
 }
 
-TEST(Onnx, ACountThatWouldChangeAShapeFailsTheRun) {
+TEST(Onnx, ADynamicDimensionThatWouldChangeAShapeFailsTheRun) {
   const Session squeezed(model_of(after_filtering({{"Squeeze", {"kept"}, {"y"}}}), 1));
   EXPECT_THAT(squeezed({floats({1, 0, 2})})[0].to_vector<float>(), ElementsAre(1, 2));
   EXPECT_THAT(refusal([&] { return squeezed({floats({1, 0, 0})}); }), says("give Squeeze its axes"));
@@ -117,7 +117,7 @@ TEST(Onnx, ACountThatWouldChangeAShapeFailsTheRun) {
               says("of its inputs differ"));
 }
 
-TEST(Onnx, ResizeRefusesACountEvenIfTheNewSizeIsItsBound) {
+TEST(Onnx, ResizeRefusesADynamicDimensionEvenIfTheNewSizeIsItsBound) {
   const OnnxModel model =
       model_of(after_filtering({{"Resize", {"kept", "", "", "four"}, {"y"}}}), 1, {{"four", ints({4})}});
   EXPECT_THAT(refusal([&] { return Session(model)({floats({1, 0, 3, 0})}); }), says("cannot be resized"));

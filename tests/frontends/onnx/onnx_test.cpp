@@ -206,9 +206,10 @@ TEST(Onnx, AShapeThatIsAnInputIsCompiledForEachValue) {
 
 TEST(Onnx, ALoopOfKnownLengthIsUnrolled) {
   const OnnxGraph body = {
-      {{"round"}, {"go"}, {"total"}}, {{"go"}, {"next"}, {"next"}}, {{"Add", {"total", "x0"}, {"next"}}}};
-  const Session session(model_of({{"Loop", {"rounds", "", "x0"}, {"last", "y"}, subgraphs({{"body", body}})}},
-                                 1, {{"rounds", scalar(3)}}));
+      {{"iteration"}, {"go"}, {"total"}}, {{"go"}, {"next"}, {"next"}}, {{"Add", {"total", "x0"}, {"next"}}}};
+  const Session session(
+      model_of({{"Loop", {"iterations", "", "x0"}, {"last", "y"}, subgraphs({{"body", body}})}}, 1,
+               {{"iterations", scalar(3)}}));
   EXPECT_TRUE(agrees(session({ints({1, 10})})[0], Buffer::of<int64_t>({3, 2}, {2, 20, 3, 30, 4, 40})));
 }
 

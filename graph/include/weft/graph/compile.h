@@ -1,4 +1,5 @@
 #pragma once
+// Compiles a network to machine code, and runs it.
 
 #include "weft/graph/program.h"
 
@@ -24,7 +25,7 @@ class CompiledModel {
 
 /// `optimize`, `lower` and `compile_kernels`.
 CompiledModel compile(const Graph& graph, const CompileOptions& options = {});
-/// The last of those alone.
+/// Only `compile_kernels`, for a program that is already lowered.
 CompiledModel compile(Program program, const CompileOptions& options = {});
 
 /// When a call began, counted from the start of its run, and how long it took, in seconds.
@@ -33,7 +34,7 @@ struct CallTime {
 };
 
 /// The memory and threads with which one thread runs a model. A warm run allocates nothing, but for the shape
-/// of an output whose count has changed.
+/// of an output whose dynamic dimension has changed.
 class Workspace {
  public:
   /// With as many threads as the model's target has.

@@ -32,7 +32,7 @@ class Value {
   [[nodiscard]] size_t rank() const { return bound().shape.size(); }
   /// The type with each extent at its greatest.
   [[nodiscard]] const TensorType& bound() const;
-  /// The extents in terms of the graph's counts.
+  /// The extents in terms of the graph's dynamic dimensions.
   [[nodiscard]] const std::vector<Dim>& extents() const;
 
   bool operator==(const Value&) const = default;
@@ -68,7 +68,7 @@ struct Node {
   };
 
   NodeKind kind = NodeKind::input;
-  std::string name;  ///< For people. That of a trim also names its count.
+  std::string name;  ///< For people. That of a trim also names its dynamic dimension.
   std::vector<Value> inputs;
   std::vector<Result> results;
   bool known_at_load = false;  ///< Depends on constants alone.
@@ -76,7 +76,7 @@ struct Node {
   std::optional<Buffer> data;  ///< Of a constant.
   std::optional<Operator> op;  ///< Of a call.
   std::optional<Fusion> fusion;
-  std::vector<Expr> sizes;  ///< The values of `op->sizes()`, in terms of the graph's counts.
+  std::vector<Expr> sizes;  ///< The values of `op->sizes()`, in terms of the graph's dynamic dimensions.
   /// Extents that depend on data, with what each must equal when the graph runs.
   std::vector<std::pair<Expr, Expr>> equalities;
 
@@ -108,8 +108,8 @@ struct Output {
 
 class Graph {
  public:
-  /// Refuses an undeclared input, and two inputs or two counts of one name. Any value may be an output, any
-  /// number of times.
+  /// Refuses an undeclared input, and two inputs or two dynamic dimensions of one name. Any value may be an
+  /// output, any number of times.
   Graph(std::vector<Value> inputs, std::vector<Output> outputs,
         SourceLocation where = SourceLocation::current());
 

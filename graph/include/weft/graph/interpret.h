@@ -1,4 +1,5 @@
 #pragma once
+// Reference results for a graph, to check compiled ones against.
 
 #include "weft/graph/options.h"
 #include "weft/runtime/difference.h"

@@ -1,4 +1,5 @@
 #pragma once
+// The target, passes, recipes and hooks with which a graph is compiled.
 
 #include "weft/dsl/loop_program.h"
 #include "weft/generators/jit.h"

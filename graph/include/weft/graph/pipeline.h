@@ -1,4 +1,5 @@
 #pragma once
+// Graph passes, and how to order, choose and watch them.
 
 #include <functional>
 #include <iosfwd>

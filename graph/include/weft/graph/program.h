@@ -23,7 +23,7 @@ struct ProgramKernel {
   LoopProgram loops;
 };
 
-// In steps and outputs, a named size is a count that an earlier `ReadDimension` has read.
+// In steps and outputs, a named size is a dynamic dimension that an earlier `ReadDimension` has read.
 namespace step {
 
 struct Call {

@@ -1,4 +1,5 @@
 #pragma once
+// The work that is done once, at load, such as packing weights.
 
 #include "weft/graph/program.h"
 

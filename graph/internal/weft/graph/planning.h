@@ -1,4 +1,5 @@
 #pragma once
+// Chooses how each call of a graph is computed.
 
 #include <map>
 

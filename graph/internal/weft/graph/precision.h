@@ -1,4 +1,5 @@
 #pragma once
+// Reports how much of a quantized network runs in integers.
 
 #include "weft/graph/graph.h"
 

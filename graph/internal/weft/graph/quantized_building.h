@@ -7,7 +7,7 @@
 namespace weft {
 
 /// Integers with the zero point that broadcasts against them.
-struct Codes {
+struct QuantizedValues {
   Value values, zero;
 };
 
@@ -15,11 +15,13 @@ bool is_byte(DType type);
 bool has_one_element(const Value& value);
 
 /// `values - zero`, in i32.
-Value centered(const Codes& x, const std::string& name);
+Value centered(const QuantizedValues& x, const std::string& name);
 
 // Sums of products in i32. Both sides are bytes of fixed shape, and `x` has a single zero point.
-Value integer_convolution(ops::Conv2d conv, const Codes& x, const Codes& w, const std::string& name);
-Value integer_product(const Codes& x, const Codes& w, bool transposed_w, const std::string& name);
+Value integer_convolution(ops::Conv2d conv, const QuantizedValues& x, const QuantizedValues& w,
+                          const std::string& name);
+Value integer_product(const QuantizedValues& x, const QuantizedValues& w, bool transposed_w,
+                      const std::string& name);
 
 /// `ops::requantize`.
 Value requantized(const Value& x, const Value& offset, const Value& factor, const Value& zero,

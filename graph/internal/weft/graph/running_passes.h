@@ -1,4 +1,5 @@
 #pragma once
+// Applies the graph passes and loop passes that `CompileOptions` ask for.
 
 #include "weft/graph/options.h"
 

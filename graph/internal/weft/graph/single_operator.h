@@ -1,4 +1,5 @@
 #pragma once
+// Lets one operator go wherever a model can.
 
 #include <map>
 

@@ -1,4 +1,5 @@
 #pragma once
+// Loads an ONNX model, and makes a graph of it for given inputs.
 
 #include "weft/graph/onnx_converter.h"
 

@@ -1,4 +1,5 @@
 #pragma once
+// Runs an ONNX model on inputs whose shapes may change.
 
 #include "weft/graph/compile.h"
 #include "weft/graph/onnx.h"

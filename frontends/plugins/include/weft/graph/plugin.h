@@ -1,4 +1,5 @@
 #pragma once
+// Extends Weft from a shared library, with operators, converters, recipes and passes.
 
 #include <filesystem>
 

@@ -1,3 +1,5 @@
+// Finds symbolic bounds of an index by eliminating data and loop counters from it.
+
 #include <algorithm>
 
 #include "analysis/reasoner.h"

@@ -1,3 +1,5 @@
+// Records what loops and conditions establish, and passes questions about it to the `Reasoner`.
+
 #include "weft/dsl/facts.h"
 
 #include <algorithm>
@@ -62,7 +64,7 @@ Facts Facts::with_loop(const Expr& counter, const Expr& begin, const Expr& exten
   const Polynomial count = reasoner.polynomial(extent);
   const Polynomial high = low.plus(count).plus(-1);
   Facts result;
-  // Inside the loop, it is known to run.
+  // The body runs only if the extent is at least 1.
   result.newest_ =
       std::make_shared<const Fact>(Fact{.kind = Fact::Kind::loop,
                                         .subject = counter,

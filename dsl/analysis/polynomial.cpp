@@ -1,3 +1,5 @@
+// Adds and multiplies sums of atoms, and converts them to and from expressions.
+
 #include "analysis/polynomial.h"
 
 #include <algorithm>
@@ -5,6 +7,7 @@
 namespace weft {
 namespace {
 
+// Far beyond any index, yet the sum of two such numbers fits 64 bits.
 constexpr int64_t limit = int64_t{1} << 61;
 
 Expr product_of(const Expr& a, const Expr& b) {

@@ -1,4 +1,5 @@
 #pragma once
+// The canonical form of index arithmetic.
 
 #include <map>
 

@@ -1,3 +1,5 @@
+// Finds constant ranges of integer expressions, and proves inequalities between them.
+
 #include <algorithm>
 
 #include "analysis/reasoner.h"
@@ -111,6 +113,7 @@ Range Reasoner::operation_range(const Expr& atom) {
 }
 
 bool Reasoner::proves_not_negative(const Polynomial& value) {
+  // The search branches, so it gives up past these.
   constexpr int deepest = 6;
   constexpr int most_steps = 48;
   const Range known = range(value);
@@ -131,8 +134,8 @@ bool Reasoner::proves_from_inequality(const Polynomial& value) {
       if (wanted / count <= 0 || wanted % count != 0) continue;
       // A step that brings in more atoms than it takes out is not followed further.
       const Polynomial rest = value.plus(fact->low, -wanted / count);
-      if (rest.terms.size() <= value.terms.size() ? proves_not_negative(rest) : range(rest).low >= 0)
-        return true;
+      const bool has_grown = rest.terms.size() > value.terms.size();
+      if (has_grown ? range(rest).low >= 0 : proves_not_negative(rest)) return true;
       break;
     }
   }

@@ -1,3 +1,5 @@
+// Puts index arithmetic in canonical form, and folds the comparisons and choices that facts settle.
+
 #include <algorithm>
 #include <numeric>
 
@@ -69,7 +71,7 @@ Expr Reasoner::simplify_node(const Expr& expr) {
   for (const Expr& arg : expr->args) args.push_back(simplify(arg));
   const Expr result = ir::with_args(expr, std::move(args));
   if (result->args.empty() || result->op == Op::load) return result;
-  // A cast that kept a product from fusing is of no use once a choice has settled on something else.
+  // Such a cast keeps a product from fusing. `as_data` drops it if the operand is no longer a product.
   if (result->op == Op::cast && is_float(result.dtype()) && result->args[0].dtype() == result.dtype())
     return as_data(result->args[0]);
   if (result->op == Op::checked_index) {
@@ -243,9 +245,8 @@ Polynomial Reasoner::extreme(Op op, const Polynomial& a, const Polynomial& b) {
   const bool of_data = !a.to_expr()->is_index || !b.to_expr()->is_index;
   const auto chosen = [&](const Polynomial& value) {
     const Expr expr = value.to_expr();
-    return of_data && expr->is_index && !value.is_constant()
-               ? Polynomial::atom(ir::make(Op::cast, i32, {expr}))
-               : value;
+    const bool must_become_data = of_data && expr->is_index && !value.is_constant();
+    return must_become_data ? Polynomial::atom(ir::make(Op::cast, i32, {expr})) : value;
   };
   if (proves_not_negative(b.minus(a))) return chosen(op == Op::min ? a : b);
   if (proves_not_negative(a.minus(b))) return chosen(op == Op::min ? b : a);

@@ -1,3 +1,5 @@
+// Computes the values of expressions, checking every load and store.
+
 #include "interpreter/evaluator.h"
 
 #include "weft/runtime/fail.h"

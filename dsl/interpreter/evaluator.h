@@ -41,10 +41,11 @@ struct Term {
   }
 };
 
-/// Evaluates each term at most once a moment, so that shared subtrees cost nothing more.
+/// Caches the value of each term for the current *moment*, the time between two changes of state, so that a
+/// shared subtree is computed once.
 class Evaluator {
  public:
-  /// Both stay where they are for as long as the evaluator lives.
+  /// The results of both stay valid for as long as the evaluator lives.
   Term* resolve(const Expr& expr);
   Cells& cells(const Tensor& tensor) { return tensors_[tensor]; }
 

@@ -1,3 +1,5 @@
+// Runs the stages of an operator in order, or the loops that it was lowered to.
+
 #include "weft/dsl/interpreter.h"
 
 #include <algorithm>
@@ -71,11 +73,11 @@ void run_compute(const StagePtr& stage, Evaluator& evaluator) {
   };
 
   Odometer elements(stage->axes, evaluator);
-  Odometer rounds(stage->reduction_axes, evaluator);
+  Odometer reduction(stage->reduction_axes, evaluator);
   int64_t offset = 0;
   for (bool element = elements.start(); element; element = elements.step(), ++offset) {
     assign_together(start);
-    for (bool round = reducer && rounds.start(); round; round = rounds.step()) assign_together(step);
+    for (bool more = reducer && reduction.start(); more; more = reduction.step()) assign_together(step);
     for (size_t part = 0; part < totals.size(); ++part) results[part]->write(offset, totals[part]->value);
   }
 }

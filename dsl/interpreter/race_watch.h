@@ -1,4 +1,5 @@
 #pragma once
+// Detects data races in interpreted loops.
 
 #include <map>
 
@@ -6,12 +7,12 @@
 
 namespace weft {
 
-/// Follows a run, and fails it if two rounds of a parallel or vectorized loop meet at an element that either
-/// writes.
+/// Follows a run, and fails it if two iterations of a parallel or vectorized loop meet at an element that
+/// either writes.
 class RaceWatch {
  public:
   void enter(const Expr& counter, LoopKind kind) { loops_.push_back({counter, kind}); }
-  void start_round(int64_t round) { loops_.back().round = round; }
+  void start_iteration(int64_t iteration) { loops_.back().iteration = iteration; }
   void leave() { loops_.pop_back(); }
 
   /// A buffer that is allocated again shares nothing with what it was.
@@ -20,14 +21,14 @@ class RaceWatch {
 
  private:
   struct Touch {
-    int64_t round;
+    int64_t iteration;
     bool writes;
     SourceLocation where;
   };
   struct OpenLoop {
     Expr counter;
     LoopKind kind;
-    int64_t round = 0;
+    int64_t iteration = 0;
     std::map<std::tuple<Tensor, uint64_t, Shape>, Touch> touched;
   };
 

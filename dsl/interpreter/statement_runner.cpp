@@ -1,3 +1,5 @@
+// Translates statements into closures, and calls them.
+
 #include "interpreter/statement_runner.h"
 
 #include "weft/runtime/fail.h"
@@ -5,7 +7,7 @@
 namespace weft {
 namespace {
 
-enum class Flow : uint8_t { onward, leave_loop, next_round };
+enum class Flow : uint8_t { onward, leave_loop, next_iteration };
 using Action = std::function<Flow()>;
 
 // Puts back what a variable held before a statement bound it.
@@ -26,7 +28,7 @@ class Scope {
   uint64_t valid_until_;
 };
 
-// Turns statements into closures, so that names are looked up once and not in every round.
+// Turns statements into closures, so that names are looked up once and not in every iteration.
 class Translator {
  public:
   explicit Translator(Evaluator& evaluator) : evaluator_(&evaluator) {}
@@ -55,9 +57,9 @@ class Translator {
       const bool at_once = kind == LoopKind::parallel || kind == LoopKind::vectorized;
       RaceWatch* watch = at_once ? state->race_watch : nullptr;
       if (watch != nullptr) watch->enter(counter->source, kind);
-      for (Scalar round = first; round < end; ++round) {
-        if (watch != nullptr) watch->start_round(round);
-        counter->bind(round);
+      for (Scalar iteration = first; iteration < end; ++iteration) {
+        if (watch != nullptr) watch->start_iteration(iteration);
+        counter->bind(iteration);
         if (body() == Flow::leave_loop) break;
       }
       if (watch != nullptr) watch->leave();
@@ -75,7 +77,7 @@ class Translator {
 
   static Action translate(const stmt::Break& /*jump*/, Where /*where*/) { return always(Flow::leave_loop); }
   static Action translate(const stmt::Continue& /*jump*/, Where /*where*/) {
-    return always(Flow::next_round);
+    return always(Flow::next_iteration);
   }
   static Action translate(const stmt::Prefetch& /*hint*/, Where /*where*/) { return always(Flow::onward); }
 

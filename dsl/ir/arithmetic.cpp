@@ -1,3 +1,5 @@
+// What each operation gives for each type. The interpreter and constant folding both use this.
+
 #include "ir/arithmetic.h"
 
 #include <cmath>

@@ -1,3 +1,5 @@
+// Makes, compares, visits and rewrites expression nodes.
+
 #include "weft/dsl/ir.h"
 
 #include <algorithm>
@@ -34,8 +36,10 @@ bool is_index_node(const ExprNode& node) {
 // Leaves out serials and addresses, so that the order of trees, and with it the generated code, is
 // repeatable.
 uint64_t hash_of(const ExprNode& node) {
+  constexpr int rotation = 23;
+  constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15U;  // The multiplier of Fibonacci hashing.
   uint64_t hash = 0;
-  const auto mix = [&](uint64_t value) { hash = (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15U; };
+  const auto mix = [&](uint64_t value) { hash = (std::rotl(hash, rotation) ^ value) * golden_ratio; };
   mix(static_cast<uint64_t>(node.op) + 1);
   mix(static_cast<uint64_t>(node.dtype));
   mix(node.integer);

@@ -1,7 +1,10 @@
+// Finds what a stage reads, and rebuilds the stages of an operator.
+
 #include "weft/dsl/stage.h"
 
 #include <algorithm>
 #include "weft/dsl/rewriting.h"
+#include "weft/runtime/contains.h"
 
 namespace weft {
 
@@ -16,7 +19,7 @@ std::vector<Tensor> tensors_read(const Stage& stage) {
   std::vector<Tensor> tensors;
   const auto note = [&](const Expr& node) {
     if (node->op != Op::load || node->tensor.stage()->kind == StageKind::storage) return;
-    if (std::ranges::find(tensors, node->tensor) == tensors.end()) tensors.push_back(node->tensor);
+    if (!contains(tensors, node->tensor)) tensors.push_back(node->tensor);
   };
   for (const Expr& value : stage.values) ir::visit(value, note);
   ir::visit_exprs(stage.body, note);

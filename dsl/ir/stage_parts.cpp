@@ -1,3 +1,5 @@
+// Derives a stage's depth, product rounding, reduction step, loads and fill loops.
+
 #include "weft/dsl/stage_parts.h"
 
 #include <algorithm>
@@ -79,12 +81,11 @@ Stmt fill_loops(const Tensor& storage, const Expr& value, const SourceLocation& 
 
 bool is_fill(const Stmt& statement) {
   const auto* loop = statement.as<stmt::For>();
-  if (loop == nullptr) return false;
-  const auto* store = loop->body.as<stmt::Store>();
-  return store != nullptr
-             ? loop->counter->name == store->tensor.name() + ".fill" && loop->counter->where.line() == 0
-             : loop->counter->where.line() == 0 && is_fill(loop->body) &&
-                   loop->counter->name == loop->body.as<stmt::For>()->counter->name;
+  // A user's loop may have such a name too, but its counter has a source line.
+  if (loop == nullptr || loop->counter->where.line() != 0) return false;
+  const std::string& name = loop->counter->name;
+  if (const auto* store = loop->body.as<stmt::Store>()) return name == store->tensor.name() + ".fill";
+  return is_fill(loop->body) && name == loop->body.as<stmt::For>()->counter->name;
 }
 
 }  // namespace weft

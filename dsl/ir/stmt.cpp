@@ -1,3 +1,5 @@
+// Makes, visits and rewrites statement trees.
+
 #include "weft/dsl/stmt.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Declares inputs, and turns the indexing of a tensor into a load.
+
 #include "weft/dsl/tensor.h"
 
 #include "language/conversion.h"
@@ -23,7 +25,7 @@ Expr as_index(const Tensor& tensor, size_t axis, const Expr& index, const Source
     return ir::integer(*value);
   }
   if (index.dtype() == i32) return index;
-  if (size_in_bytes(index.dtype()) < 4) return cast(i32, index);
+  if (size_in_bytes(index.dtype()) < size_in_bytes(i32)) return cast(i32, index);
   if (index->op == Op::cast && index.dtype() == i64 && index->args[0].dtype() == i32) return index->args[0];
   // Narrowing first could wrap a wild index into range.
   return ir::checked_index(tensor, axis, index, where);

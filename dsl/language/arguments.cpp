@@ -1,3 +1,5 @@
+// Reads named sizes from the shapes of a call's inputs, and refuses buffers that do not fit.
+
 #include "weft/dsl/arguments.h"
 
 #include "weft/dsl/interpreter.h"

@@ -1,3 +1,5 @@
+// Looks up an operator's parameters, and converts them to the type that is asked for.
+
 #include "weft/dsl/attributes.h"
 
 #include <fmt/ranges.h>

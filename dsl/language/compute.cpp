@@ -1,3 +1,5 @@
+// Makes a stage from axes and a formula, and checks that the formula uses only those axes.
+
 #include "weft/dsl/compute.h"
 
 #include <algorithm>

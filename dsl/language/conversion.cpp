@@ -1,3 +1,5 @@
+// Casts, constants, constant folding, and the choice of one type for several operands.
+
 #include "language/conversion.h"
 
 #include <algorithm>
@@ -30,7 +32,7 @@ bool adapts_to(const Expr& value, DType type) {
   return value->is_index && value.dtype() == i32 && (type == i64 || is_float(type));
 }
 
-// Operands that are not literals come first, so that a literal decides only where they must give way.
+// The types to try, in order. Those of literals come last, so they win only if no other operand's type fits.
 std::vector<DType> candidate_types(const std::vector<Expr>& values) {
   std::vector<DType> fixed;
   std::vector<DType> literal;
@@ -82,7 +84,7 @@ std::vector<Expr> unify(std::string_view what, std::vector<Expr> values, const S
     fail_at(where, "{}: the literal {} does not fit {}; cast() the other operand", what, to_string(odd),
             to_string(wanted));
   }
-  // The f64 may have come about unseen, some lines before.
+  // The user may not know where the f64 came from, so the message names a likely source.
   const bool mixes_floats = is_float(wanted) && is_float(odd.dtype());
   fail_at(where, "{} needs operands of one type, but has {} and {}; cast() one of them{}", what,
           to_string(wanted), to_string(odd.dtype()),

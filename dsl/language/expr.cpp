@@ -1,3 +1,5 @@
+// The builders of expressions. Each checks the types of its operands.
+
 #include "weft/dsl/expr.h"
 
 #include "language/conversion.h"
@@ -178,7 +180,7 @@ Expr pick(const LazyOperand& index, const LazyOperands& choices, const Recording
   const DType type = args[0].dtype();
   args.insert(args.begin(), position);
   const Expr picked = make_folded(Op::pick, type, std::move(args), index.where);
-  // What depends on sizes alone may become an extent, and arithmetic on those has no pick.
+  // A pick by sizes alone may end up in an extent, and size arithmetic supports select but not pick.
   const auto varies = [](const Expr& node) { return node->op == Op::variable || node->op == Op::load; };
   return ir::contains(position, varies) ? picked : as_selects(picked);
 }

@@ -1,3 +1,5 @@
+// Widening, saturating and rounding arithmetic, composed from the basic operations.
+
 #include "weft/dsl/integer_math.h"
 
 #include <cmath>
@@ -10,7 +12,7 @@ namespace {
 
 int bits_of(DType type) { return 8 * size_in_bytes(type); }
 
-// Those that hold a magnitude.
+// Without the sign bit.
 int value_bits(DType type) { return bits_of(type) - (is_signed_integer(type) ? 1 : 0); }
 
 void require_integer(const char* function, const Operand& x) {
@@ -103,7 +105,7 @@ Expr saturating_cast(DType type, const Operand& x) {
   return cast(type, value);
 }
 
-// Narrow sums are written the way that LLVM knows as one instruction. The rest cannot always widen.
+// LLVM turns these forms into one instruction for narrow types. An i64 cannot widen, so it is clamped first.
 Expr saturating_add(const Operand& a, const Operand& b) {
   const auto [x, y] = of_one_type("saturating_add", a, b);
   const DType type = x.dtype();
@@ -156,9 +158,9 @@ Expr round_and_saturate(const Operand& x, const Operand& zero_point) {
   const Expr high = cast(real, cast(i32, highest(type)) - zero);
   const Expr above = select(x.expr > low, x, low);
   const Expr within = select(above < high, above, high);
-  // Floats of this size are whole, so the sum rounds, and its low bits are the integer.
-  const double whole = real == f32 ? 0x1.8p23 : 0x1.8p52;
-  return cast(type, cast(i32, reinterpret(real == f32 ? i32 : i64, within + whole)) + zero);
+  // Floats this large have no fraction, so the sum is rounded, and its low bits hold the integer.
+  const double rounder = real == f32 ? 0x1.8p23 : 0x1.8p52;
+  return cast(type, cast(i32, reinterpret(real == f32 ? i32 : i64, within + rounder)) + zero);
 }
 
 }  // namespace weft

@@ -1,3 +1,5 @@
+// Orders the stages of a definition, and checks its inputs, outputs, names and sizes.
+
 #include "weft/dsl/operator.h"
 
 #include <algorithm>
@@ -6,6 +8,7 @@
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -72,7 +75,7 @@ void add_stages(const Operator& op, const Tensor& output, const StagePtr& stage,
   for (const Tensor& read : tensors_read(*stage)) {
     if (read.stage()->kind != StageKind::input) {
       add_stages(op, output, read.stage(), seen, ordered);
-    } else if (std::ranges::find(op.inputs(), read) == op.inputs().end()) {
+    } else if (!contains(op.inputs(), read)) {
       refuse(op, "output '{}' depends on '{}'{}, which is not among the declared inputs: {}", output.name(),
              read.name(), made_at(*read.stage()), quoted_list(names_of(op.inputs())));
     }
@@ -92,7 +95,7 @@ void check_names(const Operator& op) {
   for (const Tensor& tensor : op.inputs()) claim(tensor.name(), *tensor.stage());
   for (const StagePtr& stage : op.stages()) {
     for (const TensorSpec& result : stage->results) claim(result.name, *stage);
-    if (std::ranges::count(stage->results, stage->name, &TensorSpec::name) == 0) claim(stage->name, *stage);
+    if (!contains(stage->results, stage->name, &TensorSpec::name)) claim(stage->name, *stage);
   }
 }
 
@@ -100,8 +103,7 @@ std::vector<std::string> bound_sizes(const Operator& op) {
   std::vector<std::string> sizes;
   for (const Tensor& tensor : op.inputs()) {
     for (const Dim& extent : tensor.shape()) {
-      if (extent->op == Op::size && std::ranges::count(sizes, extent->name) == 0)
-        sizes.push_back(extent->name);
+      if (extent->op == Op::size && !contains(sizes, extent->name)) sizes.push_back(extent->name);
     }
   }
   return sizes;
@@ -109,7 +111,7 @@ std::vector<std::string> bound_sizes(const Operator& op) {
 
 void check_sizes_are_bound(const Operator& op, const Stage& stage) {
   const auto check = [&](const Expr& node) {
-    if (node->op != Op::size || std::ranges::count(op.sizes(), node->name) != 0) return;
+    if (node->op != Op::size || contains(op.sizes(), node->name)) return;
     refuse(op, "'{}' uses the size '{}', which is no input's extent; the inputs bind {}", stage.name,
            node->name, quoted_list(op.sizes()));
   };

@@ -1,3 +1,5 @@
+// Checks user-defined reducers, and defines the built-in ones.
+
 #include "weft/dsl/reduction.h"
 
 #include <algorithm>
@@ -32,10 +34,11 @@ Tuple typed_like(const Tuple& model, Tuple values, std::string_view what, const 
 }
 
 bool close(const Tuple& a, const Tuple& b) {
+  constexpr double tolerance = 1e-4;  // Another order rounds floats differently.
   return std::ranges::equal(a, b, [](const Expr& x, const Expr& y) {
-    return ir::same(x, y) || x->real == y->real
-               ? x->integer == y->integer
-               : std::abs(x->real - y->real) <= 1e-4 * (1 + std::abs(y->real));
+    const bool reals_match = ir::same(x, y) || x->real == y->real;  // Always so for integers.
+    if (reals_match) return x->integer == y->integer;
+    return std::abs(x->real - y->real) <= tolerance * (1 + std::abs(y->real));
   });
 }
 
@@ -44,13 +47,14 @@ std::string describe(const Tuple& tuple) {
   return tuple.size() == 1 ? text : "(" + text + ")";
 }
 
-// A schedule may fold any subsets from the start, in any order, and then fold the results.
+// A schedule may reduce any subsets from the start value, in any order, and then reduce the results.
 void try_order_on_samples(const Reducer& reducer, const SourceLocation& where) {
   const auto step = [&](const Tuple& a, const Tuple& b) {
     Tuple result = reducer.step(a, b);
     for (Expr& value : result) value = evaluate(value);
     return result;
   };
+  constexpr size_t trials = 3;
   constexpr std::array<int, 7> numbers = {3, 1, 8, 2, 5, 7, 4};
   const auto sample = [&](size_t first) {
     Tuple values;
@@ -60,7 +64,7 @@ void try_order_on_samples(const Reducer& reducer, const SourceLocation& where) {
     return values;
   };
   const Tuple& start = reducer.start();
-  for (size_t first = 0; first < 3; ++first) {
+  for (size_t first = 0; first < trials; ++first) {
     const Tuple a = sample(first);
     const Tuple b = sample(first + 1);
     const Tuple c = sample(first + 2);
@@ -68,16 +72,16 @@ void try_order_on_samples(const Reducer& reducer, const SourceLocation& where) {
     for (const Tuple& other : {step(step(step(start, c), a), b),
                                step(step(step(start, step(start, b)), step(step(start, a), c)), start)}) {
       if (close(other, in_order)) continue;
-      fail_at(
-          where,
-          "reducer '{}' is marked Order::any, but {}, {} and {} fold to {} in order and to {} in another way",
-          reducer.name(), describe(a), describe(b), describe(c), describe(in_order), describe(other));
+      fail_at(where,
+              "reducer '{}' is marked Order::any, but {}, {} and {} reduce to {} in order "
+              "and to {} in another way",
+              reducer.name(), describe(a), describe(b), describe(c), describe(in_order), describe(other));
     }
   }
 }
 
-Reduction fold(const char* name, const Operand& value, const Expr& start,
-               Expr (*step)(const Operand&, const Operand&), Axes axes) {
+Reduction reduce_with(const char* name, const Operand& value, const Expr& start,
+                      Expr (*step)(const Operand&, const Operand&), Axes axes) {
   const auto both = [&](const Tuple& a, const Tuple& b) { return Tuple{step({a[0], value.where}, b[0])}; };
   return Reducer(name, {start}, both, Order::any, value.where)({value.expr}, std::move(axes), value.where);
 }
@@ -146,19 +150,19 @@ Tuple Reducer::step(const Tuple& so_far, const Tuple& next) const {
 }
 
 Reduction sum(const Operand& value, Axes axes) {
-  return fold("sum", value, constant(type_of(value), 0), operator+, std::move(axes));
+  return reduce_with("sum", value, constant(type_of(value), 0), operator+, std::move(axes));
 }
 
 Reduction product(const Operand& value, Axes axes) {
-  return fold("product", value, constant(type_of(value), 1), operator*, std::move(axes));
+  return reduce_with("product", value, constant(type_of(value), 1), operator*, std::move(axes));
 }
 
 Reduction min_over(const Operand& value, Axes axes) {
-  return fold("min", value, highest(type_of(value)), min, std::move(axes));
+  return reduce_with("min", value, highest(type_of(value)), min, std::move(axes));
 }
 
 Reduction max_over(const Operand& value, Axes axes) {
-  return fold("max", value, lowest(type_of(value)), max, std::move(axes));
+  return reduce_with("max", value, lowest(type_of(value)), max, std::move(axes));
 }
 
 Reduction argmin(const Operand& value, const Axis& axis) {

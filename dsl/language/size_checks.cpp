@@ -1,3 +1,5 @@
+// Derives the conditions on named sizes under which extents are valid and indices fit 32 bits.
+
 #include <set>
 
 #include "weft/dsl/index_checks.h"
@@ -47,7 +49,7 @@ class SizeChecks {
     for (const Dim& extent : spec.shape) add_extent(extent, where);
   }
 
-  // Each step counts, since the caller and the kernel need not wrap alike.
+  // Intermediate values must fit too, since the caller and the kernel need not wrap them alike.
   void add_extent(const Dim& extent, const SourceLocation& where) {
     visit(extent, [&](const Expr& node) {
       if (!can_overflow(node, Facts())) return;

@@ -1,3 +1,5 @@
+// Writes expressions in a Python-like syntax, with only the brackets that precedence needs.
+
 #include "print/expr_printer.h"
 
 #include <algorithm>
@@ -109,6 +111,7 @@ class TreePrinter {
   }
 
  private:
+  // In nodes. A larger subtree that occurs twice gets a label, so that shared trees print in linear size.
   static constexpr int largest_repeated = 12;
 
   struct Tree {

@@ -1,4 +1,5 @@
 #pragma once
+// Expressions as text, with a distinct name for each variable and tensor.
 
 #include <map>
 #include <set>

@@ -1,3 +1,5 @@
+// Writes operators, loop programs and statements as indented lines.
+
 #include "weft/dsl/printer.h"
 
 #include "print/expr_printer.h"
@@ -27,7 +29,8 @@ std::string type_text(DType dtype, const std::vector<Dim>& shape, ExprPrinter& e
   return fmt::format("{}[{}]", to_string(dtype), exprs.print(std::vector<Expr>(shape.begin(), shape.end())));
 }
 
-// Text is built one call a statement, since names are given out in the order of the calls.
+// Names are given out in the order of the calls to `exprs_`. C++ leaves the order of arguments open, so
+// those calls are kept in separate statements.
 class Printer {
  public:
   std::string take() { return std::move(text_); }
@@ -114,7 +117,7 @@ class Printer {
     for (const Axis& axis : stage->reduction_axes) exprs_.release(axis);
   }
 
-  // A reducer's name says nothing certain about what it does.
+  // The start and the step are printed too, since different reducers may share a name.
   void print_reducer(const Reducer& reducer, const std::vector<Expr>& values) {
     std::vector<Expr> so_far;
     std::vector<Expr> next;

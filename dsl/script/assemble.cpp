@@ -81,7 +81,8 @@ Expr only_if(const Conditions& conditions, const Expr& value) {
   return ir::make(Op::select, value.dtype(), {all, value, constant(value.dtype(), 0)});
 }
 
-// A guard is tested at the read, which may be ahead of the branch that keeps its own indices in range.
+// A guard is evaluated at the read, which may come before the branch that keeps the guard's own indices
+// in range. So its loads give 0 when they are out of range.
 Expr unable_to_fail(const Expr& condition) {
   return ir::rewrite(condition, [](const Expr& node) {
     if (node->op != Op::load) return node;

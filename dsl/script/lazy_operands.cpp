@@ -1,3 +1,5 @@
+// Moves the statements that an operand of a choice recorded into a branch, or refuses them.
+
 #include "script/lazy_operands.h"
 
 #include <algorithm>
@@ -7,6 +9,7 @@
 
 #include "script/recorder.h"
 
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -34,14 +37,14 @@ bool may_fail(const Expr& value, const Facts& facts) {
   });
 }
 
-// Whether it shows if `steps` run where their value is not needed. Reads alone get their guards in
-// `assemble`.
+// Whether running `steps` could be observed even if their value is unused. Reads alone do not count,
+// since `assemble` guards them.
 bool has_effects(const Steps& steps, const Facts& facts) {
   using enum Recorded::Kind;
   const auto acts = [](const Recorded& step) { return step.kind != read && step.kind != let; };
   const auto fails = [&](const Recorded& step) { return may_fail(step.value, facts); };
   return std::ranges::any_of(steps, acts) ||
-         (std::ranges::count(steps, let, &Recorded::kind) > 0 && std::ranges::any_of(steps, fails));
+         (contains(steps, let, &Recorded::kind) && std::ranges::any_of(steps, fails));
 }
 
 }  // namespace

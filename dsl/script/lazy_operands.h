@@ -1,5 +1,4 @@
 #pragma once
-
 // Gives `select`, `&&` and `||` the meaning of C++'s own `?:` when their operands record statements.
 
 #include "weft/dsl/expr.h"
@@ -13,8 +12,8 @@ struct MarkedValue {
 };
 
 /// If working out either value recorded statements, moves those into a branch on `condition`, and returns the
-/// value that the branch chose. Undefined if a plain `select` will do. `boundary` is one more mark of the
-/// call, which lies before the last argument where the compiler begins with that.
+/// value that the branch chose. Undefined if a plain `select` will do. `boundary` is the mark of a trailing
+/// default argument: it shows where the last operand begins if the compiler evaluates right to left.
 Expr record_choice(const MarkedValue& condition, const MarkedValue& if_true, const MarkedValue& if_false,
                    const RecordingMark& boundary, const SourceLocation& where);
 

@@ -1,3 +1,5 @@
+// Collects a script's steps block by block, and refuses C++ that the kernel could not reproduce.
+
 #include "script/recorder.h"
 
 #include <algorithm>
@@ -6,6 +8,7 @@
 #include <utility>
 
 #include "weft/dsl/stage_parts.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -23,9 +26,9 @@ class ScopeChecker {
     const auto* loop = statement.as<stmt::For>();
     const auto* let = statement.as<stmt::Let>();
     const auto* allocation = statement.as<stmt::Allocate>();
-    const ExprNode* bound = loop != nullptr  ? loop->counter.node()
-                            : let != nullptr ? let->variable.node()
-                                             : nullptr;
+    const ExprNode* bound = nullptr;
+    if (loop != nullptr) bound = loop->counter.node();
+    if (let != nullptr) bound = let->variable.node();
 
     variables_.insert(bound);
     if (allocation != nullptr) storage_.insert(allocation->tensor);
@@ -104,7 +107,7 @@ void Recorder::discard() noexcept {
 }
 
 void Recorder::note_rebinding(uint64_t made_at) noexcept {
-  // A handle that got its first value in the first recording gets another now.
+  // The second recording of a loop's body repeats assignments that were legal in the first.
   if (is_repeating()) return;
   for (const Frame& frame : frames_) {
     if (!rebound_in_ && frame.kind != Block::routine && made_at < frame.opened_at) rebound_in_ = frame.where;
@@ -127,10 +130,9 @@ Recorder::Frame& Recorder::current(const SourceLocation& where) {
     fail_at(
         *rebound_in_,
         "this loop or branch of script '{}' assigns to an Expr, Tensor or Array that was made outside it. "
-        "C++ does "
-        "that while recording, and the kernel never would. Use var() for a value that changes, select() to "
-        "choose "
-        "between tensors, and an index to take turns between buffers, or declare the handle inside the block",
+        "C++ does that while recording, and the kernel never would. Use var() for a value that changes, "
+        "select() to choose between tensors, and an index to take turns between buffers, or declare the "
+        "handle inside the block",
         name_);
   }
   return frames_.back();
@@ -225,7 +227,7 @@ bool Recorder::end_loop_body(const std::function<Stmt(const Stmt&)>& wrap) {
   return false;
 }
 
-// A routine that may stop is a loop of one round, which `stop` breaks out of.
+// A routine that may stop is a loop of one iteration, which `stop` breaks out of.
 Stmt Recorder::routine_body(const Frame& frame) {
   Stmt body = assemble(frame.steps);
   if (frame.stopped.defined()) {
@@ -294,7 +296,7 @@ Stage Recorder::finish(const std::vector<Tensor>& returned) {
   if (returned.empty()) fail_at(where_, "script '{}' returns no outputs", name_);
   Stage stage{.kind = StageKind::script, .name = name_, .where = where_, .buffers = returned};
   for (const Tensor& buffer : returned) {
-    if (std::ranges::count(frame.outputs, buffer) == 0) {
+    if (!contains(frame.outputs, buffer)) {
       fail_at(buffer.stage()->where,
               "script '{}' returns '{}', which is not one of its outputs; make it with output()", name_,
               buffer.name());
@@ -305,7 +307,7 @@ Stage Recorder::finish(const std::vector<Tensor>& returned) {
     stage.results.push_back(buffer.stage()->results[0]);
   }
   for (const Tensor& output : frame.outputs) {
-    if (std::ranges::count(returned, output) != 0) continue;
+    if (contains(returned, output)) continue;
     fail_at(
         output.stage()->where,
         "script '{}' declares the output '{}' but does not return it; return it, or make it with scratch()",

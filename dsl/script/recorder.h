@@ -43,7 +43,7 @@ bool same_but_for_names(const Stmt& first, const Stmt& second);
 class Recorder {
  public:
   Recorder(std::string name, const SourceLocation& where);
-  /// That of the innermost script which this thread is recording, or null.
+  /// The recorder of the innermost script that this thread is recording, or null.
   static Recorder* active();
 
   // The innermost open block.
@@ -113,7 +113,7 @@ class Recorder {
   std::string name_;
   SourceLocation where_;
   std::vector<Frame> frames_;
-  Recorder* interrupted_;  ///< That of a script whose body defines this one.
+  Recorder* interrupted_;  ///< The recorder of the enclosing script, if any.
   std::optional<SourceLocation> abandoned_, rebound_in_;
   size_t branches_ = 0;
 };

@@ -71,7 +71,8 @@ class Correspondence {
  private:
   [[nodiscard]] bool matches(const Tensor& a, const Tensor& b) const {
     const auto declared = buffers_.find(a);
-    return declared != buffers_.end() ? declared->second == b : a == b || is_made_again(a, b);
+    if (declared != buffers_.end()) return declared->second == b;
+    return a == b || is_made_again(a, b);
   }
 
   std::set<std::pair<const ExprNode*, const ExprNode*>> same_;

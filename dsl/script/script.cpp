@@ -1,3 +1,5 @@
+// The arrays, variables, loops and branches of a script: checks their use and tells the `Recorder`.
+
 #include "weft/dsl/script.h"
 
 #include "language/conversion.h"
@@ -32,7 +34,7 @@ Expr checked_bound(const std::string& loop, const Operand& bound) {
   if (is_integer(given.dtype())) {
     if (given.as_integer()) return constant(i32, bound);
     if (given.dtype() == i32) return given;
-    if (size_in_bytes(given.dtype()) < 4) return cast(i32, bound);
+    if (size_in_bytes(given.dtype()) < size_in_bytes(i32)) return cast(i32, bound);
   }
   fail_at(bound.where, "loop '{}' counts in i32, but is given {}; cast() it", loop, to_string(given.dtype()));
 }
@@ -49,7 +51,7 @@ Expr distance(const Expr& from, const Expr& to, const SourceLocation& where) {
   return difference->is_index ? difference : select(from < to, difference, 0);
 }
 
-Expr round_count(const Expr& begin, const Expr& end, const Expr& step, const SourceLocation& where) {
+Expr iteration_count(const Expr& begin, const Expr& end, const Expr& step, const SourceLocation& where) {
   if (step.as_integer() == 1) return distance(begin, end, where);
   return select(step > 0, ceil_div(distance(begin, end, where), step),
                 ceil_div(distance(end, begin, where), -step));
@@ -101,11 +103,11 @@ LoopRange LoopRange::parallel() const { return with_kind(LoopKind::parallel); }
 LoopRange LoopRange::vectorize() const { return with_kind(LoopKind::vectorized); }
 LoopRange LoopRange::unroll() const { return with_kind(LoopKind::unrolled); }
 
-LoopRange::Round::Round(const LoopRange& loop) : loop_(loop) {
+LoopRange::Iteration::Iteration(const LoopRange& loop) : loop_(loop) {
   const bool by_ones = loop.step_.as_integer() == 1;
   first_ = by_ones ? loop.begin_ : ir::integer(0);
-  count_ = round_count(loop.begin_, loop.end_, loop.step_, loop.where_);
-  // Only a counter that sizes bound can be shown not to overflow. Any other is data, and wraps.
+  count_ = iteration_count(loop.begin_, loop.end_, loop.step_, loop.where_);
+  // The counter is an index expression only if its bounds are. Otherwise it is data, and wraps.
   counter_ = ir::make({.op = Op::variable,
                        .name = loop.name_,
                        .where = loop.where_,
@@ -115,11 +117,11 @@ LoopRange::Round::Round(const LoopRange& loop) : loop_(loop) {
   loop.recorder_->open_counted_loop(counter_, first_, count_, loop.where_);
 }
 
-LoopRange::Round::~Round() {
+LoopRange::Iteration::~Iteration() {
   if (open_) loop_.recorder_->abandon_loop(loop_.where_);
 }
 
-void LoopRange::Round::operator++() {
+void LoopRange::Iteration::operator++() {
   open_ = false;  // Even if this throws.
   open_ = loop_.recorder_->end_loop_body([&](const Stmt& body) {
     return Stmt(stmt::For{counter_, first_, count_, loop_.kind_, body}, loop_.where_);
@@ -170,9 +172,8 @@ Var Script::var(std::string name, DType type, const Operand& initial) {
 Expr Script::let(std::string name, const Operand& value) {
   // An index expression costs nothing to repeat, and proofs need to see it.
   const Expr& given = require_defined(value.expr, value.where);
-  return given->is_index || given->op == Op::constant || given->op == Op::variable
-             ? given
-             : recorder_->let(std::move(name), given, value.where);
+  if (given->is_index || given->op == Op::constant || given->op == Op::variable) return given;
+  return recorder_->let(std::move(name), given, value.where);
 }
 
 LoopRange Script::range(std::string name, const Operand& end) {
@@ -197,7 +198,8 @@ void Script::loop_while(const std::function<Expr()>& condition, const Statements
   do {
     break_if({!checked_condition({condition(), where}), where});
     body();
-  } while (recorder_->end_loop_body([&](const Stmt& rounds) { return Stmt(stmt::Repeat{rounds}, where); }));
+  } while (recorder_->end_loop_body(
+      [&](const Stmt& iterations) { return Stmt(stmt::Repeat{iterations}, where); }));
 }
 
 Branch Script::when(const Operand& condition, const Statements& body) {
@@ -219,12 +221,13 @@ void Script::stop(Where where) { recorder_->stop(where); }
 
 void Script::require(const Operand& condition, const std::string& message, const std::vector<Expr>& values) {
   const SourceLocation& where = condition.where;
-  if (values.size() > 2) fail_at(where, "require() can show two values, not {}", values.size());
+  constexpr size_t slots = 2;  // "{0}" and "{1}"
+  if (values.size() > slots) fail_at(where, "require() can show two values, not {}", values.size());
   for (const Expr& value : values) {
     const DType type = require_defined(value, where).dtype();
     if (!is_integer(type)) fail_at(where, "require() can show integers, not {}", to_string(type));
   }
-  for (size_t missing = values.size(); missing < 2; ++missing) {
+  for (size_t missing = values.size(); missing < slots; ++missing) {
     const std::string slot = fmt::format("{{{}}}", missing);
     const size_t at = message.find(slot);
     if (at != std::string::npos && (at == 0 || message[at - 1] != '{')) {

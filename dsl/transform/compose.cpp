@@ -1,3 +1,5 @@
+// Instantiates, resizes and flattens operators, and joins epilogues to them.
+
 #include "weft/dsl/compose.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Wraps unproven indices in run-time checks, and turns those checks into assertions.
+
 #include "weft/dsl/index_checks.h"
 
 #include <algorithm>
@@ -66,7 +68,7 @@ Facts facts_inside(const Stage& stage) {
   return Facts().with_axes(stage.axes).with_axes(stage.reduction_axes);
 }
 
-// Such an index reaches both ends of its range.
+// An affine index reaches both ends of its range, so a range that is too wide proves a bad read.
 bool is_affine(const Expr& index) {
   return !contains(index, [](const Expr& node) {
     if (node->op == Op::multiply) return !node->args[0].as_integer() && !node->args[1].as_integer();

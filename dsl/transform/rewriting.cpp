@@ -1,3 +1,5 @@
+// Expands picks into selects, and decides which float products may fuse with a sum.
+
 #include "weft/dsl/rewriting.h"
 
 #include <algorithm>
@@ -26,7 +28,7 @@ bool may_be_product(const Expr& value) {
 
 Expr as_selects(const Expr& pick) {
   Expr result = pick->args.back();
-  // Not by `select`, which would choose a new type for two literals.
+  // This avoids `select()`, which would choose a new type for two literals.
   for (size_t i = pick->args.size() - 2; i > 0; --i)
     result = ir::make(Op::select, pick.dtype(), {pick->args[0] == i - 1, pick->args[i], result});
   return result;

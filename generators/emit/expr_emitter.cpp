@@ -1,3 +1,5 @@
+// The part of `ExprEmitter` that translates arithmetic.
+
 #include "emit/expr_emitter.h"
 
 #include <algorithm>

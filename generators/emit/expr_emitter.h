@@ -1,4 +1,5 @@
 #pragma once
+// Translates Weft's expressions into Halide IR, in scalar or vector form.
 
 #include <Halide.h>
 

@@ -1,3 +1,5 @@
+// Finds neighbouring stores that end long chains of multiply-adds, and alternates their bindings.
+
 #include "emit/interleave.h"
 
 #include <algorithm>
@@ -8,6 +10,7 @@ namespace {
 
 namespace hl = Halide::Internal;
 
+// A chain with fewer is left as it is.
 constexpr int least_multiply_adds = 6;
 
 /// A store with the bindings before it, as `ExprEmitter` leaves them.
@@ -87,7 +90,7 @@ class Interleaver : public hl::IRMutator {
              chains[first + run].store->name == chains[first].store->name) {
         ++run;
       }
-      // Groups of even size, so that none is left alone.
+      // The groups are of about equal size, so that the last is not a lone chain.
       const size_t groups = (run + ways_ - 1) / ways_;
       const size_t count = run == 0 ? 1 : (run + groups - 1) / groups;
       statements.push_back(run == 0 ? mutate(chains[first].whole) : interleaved({&chains[first], count}));

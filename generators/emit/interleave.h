@@ -1,4 +1,5 @@
 #pragma once
+// Reorders independent arithmetic to hide its latency.
 
 #include <Halide.h>
 

@@ -1,6 +1,5 @@
-// Halide has only counted loops. A loop that can end early runs in chunks under a test of its state; the
-// chunks grow with the work done, so that leaving wastes only a few tests, and a small share of the rounds
-// that ran.
+// Replaces `Repeat`, `Break` and `Continue` with counted loops and a state variable, since Halide has only
+// counted loops.
 
 #include "intrinsics/primitives.h"
 #include "weft/runtime/fail.h"
@@ -10,8 +9,16 @@ namespace {
 
 enum State : uint8_t { running, continuing, ended };
 
+// A loop that can end early runs in chunks, under nested loops that test its state. Leaving skips only the
+// rest of a chunk and a few tests on each level. These numbers allow over 10^11 iterations.
 constexpr int chunk_levels = 3;
 constexpr int chunks_per_level = 6;
+// A chunk is a quarter of the iterations done so far, so the skipped ones are a small share of the work.
+constexpr int chunk_growth_shift = 2;
+constexpr int shortest_chunk = 8;
+constexpr int longest_chunk = 1 << 30;  // Its counter is an i32.
+// Up to this extent, a loop just tests its state in every iteration.
+constexpr int longest_unchunked_loop = 2 * chunk_levels * chunks_per_level;
 
 // Whether `statement` holds a `Jump` that belongs to the loop around it.
 template <class Jump>
@@ -38,8 +45,8 @@ class LoopState {
     return stmt::Allocate{state_, Memory::registers, ir::sequence({set(running), body})};
   }
 
-  /// One round, in which each jump sets the state and what follows it is skipped.
-  [[nodiscard]] Stmt round(const Stmt& body) const {
+  /// One iteration, in which each jump sets the state and what follows it is skipped.
+  [[nodiscard]] Stmt iteration(const Stmt& body) const {
     const Stmt resume = jumps<stmt::Continue>(body) ? Stmt(stmt::If{is(continuing), set(running)}) : Stmt();
     return ir::sequence({skipping(body), resume});
   }
@@ -65,20 +72,20 @@ class LoopState {
   Tensor state_ = ir::storage("loop state", i32, {});
 };
 
-// Runs `round(number)` for numbers from 0 until the state says to stop, or `limit` rounds have run.
-Stmt in_chunks(const LoopState& state, const Expr& limit, const std::function<Stmt(const Expr&)>& round) {
+// Runs `iteration(number)` for numbers from 0 until the state says to stop, or `limit` iterations have run.
+Stmt in_chunks(const LoopState& state, const Expr& limit, const std::function<Stmt(const Expr&)>& iteration) {
   const Tensor done = ir::storage("rounds done", i64, {});
   const Expr first = ir::variable("first", i64);
   const Expr count = ir::variable("count", i64);
   const Expr step = ir::index_variable("step");
   const Stmt chunk = ir::sequence({
       stmt::For{step, ir::integer(0), cast(i32, count), LoopKind::serial,
-                state.if_running(round(first + step))},
+                state.if_running(iteration(first + step))},
       stmt::Store{done, {}, first + count},
       stmt::If{first + count >= limit, state.set(ended)},
   });
-  Stmt loops = stmt::Let{first, ir::load(done, {}),
-                         stmt::Let{count, min(clamp(first >> 2, 8, 1 << 30), limit - first), chunk}};
+  const Expr wanted = clamp(first >> chunk_growth_shift, shortest_chunk, longest_chunk);
+  Stmt loops = stmt::Let{first, ir::load(done, {}), stmt::Let{count, min(wanted, limit - first), chunk}};
   for (int level = 0; level < chunk_levels; ++level)
     loops = counted(ir::integer(chunks_per_level), state.if_running(loops));
   return stmt::Allocate{done, Memory::registers,
@@ -88,29 +95,29 @@ Stmt in_chunks(const LoopState& state, const Expr& limit, const std::function<St
 Stmt without_own_jumps(const Stmt& statement) {
   const LoopState state;
   if (const auto* loop = statement.as<stmt::Repeat>()) {
-    const Stmt rounds =
-        in_chunks(state, highest(i64), [&](const Expr& /*number*/) { return state.round(loop->body); });
+    const Stmt iterations =
+        in_chunks(state, highest(i64), [&](const Expr& /*number*/) { return state.iteration(loop->body); });
     const std::string message =
-        ir::escape_message(located(statement->where, "the loop has not ended after 10^11 rounds"));
-    return state.declare(ir::sequence({rounds, stmt::Assert{state.is(ended), message}}));
+        ir::escape_message(located(statement->where, "the loop has not ended after 10^11 iterations"));
+    return state.declare(ir::sequence({iterations, stmt::Assert{state.is(ended), message}}));
   }
   const auto* loop = statement.as<stmt::For>();
   if (loop == nullptr) return statement;
   stmt::For result = *loop;
   if (!jumps<stmt::Break>(loop->body)) {
-    if (jumps<stmt::Continue>(loop->body)) result.body = state.declare(state.round(loop->body));
+    if (jumps<stmt::Continue>(loop->body)) result.body = state.declare(state.iteration(loop->body));
     return {result, statement->where};
   }
-  if (loop->extent.as_integer().value_or(INT32_MAX) <= 2 * chunk_levels * chunks_per_level) {
-    result.body = state.if_running(state.round(loop->body));
+  if (loop->extent.as_integer().value_or(INT32_MAX) <= longest_unchunked_loop) {
+    result.body = state.if_running(state.iteration(loop->body));
     return state.declare(result);
   }
   const Expr begin = ir::variable("begin", i32);
   const Expr extent = ir::variable("extent", i32);
-  const Stmt rounds = in_chunks(state, cast(i64, max(extent, 0)), [&](const Expr& number) {
-    return stmt::Let{loop->counter, begin + cast(i32, number), state.round(loop->body)};
+  const Stmt iterations = in_chunks(state, cast(i64, max(extent, 0)), [&](const Expr& number) {
+    return stmt::Let{loop->counter, begin + cast(i32, number), state.iteration(loop->body)};
   });
-  return stmt::Let{begin, loop->begin, stmt::Let{extent, loop->extent, state.declare(rounds)}};
+  return stmt::Let{begin, loop->begin, stmt::Let{extent, loop->extent, state.declare(iterations)}};
 }
 
 }  // namespace

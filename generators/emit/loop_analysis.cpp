@@ -1,6 +1,4 @@
-// LLVM compares every pair of accesses in an innermost loop, to forward stores to later rounds' loads. With
-// hundreds of scalar accesses, as gathers make, that takes minutes, and Halide has no switch for the pass. It
-// gives up at a call that touches memory, so such a loop gets the cheapest one: a prefetch.
+// Adds a prefetch to loops on which LLVM's dependence analysis would take too long.
 
 #include "emit/loop_analysis.h"
 
@@ -23,7 +21,7 @@ class AccessCounter : public hl::IRVisitor {
  private:
   using IRVisitor::visit;
 
-  // Whole vectors are left out: a tile of them is mostly registers, and its loop has no instruction to spare.
+  // Dense vector accesses do not count. Most of them become registers, and a prefetch would slow their loop.
   void count(const Halide::Expr& index) {
     const auto* ramp = index.as<hl::Ramp>();
     if (ramp == nullptr || !hl::is_const_one(ramp->stride)) accesses += index.type().lanes();
@@ -41,6 +39,9 @@ class AccessCounter : public hl::IRVisitor {
 
 }  // namespace
 
+// LLVM compares every pair of accesses in an innermost loop, to forward stores to later iterations' loads.
+// With hundreds of scalar accesses, as gathers make, that takes minutes, and Halide has no switch for the
+// pass. It gives up at a call that touches memory, so such a loop gets the cheapest one: a prefetch.
 hl::Stmt with_cheap_analysis(const hl::Stmt& body) {
   AccessCounter counter;
   body.accept(&counter);

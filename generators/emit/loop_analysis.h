@@ -1,4 +1,5 @@
 #pragma once
+// Keeps LLVM's compile time down on loops with many scalar accesses.
 
 #include <Halide.h>
 

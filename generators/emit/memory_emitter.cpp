@@ -22,8 +22,8 @@ Halide::Expr load_from(const std::string& buffer, DType type, const Halide::Expr
 // Halide cuts a masked access into native vectors, and aborts if the last has one lane. Such an access goes
 // lane by lane.
 bool may_leave_one_lane(DType type, int lanes) {
-  constexpr int narrowest_vector = 16;
-  return lanes % (narrowest_vector / size_in_bytes(type)) == 1;
+  constexpr int narrowest_vector_bytes = 16;
+  return lanes % (narrowest_vector_bytes / size_in_bytes(type)) == 1;
 }
 
 }  // namespace
@@ -79,7 +79,8 @@ Halide::Expr ExprEmitter::offset(const Expr& load) {
   if (const int lanes = symbols_.buffers.at(load->tensor).lanes; lanes > 1) {
     const Halide::Expr first = value(flat) * lanes;
     if (first.type().is_vector()) return first + hl::Ramp::make(0, 1, lanes);
-    return hl::Ramp::make(flat.as_integer() < 0 && flat.as_integer() ? first + zero : first, 1, lanes);
+    const bool is_negative_constant = flat.as_integer().value_or(0) < 0;
+    return hl::Ramp::make(is_negative_constant ? first + zero : first, 1, lanes);
   }
   const std::optional<int64_t> stride = stride_of(flat);
   if (!varies(flat)) return index_tree(flat);

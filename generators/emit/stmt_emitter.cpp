@@ -1,3 +1,5 @@
+// Unrolls and vectorizes loops, masks branches and places buffers while making Halide statements.
+
 #include "emit/stmt_emitter.h"
 
 #include "emit/expr_emitter.h"
@@ -12,6 +14,7 @@ namespace {
 
 namespace hl = Halide::Internal;
 
+// Both limit a kernel's use of the stack, in bytes. Larger buffers come from the arena.
 constexpr int64_t largest_stack_buffer = 16384;
 constexpr int64_t all_register_buffers = 262144;
 
@@ -65,7 +68,7 @@ class StmtEmitter {
       try {
         return vectorized(loop, static_cast<int>(*count), at, exprs);
       } catch (const LanesDiverge&) {
-        // The rounds are independent, so running them one by one is right too.
+        // The iterations are independent, so running them one by one is right too.
       }
     }
     const std::string name = symbols_.fresh(loop.counter->name);
@@ -78,14 +81,14 @@ class StmtEmitter {
   }
 
   hl::Stmt unrolled(const stmt::For& loop, const Halide::Expr& begin, int64_t count, const EmitPoint& at) {
-    std::vector<hl::Stmt> rounds;
-    for (int round = 0; round < count; ++round) {
+    std::vector<hl::Stmt> iterations;
+    for (int iteration = 0; iteration < count; ++iteration) {
       EmitPoint inside = at;
-      inside.facts = at.facts.with_loop(loop.counter, loop.begin + round, ir::integer(1));
-      symbols_.variables[loop.counter] = begin + round;
-      rounds.push_back(emit(loop.body, inside));
+      inside.facts = at.facts.with_loop(loop.counter, loop.begin + iteration, ir::integer(1));
+      symbols_.variables[loop.counter] = begin + iteration;
+      iterations.push_back(emit(loop.body, inside));
     }
-    return hl::Block::make(rounds);
+    return hl::Block::make(iterations);
   }
 
   hl::Stmt vectorized(const stmt::For& loop, int lanes, const EmitPoint& at, ExprEmitter& exprs) {

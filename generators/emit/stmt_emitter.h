@@ -1,4 +1,5 @@
 #pragma once
+// Translates a loop program into Halide IR.
 
 #include <Halide.h>
 

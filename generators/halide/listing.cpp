@@ -1,3 +1,5 @@
+// Prints a kernel at any level, from its definition down to assembly.
+
 #include "weft/generators/listing.h"
 
 #include <sstream>

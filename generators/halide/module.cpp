@@ -1,3 +1,5 @@
+// Wraps a kernel's body in a function, and splits off its parallel loops as tasks for Weft's pool.
+
 #include "halide/module.h"
 
 #include "emit/interleave.h"
@@ -9,8 +11,8 @@ namespace {
 namespace hl = Halide::Internal;
 
 // Sends parallel loops to the context's pool, not to Halide's global one, and gives each call of the runtime
-// its thread. Named before tasks are split off, the thread would be captured, and every task would use the
-// caller's.
+// its thread. This must run after tasks are split off. Otherwise their closures would capture the thread,
+// and every task would use the caller's.
 class UseOwnRuntime : public hl::IRMutator {
   using IRMutator::visit;
 
@@ -50,9 +52,10 @@ Halide::Module make_module(const LoopProgram& program, const Halide::Target& tar
   }
   std::vector<hl::LoweredFunc> functions;
   const hl::Stmt emitted = emit_kernel_body(program, target);
-  // Each chain keeps about four vectors alive.
-  const size_t chains =
-      target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::AVX512) ? 8 : 4;
+  constexpr size_t registers_per_chain = 4;  // About as many vectors as a chain keeps alive.
+  const size_t vector_registers =
+      target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::AVX512) ? 32 : 16;
+  const size_t chains = vector_registers / registers_per_chain;
   const hl::Stmt body = hl::lower_parallel_tasks(
       interleave_long_chains(pass ? pass(emitted) : emitted, chains), functions, symbol, target);
   functions.emplace_back(symbol, parameters, body, Halide::LinkageType::External, Halide::NameMangling::C);

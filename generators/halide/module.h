@@ -1,4 +1,5 @@
 #pragma once
+// Packages a kernel for Halide's back end, and compiles it.
 
 #include <Halide.h>
 

@@ -1,3 +1,5 @@
+// Runs Halide's back end, and returns its output as bytes.
+
 #include "weft/generators/object_code.h"
 
 #include <sys/mman.h>

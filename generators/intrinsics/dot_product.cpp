@@ -1,3 +1,5 @@
+// Matches loops of `total += a * b`, and emits them as sdot, udot, vpdpbusd or pmadd instructions.
+
 #include "intrinsics/dot_product.h"
 
 #include <algorithm>
@@ -9,7 +11,11 @@ namespace {
 
 namespace hl = Halide::Internal;
 
+// The longest loop that is matched.
 constexpr int64_t most_steps = 64;
+// The products that one instruction adds to a 32-bit lane.
+constexpr int bytes_per_lane = 4;
+constexpr int i16s_per_lane = 2;
 
 // Of a type of at most 32 bits.
 Range range_of(DType type) { return {lowest(type)->integer, highest(type)->integer}; }
@@ -67,7 +73,7 @@ Expr without_widening(Expr expr) {
   return expr;
 }
 
-/// `total += a * b`, for `steps` rounds of one loop.
+/// `total += a * b`, for `steps` iterations of one loop.
 struct DotProduct {
   Expr total, a, b;
   int steps = 0;
@@ -76,7 +82,7 @@ struct DotProduct {
     return fits(value_range(a), left) && fits(value_range(b), right);
   }
   [[nodiscard]] bool is_of_bytes(DType left, DType right) const {
-    return steps % 4 == 0 && has_operands(left, right);
+    return steps % bytes_per_lane == 0 && has_operands(left, right);
   }
 };
 
@@ -131,17 +137,17 @@ class DotEmitter {
                         u8, i8);
     }
     if (dot_.is_of_bytes(u8, i8) && pairs_cannot_saturate()) {
-      return in_groups(4, u8, i8,
-                       [&](const Halide::Expr& total, const Halide::Expr& a, const Halide::Expr& b) {
-                         const Halide::Expr pairs = call(on_x86({{8, "llvm.x86.ssse3.pmadd.ub.sw.128"},
-                                                                 {16, "llvm.x86.avx2.pmadd.ub.sw"},
-                                                                 {32, "llvm.x86.avx512.pmaddubs.w.512"}}),
-                                                         Halide::Int(16, 2 * at_.lanes), {a, b});
-                         return add_pairs(total, pairs, hl::make_one(pairs.type()));
-                       });
+      const Widths widths = on_x86({{8, "llvm.x86.ssse3.pmadd.ub.sw.128"},
+                                    {16, "llvm.x86.avx2.pmadd.ub.sw"},
+                                    {32, "llvm.x86.avx512.pmaddubs.w.512"}});
+      const auto add_bytes = [&](const Halide::Expr& total, const Halide::Expr& a, const Halide::Expr& b) {
+        const Halide::Expr pairs = call(widths, Halide::Int(16, i16s_per_lane * at_.lanes), {a, b});
+        return add_pairs(total, pairs, hl::make_one(pairs.type()));
+      };
+      return in_groups(bytes_per_lane, u8, i8, add_bytes);
     }
-    if (dot_.steps % 2 != 0 || !dot_.has_operands(i16, i16)) return {};
-    return in_groups(2, i16, i16,
+    if (dot_.steps % i16s_per_lane != 0 || !dot_.has_operands(i16, i16)) return {};
+    return in_groups(i16s_per_lane, i16, i16,
                      [&](const Halide::Expr& total, const Halide::Expr& a, const Halide::Expr& b) {
                        return add_pairs(total, a, b);
                      });
@@ -170,13 +176,14 @@ class DotEmitter {
   }
 
   hl::Stmt accumulate(const Widths& widths, DType left, DType right) {
-    return in_groups(4, left, right, [&](const Halide::Expr& total, Halide::Expr a, Halide::Expr b) {
-      if (at_.target.arch == Halide::Target::X86) {
-        a = hl::Reinterpret::make(total.type(), a);
-        b = hl::Reinterpret::make(total.type(), b);
-      }
-      return call(widths, total.type(), {total, a, b});
-    });
+    return in_groups(bytes_per_lane, left, right,
+                     [&](const Halide::Expr& total, Halide::Expr a, Halide::Expr b) {
+                       if (at_.target.arch == Halide::Target::X86) {
+                         a = hl::Reinterpret::make(total.type(), a);
+                         b = hl::Reinterpret::make(total.type(), b);
+                       }
+                       return call(widths, total.type(), {total, a, b});
+                     });
   }
 
   // The sums are unsigned, so that they wrap.
@@ -197,11 +204,11 @@ class DotEmitter {
     return Halide::cast(halide_type(type).with_lanes(value.type().lanes()), value);
   }
 
-  [[nodiscard]] Expr in_round(const Expr& expr, int round) const {
-    return ir::substitute(expr, {{loop_.counter, ir::integer(round)}});
+  [[nodiscard]] Expr in_iteration(const Expr& expr, int iteration) const {
+    return ir::substitute(expr, {{loop_.counter, ir::integer(iteration)}});
   }
 
-  // The values of `group` rounds, side by side for each lane.
+  // The values of `group` iterations, side by side for each lane.
   Halide::Expr grouped(const Expr& expr, int first, int group) {
     if (expr->op == Op::constant) return hl::Broadcast::make(exprs_.emit(expr), group * at_.lanes);
     if (expr->op == Op::min || expr->op == Op::max) {
@@ -209,17 +216,17 @@ class DotEmitter {
       const Halide::Expr b = exprs_.bind(grouped(expr->args[1], first, group));
       return expr->op == Op::min ? hl::Min::make(a, b) : hl::Max::make(a, b);
     }
-    if (expr->op == Op::load && rounds_are_adjacent(expr)) {
+    if (expr->op == Op::load && iterations_are_adjacent(expr)) {
       if (Halide::Expr loaded = load_group(expr, first, group); loaded.defined()) return loaded;
     }
-    std::vector<Halide::Expr> rounds;
-    for (int round = first; round < first + group; ++round) {
-      rounds.push_back(exprs_.bind(exprs_.widen(exprs_.emit(in_round(expr, round)))));
+    std::vector<Halide::Expr> iterations;
+    for (int iteration = first; iteration < first + group; ++iteration) {
+      iterations.push_back(exprs_.bind(exprs_.widen(exprs_.emit(in_iteration(expr, iteration)))));
     }
-    return hl::Shuffle::make_interleave(rounds);
+    return hl::Shuffle::make_interleave(iterations);
   }
 
-  [[nodiscard]] bool rounds_are_adjacent(const Expr& load) const {
+  [[nodiscard]] bool iterations_are_adjacent(const Expr& load) const {
     if (symbols_.buffers.at(load->tensor).lanes > 1) return false;
     Expr offset = ir::integer(0);
     for (size_t axis = 0; axis < load->args.size(); ++axis) {
@@ -227,7 +234,7 @@ class DotEmitter {
       offset = offset * load->tensor.dim(axis) + load->args[axis];
     }
     const Facts facts = at_.facts.with_loop(loop_.counter, loop_.begin, loop_.extent);
-    return facts.simplify(offset - in_round(offset, 0) - loop_.counter).as_integer() == 0;
+    return facts.simplify(offset - in_iteration(offset, 0) - loop_.counter).as_integer() == 0;
   }
 
   Halide::Expr load_group(const Expr& load, int first, int group) {
@@ -236,7 +243,7 @@ class DotEmitter {
       return exprs_.bind(hl::Load::make(element.with_lanes(count), symbols_.buffers.at(load->tensor).name,
                                         hl::Ramp::make(start, 1, count), {}, {}, hl::const_true(count), {}));
     };
-    const Halide::Expr offset = exprs_.emit_offset(in_round(load, first));
+    const Halide::Expr offset = exprs_.emit_offset(in_iteration(load, first));
     if (const auto* ramp = offset.as<hl::Ramp>(); ramp != nullptr && hl::is_const(ramp->stride, group)) {
       return run(ramp->base, group * at_.lanes);
     }

@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// All rounds of `loop` as one statement, if it only adds products to one vector of 32-bit sums and the
+/// All iterations of `loop` as one statement, if it only adds products to one vector of 32-bit sums and the
 /// target has an instruction that is exact for their operands. Otherwise an undefined statement.
 Halide::Internal::Stmt emit_dot_product(const stmt::For& loop, const EmitPoint& at, Symbols& symbols);
 

@@ -1,6 +1,4 @@
-// Halide offers floats that are strict and never fused, or fused and assumed never to be NaN. Weft wants
-// strict and fused, and so needs llvm.fma, which Halide's IR cannot name. This node hands the call to
-// Halide's own code generator when that visits it; to every other visitor it is an ordinary pure call.
+// A Halide call node that emits an LLVM intrinsic directly.
 
 #include "intrinsics/native_call.h"
 
@@ -11,7 +9,7 @@ using Halide::Internal::CodeGen_LLVM;
 
 constexpr const char* prefetch_intrinsic = "llvm.prefetch.p0";
 
-// Never made: deriving is the way to name the protected members.
+// Never instantiated. It derives from the generator only to reach its protected members.
 struct CodeGenAccess : CodeGen_LLVM {
   static void emit(CodeGen_LLVM& generator, const Halide::Internal::Call& call) {
     using CallIntrinsic = llvm::Value* (CodeGen_LLVM::*)(const Halide::Type&, int, const std::string&,
@@ -30,13 +28,17 @@ struct CodeGenAccess : CodeGen_LLVM {
     llvm::Value* (CodeGen_LLVM::* const call_intrinsic)(const llvm::Type*, int, const std::string&, Values,
                                                         bool, bool) = &CodeGenAccess::call_intrin;
     Values args = {(generator.*address_of)((generator.*value_of)(call.args[0]), call.type, call.args[1])};
-    // To be read, kept in the L2 cache, and data rather than code.
-    for (const int setting : {0, 2, 1}) args.push_back((generator.*value_of)(setting));
+    constexpr int for_reading = 0, keep_in_l2 = 2, data_cache = 1;
+    for (const int setting : {for_reading, keep_in_l2, data_cache})
+      args.push_back((generator.*value_of)(setting));
     (generator.*call_intrinsic)(generator.*(&CodeGenAccess::void_t), 1, call.name, args, false, false);
     (generator.*value_of)(Halide::Internal::make_zero(call.type));
   }
 };
 
+// Halide offers floats that are strict and never fused, or fused and assumed never to be NaN. Weft wants
+// strict and fused, and so needs llvm.fma, which Halide's IR cannot name. This node hands the call to
+// Halide's own code generator when that visits it; to every other visitor it is an ordinary pure call.
 struct NativeCall : Halide::Internal::Call {
   void accept(Halide::Internal::IRVisitor* visitor) const override {
     auto* generator = dynamic_cast<CodeGen_LLVM*>(visitor);

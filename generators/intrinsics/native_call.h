@@ -1,4 +1,5 @@
 #pragma once
+// Calls of LLVM intrinsics from within Halide IR.
 
 #include <Halide.h>
 

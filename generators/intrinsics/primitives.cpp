@@ -1,3 +1,5 @@
+// Expands division, shifts, casts and NaN handling, and makes guarded loads safe to run.
+
 #include "intrinsics/primitives.h"
 
 #include <cmath>
@@ -131,24 +133,24 @@ Expr to_primitives(const Expr& expr) {
 }
 
 Expr with_safe_loads(const Expr& expr, const Facts& facts, const std::function<bool(const Expr&)>& varies) {
-  return ir::rewrite_loads(expr, facts,
-                           [&](const Expr& load, const Facts& /*where_chosen*/, const Expr& guard) {
-                             if (!guard.defined()) return load;
-                             std::vector<Expr> args = load->args;
-                             Expr may_run = true;
-                             for (size_t axis = 0; axis < args.size(); ++axis) {
-                               Expr& index = args[axis];
-                               const Dim& extent = load->tensor.dim(axis);
-                               if (facts.proves_in_range(index, extent)) continue;
-                               if (facts.proves(extent > 0) && !(index->is_index && varies(index))) {
-                                 index = facts.simplify(clamp(index, 0, extent - 1));
-                               } else {
-                                 may_run = facts.simplify(may_run && index >= 0 && index < extent);
-                               }
-                             }
-                             if (may_run.as_integer() != 1) args.push_back(may_run);
-                             return ir::with_args(load, std::move(args));
-                           });
+  const auto make_safe = [&](const Expr& load, const Facts& /*where_chosen*/, const Expr& guard) {
+    if (!guard.defined()) return load;
+    std::vector<Expr> args = load->args;
+    Expr may_run = true;
+    for (size_t axis = 0; axis < args.size(); ++axis) {
+      Expr& index = args[axis];
+      const Dim& extent = load->tensor.dim(axis);
+      if (facts.proves_in_range(index, extent)) continue;
+      if (facts.proves(extent > 0) && !(index->is_index && varies(index))) {
+        index = facts.simplify(clamp(index, 0, extent - 1));
+      } else {
+        may_run = facts.simplify(may_run && index >= 0 && index < extent);
+      }
+    }
+    if (may_run.as_integer() != 1) args.push_back(may_run);
+    return ir::with_args(load, std::move(args));
+  };
+  return ir::rewrite_loads(expr, facts, make_safe);
 }
 
 }  // namespace weft

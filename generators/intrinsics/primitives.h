@@ -1,4 +1,5 @@
 #pragma once
+// Rewrites Weft's IR into the subset that Halide translates faithfully.
 
 #include "weft/dsl/facts.h"
 

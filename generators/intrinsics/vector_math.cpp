@@ -1,3 +1,4 @@
+// Math functions in f32, by range reduction and polynomials.
 // The polynomials come from tools/fit_vector_math.py, lowest power first.
 
 #include "intrinsics/vector_math.h"
@@ -12,6 +13,12 @@ namespace {
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 constexpr uint32_t sign_bit = 0x80000000;
+// The layouts of f32 and f64.
+constexpr int mantissa_bits = 23;
+constexpr uint32_t mantissa_mask = (1U << mantissa_bits) - 1;
+constexpr int exponent_bias = 127;
+constexpr int wide_mantissa_bits = 52;
+constexpr int wide_exponent_bias = 1023;
 
 // Adding one of these rounds a small number to an integer, and leaves that integer in the sum's lowest bits.
 constexpr float rounder = 0x1.8p23F;
@@ -21,8 +28,13 @@ constexpr double wide_rounder = 0x1.8p52;
 constexpr float ln2_high = 0x1.62e4p-1F;
 constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
 
-// Below this, exp rounds to zero.
+// Beyond these, exp rounds to zero or infinity.
 constexpr float exp_underflow = -104;
+constexpr float exp_overflow = 89;
+// Above these, the functions round to 1.
+constexpr float sigmoid_saturation = 20;
+constexpr float tanh_saturation = 10;
+constexpr float erf_saturation = 4;
 
 Expr bits(const Expr& x) { return reinterpret(u32, x); }
 Expr from_bits(const Expr& x) { return reinterpret(f32, x); }
@@ -66,39 +78,41 @@ Expr exp_mantissa(const Expr& x, const Exponent& n) {
 Expr exp_f32(const Expr& argument) {
   // Masked attention scores land here by the thousand, and arithmetic that underflows is slow on many CPUs.
   const Expr vanishes = argument < exp_underflow;
-  const Expr x = select(vanishes, 0.0F, at_most(argument, 89.0F));
+  const Expr x = select(vanishes, 0.0F, at_most(argument, exp_overflow));
   // 2^n in two halves, since it may itself be out of range.
-  const Exponent n(x, 2 * 127);
+  const Exponent n(x, 2 * exponent_bias);
   const Expr half = n.biased >> 1;
-  const Expr result = exp_mantissa(x, n) * from_bits(half << 23) * from_bits((n.biased - half) << 23);
+  const Expr result =
+      exp_mantissa(x, n) * from_bits(half << mantissa_bits) * from_bits((n.biased - half) << mantissa_bits);
   return select(vanishes, 0.0F, result);
 }
 
 Expr sigmoid_f32(const Expr& x) {
-  // Above 20 the result rounds to 1. Both sides of the quotient are scaled down, so that exp cannot overflow.
-  constexpr float scale = 0x1p-32F;
-  const Expr clamped = at_most(at_least(x, exp_underflow), 20.0F);
-  const Exponent n(clamped, 127 - 32, -1);
-  return scale / (exp_mantissa(clamped, n) * from_bits(n.biased << 23) + scale);
+  // Both sides of the quotient are scaled down, so that exp cannot overflow.
+  constexpr int scale_exponent = 32;
+  constexpr float scale = 1.0F / (uint64_t{1} << scale_exponent);
+  const Expr clamped = at_most(at_least(x, exp_underflow), sigmoid_saturation);
+  const Exponent n(clamped, exponent_bias - scale_exponent, -1);
+  return scale / (exp_mantissa(clamped, n) * from_bits(n.biased << mantissa_bits) + scale);
 }
 
 // exp(x) - 1 for x from -80 to 0.
 Expr expm1_of_negative(const Expr& x) {
-  const Exponent n(x, 127);
+  const Exponent n(x, exponent_bias);
   const Expr rest = n.value * -std::numbers::ln2_v<float> + x;
   const Expr tail = polynomial(rest, {0.49999997, 0.166665465, 0.0416674353, 0.00836625881, 0.00138706458});
-  const Expr scale = from_bits(n.biased << 23);
+  const Expr scale = from_bits(n.biased << mantissa_bits);
   return (tail * (rest * rest) + rest) * scale + (scale - 1.0F);
 }
 
 Expr tanh_f32(const Expr& x) {
-  const Expr below_one = expm1_of_negative(at_most(abs(x), 10.0F) * -2.0F);
+  const Expr below_one = expm1_of_negative(at_most(abs(x), tanh_saturation) * -2.0F);
   return with_sign_of(x, below_one / (below_one + 2.0F));
 }
 
 // erf(a) = 1 - exp(log(erfc(a))), and that logarithm is close to a polynomial.
 Expr erf_f32(const Expr& x) {
-  const Expr a = at_most(abs(x), 4.0F);
+  const Expr a = at_most(abs(x), erf_saturation);
   const Expr slope = polynomial(a, {-0.128379166, -0.636619568, -0.102776304, 0.0191478226, 0.000169503255,
                                     -0.00167567318, 0.000637359801, -0.000118859614, 9.38767334e-06});
   return with_sign_of(x, expm1_of_negative(slope * a - a));
@@ -112,8 +126,8 @@ struct Decomposed {
     constexpr uint32_t root_of_half = 0x3f3504f3;
     const Expr is_denormal = x < std::numeric_limits<float>::min();
     const Expr above = bits(select(is_denormal, x * 0x1p23F, x)) - root_of_half;
-    mantissa = from_bits((above & 0x7fffffU) + root_of_half);
-    exponent = cast(f32, reinterpret(i32, above) >> 23) - select(is_denormal, 23.0F, 0.0F);
+    mantissa = from_bits((above & mantissa_mask) + root_of_half);
+    exponent = cast(f32, reinterpret(i32, above) >> mantissa_bits) - select(is_denormal, 23.0F, 0.0F);
   }
 };
 
@@ -160,14 +174,15 @@ Expr power_of_magnitude(const Expr& x, const Expr& y) {
   const Expr series = polynomial(s * s, {2.8853900817900899, 0.96179667332806373, 0.57708358811665184,
                                          0.41167250965966812, 0.34073427199460793});
   const Expr exponent = select(x == 0.0F, -infinity, select(x < infinity, parts.exponent, x));
-  const Expr z = at_least(at_most((series * s + cast(f64, exponent)) * cast(f64, y), 200.0), -200.0);
+  constexpr double limit = 200;  // Past the exponents of f32, and within those of f64.
+  const Expr z = at_least(at_most((series * s + cast(f64, exponent)) * cast(f64, y), limit), -limit);
 
-  const Expr sum = z + (wide_rounder + 1023);
+  const Expr sum = z + (wide_rounder + wide_exponent_bias);
   const Expr fraction =
-      polynomial(z - (sum - (wide_rounder + 1023)),
+      polynomial(z - (sum - (wide_rounder + wide_exponent_bias)),
                  {1.0000000005541683, 0.69314720573726507, 0.24022646890624608, 0.055503287769694237,
                   0.0096184889580525172, 0.0013399931217847908, 0.00015345811760892583});
-  return cast(f32, fraction * reinterpret(f64, reinterpret(u64, sum) << 52));
+  return cast(f32, fraction * reinterpret(f64, reinterpret(u64, sum) << wide_mantissa_bits));
 }
 
 Expr pow_f32(const Expr& x, const Expr& y) {

@@ -1,4 +1,5 @@
 #pragma once
+// Transcendental functions that vectorize.
 
 #include "weft/dsl/ir.h"
 

@@ -1,6 +1,4 @@
-// Halide allows VNNI only as part of a Zen 4, where LLVM may also shuffle bytes with SSE4A, which Intel
-// lacks. Zen 4's other extras need types or intrinsics that Weft never emits. So the code is generated once
-// on trial, and goes without VNNI if it has such an instruction.
+// Turns on Halide's Zen 4 feature for kernels that need VNNI, if their code stays valid on Intel.
 
 #include "intrinsics/vnni.h"
 
@@ -22,6 +20,9 @@ bool uses_sse4a(const LoopProgram& program, const Halide::Target& machine) {
 
 }  // namespace
 
+// Halide allows VNNI only as part of a Zen 4, where LLVM may also shuffle bytes with SSE4A, which Intel
+// lacks. Zen 4's other extras need types or intrinsics that Weft never emits. So the code is generated once
+// on trial, and goes without VNNI if it has such an instruction.
 Halide::Target halide_target_for(const std::vector<LoopProgram>& programs, const Target& target) {
   const Halide::Target plain = halide_target(target);
   if (target.instructions != InstructionSet::avx512_vnni ||

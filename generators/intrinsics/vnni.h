@@ -1,4 +1,5 @@
 #pragma once
+// Decides whether a kernel may use AVX-512's byte dot products.
 
 #include "halide/module.h"
 

@@ -1,3 +1,5 @@
+// Lowers an operator, compiles it to object code, and loads that into this process.
+
 #include "weft/generators/jit.h"
 
 #include "intrinsics/vnni.h"

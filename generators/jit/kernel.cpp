@@ -1,3 +1,5 @@
+// Calls compiled code, after checking its buffers.
+
 #include "weft/dsl/arguments.h"
 #include "weft/generators/jit.h"
 

@@ -1,3 +1,5 @@
+// Stores object code under a digest of program, target and compiler, and evicts the least recently used.
+
 #include "weft/generators/kernel_cache.h"
 
 #include <link.h>
@@ -137,10 +139,11 @@ void KernelCache::keep(const fs::path& entry, const std::string& bytes) const {
   if ((*allowance_ -= std::ssize(bytes)) < 0) trim();
 }
 
-// Listing a large folder takes longer than compiling, so this leaves room for many kernels. It looks again
-// once that much was added, since other processes add too.
+// Listing a large folder takes longer than compiling, so trimming frees room for many kernels. The folder
+// is measured again once this process has added that much, since other processes add to it too.
 void KernelCache::trim() const {
-  const uint64_t room = max_bytes_ / 16;
+  constexpr uint64_t trims_per_full_cache = 16;
+  const uint64_t room = max_bytes_ / trims_per_full_cache;
   std::vector<Entry> entries = list_entries(folder_);
   std::ranges::sort(entries, std::greater(), &Entry::used);
   uint64_t total = 0;

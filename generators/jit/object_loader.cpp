@@ -1,3 +1,5 @@
+// A minimal ELF linker for x86-64 and AArch64: maps sections, resolves symbols and relocates.
+
 #include "jit/object_loader.h"
 
 #include <dlfcn.h>
@@ -14,6 +16,8 @@
 
 namespace weft {
 namespace {
+
+constexpr size_t least_section_alignment = 64;  // A cache line.
 
 /// A symbol's jump stub and table entry, which are near the code however far away the symbol is.
 struct Link {
@@ -58,12 +62,15 @@ void relocate(char* place, uint64_t type, const Link& link, int64_t addend) {
       break;
   }
 #else
+  constexpr int page_bits = 12;
   const auto set_page = [&](uint64_t address) {
-    const uint64_t pages = (address >> 12) - (here >> 12);
+    // ADRP holds the low 2 bits of the distance in pages at bit 29, and the other 19 at bit 5.
+    const uint64_t pages = (address >> page_bits) - (here >> page_bits);
     add_bits<uint32_t>(place, ((pages & 3) << 29) | (((pages >> 2) & 0x7ffff) << 5));
   };
-  const auto set_offset = [&](uint64_t address, int scale) {
-    add_bits<uint32_t>(place, ((address & 0xfff) >> scale) << 10);
+  const auto set_offset = [&](uint64_t address, int log2_size) {
+    // The offset in the page goes at bit 10, in units of the size that is accessed.
+    add_bits<uint32_t>(place, ((address % (1 << page_bits)) >> log2_size) << 10);
   };
   switch (type) {
     case R_AARCH64_ABS64:
@@ -127,7 +134,7 @@ std::shared_ptr<const void> load_object(std::string_view object, std::string_vie
   size_t bytes = symbols.size() * sizeof(Link);
   for (Elf64_Shdr& section : sections) {
     if (!is_loaded(section)) continue;
-    const size_t alignment = std::max<size_t>(section.sh_addralign, 64);
+    const size_t alignment = std::max<size_t>(section.sh_addralign, least_section_alignment);
     section.sh_addr = (bytes + alignment - 1) / alignment * alignment;
     bytes = section.sh_addr + section.sh_size;
   }

@@ -1,4 +1,5 @@
 #pragma once
+// Makes generated object code callable.
 
 #include <memory>
 #include <string_view>

@@ -1,3 +1,5 @@
+// Argument checks and error reporting for the C interface.
+
 #include "calls.h"
 
 #include <algorithm>

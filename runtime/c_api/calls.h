@@ -21,7 +21,7 @@ struct CallFailure {
 /// The status for the exception that is being handled. Records its message.
 weft_status report_exception() noexcept;
 
-/// No exception may reach a C caller.
+/// Runs `action` and turns what it throws into a status, since no exception may reach a C caller.
 template <class Action>
 weft_status guarded(const Action& action) noexcept {
   try {

@@ -1,3 +1,5 @@
+// Opens a weights file, checks its header and checksum, and copies or maps its contents.
+
 #include "weights_file.h"
 
 #include <fcntl.h>

@@ -1,4 +1,5 @@
 #pragma once
+// Loads the weights of a model that was compiled ahead of time.
 
 #include <cstddef>
 #include <memory>

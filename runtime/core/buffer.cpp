@@ -1,3 +1,5 @@
+// Checks shapes, and allocates, borrows and copies the elements of tensors.
+
 #include "weft/runtime/buffer.h"
 
 #include <fmt/format.h>
@@ -6,6 +8,7 @@
 #include <cstring>
 
 #include "weft/runtime/allocate.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -23,7 +26,7 @@ int64_t element_count(const Shape& shape) {
     }
     count *= std::max<int64_t>(extent, 1);
   }
-  return std::ranges::count(shape, 0) > 0 ? 0 : count;
+  return contains(shape, 0) ? 0 : count;
 }
 
 size_t TensorType::bytes() const { return static_cast<size_t>(element_count(shape) * size_in_bytes(dtype)); }

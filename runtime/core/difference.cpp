@@ -1,3 +1,5 @@
+// Compares two buffers within a tolerance, and describes the worst mismatch.
+
 #include "weft/runtime/difference.h"
 
 #include <fmt/core.h>
@@ -19,8 +21,8 @@ struct Octave {
   double largest = 0;
 };
 
-/// The largest finite magnitude, but for outliers. Up to 1, none counts as an outlier, since what lies far
-/// below that may well be noise around zero.
+/// The largest finite magnitude that is not an outlier. A value of at most 1 is never an outlier, since the
+/// values far below it may just be noise around zero.
 template <class T>
 double ordinary_magnitude(std::span<T> values) {
   std::map<int, Octave> octaves;
@@ -37,8 +39,9 @@ double ordinary_magnitude(std::span<T> values) {
   size_t seen = 0;
   for (const auto& [exponent, octave] : octaves) {
     seen += octave.count;
-    if (2 * seen < ordinary.count) continue;
-    // Zeros beside a single huge value have nothing else to go by.
+    const bool reached_median = 2 * seen >= ordinary.count;
+    if (!reached_median) continue;
+    // If all values but zeros are huge and alike, they are a mask, and 1 serves as the magnitude.
     const bool is_lone_mask = octaves.size() == 1 && octave.largest > outlier_gap;
     return is_lone_mask ? 1 : std::min(ordinary.largest, std::max(widest_spread * octave.largest, 1.0));
   }

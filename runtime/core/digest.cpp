@@ -1,3 +1,5 @@
+// Hashes bytes with XXH3.
+
 #include "weft/runtime/digest.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,5 @@
+// The printed names of the element types.
+
 #include "weft/runtime/dtype.h"
 
 namespace weft {

@@ -1,3 +1,5 @@
+// Builds the parts of error messages: source locations, lists of names and spelling suggestions.
+
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 
@@ -51,7 +53,8 @@ std::string quoted_list(const std::vector<std::string>& names) {
 std::string suggestion(std::string_view name, const std::vector<std::string>& choices) {
   const auto distance = [&](const std::string& choice) { return edit_distance(name, choice); };
   const auto nearest = std::ranges::min_element(choices, {}, distance);
-  if (nearest == choices.end() || 2 * distance(*nearest) > name.size()) return "";
+  const size_t most_edits = name.size() / 2;
+  if (nearest == choices.end() || distance(*nearest) > most_edits) return "";
   return fmt::format(" Did you mean '{}'?", *nearest);
 }
 

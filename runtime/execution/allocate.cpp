@@ -1,3 +1,5 @@
+// Takes small blocks from the heap, and maps large ones on huge pages.
+
 #include "weft/runtime/allocate.h"
 
 #include <sys/mman.h>

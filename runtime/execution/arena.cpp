@@ -1,3 +1,5 @@
+// Hands out scratch memory from one block, and spills to the heap when that is full.
+
 #include "arena.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #pragma once
+// The scratch memory of one thread.
 
 #include <vector>
 

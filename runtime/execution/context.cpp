@@ -1,3 +1,5 @@
+// Runs kernels with a thread pool and arenas, and implements the functions that they call.
+
 #include "weft/runtime/context.h"
 
 #include <pthread.h>
@@ -49,7 +51,7 @@ struct RunReport {
 
 }  // namespace weft
 
-struct alignas(2 * weft::cache_line) weft_thread {
+struct alignas(weft::false_sharing_distance) weft_thread {
   weft::Arena arena;
   weft::RunReport* report = nullptr;
   weft::ThreadPool* pool = nullptr;  ///< Null where loops run serially.
@@ -76,8 +78,8 @@ struct Context::State {
     serial.pool = pool.get();
   }
 
-  /// A child has none of the pool's threads, and they may have held its lock. So it can be neither used nor
-  /// destroyed.
+  /// A forked child has none of the pool's threads, and one of them may have held the pool's lock. So the
+  /// pool can be neither used nor destroyed, and is leaked.
   void forget_pool_after_fork() {
     if (pool_generation != process_generation()) std::ignore = pool.release();
   }

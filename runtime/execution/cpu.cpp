@@ -1,3 +1,5 @@
+// Asks the processor and the system for instruction sets, cache sizes and usable cores.
+
 #include "weft/runtime/cpu.h"
 
 #include <sched.h>
@@ -20,11 +22,13 @@ namespace {
 // LLVM's model of an AVX2 processor is Haswell, so it uses these too. Not every compiler can ask for them by
 // name.
 bool has_haswell_scalar_instructions() {
+  // The leaves of CPUID that list features.
+  constexpr unsigned basic = 1, structured = 7, extended = 0x80000001;
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && has(ecx, bit_F16C | bit_MOVBE | bit_POPCNT) &&
-         __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && has(ebx, bit_BMI | bit_BMI2) &&
-         __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) != 0 && has(ecx, bit_LZCNT);
+  return __get_cpuid(basic, &eax, &ebx, &ecx, &edx) != 0 && has(ecx, bit_F16C | bit_MOVBE | bit_POPCNT) &&
+         __get_cpuid_count(structured, 0, &eax, &ebx, &ecx, &edx) != 0 && has(ebx, bit_BMI | bit_BMI2) &&
+         __get_cpuid(extended, &eax, &ebx, &ecx, &edx) != 0 && has(ecx, bit_LZCNT);
 }
 #endif
 

@@ -1,3 +1,5 @@
+// Reads CPU limits from Linux's control groups, version 1 or 2.
+
 #include "weft/runtime/cpu_quota.h"
 
 #include <algorithm>

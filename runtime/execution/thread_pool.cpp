@@ -1,3 +1,5 @@
+// Splits a loop into shares, which workers claim and steal. Idle workers spin and then sleep.
+
 #include "thread_pool.h"
 
 #include <algorithm>
@@ -13,11 +15,13 @@ namespace {
 // Long enough to stay awake across the serial kernels of a network, since waking costs tens of microseconds.
 constexpr std::chrono::microseconds spin_time{1000};
 
-// After this, the thread waited for may itself be waiting for this core, so spinning gives way.
+// After this long a spinning thread starts to yield, since the thread it waits for may need its core.
 constexpr std::chrono::microseconds greedy_time{50};
 
 // A claim takes this fraction of what is left: few atomic operations, yet single indices near the end.
 constexpr int32_t claims_per_share = 16;
+// Reading the clock costs more than testing the condition.
+constexpr int spins_per_clock_reading = 64;
 
 void relax() {
 #if defined(__x86_64__)
@@ -33,7 +37,7 @@ bool spin_until(const Condition& holds) {
   const auto start = std::chrono::steady_clock::now();
   for (auto now = start; now < start + spin_time; now = std::chrono::steady_clock::now()) {
     if (now > start + greedy_time) std::this_thread::yield();
-    for (int i = 0; i < 64; ++i) {
+    for (int i = 0; i < spins_per_clock_reading; ++i) {
       if (holds()) return true;
       relax();
     }

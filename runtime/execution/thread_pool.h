@@ -1,4 +1,5 @@
 #pragma once
+// The work-stealing threads behind parallel loops.
 
 #include <atomic>
 #include <condition_variable>
@@ -36,8 +37,9 @@ class ThreadPool {
   };
 
   /// One cache line holds all that a thread needs to start, so waking it costs one transfer between cores.
-  /// The loop is read only after indices were claimed, and it cannot end until those are reported done.
-  struct alignas(2 * cache_line) Share {
+  /// `first`, `task` and `closure` need no lock: a thread reads them only while it holds claimed indices,
+  /// and the loop cannot end until those are reported done.
+  struct alignas(false_sharing_distance) Share {
     std::atomic<Range> unclaimed;
     std::atomic<bool> asleep = false;
     int32_t first = 0;
@@ -55,7 +57,7 @@ class ThreadPool {
   std::vector<std::thread> workers_;
   std::atomic<int32_t> status_ = 0;
   std::atomic<bool> stopping_ = false;
-  alignas(2 * cache_line) std::atomic<int32_t> unfinished_ = 0;
+  alignas(false_sharing_distance) std::atomic<int32_t> unfinished_ = 0;
   std::mutex sleep_mutex_;
   std::condition_variable wake_;
 };

@@ -1,3 +1,5 @@
+// File access by POSIX calls. A write goes to a draft, which is then renamed over its target.
+
 #include "weft/runtime/files.h"
 
 #include <fcntl.h>
@@ -20,6 +22,9 @@ namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr mode_t new_file_mode = 0666;  // The umask narrows it.
+constexpr size_t read_chunk_bytes = 1 << 16;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
@@ -58,7 +63,7 @@ class Draft {
     write_bytes(bytes);
     if (!fs::exists(old)) return;
     require(fchmod(file_.number, static_cast<mode_t>(old.permissions())) == 0);
-    // Or a power cut after the rename could leave neither the old bytes nor the new.
+    // Without this, a power cut after the rename could leave neither the old bytes nor the new.
     require(fsync(file_.number) == 0);
   }
 
@@ -91,9 +96,9 @@ class Draft {
     const fs::path folder = target_.parent_path();
     name_ = folder / fmt::format(".weft-{}-{:08x}.tmp", getpid(), std::random_device()());
     if (access("/proc/self/fd", X_OK) == 0)
-      file_.number = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+      file_.number = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, new_file_mode);
     if (file_.number >= 0) return;
-    file_.number = open(name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    file_.number = open(name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, new_file_mode);
     require(is_named_ = file_.number >= 0);
   }
 
@@ -118,7 +123,7 @@ std::string read_file(const fs::path& path) {
   std::string bytes;
   std::error_code unknown_size;
   if (const auto size = fs::file_size(path, unknown_size); !unknown_size) bytes.reserve(size);
-  std::array<char, 1 << 16> chunk;
+  std::array<char, read_chunk_bytes> chunk;
   while (std::feof(file.get()) == 0) {
     const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get());
     if (std::ferror(file.get()) != 0) fail("cannot read '{}': {}", path.string(), last_error().message());
@@ -152,6 +157,7 @@ void write_file(const fs::path& path, std::string_view bytes) {
 }
 
 void write_files(const std::map<fs::path, std::string>& files) {
+  // Further drafts are closed at once, so that the process does not run out of descriptors.
   constexpr size_t most_open = 64;
   std::list<Draft> drafts;
   for (const auto& [path, bytes] : files) {

@@ -1,3 +1,5 @@
+// Parses and writes NumPy's array file format.
+
 #include "weft/runtime/npy.h"
 
 #include <fmt/format.h>
@@ -17,6 +19,10 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr size_t version_bytes = 2;  // Major and minor.
+
+/// The size of the field that holds the header's length.
+constexpr size_t length_field_bytes(int version) { return version == 1 ? 2 : 4; }
 
 struct Header {
   TensorType type;
@@ -73,9 +79,9 @@ Header take_header(std::string_view& bytes) {
   if (bytes.starts_with("PK")) fail("it is a zip archive, such as .npz; save one array with numpy.save()");
   if (!bytes.starts_with(magic)) fail("it is not a NumPy array file; write it with numpy.save()");
   take(bytes, magic.size());
-  const int version = static_cast<uint8_t>(take(bytes, 2).front());
+  const int version = static_cast<uint8_t>(take(bytes, version_bytes).front());
   if (version < 1 || version > 3) fail("its format version is {}, and only 1 to 3 are known", version);
-  const std::string_view length_bytes = take(bytes, version == 1 ? 2 : 4);
+  const std::string_view length_bytes = take(bytes, length_field_bytes(version));
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
 
@@ -141,7 +147,7 @@ std::string to_npy(const Buffer& buffer) {
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   size_in_bytes(buffer.dtype()) == 1 ? '|' : '<', type_code(buffer.dtype()),
                   fmt::join(buffer.shape(), ", "), buffer.shape().size() == 1 ? "," : "");
-  const size_t prefix = magic.size() + 4;
+  const size_t prefix = magic.size() + version_bytes + length_field_bytes(1);
   dictionary.resize(round_up(prefix + dictionary.size() + 1, cache_line) - prefix, ' ');
   dictionary.back() = '\n';
 

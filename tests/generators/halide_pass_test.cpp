@@ -1,3 +1,5 @@
+// A user's own Halide mutator reaches the kernels of a network.
+
 #include "weft/generators/halide_pass.h"
 
 #include "support/checks.h"

@@ -1,3 +1,5 @@
+// Compiled kernels on disk: reuse, damaged entries, eviction and sharing.
+
 #include "weft/generators/kernel_cache.h"
 
 #include <thread>

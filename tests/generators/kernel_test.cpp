@@ -1,3 +1,5 @@
+// Compiled kernels: argument checks, failures, threads, large sizes and the code that they get.
+
 #include <numeric>
 #include <thread>
 

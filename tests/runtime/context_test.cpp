@@ -1,3 +1,5 @@
+// The thread pool, scratch arenas, failure reports and CPU detection.
+
 #include "weft/runtime/context.h"
 
 #include <sched.h>
@@ -48,8 +50,8 @@ TEST(ThreadPool, RunsEveryIndexOnce) {
   for (const int threads : {1, 2, 3, 8}) {
     Context context(threads);
     EXPECT_EQ(context.threads(), threads);
-    for (int round = 0; round < 200; ++round) {
-      const int count = round * round % 301;
+    for (int iteration = 0; iteration < 200; ++iteration) {
+      const int count = iteration * iteration % 301;
       std::vector<int> visits(count);
       run_loop(context, -7, count, [&](weft_thread*, int32_t i) { return ++visits.at(i + 7), 0; });
       ASSERT_EQ(visits, std::vector<int>(count, 1)) << threads << " threads";
@@ -59,7 +61,7 @@ TEST(ThreadPool, RunsEveryIndexOnce) {
 
 TEST(ThreadPool, WakesWorkersThatSleep) {
   Context context(3);
-  for (int round = 0; round < 5; ++round) {
+  for (int iteration = 0; iteration < 5; ++iteration) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
     std::atomic<int> arrived = 0;
     run_loop(context, 0, 3, [&](weft_thread*, int32_t) { return meet(arrived, 3), 0; });
@@ -116,7 +118,7 @@ TEST(Context, ReportsAFailureAndStaysUsable) {
       weft_kernel_fail(thread, "index {0} of '{{1}' is not below {1}", i, -5000000000);
       return weft_kernel_fail(thread, "later", 0, 0);
     };
-    for (int round = 0; round < 2; ++round) {
+    for (int iteration = 0; iteration < 2; ++iteration) {
       EXPECT_EQ(refusal([&] { run_loop(context, 0, 100, fails); }),
                 "index 60 of '{1}' is not below -5000000000");
       std::atomic<int> visits = 0;
@@ -134,7 +136,7 @@ TEST(Context, RefusesABadThreadCount) {
 TEST(Arena, BlocksAreAlignedAndKeepTheirContents) {
   Context context(1);
   std::mt19937 random(1);
-  for (int round = 0; round < 20; ++round) {
+  for (int iteration = 0; iteration < 20; ++iteration) {
     run(context, [&](weft_thread* thread) {
       std::vector<std::string_view> live;
       for (int step = 0; step < 100; ++step) {
@@ -144,7 +146,8 @@ TEST(Arena, BlocksAreAlignedAndKeepTheirContents) {
           live.resize(kept);
           continue;
         }
-        const int64_t bytes = random() % 4 == 0 ? 0 : static_cast<int64_t>(random() % (100 * (round + 1)));
+        const int64_t bytes =
+            random() % 4 == 0 ? 0 : static_cast<int64_t>(random() % (100 * (iteration + 1)));
         auto* const memory = static_cast<char*>(weft_scratch_push(thread, bytes));
         EXPECT_EQ(reinterpret_cast<uintptr_t>(memory) % 64, 0U);
         std::memset(memory, static_cast<int>(live.size()), bytes);

@@ -1,3 +1,5 @@
+// Buffers, file access, .npy files and the comparison of results.
+
 #include <sys/resource.h>
 
 #include <csignal>

@@ -1,4 +1,5 @@
 #pragma once
+// Runs an operator in the interpreter and as a kernel, and expects the same from both.
 
 #include "support/checks.h"
 #include "weft/dsl/interpreter.h"

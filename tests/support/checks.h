@@ -1,4 +1,5 @@
 #pragma once
+// Random inputs, and matchers for results and error messages.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,5 @@
 #pragma once
+// Inputs that provoke integer overflow and saturation.
 
 #include <array>
 #include <limits>

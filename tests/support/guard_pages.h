@@ -1,5 +1,5 @@
 #pragma once
-// Sanitizers cannot see into generated code. A page that may not be touched can.
+// Catches stray accesses by generated code, which sanitizers cannot see into.
 
 #include <sys/mman.h>
 #include <unistd.h>

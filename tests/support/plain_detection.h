@@ -40,6 +40,7 @@ inline void multibox_prior(int height, int width, const ops::Priors& priors, flo
 
 inline int multibox_transform_loc(const float* cls_prob, const float* loc_pred, const float* anchor,
                                   int classes, int n, const ops::Decoding& options, float* rows) {
+  constexpr int row_width = 6;  // Class, score and four coordinates.
   const int first_class = options.keep_background ? 0 : 1;
   int kept = 0;
   for (int i = 0; i < n; ++i) {
@@ -53,7 +54,7 @@ inline int multibox_transform_loc(const float* cls_prob, const float* loc_pred, 
     }
     if (score < options.threshold) best = 0;
     if (best < first_class) continue;
-    float* row = rows + 6 * kept++;
+    float* row = rows + row_width * kept++;
     row[0] = static_cast<float>(best - first_class);
     row[1] = score;
     for (int axis = 0; axis < 2; ++axis) {
@@ -66,7 +67,7 @@ inline int multibox_transform_loc(const float* cls_prob, const float* loc_pred, 
       row[axis + 4] = clipped(centre + half, options.clip);
     }
   }
-  std::fill(rows + 6 * kept, rows + 6 * n, -1.F);
+  std::fill(rows + row_width * kept, rows + row_width * n, -1.F);
   return kept;
 }
 
@@ -179,9 +180,11 @@ inline void roi_align(const float* image, int channels, int height, int width, c
             const float b = y.low_weight * x.high_weight * plane[y.low * width + x.high];
             const float c = y.high_weight * x.low_weight * plane[y.high * width + x.low];
             const float d = y.high_weight * x.high_weight * plane[y.high * width + x.high];
-            result = !pooling.maximum ? result + (a + b + c + d)
-                     : onnx           ? std::max({result, a, b, c, d})
-                                      : std::max(result, a + b + c + d);
+            if (pooling.maximum) {
+              result = onnx ? std::max({result, a, b, c, d}) : std::max(result, a + b + c + d);
+            } else {
+              result += a + b + c + d;
+            }
           }
         }
         *pooled++ = pooling.maximum ? result : result / static_cast<float>(std::max(samples, 1));

@@ -1,4 +1,5 @@
 #pragma once
+// Draws compiler settings for property tests.
 
 #include <random>
 
@@ -16,8 +17,10 @@ inline CompileOptions random_options(std::mt19937& random) {
   options.target.threads = 1 + static_cast<int>(random() % 8);
   if (random() % 2 == 0) options.passes.level = static_cast<int>(random() % (highest_level + 1));
   for (const Pass& pass : Pipeline::builtin().passes()) {
-    const auto fate = pass.name == "infer_shapes" ? 2 : random() % 6;
-    if (fate < 2) (fate == 0 ? options.passes.disabled : options.passes.required).push_back(pass.name);
+    if (pass.name == "infer_shapes") continue;
+    const auto die = random() % 6;
+    if (die == 0) options.passes.disabled.push_back(pass.name);
+    if (die == 1) options.passes.required.push_back(pass.name);
   }
   return options;
 }

@@ -1,4 +1,5 @@
 #pragma once
+// Shorthands for testing a script from one list of integers to another.
 
 #include "support/both_ways.h"
 #include "weft/dsl/compute.h"

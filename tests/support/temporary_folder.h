@@ -1,4 +1,5 @@
 #pragma once
+// A place for a test's files, whose awkward name also tests the handling of paths.
 
 #include "weft/runtime/files.h"
 

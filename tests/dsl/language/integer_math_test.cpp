@@ -1,3 +1,5 @@
+// Widening, saturating and rounding operations, against 128-bit arithmetic.
+
 #include "weft/dsl/integer_math.h"
 
 #include <algorithm>

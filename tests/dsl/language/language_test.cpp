@@ -92,7 +92,7 @@ TEST_F(Language, AUsersReducerStepsAllItsPartsTogether) {
   EXPECT_TRUE(agrees(results[1], scalar(89)));
 }
 
-TEST_F(Language, AFoldKeepsItsOrderAndCannotClaimOtherwise) {
+TEST_F(Language, AReductionKeepsItsOrderAndCannotClaimOtherwise) {
   const auto subtract = [](const Tuple& a, const Tuple& b) { return Tuple{a[0] - b[0]}; };
   const Axis r("r", 8);
   const Operator op("op", {}, compute("y", {}, Reducer("subtract", {0}, subtract)({r + 1}, r)));

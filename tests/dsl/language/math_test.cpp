@@ -38,7 +38,8 @@ double error_of(float actual, double exact) {
   if (std::isnan(exact)) return std::isnan(actual) ? 0 : INFINITY;
   if (std::isnan(actual) || std::signbit(actual) != std::signbit(exact)) return INFINITY;
   if (std::isinf(rounded) || exact == 0) return actual == rounded ? 0 : INFINITY;
-  return std::ldexp(std::abs(actual - exact), 23 - std::max(std::ilogb(exact), -126));
+  constexpr int mantissa_bits = 23, least_exponent = -126;  // Of f32.
+  return std::ldexp(std::abs(actual - exact), mantissa_bits - std::max(std::ilogb(exact), least_exponent));
 }
 
 // Each special value with each, and then floats that are evenly spaced by their bits.

@@ -160,8 +160,8 @@ TEST(ScriptStage, CallsAnotherScript) {
   };
   EXPECT_THAT(run_ints({1, 2, 3}, "n",
                        [&](Script& s, const Tensor& x, const Array& y) {
-                         for (const Expr& round : s.range("round", 3)) {
-                           const Array again = s.call(up_to, s.call(up_to, x, round + 1), Expr(2));
+                         for (const Expr& iteration : s.range("iteration", 3)) {
+                           const Array again = s.call(up_to, s.call(up_to, x, iteration + 1), Expr(2));
                            for (const Expr& i : s.range("i", again.dim(0))) y(i) += again(i);
                          }
                        }),

@@ -168,7 +168,7 @@ TEST(Script, CompoundAssignments) {
               ElementsAre(-10, -16, -39, -5, 2, 2, -9, -14, -52, -4));
 }
 
-TEST(Script, ScratchStartsAtItsFillInEachRound) {
+TEST(Script, ScratchStartsAtItsFillInEachIteration) {
   EXPECT_THAT(run_ints({1, 2, 3}, "n",
                        [](Script& s, const Tensor& x, const Array& y) {
                          for (const Expr& i : s.range("i", x.dim(0))) {

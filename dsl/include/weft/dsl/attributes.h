@@ -1,4 +1,5 @@
 #pragma once
+// Named numbers, texts and lists that parameterize an operator.
 
 #include <cstdint>
 #include <initializer_list>

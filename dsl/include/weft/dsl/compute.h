@@ -1,4 +1,5 @@
 #pragma once
+// Declarative stages, which define each element of a tensor by a formula.
 
 #include <array>
 

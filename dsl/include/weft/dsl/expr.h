@@ -1,4 +1,5 @@
 #pragma once
+// Scalar expressions, extents and axes, with the operators and math functions that build them.
 
 #include <concepts>
 #include <initializer_list>

@@ -25,7 +25,7 @@ class Facts {
   /// `condition` must not read mutable storage.
   [[nodiscard]] Facts assuming(const Expr& condition) const;
 
-  /// False also when there is no telling.
+  /// False also when the facts do not decide it.
   [[nodiscard]] bool proves(const Expr& condition) const;
   [[nodiscard]] bool proves_in_range(const Expr& index, const Expr& extent) const;
   [[nodiscard]] Range range(const Expr& integer) const;

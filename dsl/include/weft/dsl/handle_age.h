@@ -1,4 +1,5 @@
 #pragma once
+// Lets a script notice a C++ assignment to an `Expr` or a `Tensor`, which it cannot record.
 
 #include <atomic>
 #include <cstddef>

@@ -1,4 +1,5 @@
 #pragma once
+// Runs operators without compiling them, as the reference for what they mean.
 
 #include "weft/dsl/operator.h"
 
@@ -12,7 +13,7 @@ std::vector<Buffer> interpret(const Operator& op, const std::vector<Buffer>& inp
 /// Runs scheduled loops in the same way.
 std::vector<Buffer> interpret(const LoopProgram& program, const std::vector<Buffer>& inputs);
 
-/// Fails if, on these inputs, two rounds of a parallel or vectorized loop meet at an element that either
+/// Fails if, on these inputs, two iterations of a parallel or vectorized loop meet at an element that either
 /// writes. This tests the promise of `Schedule::assume_independent`.
 void check_independence(const LoopProgram& program, const std::vector<Buffer>& inputs);
 

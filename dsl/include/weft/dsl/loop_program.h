@@ -1,4 +1,5 @@
 #pragma once
+// The form that lowering produces and the generators consume.
 
 #include "weft/dsl/operator.h"
 #include "weft/dsl/stmt.h"

@@ -1,4 +1,5 @@
 #pragma once
+// A complete, checked definition: inputs, outputs and the stages between them.
 
 #include <initializer_list>
 #include <tuple>
@@ -42,8 +43,8 @@ class Operator {
   Operator(std::string name, TensorList inputs, TensorList outputs, const std::vector<TensorSpec>& declared,
            SourceLocation where = SourceLocation::current());
 
-  /// The same operator, marked as an instance of `kind`, by which recipes and graph passes know it. Weft's
-  /// own take one of the library's kinds at its word only if the definition is the library's too.
+  /// The same operator, marked as an instance of `kind`, by which recipes and graph passes know it. The
+  /// built-in ones trust a kind from the library only if the definition matches the library's too.
   [[nodiscard]] Operator with_kind(std::string kind, Attributes attributes = {},
                                    SourceLocation where = SourceLocation::current()) const;
 

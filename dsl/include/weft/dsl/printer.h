@@ -1,4 +1,5 @@
 #pragma once
+// Expressions, statements, operators and loops as text.
 
 #include <string>
 

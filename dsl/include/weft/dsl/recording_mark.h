@@ -1,4 +1,5 @@
 #pragma once
+// Lets a script tell which operand of a call recorded which statements.
 
 #include <cstddef>
 #include <cstdint>

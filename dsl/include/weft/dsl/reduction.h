@@ -1,4 +1,5 @@
 #pragma once
+// Sums, extremes and user-defined reducers over axes.
 
 #include <functional>
 #include <initializer_list>
@@ -19,13 +20,13 @@ struct Axes : std::vector<Axis> {
 
 /// Whether a schedule may regroup and reorder the steps of a reduction.
 enum class Order : uint8_t {
-  fixed,  ///< A fold from first to last.
+  fixed,  ///< From first to last.
   any,    ///< The step is associative and commutative, and leaves a value alone when given the start.
 };
 
 struct Reduction;
 
-/// A way to fold values, or tuples of values, into one.
+/// A way to reduce values, or tuples of values, to one.
 class Reducer {
  public:
   using Tuple = std::vector<Expr>;
@@ -35,7 +36,7 @@ class Reducer {
   Reducer(std::string name, Tuple start, const std::function<Tuple(const Tuple&, const Tuple&)>& step,
           Order order = Order::fixed, SourceLocation where = SourceLocation::current());
 
-  /// The fold of `values` over `axes`, for `compute`.
+  /// The reduction of `values` over `axes`, for `compute`.
   Reduction operator()(Tuple values, Axes axes, SourceLocation where = SourceLocation::current()) const;
 
   [[nodiscard]] const std::string& name() const { return name_; }

@@ -111,16 +111,16 @@ template <Assignable T> void operator>>=(T&& a, const Operand& b) { update(std::
 class [[nodiscard]] LoopRange {
  public:
   LoopRange parallel() const;
-  /// Unless the count is a constant of at most 64, these take 16 and 8 rounds at a time.
+  /// Unless the count is a constant of at most 64, these take 16 and 8 iterations at a time.
   LoopRange vectorize() const;
   LoopRange unroll() const;
 
-  class Round {
+  class Iteration {
    public:
-    explicit Round(const LoopRange& loop);
-    Round(const Round&) = delete;
-    Round& operator=(const Round&) = delete;
-    ~Round();
+    explicit Iteration(const LoopRange& loop);
+    Iteration(const Iteration&) = delete;
+    Iteration& operator=(const Iteration&) = delete;
+    ~Iteration();
 
     const Expr& operator*() const { return value_; }
     void operator++();
@@ -132,7 +132,7 @@ class [[nodiscard]] LoopRange {
     bool open_ = true;
   };
 
-  [[nodiscard]] Round begin() const { return Round(*this); }
+  [[nodiscard]] Iteration begin() const { return Iteration(*this); }
   [[nodiscard]] static std::nullptr_t end() { return nullptr; }
 
  private:
@@ -175,7 +175,7 @@ class Script {
   /// A result, which the script must return. Its elements start as the constant `fill`.
   Array output(std::string name, DType dtype, const std::vector<Dim>& shape, const Operand& fill = 0,
                Where = Where::current());
-  /// A buffer that lasts to the end of the block. Each round of a loop around it has its own.
+  /// A buffer that lasts to the end of the block. Each iteration of a loop around it has its own.
   Array scratch(std::string name, DType dtype, const std::vector<Dim>& shape, const Operand& fill = 0,
                 Where = Where::current());
   Var var(std::string name, const Operand& initial);
@@ -187,7 +187,7 @@ class Script {
   /// loop by `name`.
   LoopRange range(std::string name, const Operand& end);
   LoopRange range(std::string name, const Operand& begin, const Operand& end, const Operand& step = 1);
-  /// `condition` is a lambda, since it is read anew before each round.
+  /// `condition` is a lambda, since it is read anew before each iteration.
   void loop_while(const std::function<Expr()>& condition, const Statements& body, Where = Where::current());
 
   /// A body whose condition is a false constant is not even recorded.

@@ -54,7 +54,7 @@ struct Break {
   static constexpr bool is_statement = true;
 };
 
-/// Goes on with the next round of the innermost `For` or `Repeat`.
+/// Goes on with the next iteration of the innermost `For` or `Repeat`.
 struct Continue {
   static constexpr bool is_statement = true;
 };

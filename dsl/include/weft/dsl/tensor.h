@@ -1,4 +1,5 @@
 #pragma once
+// Symbolic arrays: the inputs of an operator and the results of its stages.
 
 #include <memory>
 #include <string>

@@ -1,4 +1,5 @@
 #pragma once
+// Checks the buffers of a call against an operator, and binds its named sizes.
 
 #include "weft/dsl/operator.h"
 

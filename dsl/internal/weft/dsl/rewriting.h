@@ -1,8 +1,8 @@
 #pragma once
+// Other forms of an expression that keep its meaning.
 
 #include <optional>
 #include <set>
-// Other forms of an expression that keep its meaning.
 
 #include "weft/dsl/ir.h"
 
@@ -15,8 +15,9 @@ Expr as_selects(const Expr& pick);
 /// and a float product is rounded before anything is added to it.
 Expr as_data(const Expr& value);
 
-/// A kernel fuses a product with the sum that it is an operand of. This keeps that from any product that
-/// would then have two values among `roots`, or that only meets the sum once a choice is settled.
+/// A kernel computes `a * b + c` without rounding the product. This forces the rounding where a product
+/// has other uses among `roots`, which would see a different value, or where it becomes an operand of the
+/// sum only once a choice is simplified away.
 class ProductRounding {
  public:
   explicit ProductRounding(const std::vector<Expr>& roots);

@@ -13,7 +13,7 @@ Stage with_depth(Stage stage);
 /// wherever it is computed.
 Stage with_product_rounding(Stage stage);
 
-/// The next `so_far` of a reduction, likewise.
+/// The next `so_far` of a reduction, also with `ProductRounding` applied.
 std::vector<Expr> reduction_step(const Stage& stage, const std::vector<Expr>& so_far);
 
 /// The different loads that the compute stage `reader` makes from the stage of that name.

@@ -1,4 +1,5 @@
 #pragma once
+// Compiles an operator into a kernel that this process can call.
 
 #include "weft/dsl/operator.h"
 #include "weft/runtime/context.h"

@@ -1,4 +1,5 @@
 #pragma once
+// Keeps machine code on disk from one run of a program to the next.
 
 #include <atomic>
 #include <filesystem>

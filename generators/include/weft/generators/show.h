@@ -1,4 +1,5 @@
 #pragma once
+// Lets a user read what the compiler makes of an operator.
 
 #include <string>
 

@@ -1,4 +1,5 @@
 #pragma once
+// The text of a kernel that is already lowered.
 
 #include "weft/dsl/loop_program.h"
 #include "weft/generators/show.h"

@@ -1,4 +1,5 @@
 #pragma once
+// Compiles kernels into an object file, for linking ahead of time.
 
 #include "weft/dsl/loop_program.h"
 #include "weft/schedules/target.h"

@@ -1,4 +1,5 @@
 #pragma once
+// Shapes, tensor types and the arrays that kernels read and write.
 
 #include <cstddef>
 #include <memory>

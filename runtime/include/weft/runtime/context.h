@@ -1,4 +1,5 @@
 #pragma once
+// The threads and scratch memory that a caller lends to kernels.
 
 #include <memory>
 

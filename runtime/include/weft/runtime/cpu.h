@@ -1,4 +1,5 @@
 #pragma once
+// What this machine offers: instruction sets and cache sizes.
 
 #include <cstdint>
 

@@ -1,4 +1,5 @@
 #pragma once
+// Compares a result with the expected one.
 
 #include <optional>
 

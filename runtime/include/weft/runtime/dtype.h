@@ -1,4 +1,5 @@
 #pragma once
+// Element types, and the mapping between them and C++ types.
 
 #include <array>
 #include <cstdint>
@@ -20,7 +21,8 @@ constexpr bool is_integer(DType type) { return is_signed_integer(type) || is_uns
 
 /// The 64-bit type that holds every value of `type`.
 constexpr DType widest_like(DType type) {
-  return is_float(type) ? f64 : is_unsigned_integer(type) ? u64 : i64;
+  if (is_float(type)) return f64;
+  return is_unsigned_integer(type) ? u64 : i64;
 }
 
 /// "bool", "i32", "f32", ...

@@ -1,4 +1,5 @@
 #pragma once
+// The exceptions that Weft throws, and the callback for its warnings.
 
 #include <functional>
 #include <source_location>
@@ -22,7 +23,7 @@ class InternalError : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
-/// Told of what was put right or ignored.
+/// Receives a message for each problem that was corrected or ignored.
 using Warn = std::function<void(const std::string& warning)>;
 
 }  // namespace weft

@@ -1,5 +1,5 @@
 #pragma once
-// For Weft's own sources. No public header includes this one, so users do not need fmt.
+// Formats and throws errors. No public header includes this one, so users do not need fmt.
 
 #include <fmt/core.h>
 

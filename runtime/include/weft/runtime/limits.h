@@ -19,7 +19,7 @@ inline constexpr size_t max_nesting = 64;
 /// Of one stage, after its splits.
 inline constexpr size_t max_loops = 128;
 inline constexpr int64_t max_vector_lanes = 256;
-/// Of one loop body, by unrolling, and again by the short last rounds of splits.
+/// Of one loop body, by unrolling, and again by the short last iterations of splits.
 inline constexpr int64_t max_body_copies = 2048;
 
 /// Of a model, with its functions inlined and its loops unrolled.

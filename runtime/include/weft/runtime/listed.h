@@ -1,4 +1,5 @@
 #pragma once
+// Joins items into comma-separated text.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,4 +1,5 @@
 #pragma once
+// Reads and writes NumPy's .npy files.
 
 #include <filesystem>
 

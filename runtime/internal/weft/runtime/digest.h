@@ -1,4 +1,5 @@
 #pragma once
+// A stable hash for keys and checksums.
 
 #include <string>
 #include <string_view>

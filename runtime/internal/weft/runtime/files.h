@@ -1,4 +1,5 @@
 #pragma once
+// Reads whole files, replaces them atomically, and makes temporary folders.
 
 #include <filesystem>
 #include <map>

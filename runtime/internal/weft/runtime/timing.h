@@ -1,4 +1,5 @@
 #pragma once
+// A stopwatch, and order statistics for its measurements.
 
 #include <algorithm>
 #include <chrono>

@@ -1,5 +1,5 @@
-// Typed views and owning handles over <weft/aot/runtime.h>. C++17. Nothing here throws.
 #pragma once
+// Typed views and owning handles over <weft/aot/runtime.h>. C++17. Nothing here throws.
 
 #include <type_traits>
 #include <utility>
@@ -13,8 +13,8 @@ constexpr weft_dtype dtype_of() {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "elements are bool, integers, float or double");
   if (std::is_same_v<std::remove_cv_t<T>, bool>) return WEFT_BOOL;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? WEFT_F32 : WEFT_F64;
-  const int width = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
-  return static_cast<weft_dtype>((std::is_signed_v<T> ? WEFT_I8 : WEFT_U8) + width);
+  const int log2_bytes = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
+  return static_cast<weft_dtype>((std::is_signed_v<T> ? WEFT_I8 : WEFT_U8) + log2_bytes);
 }
 
 /// The caller's dense row-major array, written `{values, rows, columns}`. A wrong type or rank does not

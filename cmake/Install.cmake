@@ -9,8 +9,8 @@ set_target_properties(weft_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" EXPORT_
 install(TARGETS weft weft_cli EXPORT weftTargets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION lib/weft)
-install(FILES LICENSE NOTICE DESTINATION share/doc/weft)
-install(DIRECTORY licenses DESTINATION share/doc/weft)
+install(FILES README.md CHANGELOG.md LICENSE NOTICE DESTINATION share/doc/weft)
+install(DIRECTORY docs licenses DESTINATION share/doc/weft)
 
 get_property(headers GLOBAL PROPERTY WEFT_HEADER_FOLDERS)
 install(DIRECTORY include ${headers} DESTINATION .)

@@ -31,6 +31,14 @@ endif()
 
 if(WEFT_INSTALL)
   add_subdirectory(compatibility)
+  set(prefix ${CMAKE_CURRENT_BINARY_DIR}/compatibility/installed)
+  add_test(NAME installed_tutorials
+           COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${prefix}/share/doc/weft/docs/tutorials
+                   ${CMAKE_CURRENT_BINARY_DIR}/installed_tutorials --build-generator ${CMAKE_GENERATOR} --build-noclean
+                   --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                   "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
+                   --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error)
+  set_tests_properties(installed_tutorials PROPERTIES FIXTURES_REQUIRED installed TIMEOUT 900 COST 400)
   add_test(NAME manual COMMAND Python3::Interpreter -B -m tests.manual.manual_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(manual PROPERTIES
     TIMEOUT 900 COST 500 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};HALIDE_INCLUDE_DIR=${Halide_DIR}/../../../include")

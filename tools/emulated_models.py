@@ -35,7 +35,15 @@ def prepare(build: Path, test: Path, target: str, threads: int, folder: Path) ->
 
     with (folder / "model.c").open("a") as source:
         source.write("const weft_model_library* const checked_library = &library;\n")
-    link = ["-shared", "-fPIC", "-I", str(build / "share/weft/runtime/c_api/include"), "-o", "model.so", "-lm"]
+    link = [
+        "-shared",
+        "-fPIC",
+        "-I",
+        str(build / "share/weft/runtime/c_api/include"),
+        "-o",
+        "model.so",
+        "-lm",
+    ]
     subprocess.run(["cc", "model.c", f"model.{target}.o", *link], cwd=folder, check=True)
 
 

@@ -1,4 +1,4 @@
-"""Exports the networks that the demo and the benchmarks run.
+"""Exports the networks that the benchmarks run.
 
 Each becomes an ONNX test folder: model.onnx, and test_data_set_0 with seeded inputs and the outputs of
 ONNX Runtime with its optimizations off.
@@ -171,17 +171,6 @@ def write_test_data(folder: Path, inputs: Inputs) -> None:
             onnx.save_tensor(onnx.numpy_helper.from_array(value, name), data / f"{role}_{position}.pb")
 
 
-def write_demo(folder: Path) -> None:
-    import skimage.data
-    import skimage.io
-    from timm.data.imagenet_info import ImageNetInfo
-
-    skimage.io.imsave(folder / "cat.png", skimage.data.chelsea())
-    classes = ImageNetInfo()
-    labels = [classes.index_to_description(index) for index in range(classes.num_classes())]
-    (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
-
-
 def fetch(name: str, model: Exportable | None = None) -> Path:
     """The folder appears only once it is whole, so an interrupted export is simply done again."""
     if not (ZOO / name).exists():
@@ -190,21 +179,16 @@ def fetch(name: str, model: Exportable | None = None) -> Path:
         with tempfile.TemporaryDirectory(dir=ZOO, prefix=".") as scratch:
             draft = Path(scratch) / name
             draft.mkdir()
-            if name == "demo":
-                write_demo(draft)
-            else:
-                model = model or MODELS[name]
-                model.export(draft / "model.onnx")
-                write_test_data(draft, model.inputs())
+            model = model or MODELS[name]
+            model.export(draft / "model.onnx")
+            write_test_data(draft, model.inputs())
             draft.rename(ZOO / name)
     return ZOO / name
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="+", choices=[*MODELS, "demo"], help="'demo' is a photograph and the ImageNet labels"
-    )
+    parser.add_argument("names", nargs="+", choices=MODELS)
     for name in parser.parse_args().names:
         fetch(name)
 

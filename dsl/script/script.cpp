@@ -229,9 +229,9 @@ void Script::require(const Operand& condition, const std::string& message, const
   }
   for (size_t missing = values.size(); missing < slots; ++missing) {
     const std::string slot = fmt::format("{{{}}}", missing);
-    const size_t at = message.find(slot);
-    if (at != std::string::npos && (at == 0 || message[at - 1] != '{')) {
-      fail_at(where, "the message has {}, but no value is given for it", slot);
+    for (size_t at = message.find(slot); at != std::string::npos; at = message.find(slot, at + 1)) {
+      if (at == 0 || message[at - 1] != '{')
+        fail_at(where, "the message has {}, but no value is given for it", slot);
     }
   }
   if (checked_condition(condition).as_integer() == 1) return;

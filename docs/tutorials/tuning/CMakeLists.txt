@@ -17,7 +17,7 @@ weft_add_kernel(closest PLUGINS closest_plugin OPERATOR closest PARAMS ${sizes} 
 
 # 3. The program needs no compiler at run time.
 add_executable(tutorial_04_tuning 04_tuning.cpp)
-weft_own_code(tutorial_04_tuning)
+target_compile_features(tutorial_04_tuning PRIVATE cxx_std_20)
 target_link_libraries(tutorial_04_tuning PRIVATE closest)
 add_test(NAME tutorial_04_tuning COMMAND tutorial_04_tuning)
 set_tests_properties(tutorial_04_tuning PROPERTIES LABELS tutorial)

@@ -1,5 +1,6 @@
 #pragma once
-// The anchors of an SSD detector, and the decoding of its predictions. docs/detection.md has the formulas.
+// The anchors of an SSD detector, and the decoding of its predictions. docs/library/detection.md has the
+// formulas.
 
 #include <array>
 

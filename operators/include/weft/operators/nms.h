@@ -1,5 +1,5 @@
 #pragma once
-// Choosing among boxes that overlap. docs/detection.md has the exact rules.
+// Choosing among boxes that overlap. docs/library/detection.md has the exact rules.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"

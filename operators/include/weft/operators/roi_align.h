@@ -1,5 +1,6 @@
 #pragma once
-// Pooling regions of an image to one size, from bilinear samples. docs/detection.md has the exact rules.
+// Pooling regions of an image to one size, from bilinear samples. docs/library/detection.md has the exact
+// rules.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"

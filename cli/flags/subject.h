@@ -1,7 +1,7 @@
 #pragma once
 // What a subcommand works on: a model with its inputs, or one operator.
 
-#include "operator_flags.h"
+#include "flags/operator_flags.h"
 #include "weft/graph/onnx.h"
 
 namespace weft::cli {

@@ -1,14 +1,14 @@
 // Converts the channels of an image, and resizes, crops and normalizes it.
 
-#include "image.h"
+#include "images/image.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <utility>
 
-#include "image_file.h"
-#include "settings.h"
+#include "flags/settings.h"
+#include "images/image_file.h"
 #include "weft/operators/resize.h"
 #include "weft/runtime/fail.h"
 

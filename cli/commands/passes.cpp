@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "settings.h"
+#include "flags/settings.h"
 
 namespace weft::cli {
 namespace {

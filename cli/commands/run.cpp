@@ -7,7 +7,7 @@
 #include <regex>
 #include <sstream>
 
-#include "subject.h"
+#include "flags/subject.h"
 #include "weft/graph/compile.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"

@@ -1,6 +1,6 @@
 // Runs the system's compiler and archiver on a generated library and the runtime's source.
 
-#include "archive.h"
+#include "commands/archive.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

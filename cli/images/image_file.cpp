@@ -1,6 +1,6 @@
 // Decodes PNG with libspng and JPEG with stb, and applies the EXIF orientation.
 
-#include "image_file.h"
+#include "images/image_file.h"
 
 #include <libexif/exif-data.h>
 #include <libexif/exif-loader.h>

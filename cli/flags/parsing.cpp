@@ -1,6 +1,6 @@
 // Reads shapes, types and attributes from the text of flags.
 
-#include "parsing.h"
+#include "flags/parsing.h"
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
 // `weft compile`: writes a C library for a model or an operator.
 
-#include "archive.h"
-#include "operator_flags.h"
-#include "parsing.h"
-#include "settings.h"
+#include "commands/archive.h"
+#include "flags/operator_flags.h"
+#include "flags/parsing.h"
+#include "flags/settings.h"
 #include "weft/exporter/library.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "subject.h"
+#include "flags/subject.h"
 #include "weft/graph/precision.h"
 #include "weft/graph/running_passes.h"
 #include "weft/runtime/contains.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "settings.h"
+#include "flags/settings.h"
 #include "weft/graph/interpret.h"
 #include "weft/graph/session.h"
 #include "weft/runtime/fail.h"

@@ -1,7 +1,7 @@
 #pragma once
 // One operator in place of a model. Every subcommand that takes `--op` reads its flags in this way.
 
-#include "settings.h"
+#include "flags/settings.h"
 
 namespace weft::cli {
 

@@ -1,10 +1,10 @@
 // Makes the operator and the schedule that `--op`, `--attr` and `--schedule` ask for.
 
-#include "operator_flags.h"
+#include "flags/operator_flags.h"
 
 #include <algorithm>
 
-#include "parsing.h"
+#include "flags/parsing.h"
 #include "weft/dsl/compose.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"

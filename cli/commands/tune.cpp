@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "subject.h"
+#include "flags/subject.h"
 #include "weft/runtime/timing.h"
 #include "weft/tuner/tuner.h"
 

@@ -1,14 +1,14 @@
 // Loads the model or operator that a subcommand works on, and reads or makes up its inputs.
 
-#include "subject.h"
+#include "flags/subject.h"
 
 #include <algorithm>
 #include <cmath>
 #include <random>
 #include <set>
 
-#include "image.h"
-#include "parsing.h"
+#include "flags/parsing.h"
+#include "images/image.h"
 #include "weft/dsl/arguments.h"
 #include "weft/dsl/printer.h"
 #include "weft/graph/single_operator.h"

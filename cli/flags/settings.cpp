@@ -1,6 +1,6 @@
 // Turns the shared flags into compile options, with plugins, a tuning database and the kernel cache.
 
-#include "settings.h"
+#include "flags/settings.h"
 
 #include <fmt/core.h>
 #include <unistd.h>

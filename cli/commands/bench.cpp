@@ -4,7 +4,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "subject.h"
+#include "flags/subject.h"
 #include "weft/graph/compile.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"

@@ -1,4 +1,4 @@
-"""Checks that layers include only what lies below, that folders stay small, and that files state their job."""
+"""Checks that layers include only what lies below, that folders stay small, and that files say their job."""
 
 import re
 import subprocess

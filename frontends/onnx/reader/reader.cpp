@@ -2,8 +2,6 @@
 
 #include "reader/reader.h"
 
-#include <array>
-
 #include <google/protobuf/io/coded_stream.h>
 #include <weft_onnx.pb.h>
 
@@ -217,9 +215,9 @@ OnnxDefinition read_onnx(const std::filesystem::path& path) {
 
 const OnnxDefinition& onnx_standard() {
   static const OnnxDefinition standard = [] {
-    static constexpr auto bytes = std::to_array<unsigned char>({
+    const std::vector<unsigned char> bytes = {
 #include "standard_functions.inc"
-    });
+    };
     pb::ModelProto proto;
     if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
       internal_error("the stored definitions of ONNX's operators are damaged");

@@ -1,6 +1,6 @@
 """Tunes five operators that have no recipe, and races the results on one thread.
 
-The peers are Weft's generic schedule, a random search of equal length, the best of Halide's CPU
+The peers are Weft's default plan, a random search of equal length, the best of Halide's CPU
 autoschedulers on the same definition, and for the product oneDNN's sgemm. Databases that are in --folder
 already are used as they are.
 """
@@ -22,6 +22,7 @@ import numpy as np
 
 from bench.engines import Array, Engine
 from bench.models import cpu_name, race
+from bench.sides import Side, aligned, plugin_side
 
 STRATEGIES = {"guided": [], "random": ["--random"]}
 AUTOSCHEDULERS = ["Adams2019", "Mullapudi2016", "Li2018"]
@@ -84,36 +85,8 @@ PROBLEMS = [
 ]
 
 
-def aligned(shape: tuple[int, ...]) -> Array:
-    """Zeros that start a cache line, as Weft's and Halide's own buffers do."""
-    spare = np.zeros(int(np.prod(shape)) + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + spare.size - 16].reshape(shape)
-
-
-@dataclass
-class Side:
-    version: str
-    call: Callable[[], object]
-    results: list[Array]
-
-    def run(self) -> None:
-        self.call()
-
-    def outputs(self) -> list[Array]:
-        return self.results
-
-
 def weft_side(plugin: Path, problem: Problem, inputs: list[Array], database: Path | None) -> Side:
-    library = ctypes.CDLL(str(plugin.resolve()))
-    library.problem_prepare.restype = ctypes.c_void_p
-    prepared = ctypes.c_void_p(
-        library.problem_prepare(problem.name.encode(), bytes(database) if database else b"")
-    )
-    outputs = [aligned(shape) for shape in problem.outputs]
-    addresses = [array.ctypes.data for array in inputs + outputs]
-    buffers = (ctypes.c_void_p * len(addresses))(*addresses)
-    return Side("Weft", lambda: library.problem_run(prepared, buffers), outputs)
+    return plugin_side(plugin, problem.name, inputs, list(map(aligned, problem.outputs)), 1, database)
 
 
 def halide_side(
@@ -171,7 +144,7 @@ def measure(arguments: argparse.Namespace, problem: Problem, seed: int) -> tuple
         name: weft_side(arguments.plugin, problem, inputs, database)
         for name, database in search(arguments, problem, seed).items()
     }
-    sides["generic"] = weft_side(arguments.plugin, problem, inputs, None)
+    sides["default"] = weft_side(arguments.plugin, problem, inputs, None)
     if problem.in_halide:
         sides |= {
             name: halide_side(name, problem.in_halide, inputs, problem.outputs[0]) for name in AUTOSCHEDULERS
@@ -206,7 +179,7 @@ def main() -> int:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     os.environ.update(HL_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
-    peers = ["generic", "random", "Halide", "oneDNN"]
+    peers = ["default", "random", "Halide", "oneDNN"]
     print(f"{'peer / tuned':20}{'tuned ms':>10}" + "".join(f"{peer:>9}" for peer in peers))
     logarithms: dict[str, list[float]] = {peer: [] for peer in peers}
     for seed, problem in itertools.product(range(arguments.seeds), problems):

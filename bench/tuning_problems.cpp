@@ -1,10 +1,8 @@
-// Five operators with no recipe, as a plugin for `weft tune`, and the way for bench/tuning.py to run them.
+// Five operators with no recipe, as a plugin for `weft tune`.
 
 #include "weft/dsl/compute.h"
 #include "weft/dsl/script.h"
-#include "weft/generators/jit.h"
 #include "weft/schedules/registration.h"
-#include "weft/schedules/tuning_database.h"
 
 namespace weft::bench {
 namespace {
@@ -80,29 +78,5 @@ WEFT_OPERATOR(pairwise_distances);
 WEFT_OPERATOR(normalize_rows);
 WEFT_OPERATOR(nearest_centre);
 
-struct Prepared {
-  Kernel kernel;
-  Context context{1};
-};
-
 }  // namespace
-
-/// On one thread, with the generic schedule if `database` is empty. The result is never freed.
-extern "C" void* problem_prepare(const char* name, const char* database) {
-  const Target target = Target::host().with_threads(1);
-  const RecipeBook recipes =
-      *database == '\0' ? RecipeBook() : with_tuning({}, TuningDatabase::load(database));
-  for (const RegisteredOperator& each : registration::list()) {
-    if (each.entry.name != name) continue;
-    const Plan plan = recipes.plan(each.entry.make({}, {}), target);
-    return new Prepared{jit(plan.op, plan.schedule, target)};
-  }
-  return nullptr;
-}
-
-extern "C" void problem_run(void* prepared, void* const* buffers) {
-  auto& [kernel, context] = *static_cast<Prepared*>(prepared);
-  context.run(kernel.function(), buffers, nullptr);
-}
-
 }  // namespace weft::bench

@@ -1,4 +1,4 @@
-"""Prints the constants of generators/vector_math.cpp. Needs NumPy."""
+"""Prints the constants of generators/intrinsics/vector_math.cpp. Needs NumPy."""
 
 import math
 from collections.abc import Callable
@@ -75,6 +75,9 @@ def main() -> None:
 
     t = points(0, 0.2501)
     fit("sin", t**2, np.sin(2 * math.pi * t) / t, t / np.sin(2 * math.pi * t), 5, float)
+
+    t = points(0, 1)
+    fit("atan", t**2, (np.arctan(t) - t) / t**3, t**3 / np.arctan(t), 8, single)
 
     s = points(0, 0.1716)
     fit("log2", s**2, 2 * np.arctanh(s) / s / math.log(2), s / (2 * np.arctanh(s)), 5, float)

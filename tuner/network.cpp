@@ -69,7 +69,7 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
   std::vector<Family> families;
   for (const NodePtr& node : graph.nodes()) {
     if (!node->op || node->known_at_load || !is_fixed(*node)) continue;
-    Family family{.logical = logical_operator(*node, options.recipes), .example = node};
+    Family family{.logical = logical_operator(*node), .example = node};
     family.key = tuning_key(family.logical, options.target);
     if (contains(families, family.key, &Family::key)) continue;
     for (const auto& [call, key] : calls) {

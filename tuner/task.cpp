@@ -7,10 +7,12 @@
 #include <sstream>
 
 #include "child.h"
+#include "script_space.h"
+#include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/difference.h"
 #include "weft/runtime/fail.h"
-#include "weft/tuner/derived_recipe.h"
 
 namespace weft::tuner {
 namespace {
@@ -19,11 +21,19 @@ namespace {
 constexpr Tolerance tolerance = {.relative = 1e-4, .of_largest = 1e-4};
 constexpr size_t similar_plans_tried = 3;
 
-std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, bool is_derived) {
-  if (!is_derived)
-    return [op, &options](Knobs& knobs) { return options.recipes.plan(op, options.target, knobs); };
-  return [op, &options, recipe = derived_recipe(op, options.target)](Knobs& knobs) {
-    return recipe(op, options.target, knobs).value();
+// The knobs of the operator's plan, and those of each script that the plan leaves as it is written.
+std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, const Plan& usual) {
+  std::vector<ScriptSpace> scripts;
+  for (const StagePtr& stage : op.stages()) {
+    if (stage->kind == StageKind::script && !options.recipes.has(op.kind()) &&
+        !contains(usual.schedule.directives(), stage->name, &Directive::stage)) {
+      scripts.emplace_back(op, *stage, options.target);
+    }
+  }
+  return [op, &options, scripts](Knobs& knobs) {
+    Plan plan = options.recipes.plan(op, options.target, knobs);
+    for (const ScriptSpace& script : scripts) plan.schedule = plan.schedule.then(script.choose(knobs));
+    return plan;
   };
 }
 
@@ -45,19 +55,11 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
              .threads = options.compile.target.threads,
              .flops = flops},
       best_plan_(options.compile.recipes.plan(logical_, options.compile.target, default_knobs_)),
-      is_derived_(default_knobs_.declared().empty()),
-      search_(space_of(logical_, options.compile, is_derived_), options.strategy,
+      search_(space_of(logical_, options.compile, best_plan_), options.strategy,
               options.seed + static_cast<unsigned>(std::hash<std::string>()(blank_.key))) {
   search_.exclude(best_plan_);
-  if (is_derived_) {
-    // Many knobs separate fused stages from stages kept apart, so the search starts from both.
-    KnobValues apart;
-    for (const StagePtr& stage : logical_.stages()) apart[stage->name + ".place"] = 0;
-    search_.suggest({});
-    search_.suggest(apart);
-  } else {
-    search_.learn(default_knobs_.values(), 1);
-  }
+  search_.learn(default_knobs_.values(), 1);
+  if (contains(logical_.stages(), StageKind::script, &Stage::kind)) search_.suggest({});
   recall(database);
 }
 
@@ -153,7 +155,10 @@ std::optional<TuningRecord> Task::run_trial(double seconds_left) {
   }
   search_.learn(record.knobs, record.speedup);
   if (record.outcome == Outcome::won) {
-    if (is_derived_) record.schedule = candidate->plan.schedule;
+    // A schedule means the same to every later release, but holds only for the operator itself.
+    if (!options_.compile.recipes.has(logical_.kind()) &&
+        to_string(candidate->plan.op) == to_string(logical_))
+      record.schedule = candidate->plan.schedule;
     best_plan_ = candidate->plan;
     best_speedup_ = record.speedup;
     best_model_.reset();

@@ -41,7 +41,7 @@ class Task {
   Knobs default_knobs_;
   Plan best_plan_;
   double best_speedup_ = 1;
-  bool is_derived_;
+
   Search search_;
   bool is_exhausted_ = false;
   // Made when a trial first needs them.

@@ -12,6 +12,7 @@
 #include "weft/dsl/arguments.h"
 #include "weft/dsl/printer.h"
 #include "weft/graph/single_operator.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/npy.h"
 
@@ -104,7 +105,7 @@ Subject subject_of(const Operator& op, const std::vector<Buffer>& data) {
   std::vector<Argument> arguments;
   for (size_t i = 0; i < data.size(); ++i) {
     const std::string& name = op.inputs()[i].name();
-    if (name == "w" && i > 0) {
+    if ((name == "w" && i > 0) || contains(op.constant_inputs(), name)) {
       weights.emplace(i, data[i]);
     } else {
       arguments.emplace_back(name, data[i]);

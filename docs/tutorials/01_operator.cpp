@@ -36,7 +36,7 @@ int main() {
   std::cout << to_string(op) << "\n";
   const Buffer scores = Buffer::of<float>({2, 2}, {0, std::log(3.F), 5, 5});
 
-  // The interpreter runs the definition as written. `jit` compiles it, here with the generic schedule.
+  // The interpreter runs the definition as written. `jit` compiles it, here with the planner's schedule.
   const Kernel kernel = jit(op);
   for (const std::vector<Buffer>& results : {interpret(op, {scores}), kernel({scores})}) {
     check(std::abs(results[0].values<float>()[1] - 0.75F) < 1e-6F, "the chance is 3 in 4");

@@ -2,6 +2,8 @@
 
 #include "interpreter/evaluator.h"
 
+#include <cmath>
+
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -65,6 +67,14 @@ Scalar Evaluator::compute(const Term& term) {
       return value(args[0]) != 0 ? 1 : value(args[1]);
     case Op::select:
       return value(args[value(args[0]) != 0 ? 1 : 2]);
+    case Op::fma: {
+      const auto fused = [&]<class T>(T) {
+        const T a = unpack<T>(value(args[0]));
+        const T b = unpack<T>(value(args[1]));
+        return pack(std::fma(a, b, unpack<T>(value(args[2]))));
+      };
+      return term.type == f32 ? fused(0.0F) : fused(0.0);
+    }
     case Op::pick: {
       const auto index = static_cast<uint64_t>(value(args[0]));
       return value(index < args.size() - 1 ? args[index + 1] : args.back());

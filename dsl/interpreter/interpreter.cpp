@@ -49,6 +49,14 @@ std::vector<Term*> resolve_all(const std::vector<Expr>& exprs, Evaluator& evalua
   return terms;
 }
 
+std::vector<Expr> step_of(const Stage& stage, const std::vector<Expr>& so_far) {
+  std::vector<Expr> step = stage.reducer->step(so_far, stage.values);
+  for (size_t part = 0; part < step.size() && stage.is_ragged; ++part)
+    step[part] =
+        ir::make(Op::select, step[part].dtype(), {stage.values[part]->args[0], step[part], so_far[part]});
+  return step;
+}
+
 // A stage with no reducer starts at its values and takes no steps.
 void run_compute(const StagePtr& stage, Evaluator& evaluator) {
   std::vector<Cells*> results;
@@ -62,8 +70,7 @@ void run_compute(const StagePtr& stage, Evaluator& evaluator) {
   const std::optional<Reducer>& reducer = stage->reducer;
   const std::vector<Term*> totals = resolve_all(so_far, evaluator);
   const std::vector<Term*> start = resolve_all(reducer ? reducer->start() : stage->values, evaluator);
-  const std::vector<Term*> step =
-      resolve_all(reducer ? reducer->step(so_far, stage->values) : so_far, evaluator);
+  const std::vector<Term*> step = resolve_all(reducer ? step_of(*stage, so_far) : so_far, evaluator);
 
   std::vector<Scalar> next(totals.size());
   const auto assign_together = [&](const std::vector<Term*>& values) {

@@ -100,6 +100,11 @@ double math(Op op, double a, double b) {
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);
     case Op::pow: return std::pow(a, b);
+    case Op::exp2: return std::exp2(a);
+    case Op::expm1: return std::expm1(a);
+    case Op::log1p: return std::log1p(a);
+    case Op::atan: return std::atan(a);
+    case Op::atan2: return std::atan2(a, b);
     default: internal_error("an operation that floats do not have");
   }
   // clang-format on

@@ -38,22 +38,67 @@ Stage with_product_rounding(Stage stage) {
   return stage;
 }
 
-std::vector<Expr> reduction_step(const Stage& stage, const std::vector<Expr>& so_far) {
-  // The step is looked at by itself, so that it makes no difference what has been inlined into the values.
-  std::vector<Expr> next = stage.values;
+std::vector<Expr> reduction_step(const Reducer& reducer, const std::vector<Expr>& so_far,
+                                 const std::vector<Expr>& terms) {
+  // The step is looked at by itself, so that it makes no difference what has been inlined into the terms.
+  std::vector<Expr> next = terms;
   for (Expr& value : next) {
     if (is_float(value.dtype())) value = ir::variable("next", value.dtype());
   }
-  std::vector<Expr> step = stage.reducer->step(so_far, next);
+  std::vector<Expr> step = reducer.step(so_far, next);
   const ProductRounding rounding(step);
   ir::Substitution values;
   for (size_t i = 0; i < next.size(); ++i) {
     if (!is_float(next[i].dtype())) continue;
-    const bool fuses = stage.values[i]->op == Op::multiply && rounding.may_fuse(next[i]);
-    values[next[i]] = fuses ? stage.values[i] : as_data(stage.values[i]);
+    const bool fuses = terms[i]->op == Op::multiply && rounding.may_fuse(next[i]);
+    values[next[i]] = fuses ? terms[i] : as_data(terms[i]);
   }
   for (Expr& value : step) value = ir::substitute(rounding.applied_to(value), values);
   return step;
+}
+
+GuardedTerms guarded_terms(const Stage& reduction) {
+  const Reducer::Tuple& start = reduction.reducer->start();
+  GuardedTerms found{{}, {reduction.values.begin(), reduction.values.begin() + std::ssize(start)}};
+  const auto gives_start = [&](size_t arm) {
+    for (size_t i = 0; i < start.size(); ++i) {
+      const Expr& term = found.terms[i];
+      if (term->op != Op::select || !ir::same(term->args[0], found.terms[0]->args[0]) ||
+          !ir::same(term->args[arm], start[i])) {
+        return false;
+      }
+    }
+    return true;
+  };
+  const bool start_changes_nothing = reduction.reducer->order() == Order::any;
+  for (bool may_skip = start_changes_nothing || reduction.is_ragged; may_skip;
+       may_skip = start_changes_nothing) {
+    const bool counts_if_true = gives_start(2);
+    if (!counts_if_true && !gives_start(1)) break;
+    std::ranges::copy(conjuncts(found.terms[0]->args[0], counts_if_true), std::back_inserter(found.tests));
+    for (Expr& term : found.terms) term = Expr(term->args[counts_if_true ? 1 : 2]);
+  }
+  return found;
+}
+
+std::vector<Expr> conjuncts(const Expr& condition, bool wanted) {
+  const std::vector<Expr>& args = condition->args;
+  if (condition->op == Op::logical_not) return conjuncts(args[0], !wanted);
+  if (condition->op == (wanted ? Op::logical_and : Op::logical_or)) {
+    std::vector<Expr> tests = conjuncts(args[0], wanted);
+    std::ranges::copy(conjuncts(args[1], wanted), std::back_inserter(tests));
+    return tests;
+  }
+  if (wanted) return {condition};
+  const bool orders =
+      (condition->op == Op::less || condition->op == Op::less_equal) && args[0].dtype() == i32;
+  if (!orders) return {ir::make(Op::logical_not, boolean, {condition})};
+  return {ir::make(condition->op == Op::less ? Op::less_equal : Op::less, boolean, {args[1], args[0]})};
+}
+
+bool is_pure_index(const Expr& expr) {
+  return expr->is_index &&
+         !ir::contains(expr, [](const Expr& node) { return node->op == Op::checked_index; });
 }
 
 std::vector<Expr> loads_from(const Stage& reader, const std::string& producer) {

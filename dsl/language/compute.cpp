@@ -6,6 +6,7 @@
 #include <set>
 
 #include "language/conversion.h"
+#include "language/ragged.h"
 #include "weft/dsl/stage.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
@@ -52,6 +53,7 @@ std::vector<Tensor> define(Stage stage, const std::vector<std::string>& names) {
     if (require_defined(value, stage.where)->is_literal) value = cast(value.dtype(), value);
     stage.results.push_back({names[i], value.dtype(), shape});
   }
+  if (stage.reducer) stage = with_bounded_reduction(std::move(stage));
   check_axes(stage);
   return results_of(std::make_shared<const Stage>(with_depth(std::move(stage))));
 }

@@ -3,6 +3,7 @@
 #include "weft/dsl/expr.h"
 
 #include "language/conversion.h"
+#include "language/ragged.h"
 #include "script/lazy_operands.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/rewriting.h"
@@ -73,15 +74,27 @@ Dim::Dim(std::string name) : Expr(ir::make({.op = Op::size, .name = std::move(na
 Dim::Dim(const Expr& extent, SourceLocation where) : Expr(checked_extent(extent, where)) {}
 
 Axis::Axis(std::string name, const Dim& extent, SourceLocation where)
-    : Expr(ir::make({.op = Op::variable,
-                     .name = std::move(name),
-                     .extent = extent,
-                     .where = where,
-                     .is_index = true})) {}
+    : Expr(counting_to(std::move(name), extent, where)) {}
+
+Expr Axis::counting_to(std::string name, const Expr& extent, const SourceLocation& where) {
+  const bool varies = is_integer(require_defined(extent, where).dtype()) && is_varying_extent(extent);
+  return ir::make({.op = Op::variable,
+                   .name = std::move(name),
+                   .extent = varies ? extent : checked_extent(extent, where),
+                   .where = where,
+                   .is_index = true});
+}
 
 const std::string& Axis::name() const { return node()->name; }
 
-Dim Axis::extent() const { return node()->extent; }
+Dim Axis::extent() const {
+  if (is_varying_extent(node()->extent)) {
+    fail_at(node()->where,
+            "the extent of '{}' is {}. Only an axis that is reduced over may depend on axes or data", name(),
+            to_string(node()->extent));
+  }
+  return node()->extent;
+}
 
 Expr operator+(const Operand& a, const Operand& b) { return binary(Op::add, "+", numbers, a, b); }
 Expr operator-(const Operand& a, const Operand& b) { return binary(Op::subtract, "-", numbers, a, b); }
@@ -204,6 +217,17 @@ Expr erf(const Operand& x) { return unary(Op::erf, "erf", floats, x); }
 Expr sigmoid(const Operand& x) { return unary(Op::sigmoid, "sigmoid", floats, x); }
 Expr sin(const Operand& x) { return unary(Op::sin, "sin", floats, x); }
 Expr cos(const Operand& x) { return unary(Op::cos, "cos", floats, x); }
+Expr rsqrt(const Operand& x) { return 1 / unary(Op::sqrt, "rsqrt", floats, x); }
+Expr exp2(const Operand& x) { return unary(Op::exp2, "exp2", floats, x); }
+Expr expm1(const Operand& x) { return unary(Op::expm1, "expm1", floats, x); }
+Expr log1p(const Operand& x) { return unary(Op::log1p, "log1p", floats, x); }
+Expr atan(const Operand& x) { return unary(Op::atan, "atan", floats, x); }
+Expr atan2(const Operand& y, const Operand& x) { return binary(Op::atan2, "atan2", floats, y, x); }
+Expr fma(const Operand& a, const Operand& b, const Operand& c) {
+  std::vector<Expr> args = operands("fma", floats, {a.expr, b.expr, c.expr}, a.where);
+  const DType type = args[0].dtype();
+  return make_folded(Op::fma, type, std::move(args), a.where);
+}
 Expr pow(const Operand& base, const Operand& exponent) {
   return binary(Op::pow, "pow", floats, base, exponent);
 }

@@ -24,6 +24,7 @@ struct Operator::Definition {
   std::string kind;
   Attributes attributes;
   SourceLocation kind_where;
+  std::vector<std::string> constant_inputs;
 };
 
 namespace {
@@ -177,6 +178,20 @@ Operator Operator::with_kind(std::string kind, Attributes attributes, SourceLoca
   return result;
 }
 
+Operator Operator::with_constant_inputs(std::vector<std::string> names, SourceLocation where) const {
+  for (const std::string& name : names) {
+    if (contains(inputs(), name, &Tensor::name)) continue;
+    fail_at(where, "operator '{}' has no input '{}'. It has {}", this->name(), name,
+            quoted_list(names_of(inputs())));
+  }
+  Definition definition = *definition_;
+  definition.constant_inputs = std::move(names);
+  Operator result = *this;
+  result.definition_ = std::make_shared<const Definition>(std::move(definition));
+  return result;
+}
+
+const std::vector<std::string>& Operator::constant_inputs() const { return definition_->constant_inputs; }
 const std::string& Operator::name() const { return definition_->name; }
 const std::string& Operator::kind() const { return definition_->kind; }
 const SourceLocation& Operator::kind_where() const { return definition_->kind_where; }

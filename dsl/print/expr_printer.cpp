@@ -77,6 +77,12 @@ Spelling spelling(const Expr& expr) {
     case Op::sin: return {"sin"};
     case Op::cos: return {"cos"};
     case Op::pow: return {"pow"};
+    case Op::fma: return {"fma"};
+    case Op::exp2: return {"exp2"};
+    case Op::expm1: return {"expm1"};
+    case Op::log1p: return {"log1p"};
+    case Op::atan: return {"atan"};
+    case Op::atan2: return {"atan2"};
     case Op::constant: case Op::size: case Op::variable: case Op::load: case Op::cast: case Op::reinterpret: break;
   }
   // clang-format on

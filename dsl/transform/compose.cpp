@@ -132,7 +132,8 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values) {
   const std::vector<Tensor> outputs = rebuild_stages(
       op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
   return Operator(op.name(), inputs, outputs, op.where())
-      .with_kind(op.kind(), op.attributes(), op.kind_where());
+      .with_kind(op.kind(), op.attributes(), op.kind_where())
+      .with_constant_inputs(op.constant_inputs());
 }
 
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {

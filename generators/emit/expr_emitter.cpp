@@ -44,8 +44,10 @@ const char* llvm_intrinsic(Op op) {
 
 const char* libm_function(Op op) {
   static const std::map<Op, const char*> names = {
-      {Op::exp, "exp"}, {Op::log, "log"}, {Op::tanh, "tanh"}, {Op::erf, "erf"},
-      {Op::sin, "sin"}, {Op::cos, "cos"}, {Op::pow, "pow"},   {Op::trunc_modulo, "fmod"},
+      {Op::exp, "exp"},     {Op::log, "log"},     {Op::tanh, "tanh"},   {Op::erf, "erf"},
+      {Op::sin, "sin"},     {Op::cos, "cos"},     {Op::pow, "pow"},     {Op::trunc_modulo, "fmod"},
+      {Op::exp2, "exp2"},   {Op::expm1, "expm1"}, {Op::log1p, "log1p"}, {Op::atan, "atan"},
+      {Op::atan2, "atan2"},
   };
   return names.contains(op) ? names.at(op) : nullptr;
 }
@@ -159,6 +161,7 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
   const auto intrinsic = [&](hl::Call::IntrinsicOp op) {
     return hl::Call::make(type, op, args, hl::Call::PureIntrinsic);
   };
+  if (expr->op == Op::fma) return native_call("llvm.fma", type, {bind(a), bind(args[1]), bind(b)});
   if (const char* name = llvm_intrinsic(expr->op)) return native_call(name, type, {bind(a)});
   if (const char* name = libm_function(expr->op)) {
     return hl::Call::make(type, std::string(name) + (type.bits() == 32 ? "f" : ""), args,

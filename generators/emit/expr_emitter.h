@@ -57,6 +57,8 @@ class ExprEmitter {
   /// The offset of the element that `load` addresses.
   Halide::Expr emit_offset(const Expr& load);
   Halide::Internal::Stmt emit_store(const Expr& target, const Expr& value);
+  /// `count` neighbouring elements of `tensor`, from the scalar offset `first`.
+  Halide::Expr load_run(const Tensor& tensor, const Halide::Expr& first, int count);
 
   Halide::Expr bind(const Halide::Expr& value);
   [[nodiscard]] Halide::Expr widen(const Halide::Expr& value) const;
@@ -78,6 +80,9 @@ class ExprEmitter {
   Halide::Expr divisor(const Expr& expr, const Halide::Expr& emitted);
   Halide::Expr load(const Expr& expr);
   Halide::Expr offset(const Expr& load);
+  /// The offset as the sum of an index expression and of data, which may be undefined.
+  [[nodiscard]] std::pair<Expr, Expr> offset_parts(const Expr& load) const;
+  Halide::Expr shuffled_load(const Expr& load);
   Halide::Expr index_tree(const Expr& expr);
   [[nodiscard]] std::optional<int64_t> stride_of(const Expr& expr) const;
   std::vector<Halide::Expr> operands(const std::vector<Expr>& args);

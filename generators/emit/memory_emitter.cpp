@@ -1,6 +1,8 @@
 // The part of ExprEmitter that addresses buffers.
 
 #include "emit/expr_emitter.h"
+
+#include <algorithm>
 #include "intrinsics/primitives.h"
 
 namespace weft {
@@ -10,6 +12,8 @@ namespace hl = Halide::Internal;
 
 // Keeps the addresses of a vector's lanes far from overflow.
 constexpr int64_t longest_stride = int64_t{1} << 22;
+// Lanes that lie within this many vectors are loaded together and shuffled.
+constexpr int64_t most_shuffled_vectors = 4;
 
 Halide::Expr load_from(const std::string& buffer, DType type, const Halide::Expr& offset,
                        Halide::Expr predicate = {}) {
@@ -60,7 +64,7 @@ Halide::Expr ExprEmitter::index_tree(const Expr& expr) {
   }
 }
 
-Halide::Expr ExprEmitter::offset(const Expr& load) {
+std::pair<Expr, Expr> ExprEmitter::offset_parts(const Expr& load) const {
   // Index expressions are summed apart from data, so that they simplify together.
   Expr exact = ir::integer(0);
   Expr data;
@@ -72,7 +76,11 @@ Halide::Expr ExprEmitter::offset(const Expr& load) {
     sum = sum.defined() ? ir::make(Op::add, i32, {sum, term}) : term;
     if (axis > 0) step = at_.facts.simplify(step * load->tensor.dim(axis));
   }
-  exact = to_primitives(at_.facts.simplify(exact));
+  return {to_primitives(at_.facts.simplify(exact)), data};
+}
+
+Halide::Expr ExprEmitter::offset(const Expr& load) {
+  const auto [exact, data] = offset_parts(load);
   const Expr flat = data.defined() ? data + exact : exact;
 
   const Halide::Expr zero = hl::Variable::make(Halide::Int(32), Symbols::zero);
@@ -93,8 +101,43 @@ Halide::Expr ExprEmitter::offset(const Expr& load) {
 
 Halide::Expr ExprEmitter::emit_offset(const Expr& load) { return offset(prepare(load)); }
 
+Halide::Expr ExprEmitter::load_run(const Tensor& tensor, const Halide::Expr& first, int count) {
+  return bind(load_from(symbols_.buffers.at(tensor).name, tensor.dtype(), hl::Ramp::make(first, 1, count)));
+}
+
+// Lanes at constant distances, as in `x(2 * lane)` or `x(lane / 4)`, come from one run of memory. Undefined
+// for any other load.
+Halide::Expr ExprEmitter::shuffled_load(const Expr& load) {
+  const auto [exact, data] = offset_parts(load);
+  if (std::abs(stride_of(exact).value_or(2)) <= 1 || (data.defined() && varies(data))) return {};
+  const auto in_lane = [&, exact = exact](int64_t lane) {
+    return ir::substitute(exact, {{at_.lane, ir::integer(lane)}});
+  };
+  const Expr first = in_lane(0);
+  if (varies(first)) return {};
+  std::vector<int> places;
+  for (int lane = 0; lane < at_.lanes; ++lane) {
+    const auto distance =
+        at_.facts.simplify(ir::make(Op::subtract, i32, {in_lane(lane), first})).as_integer();
+    if (!distance || std::abs(*distance) >= most_shuffled_vectors * at_.lanes) return {};
+    places.push_back(static_cast<int>(*distance));
+  }
+  const auto [least, most] = std::ranges::minmax(places);
+  if (least == most) return {};
+  for (int& place : places) place -= least;
+  const Expr start = at_.facts.simplify(first + least);
+  const Halide::Expr zero = hl::Variable::make(Halide::Int(32), Symbols::zero);
+  const Halide::Expr run =
+      load_run(load->tensor, index_tree(data.defined() ? data + start : start) + zero, most - least + 1);
+  return hl::Shuffle::make({run}, places);
+}
+
 Halide::Expr ExprEmitter::load(const Expr& expr) {
   const Symbols::Storage& buffer = symbols_.buffers.at(expr->tensor);
+  const bool all_lanes_load = !at_.mask.defined() && expr->args.size() == expr->tensor.rank();
+  if (all_lanes_load && buffer.lanes == 1 && expr.dtype() != boolean && varies(expr)) {
+    if (Halide::Expr shuffled = shuffled_load(expr); shuffled.defined()) return shuffled;
+  }
   Halide::Expr at = offset(expr);
   Halide::Expr predicate =
       expr->args.size() > expr->tensor.rank() ? value(expr->args.back()) : Halide::Expr();

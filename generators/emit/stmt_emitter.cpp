@@ -4,9 +4,10 @@
 
 #include "emit/expr_emitter.h"
 #include "emit/loop_analysis.h"
-#include "intrinsics/dot_product.h"
+#include "emit/transposes.h"
 #include "intrinsics/native_call.h"
 #include "intrinsics/primitives.h"
+#include "intrinsics/tensorized.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -58,7 +59,8 @@ class StmtEmitter {
     const std::optional<int64_t> count = at.facts.simplify(loop.extent).as_integer();
     if (count && *count <= 0) return nothing();
     if (exprs.varies(loop.begin) || exprs.varies(loop.extent)) throw LanesDiverge();
-    if (hl::Stmt whole = emit_dot_product(loop, at, symbols_); whole.defined()) return whole;
+    if (hl::Stmt whole = emit_tensorized(loop, at, symbols_); whole.defined()) return whole;
+    if (hl::Stmt whole = emit_transposing(loop, at, symbols_); whole.defined()) return whole;
     const Halide::Expr begin = exprs.emit(loop.begin);
     if (count && (loop.kind == LoopKind::unrolled || *count == 1)) return unrolled(loop, begin, *count, at);
 

@@ -35,6 +35,8 @@ constexpr float exp_overflow = 89;
 constexpr float sigmoid_saturation = 20;
 constexpr float tanh_saturation = 10;
 constexpr float erf_saturation = 4;
+// Below this, expm1(x) and log1p(x) round to x.
+constexpr float negligible = 0x1p-25F;
 
 Expr bits(const Expr& x) { return reinterpret(u32, x); }
 Expr from_bits(const Expr& x) { return reinterpret(f32, x); }
@@ -75,16 +77,34 @@ Expr exp_mantissa(const Expr& x, const Exponent& n) {
                            n.sign * 0.00828920305});
 }
 
+// `mantissa * 2^n`, for an `n` with twice the bias. The power comes in two halves, since it may be out of
+// range.
+Expr scaled(const Expr& mantissa, const Expr& biased) {
+  const Expr half = biased >> 1;
+  return mantissa * from_bits(half << mantissa_bits) * from_bits((biased - half) << mantissa_bits);
+}
+
 Expr exp_f32(const Expr& argument) {
   // Masked attention scores land here by the thousand, and arithmetic that underflows is slow on many CPUs.
   const Expr vanishes = argument < exp_underflow;
   const Expr x = select(vanishes, 0.0F, at_most(argument, exp_overflow));
-  // 2^n in two halves, since it may itself be out of range.
   const Exponent n(x, 2 * exponent_bias);
-  const Expr half = n.biased >> 1;
-  const Expr result =
-      exp_mantissa(x, n) * from_bits(half << mantissa_bits) * from_bits((n.biased - half) << mantissa_bits);
-  return select(vanishes, 0.0F, result);
+  return select(vanishes, 0.0F, scaled(exp_mantissa(x, n), n.biased));
+}
+
+// 2^x for x from -1/2 to 1/2.
+Expr exp2_of_fraction(const Expr& x) {
+  return polynomial(x, {1.0000000005541683, 0.69314720573726507, 0.24022646890624608, 0.055503287769694237,
+                        0.0096184889580525172, 0.0013399931217847908, 0.00015345811760892583});
+}
+
+Expr exp2_f32(const Expr& argument) {
+  constexpr float underflow = -151, overflow = 129;
+  const Expr vanishes = argument < underflow;
+  const Expr x = select(vanishes, 0.0F, at_most(argument, overflow));
+  const Expr sum = x + (rounder + 2 * exponent_bias);
+  return select(vanishes, 0.0F,
+                scaled(exp2_of_fraction(x - (sum - (rounder + 2 * exponent_bias))), bits(sum)));
 }
 
 Expr sigmoid_f32(const Expr& x) {
@@ -96,13 +116,25 @@ Expr sigmoid_f32(const Expr& x) {
   return scale / (exp_mantissa(clamped, n) * from_bits(n.biased << mantissa_bits) + scale);
 }
 
+// exp(x) - 1 for x within ln 2 / 2 of 0.
+Expr expm1_of_small(const Expr& x) {
+  return polynomial(x, {0.49999997, 0.166665465, 0.0416674353, 0.00836625881, 0.00138706458}) * (x * x) + x;
+}
+
 // exp(x) - 1 for x from -80 to 0.
 Expr expm1_of_negative(const Expr& x) {
   const Exponent n(x, exponent_bias);
-  const Expr rest = n.value * -std::numbers::ln2_v<float> + x;
-  const Expr tail = polynomial(rest, {0.49999997, 0.166665465, 0.0416674353, 0.00836625881, 0.00138706458});
   const Expr scale = from_bits(n.biased << mantissa_bits);
-  return (tail * (rest * rest) + rest) * scale + (scale - 1.0F);
+  return expm1_of_small(n.value * -std::numbers::ln2_v<float> + x) * scale + (scale - 1.0F);
+}
+
+Expr expm1_f32(const Expr& argument) {
+  const Expr x = at_least(at_most(argument, exp_overflow), -sigmoid_saturation);
+  // Half of 2^n, which is itself out of range for the largest results.
+  const Exponent n(x, exponent_bias - 1);
+  const Expr half = from_bits(n.biased << mantissa_bits);
+  const Expr rest = n.value * -ln2_low + (n.value * -ln2_high + x);
+  return select(abs(x) < negligible, x, (expm1_of_small(rest) * half + (half - 0.5F)) * 2.0F);
 }
 
 Expr tanh_f32(const Expr& x) {
@@ -138,6 +170,43 @@ Expr log_f32(const Expr& x) {
                                    0.149165004, -0.143071741, 0.0873768106});
   const Expr ordinary = parts.exponent * ln2_high + ((tail * (f * f) + parts.exponent * ln2_low) + f);
   return select(x > 0.0F, select(x < infinity, ordinary, x), select(x == 0.0F, -infinity, not_a_number));
+}
+
+// What the sum with 1 has lost comes back through the logarithm's slope.
+Expr log1p_f32(const Expr& x) {
+  const Expr sum = x + 1.0F;
+  const Expr lost = select(sum > 0.0F && sum < infinity, (x - (sum - 1.0F)) / sum, 0.0F);
+  return select(abs(x) < negligible, x, log_f32(sum) + lost);
+}
+
+// For x from 0 to 1.
+Expr atan_of_ratio(const Expr& x) {
+  const Expr square = x * x;
+  return polynomial(square, {-0.333331525, 0.199937686, -0.142110243, 0.106658928, -0.0755199343,
+                             0.0432094261, -0.0163665209, 0.00292035984}) *
+             (square * x) +
+         x;
+}
+
+// `whole - angle`, with the part of `whole` that an f32 cannot hold.
+Expr angle_from(double whole, const Expr& angle) {
+  const auto high = static_cast<float>(whole);
+  return high - (angle - static_cast<float>(whole - high));
+}
+
+Expr atan_f32(const Expr& x) {
+  const Expr is_steep = 1.0F < abs(x);
+  const Expr angle = atan_of_ratio(select(is_steep, 1.0F / abs(x), abs(x)));
+  return with_sign_of(x, select(is_steep, angle_from(std::numbers::pi / 2, angle), angle));
+}
+
+Expr atan2_f32(const Expr& y, const Expr& x) {
+  const Expr is_steep = abs(x) < abs(y);
+  const Expr ratio = select(is_steep, abs(x), abs(y)) / select(is_steep, abs(y), abs(x));
+  // Two zeros or two infinities have no quotient.
+  const Expr angle = atan_of_ratio(select(abs(x) == abs(y), select(x == 0.0F, 0.0F, 1.0F), ratio));
+  const Expr acute = select(is_steep, angle_from(std::numbers::pi / 2, angle), angle);
+  return with_sign_of(y, select(reinterpret(i32, x) < 0, angle_from(std::numbers::pi, acute), acute));
 }
 
 // sin(x + 2 pi phase) for x of at least 0. The angle is reduced exactly, in turns, however large it is.
@@ -178,10 +247,7 @@ Expr power_of_magnitude(const Expr& x, const Expr& y) {
   const Expr z = at_least(at_most((series * s + cast(f64, exponent)) * cast(f64, y), limit), -limit);
 
   const Expr sum = z + (wide_rounder + wide_exponent_bias);
-  const Expr fraction =
-      polynomial(z - (sum - (wide_rounder + wide_exponent_bias)),
-                 {1.0000000005541683, 0.69314720573726507, 0.24022646890624608, 0.055503287769694237,
-                  0.0096184889580525172, 0.0013399931217847908, 0.00015345811760892583});
+  const Expr fraction = exp2_of_fraction(z - (sum - (wide_rounder + wide_exponent_bias)));
   return cast(f32, fraction * reinterpret(f64, reinterpret(u64, sum) << wide_mantissa_bits));
 }
 
@@ -216,6 +282,11 @@ Expr expand_math(const Expr& call) {
     case Op::sin: return sin_f32(x);
     case Op::cos: return shifted_sine(abs(x), 0.25);
     case Op::pow: return pow_f32(x, call->args[1]);
+    case Op::exp2: return exp2_f32(x);
+    case Op::expm1: return expm1_f32(x);
+    case Op::log1p: return log1p_f32(x);
+    case Op::atan: return atan_f32(x);
+    case Op::atan2: return atan2_f32(x, call->args[1]);
     default: return {};
   }
   // clang-format on

@@ -5,10 +5,26 @@
 #include <algorithm>
 #include <array>
 
-#include "intrinsics/dot_product.h"
+#include "intrinsics/tensorized.h"
+#include "weft/dsl/intrinsic.h"
 
 namespace weft {
 namespace {
+
+bool needs_vnni(const Stmt& statement) {
+  bool found = false;
+  ir::visit(statement, [&](const Stmt& part) {
+    const auto* loop = part.as<stmt::For>();
+    if (loop == nullptr) return;
+    const auto is_vnni = [&](const Intrinsic& each) {
+      return each.runs_on(InstructionSet::avx512_vnni) && !each.runs_on(InstructionSet::avx512) &&
+             may_become(*loop, each);
+    };
+    found |=
+        (loop->intrinsic && is_vnni(*loop->intrinsic)) || std::ranges::any_of(Intrinsic::builtin(), is_vnni);
+  });
+  return found;
+}
 
 bool uses_sse4a(const LoopProgram& program, const Halide::Target& machine) {
   const std::string assembly = with_halide(program.op, [&] {
@@ -26,7 +42,7 @@ bool uses_sse4a(const LoopProgram& program, const Halide::Target& machine) {
 Halide::Target halide_target_for(const std::vector<LoopProgram>& programs, const Target& target) {
   const Halide::Target plain = halide_target(target);
   if (target.instructions != InstructionSet::avx512_vnni ||
-      std::ranges::none_of(programs, has_byte_dot_product, &LoopProgram::body)) {
+      std::ranges::none_of(programs, needs_vnni, &LoopProgram::body)) {
     return plain;
   }
   const Halide::Target zen4 = plain.with_feature(Halide::Target::AVX512_Zen4);

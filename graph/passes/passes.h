@@ -2,6 +2,7 @@
 // Weft's own passes. `Pipeline::builtin` says what each does.
 
 #include "weft/graph/pipeline.h"
+#include "weft/schedules/structure.h"
 
 namespace weft {
 
@@ -24,9 +25,9 @@ namespace weft {
 /// Refuses an `after` whose nodes are inconsistent, or that callers could not use in place of `before`.
 void verify(const Graph& before, const Graph& after);
 
-/// Whether a recipe plans this node, so that a pass must not restructure its operator.
+/// Whether this node is a contraction or has a recipe, so that a pass must not restructure its operator.
 inline bool is_anchor(const Node& node, const PassContext& context) {
-  return node.op && (node.fusion || context.recipes.has(node.op->kind()));
+  return node.op && (node.fusion || context.recipes.has(node.op->kind()) || is_contraction(*node.op));
 }
 
 }  // namespace weft

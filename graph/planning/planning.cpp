@@ -2,13 +2,17 @@
 
 #include "weft/graph/planning.h"
 
+#include <algorithm>
+
 #include "ir/composing.h"
 #include "weft/dsl/compose.h"
+#include "weft/dsl/compute.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -21,12 +25,35 @@ Operator with_plain_sizes(const Operator& op) {
   return names.empty() ? op : with_sizes(op, names);
 }
 
-// Whether a fused node is planned from its anchor alone. If the anchor has no recipe and cannot take an
-// epilogue, as a reduction cannot, the whole node is scheduled as one operator.
-bool is_planned_by_anchor(const Node& node, const RecipeBook& recipes) {
-  if (!node.fusion) return false;
-  const Operator& anchor = node.fusion->anchor;
-  return recipes.has(anchor.kind()) || takes_epilogue(anchor);
+// The same plan, with a stage after its reduction that an epilogue can join. That stage takes the reduction's
+// name and its loops, so the schedule still applies.
+Plan with_plain_output(const Plan& plan) {
+  const Stage& last = *plan.op.outputs()[0].stage();
+  if (plan.op.outputs().size() != 1 || !last.reducer || last.results.size() != 1) return plan;
+  Stage total = last;
+  const auto is_taken = [&](const StagePtr& stage) {
+    return contains(stage->results, total.name, &TensorSpec::name);
+  };
+  const auto is_added = [&](const Directive& directive) { return contains(directive.names, total.name); };
+  total.name += "_total";
+  while (std::ranges::any_of(plan.op.stages(), is_taken) ||
+         contains(plan.op.inputs(), total.name, &Tensor::name) ||
+         std::ranges::any_of(plan.schedule.directives(), is_added)) {
+    total.name += '_';
+  }
+  total.results[0].name = total.name;
+  const Tensor totals(std::make_shared<const Stage>(total));
+  return {Operator(plan.op.name(), plan.op.inputs(),
+                   compute(last.name, last.axes, totals(last.axes), last.where), plan.op.where()),
+          Schedule().compute_inline(total.name).then(plan.schedule), plan.packers};
+}
+
+// `precompute` on an elementwise stage could find another part once an epilogue has joined it.
+bool survives_epilogue(const Plan& plan) {
+  const Stage& last = *plan.op.outputs()[0].stage();
+  return last.reducer || std::ranges::none_of(plan.schedule.directives(), [&](const Directive& directive) {
+           return directive.name == "precompute" && directive.stage == last.name;
+         });
 }
 
 class Planner {
@@ -34,18 +61,18 @@ class Planner {
   explicit Planner(const CompileOptions& options) : options_(options) {}
 
   Values plan(const NodePtr& node, const IsShared& is_shared) {
-    const Operator logical = logical_operator(*node, options_.recipes);
-    const bool has_epilogue = is_planned_by_anchor(*node, options_.recipes);
-    Plan plan = options_.recipes.plan(logical, options_.target);
+    const Operator logical = logical_operator(*node);
+    const Plan plan = options_.recipes.plan(logical, options_.target);
     std::vector<Value> inputs = node->inputs;
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
     }
     const Choice choice = {logical, plan.schedule, arithmetic(*node)};
-    if (!has_epilogue) return add(plan.op, inputs, node->name, choice);
+    if (!node->fusion) return add(plan.op, inputs, node->name, choice);
     const Operator& epilogue = node->fusion->epilogue;
-    if (takes_epilogue(plan.op))
-      return add(with_epilogue(plan.op, epilogue, logical.where()), inputs, node->name, choice);
+    if (const Plan open = with_plain_output(plan); takes_epilogue(open.op) && survives_epilogue(plan))
+      return add(with_epilogue(open.op, epilogue, logical.where()), inputs, node->name,
+                 {logical, open.schedule, choice.flops});
 
     // The plan stands as its recipe made it, and the epilogue gets a kernel of its own.
     const auto sides = inputs.begin() + std::ssize(logical.inputs());
@@ -95,8 +122,13 @@ class Planner {
 
 }  // namespace
 
-Operator logical_operator(const Node& node, const RecipeBook& recipes) {
-  return is_planned_by_anchor(node, recipes) ? node.fusion->anchor : with_plain_sizes(*node.op);
+Operator logical_operator(const Node& node) {
+  const Operator op = node.fusion ? node.fusion->anchor : with_plain_sizes(*node.op);
+  std::vector<std::string> constants;
+  for (size_t i = 0; i < op.inputs().size() && !node.known_at_load; ++i) {
+    if (node.inputs[i].node()->known_at_load) constants.push_back(op.inputs()[i].name());
+  }
+  return op.with_constant_inputs(constants);
 }
 
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {

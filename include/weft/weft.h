@@ -4,6 +4,7 @@
 #include "weft/dsl/compute.h"
 #include "weft/dsl/integer_math.h"
 #include "weft/dsl/interpreter.h"
+#include "weft/dsl/intrinsic.h"
 #include "weft/dsl/operator.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/reduction.h"

@@ -104,7 +104,8 @@ Operator conv2d(const Conv2d& conv) {
                                     .with("output_layout", layout_name(conv.output_layout));
   return Operator("conv2d", {x.input(), w},
                   compute("y", at.in(conv.output_layout), sum(product, {kh, kw, k})))
-      .with_kind("conv2d", conv.direct ? attributes.with("direct", int64_t{1}) : attributes);
+      .with_kind("conv2d", conv.direct ? attributes.with("direct", int64_t{1}) : attributes)
+      .with_constant_inputs({"w"});
 }
 
 }  // namespace weft::ops

@@ -38,7 +38,8 @@ Operator dense(const TensorType& x, const Shape& w, bool transposed_w) {
   row.back() = k;
   const Expr weight = transposed_w ? weights(axes.back(), k) : weights(k, axes.back());
   return Operator("dense", {rows, weights}, compute("y", axes, sum(rows(row) * weight, k)))
-      .with_kind("dense", {{"transposed_w", int64_t{transposed_w}}});
+      .with_kind("dense", {{"transposed_w", int64_t{transposed_w}}})
+      .with_constant_inputs({"w"});
 }
 
 Operator matmul(const TensorType& a, const Shape& b) {

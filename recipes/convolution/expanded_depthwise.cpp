@@ -39,10 +39,10 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
                           .unroll("product", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
                           .then(tile.spread("product", "w", "c"));
   if (target.threads > 1) schedule = schedule.parallel("y", "band");
-  return Plan{variant,
-              schedule,
-              {{1, ops::conv2d_direct(expand, tile.columns()).pack_weights},
-               {2, ops::conv2d_depthwise(depthwise).pack_weights}}};
+  return Plan{
+      variant,
+      schedule,
+      {{1, ops::pack_pointwise(expand, tile.columns())}, {2, ops::conv2d_depthwise(depthwise).pack_weights}}};
 }
 
 }  // namespace weft::recipes

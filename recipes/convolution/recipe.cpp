@@ -3,6 +3,21 @@
 #include "recipes.h"
 
 namespace weft::recipes {
+namespace {
+
+// Estimated on one core.
+double direct_cycles(const ops::Conv2d& conv, const Target& target) {
+  const Shape result = conv.result_nhwc();
+  const int64_t pixels = result[1] * result[2];
+  const int64_t depth = conv.weights[1] * conv.weights[2] * conv.weights[3];
+  constexpr TileLimits most_pixels = {7};
+  const double step =
+      best_tile(target, conv.image.dtype, pixels, result[3], most_pixels).cycles(pixels, result[3]);
+  return with_streaming(step * static_cast<double>(result[0] * depth),
+                        depth * result[3] * size_in_bytes(conv.image.dtype));
+}
+
+}  // namespace
 
 std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knobs) {
   if (is_empty(op)) return std::nullopt;
@@ -23,7 +38,8 @@ std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knob
     }
   }
   const int tile = knobs.choose("winograd", tiles, best_tile);
-  return tile == 0 ? direct_conv2d(conv, target, knobs) : winograd_conv2d(conv, tile, target, knobs);
+  // The planner takes the direct form, as it does any contraction.
+  return tile == 0 ? std::nullopt : std::optional(winograd_conv2d(conv, tile, target, knobs));
 }
 
 }  // namespace weft::recipes

@@ -10,33 +10,14 @@
 
 namespace weft::ops {
 
-PackedVariant conv2d_direct(const Conv2d& conv, int panel) {
-  const Shape result = conv.result_nhwc();
-  const int64_t filters = conv.weights[0] / conv.groups;
-  const Axis group("group", conv.groups);
-  const Axis k("k", conv.weights[1]);
-  const Axis kh("kh", conv.weights[2]);
-  const Axis kw("kw", conv.weights[3]);
-
+Operator pack_pointwise(const Conv2d& conv, int panel) {
   const Tensor w = input("w", {conv.image.dtype, conv.weights});
-  const Axis block("panel", ceil_div(filters, panel));
+  const Axis block("panel", ceil_div(conv.weights[0], panel));
+  const Axis k("k", conv.weights[1]);
   const Axis lane("c", panel);
   const Expr filter = block * panel + lane;
-  const Tensor packed = compute("packed", {group, block, kh, kw, k, lane},
-                                select(filter < filters, w(group * filters + filter, k, kh, kw), 0));
-
-  const PaddedImage x(conv);
-  const Tensor panels = input("w", packed.type());
-  const ImageAxes at(result);
-  const Axis pixel("pixel", result[1] * result[2]);
-  const Axis c("c", filters);
-  const Expr product =
-      x.tap(at.n, pixel / result[2], pixel % result[2], kh, kw, group * conv.weights[1] + k) *
-      panels(group, c / panel, kh, kw, k, c % panel);
-  const Tensor total = compute("sum", {at.n, pixel, group, c}, sum(product, {kh, kw, k}));
-  const Tensor y = compute("y", at.in(conv.output_layout),
-                           total(at.n, at.h * result[2] + at.w, at.c / filters, at.c % filters));
-  return {Operator("conv2d_direct", {x.input(), panels}, y), Operator("pack_conv2d", w, packed)};
+  return {"pack_pointwise", w,
+          compute("packed", {block, k, lane}, select(filter < conv.weights[0], w(filter, k, 0, 0), 0))};
 }
 
 PackedVariant conv2d_depthwise(const Conv2d& conv) {
@@ -63,14 +44,13 @@ Operator expanded_depthwise_packed(const Operator& op, int panel) {
   const Operator second = conv2d_depthwise(depthwise_of(op)).op;
   std::vector<Tensor> inputs = op.inputs();
   const Tensor& x = inputs[0];
-  const Tensor panels = inputs[1] = input("w", conv2d_direct(expand, panel).op.inputs()[1].type());
+  const Tensor panels = inputs[1] = input("w", pack_pointwise(expand, panel).outputs()[0].type());
   const Tensor taps = inputs[2] = input("taps", second.inputs()[1].type());
 
   const ImageAxes at(expand.result_nhwc());
   const Axis k("k", expand.weights[1]);
-  const Tensor product =
-      compute("product", at.in(Layout::nhwc),
-              sum(x(at.n, at.h, at.w, k) * panels(0, at.c / panel, 0, 0, k, at.c % panel), k));
+  const Tensor product = compute("product", at.in(Layout::nhwc),
+                                 sum(x(at.n, at.h, at.w, k) * panels(at.c / panel, k, at.c % panel), k));
   const Stage& activation = *op.stages().at(1);
   const Expr value = ir::rewrite(activation.values[0], [&](const Expr& expr) {
     return expr->op == Op::load && expr->tensor.stage() == op.stages()[0] ? ir::load(product, expr->args)

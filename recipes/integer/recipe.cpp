@@ -48,9 +48,18 @@ RegisterTile choose_integer_tile(const IntegerPacking& packing, const Target& ta
   return choose_tile(target, i32, rows, columns, {most_rows, spare}, knobs);
 }
 
-// The loop "j", unrolled inside the vector loop, is what becomes a dot-product instruction.
-Schedule dot_products(const RegisterTile& tile, const std::string& row) {
-  return tile.spread("sum", row, "c").unroll("sum", "j").store_in_registers("sum");
+// The instruction for the loop "j", or none.
+std::string intrinsic_for(const IntegerPacking& packing, const Target& target) {
+  if (packing.activations == i16) return is_x86(target) ? "pmaddwd" : "";
+  if (!is_x86(target)) return "sdot";
+  return target.instructions == InstructionSet::avx512_vnni ? "vpdpbusd" : "pmaddubsw";
+}
+
+Schedule dot_products(const RegisterTile& tile, const std::string& row, const IntegerPacking& packing,
+                      const Target& target) {
+  const Schedule schedule = tile.spread("sum", row, "c").store_in_registers("sum");
+  const std::string intrinsic = intrinsic_for(packing, target);
+  return intrinsic.empty() ? schedule.unroll("sum", "j") : schedule.tensorize("sum", "j", intrinsic);
 }
 
 Plan finished(const ops::PackedVariant& variant, Schedule schedule, const Target& target) {
@@ -69,6 +78,24 @@ Schedule staging(const ops::Conv2d& conv, int lanes, bool parallel) {
     schedule = schedule.unroll("staged", "c", few_channels).partition("staged", across);
   }
   return parallel && !pointwise ? schedule.parallel("staged", "h") : schedule;
+}
+
+// Places "sum", and leaves its own loops to the caller.
+Schedule direct_loops(const RegisterTile& tile, const Blocking& blocking, int64_t filters, bool pointwise) {
+  using Names = std::vector<std::string>;
+  return Schedule()
+      .reorder("y", {"n", "h", "w", "c"})
+      .fuse("y", pointwise ? Names{"h", "w"} : Names{"h"}, "rows")
+      .split("y", "rows", blocking.rows)
+      .fuse("y", pointwise ? Names{"rows.inner"} : Names{"rows.inner", "w"}, "pixels")
+      .fuse("y", {"n", "rows.outer"}, "block")
+      .split("y", "pixels", tile.rows)
+      .split("y", "c", static_cast<int>(filters))
+      .split("y", "c.inner", tile.columns())
+      .reorder("y", {"c.outer", "c.inner.outer", "pixels.outer", "pixels.inner", "c.inner.inner"})
+      .fuse("y", {"c.outer", "c.inner.outer"}, "panel")
+      .then(tile.spread("y", "pixels.inner", "c.inner.inner"))
+      .compute_at("sum", "y", "pixels.outer");
 }
 
 Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Knobs& knobs) {
@@ -96,7 +123,7 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
 
   Schedule schedule = direct_loops(tile, blocking, filters, pointwise)
                           .reorder("sum", {"kh", "kw", "k", "pixel", "c", "j"})
-                          .then(dot_products(tile, "pixel"))
+                          .then(dot_products(tile, "pixel", packing, target))
                           .then(staging(conv, target.lanes(packing.activations), blocking.parallel_panels));
   // The pixels under one row of the window lie side by side, which makes one long loop.
   const bool one_loop = !pointwise && conv.groups == 1 && conv.window.dilations[1] == 1;
@@ -131,7 +158,7 @@ Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
 
   Schedule schedule = winograd_loops(side, tile, blocking, target.lanes(i16))
                           .reorder("sum", {"k", "t", "c", "j"})
-                          .then(dot_products(tile, "t"))
+                          .then(dot_products(tile, "t", packing, target))
                           .compute_inline("staged")
                           .partition("in", "t");
   if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
@@ -208,7 +235,7 @@ std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knob
                           .then(tile.spread("y", "rows.inner", "columns.inner"))
                           .compute_at("sum", "y", "rows.outer")
                           .reorder("sum", {"k", "row", "c", "j"})
-                          .then(dot_products(tile, "row"))
+                          .then(dot_products(tile, "row", packing, target))
                           .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4}, 1))
                           .compute_at("staged", "y", "all_rows.outer")
                           .vectorize("staged", "c", target.lanes(packing.activations));

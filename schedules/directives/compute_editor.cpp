@@ -27,17 +27,21 @@ void require_plain(const Loop& consumed, const Directive& directive) {
   }
 }
 
-void check_change(const Loop& before, const Loop& after, const Directive& directive) {
+void check_change(const Loop& before, const Loop& after, bool is_ordered, const Directive& directive) {
   if (after.is_assumed_independent)
     refuse(directive, "'{}' is not a script, so Weft knows which of its loops are independent",
            directive.stage);
   if (before.kind != LoopKind::serial && before.kind != after.kind)
     refuse(directive, "'{}' is already taken by {}", before.name, to_string(before.kind_directive));
-  if (after.is_reduction && (after.kind == LoopKind::vectorized || after.kind == LoopKind::parallel)) {
+  const bool shares_steps =
+      after.kind == LoopKind::parallel || (after.kind == LoopKind::vectorized && is_ordered);
+  if (after.is_reduction && shares_steps) {
     refuse(directive,
            "the result would change: '{}' is a reduction loop, so all its iterations update the same "
-           "element. Use rfactor to give each iteration a result of its own",
-           after.name);
+           "element. {}",
+           after.name,
+           is_ordered ? "If the reducer's order does not matter, make it with Order::any"
+                      : "Use rfactor to give each iteration a result of its own");
   }
 }
 
@@ -56,9 +60,10 @@ void ComputeEditor::edit(const LoopNest::Names& loops, const Directive& directiv
     for (const Loop& loop : named) require_plain(loop, directive);
     return;
   }
+  const bool is_ordered = stage_.stage.reducer && stage_.stage.reducer->order() == Order::fixed;
   for (const Loop& loop : named)
-    check_change(loop, stage_.loops[stage_.loop_position(loop.name, directive)], directive);
-  if (reduction_loops(stage_) != steps && stage_.stage.reducer->order() == Order::fixed) {
+    check_change(loop, stage_.loops[stage_.loop_position(loop.name, directive)], is_ordered, directive);
+  if (is_ordered && reduction_loops(stage_) != steps) {
     refuse(directive,
            "the result would change: reducer '{}' reduces in a fixed order, so {} must stay in that order. "
            "If its order does not matter, make it with Order::any",

@@ -22,6 +22,8 @@ struct Loop {
   bool is_partitioned = false;
   bool is_unswitched = false;
   bool is_assumed_independent = false;
+  bool is_accumulated = false;
+  std::shared_ptr<const Intrinsic> intrinsic;
   std::vector<Directive> prefetches;
 };
 

@@ -37,7 +37,8 @@ Site site_of(const ScheduledStages& stages, const Directive& directive) {
 }  // namespace
 
 void compute_at(ScheduledStages& stages, const Directive& directive) {
-  ScheduledStage& stage = intermediate(stages, directive);
+  ScheduledStage& stage = stages.target_of(directive);
+  if (stage.is_output) stage.store_site = Site();
   stage.compute_site = site_of(stages, directive);
   stage.inlined.reset();
 }
@@ -51,9 +52,10 @@ void compute_root(ScheduledStages& stages, const Directive& directive) {
 void compute_inline(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = intermediate(stages, directive);
   if (stage.stage.reducer) {
-    refuse(directive, "'{}' is a reduction, which needs somewhere to accumulate. Use compute_at",
-           stage.name());
+    inline_reduction(stages, directive);
+    return;
   }
+  stages.has_new_inlining = true;
   stage.compute_site = {};
   stage.inlined = directive;
 }

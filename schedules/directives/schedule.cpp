@@ -2,6 +2,8 @@
 
 #include "weft/schedules/schedule.h"
 
+#include "weft/dsl/intrinsic.h"
+
 namespace weft {
 
 Schedule Schedule::with(Directive directive) const {
@@ -58,6 +60,27 @@ Schedule Schedule::assume_independent(Name stage, Name loop, Where where) const 
   return with({"assume_independent", stage, {loop}, {}, where});
 }
 
+Schedule Schedule::register_tile(Name stage, Names loops, const std::vector<int>& factors, int lanes,
+                                 Where where) const {
+  std::vector<int> numbers = factors;
+  numbers.push_back(lanes);
+  return with({"register_tile", stage, loops, numbers, where});
+}
+
+Schedule Schedule::accumulate(Name stage, Name loop, Where where) const {
+  return with({"accumulate", stage, {loop}, {}, where});
+}
+
+Schedule Schedule::tensorize(Name stage, Name loop, const Intrinsic& intrinsic, Where where) const {
+  if (&intrinsic == Intrinsic::named(intrinsic.name)) return tensorize(stage, loop, intrinsic.name, where);
+  return with(
+      {"tensorize", stage, {loop, intrinsic.name}, {}, where, std::make_shared<const Intrinsic>(intrinsic)});
+}
+
+Schedule Schedule::tensorize(Name stage, Name loop, Name intrinsic, Where where) const {
+  return with({"tensorize", stage, {loop, intrinsic}, {}, where});
+}
+
 Schedule Schedule::partition(Name stage, Name loop, Where where) const {
   return with({"partition", stage, {loop}, {}, where});
 }
@@ -108,6 +131,14 @@ Schedule Schedule::align_storage(Name stage, Name axis, int multiple, Where wher
 
 Schedule Schedule::cache_read(Name consumer, Name tensor, Name copy, Where where) const {
   return with({"cache_read", consumer, {tensor, copy}, {}, where});
+}
+
+Schedule Schedule::pack(Name stage, Name tensor, Name copy, Where where) const {
+  return with({"pack", stage, {tensor, copy}, {}, where});
+}
+
+Schedule Schedule::precompute(Name stage, Name axis, Name part, Where where) const {
+  return with({"precompute", stage, {axis, part}, {}, where});
 }
 
 Schedule Schedule::cache_write(Name stage, Name cache, Where where) const {

@@ -47,6 +47,7 @@ std::string_view reason(const Json::exception& error) {
 std::string Schedule::to_json() const {
   std::string lines;
   for (const Directive& directive : directives_) {
+    if (directive.intrinsic) refuse(directive, "JSON holds only the built-in intrinsics");
     nlohmann::ordered_json entry = {{"directive", directive.name}, {"stage", directive.stage}};
     if (!directive.names.empty()) entry["names"] = directive.names;
     if (!directive.numbers.empty()) entry["numbers"] = directive.numbers;

@@ -1,4 +1,4 @@
-// Applies a schedule's directives to an operator's stages, and then inlines the stages marked for it.
+// Applies a schedule's directives to an operator's stages.
 
 #include "directives/scheduled_stage.h"
 
@@ -42,51 +42,43 @@ Tensor ScheduledStage::tensor_read(const std::string& tensor, const Directive& d
   return tensors[position_in(tensors, &Tensor::name, tensor, directive, name(), "operand")];
 }
 
-ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) : op(op) {
+ScheduledStages::ScheduledStages(const Operator& op) : op(op) {
   for (const StagePtr& stage : op.stages()) {
     all.emplace_back(with_product_rounding(ir::with_index_checks(*stage)),
                      contains(op.outputs(), stage, &Tensor::stage));
   }
-  for (const Directive& directive : schedule.directives()) {
-    const DirectiveForm& form = form_of(directive);
-    if (ScheduledStage& target = target_of(directive); target.stage.kind == StageKind::script) {
-      target.directives.push_back(directive);
-    } else if (const auto* apply = std::get_if<LoopDirective*>(&form.apply)) {
-      ComputeEditor editor(target);
-      (*apply)(editor, directive);
-    } else {
-      std::get<StageDirective*>(form.apply)(*this, directive);
-    }
-  }
-  inline_stages(*this);
+}
+
+ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) : ScheduledStages(op) {
+  for (const Directive& directive : schedule.directives()) apply(directive);
+  drop_inlined(*this);
+  for (ScheduledStage& stage : all) place_accumulators(stage);
   check_placement(*this);
+}
+
+void ScheduledStages::apply(const Directive& directive) {
+  const DirectiveForm& form = form_of(directive);
+  if (ScheduledStage& target = target_of(directive); target.stage.kind == StageKind::script) {
+    target.directives.push_back(directive);
+  } else if (const auto* on_loops = std::get_if<LoopDirective*>(&form.apply)) {
+    ComputeEditor editor(target);
+    (*on_loops)(editor, directive);
+  } else {
+    std::get<StageDirective*>(form.apply)(*this, directive);
+  }
 }
 
 size_t ScheduledStages::position(const std::string& stage, const Directive& directive) const {
   return position_in(all, &ScheduledStage::name, stage, directive, op.name(), "stage");
 }
 
-void inline_stages(ScheduledStages& stages) {
-  std::map<std::string, Tensor> inlined;
-  for (ScheduledStage& each : stages.all) {
-    each.stage = rewrite_stage(each.stage, [&](const Expr& node) {
-      if (node->op != Op::load || node->tensor.stage()->kind != StageKind::compute) return node;
-      const auto found = inlined.find(node->tensor.name());
-      return found == inlined.end() ? node : inline_load(ir::load(found->second, node->args));
-    });
-    if (!each.inlined) continue;
-    if (!each.directives.empty()) {
-      refuse(each.directives[0], "'{}' is inlined, so it has no loops or buffer of its own", each.name());
-    }
-    inlined[each.name()] = Tensor(std::make_shared<const Stage>(each.stage));
-  }
-  for (const ScheduledStage& each : stages.all) {
-    for (const Site& site : {each.compute_site, each.storage_site()}) {
-      if (inlined.contains(site.consumer))
-        refuse(site.directive, "'{}' is inlined, so it has no loops", site.consumer);
-    }
-  }
-  std::erase_if(stages.all, [](const ScheduledStage& each) { return each.inlined.has_value(); });
+void require_unused(const ScheduledStages& stages, const std::string& name, const Directive& directive) {
+  if (name.empty()) refuse(directive, "the new stage needs a name");
+  const auto has_it = [&](const ScheduledStage& each) {
+    return each.name() == name || contains(each.results, name, &Tensor::name);
+  };
+  if (contains(stages.op.inputs(), name, &Tensor::name) || std::ranges::any_of(stages.all, has_it))
+    refuse(directive, "the name '{}' is taken", name);
 }
 
 }  // namespace weft

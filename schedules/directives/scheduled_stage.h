@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <variant>
 
 #include "directives/loop_nest.h"
 #include "weft/dsl/stage.h"
@@ -26,7 +27,10 @@ struct ScheduledStage : LoopNest {
   Stage stage;
   std::vector<Tensor> results;  ///< Stand for the stage's buffers until those are allocated.
   bool is_output = false;
-  Expr step_condition;  ///< If defined, the reduction skips the steps where this is false.
+  /// If a reduction has been inlined here, these stand for its results. The stage's values are then those of
+  /// the reduction, and one more, the finish, which makes the stage's result of them.
+  std::vector<Expr> totals;
+  bool has_register_tile = false;
 
   std::optional<Directive> inlined;
   Site compute_site;
@@ -40,6 +44,7 @@ struct ScheduledStage : LoopNest {
   std::vector<Directive> directives;
 
   [[nodiscard]] const std::string& name() const { return stage.name; }
+  [[nodiscard]] Expr finish() const { return totals.empty() ? Expr() : stage.values.back(); }
   [[nodiscard]] const Site& storage_site() const { return store_site ? *store_site : compute_site; }
   /// Whether `tensor` is one of its results.
   [[nodiscard]] bool makes(const Tensor& tensor) const;
@@ -52,18 +57,32 @@ struct ScheduledStage : LoopNest {
 
 /// Each stage stands after those that it reads.
 struct ScheduledStages {
-  /// Applies the directives, and refuses any that cannot be followed.
+  /// With no directive yet.
+  explicit ScheduledStages(const Operator& op);
+  /// Applies the directives and settles the stages. Refuses a directive that cannot be followed.
   ScheduledStages(const Operator& op, const Schedule& schedule);
+
+  void apply(const Directive& directive);
 
   Operator op;
   std::vector<ScheduledStage> all;
+  bool has_new_inlining = false;  ///< Whether some stage still reads one that is inlined.
 
   [[nodiscard]] size_t position(const std::string& stage, const Directive& directive) const;
   ScheduledStage& target_of(const Directive& directive) { return all[position(directive.stage, directive)]; }
 };
 
-/// Replaces each read of an inlined stage with its expression, and drops the stage.
-void inline_stages(ScheduledStages& stages);
+/// Replaces each read of an inlined stage with its expression.
+void substitute_inlined(ScheduledStages& stages);
+/// Also drops those stages.
+void drop_inlined(ScheduledStages& stages);
+
+/// The position of the stage that `reduction` could be inlined into, or why there is none.
+std::variant<size_t, std::string> finisher_of(const ScheduledStages& stages, const ScheduledStage& reduction);
+void inline_reduction(ScheduledStages& stages, const Directive& directive);
+
+/// Marks the loops at which totals get a buffer although no directive asks, and checks tensorized loops.
+void place_accumulators(ScheduledStage& stage);
 
 /// Refuses a stage placed where one of its readers cannot see it, or whose buffer iterations would race on.
 void check_placement(const ScheduledStages& stages);

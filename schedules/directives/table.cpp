@@ -37,6 +37,11 @@ constexpr auto forms = std::to_array<DirectiveForm>({
     {"cache_read", "ss", directives::cache_read},
     {"cache_write", "s", directives::cache_write},
     {"rfactor", "ss", directives::rfactor},
+    {"pack", "ss", directives::pack},
+    {"precompute", "ss", directives::precompute},
+    {"accumulate", "s", directives::accumulate},
+    {"register_tile", "SNn", directives::register_tile},
+    {"tensorize", "ss", directives::tensorize},
 });
 
 const DirectiveForm& form_named(const Directive& directive) {
@@ -64,6 +69,13 @@ void brace(std::vector<std::string>& parts, size_t count) {
   parts.insert(parts.erase(parts.begin(), end), list);
 }
 
+// Whether `vectorize` or `unroll` with a factor says both.
+bool is_short_form(const Directive& split, const Directive& next) {
+  return split.name == "split" && split.names.size() == 1 &&
+         (next.name == "vectorize" || next.name == "unroll") && next.stage == split.stage &&
+         next.names == std::vector{split.names[0] + ".inner"};
+}
+
 }  // namespace
 
 const DirectiveForm& form_of(const Directive& directive) {
@@ -74,7 +86,7 @@ const DirectiveForm& form_of(const Directive& directive) {
     refuse(directive, "it takes {}{} names after the stage, not {}",
            count_of(form, 'S') != 0 ? "more than " : "", wanted_names, names);
   }
-  const size_t wanted_numbers = count_of(form, 'N') != 0 ? names : count_of(form, 'n');
+  const size_t wanted_numbers = count_of(form, 'N') * names + count_of(form, 'n');
   if (directive.numbers.size() != wanted_numbers) {
     refuse(directive, "it takes {} numbers, not {}", wanted_numbers, directive.numbers.size());
   }
@@ -96,7 +108,8 @@ std::string to_string(const Directive& directive) {
   for (const std::string& name : directive.names) parts.push_back(literal(name));
   for (const int number : directive.numbers) numbers.push_back(std::to_string(number));
   if (count_of(form, 'S') != 0) brace(parts, parts.size() - std::min(parts.size(), count_of(form, 's')));
-  if (count_of(form, 'N') != 0) brace(numbers, numbers.size());
+  if (count_of(form, 'N') != 0)
+    brace(numbers, numbers.size() - std::min(numbers.size(), count_of(form, 'n')));
   parts.insert(parts.begin(), literal(directive.stage));
   parts.insert(parts.end(), numbers.begin(), numbers.end());
   return fmt::format("{}({})", directive.name, listed(parts));
@@ -104,7 +117,12 @@ std::string to_string(const Directive& directive) {
 
 std::string to_string(const Schedule& schedule) {
   std::string text = "Schedule()";
-  for (const Directive& directive : schedule.directives()) text += "\n    ." + to_string(directive);
+  const std::vector<Directive>& all = schedule.directives();
+  for (size_t i = 0; i < all.size(); ++i) {
+    Directive directive = all[i];
+    if (i + 1 < all.size() && is_short_form(directive, all[i + 1])) directive.name = all[++i].name;
+    text += "\n    ." + to_string(directive);
+  }
   return text;
 }
 

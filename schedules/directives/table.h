@@ -48,6 +48,9 @@ size_t position_in(const Items& items, const NameOf& name_of, const std::string&
          quoted_list(names));
 }
 
+/// Refuses `directive` if a stage or a tensor has that name.
+void require_unused(const ScheduledStages& stages, const std::string& name, const Directive& directive);
+
 namespace directives {
 
 // loop_directives.cpp
@@ -58,6 +61,10 @@ StageDirective compute_at, compute_root, compute_inline, bound, store_at, store_
     storage_order, align_storage;
 // staging_directives.cpp
 StageDirective cache_read, cache_write, rfactor;
+// operand_directives.cpp
+StageDirective pack, precompute;
+// tile_directives.cpp
+StageDirective accumulate, register_tile, tensorize;
 
 }  // namespace directives
 }  // namespace weft

@@ -9,8 +9,9 @@
 
 #include "directives/table.h"
 #include "lowering/loop_body.h"
-#include "lowering/loop_builder.h"
-#include "weft/dsl/printer.h"
+#include "lowering/placed_stages.h"
+#include "lowering/skipped_steps.h"
+#include "lowering/totals.h"
 #include "weft/dsl/stage_parts.h"
 
 namespace weft {
@@ -24,10 +25,36 @@ struct Built {
 };
 using History = std::map<const ScheduledStage*, Built>;
 
+// Tests that all pass wherever the finish of `stage` reads its totals.
+std::vector<Expr> tests_for_use(const ScheduledStage& stage) {
+  Expr finish = stage.finish();
+  while (finish.defined() && finish->op == Op::cast) finish = Expr(finish->args[0]);
+  if (!finish.defined() || finish->op != Op::select || !is_pure_index(finish->args[0])) return {};
+  const auto uses_totals = [&](const Expr& arm) {
+    return std::ranges::any_of(stage.totals, [&](const Expr& total) { return ir::uses(arm, total); });
+  };
+  const bool if_true = uses_totals(finish->args[1]);
+  return if_true == uses_totals(finish->args[2]) ? std::vector<Expr>() : conjuncts(finish->args[0], if_true);
+}
+
 class NestBuilder {
  public:
   NestBuilder(const ScheduledStages& stages, const ScheduledStage& stage, Region region, History& history)
-      : stages_(stages), stage_(stage), region_(std::move(region)), history_(history) {}
+      : stages_(stages), stage_(stage), region_(std::move(region)), history_(history) {
+    if (!stage.stage.reducer) return;
+    step_ = guarded_terms(stage.stage);
+    tests_ = step_.tests;
+    std::ranges::copy(tests_for_use(stage), std::back_inserter(tests_));
+    // A test can move outward only if what it reads is there all along.
+    for (Expr& test : tests_) {
+      const auto is_made_inside = [&](const Expr& node) {
+        return node->op == Op::load && std::ranges::any_of(stages.all, [&](const ScheduledStage& each) {
+                 return each.makes(node->tensor) && !each.compute_site.is_root();
+               });
+      };
+      if (ir::contains(test, is_made_inside)) test = {};
+    }
+  }
 
   Stmt build(const Surroundings& around) {
     std::vector<NestAxis> axes = axes_of(stage_.stage);
@@ -36,27 +63,115 @@ class NestBuilder {
       axes[i].extent = region_[i].extent;
     }
     return from_loop(0, {around, LoopValues(stage_, axes)},
-                     stage_.stage.reducer ? Phase::shared : Phase::compute);
+                     {.settled = std::vector<bool>(step_.tests.size())});
   }
 
  private:
-  /// A reduction's loops are shared down to its first reduction loop. From there one nest starts it and one
-  /// reduces.
-  enum class Phase : uint8_t { shared, start, compute };
+  /// How far a reduction has come at some point of the nest.
+  struct Progress {
+    bool has_started = false;
+    const Accumulator* accumulator = nullptr;  ///< Null while the totals are in the stage's own buffers.
+    std::vector<bool> settled;                 ///< The tests that are known to pass.
+  };
+  using Leaf = std::function<Stmt(const NestPoint&)>;
 
-  Stmt from_loop(size_t depth, const NestPoint& at, Phase phase) {
+  Stmt from_loop(size_t depth, const NestPoint& at, Progress progress) {
     const bool is_innermost = depth == stage_.loops.size();
-    if (phase == Phase::shared && (is_innermost || stage_.loops[depth].is_reduction))
-      return ir::sequence({from_loop(depth, at, Phase::start), from_loop(depth, at, Phase::compute)});
-    if (is_innermost) return stores(at, phase);
-    const Loop& loop = stage_.loops[depth];
-    if (phase == Phase::start && loop.is_reduction) return from_loop(depth + 1, at, phase);
-    return build_loop(loop, at, [&](const NestPoint& inside) { return body_of(depth, inside, phase); });
+    if (!stage_.stage.reducer || (!is_innermost && !stage_.loops[depth].is_reduction))
+      return enter(depth, at, progress);
+    if (is_innermost ? !progress.has_started && stage_.finish().defined()
+                     : stage_.loops[depth].is_accumulated)
+      return accumulated(depth, at, progress);
+    if (std::exchange(progress.has_started, true)) return enter(depth, at, progress);
+    const Stmt start = over_results(depth, at, [&](const NestPoint& each) {
+      return store(each, own_elements(each), stage_.stage.reducer->start());
+    });
+    return ir::sequence({start, enter(depth, at, progress)});
   }
 
-  Stmt body_of(size_t depth, NestPoint at, Phase phase) {
-    const Stmt body = from_loop(depth + 1, at, phase);
-    if (phase == Phase::start) return body;
+  // The loops from `depth` on, between one nest that fills an accumulator and one that empties it.
+  Stmt accumulated(size_t depth, const NestPoint& at, const Progress& outer) {
+    const Reducer& reducer = *stage_.stage.reducer;
+    const Accumulator accumulator(stage_, depth, at);
+    const bool goes_on = outer.has_started && !accumulator.has_lanes();
+    const Stmt fill = over_results(depth, at, [&](const NestPoint& each) {
+      return accumulator.fill(each, goes_on ? totals(each, outer) : reducer.start());
+    });
+    const Stmt steps = enter(depth, at, {true, &accumulator, outer.settled});
+    const Stmt empty = over_results(depth, at, [&](const NestPoint& each) {
+      return accumulator.empty(each, [&](const std::vector<Expr>& results) {
+        const std::vector<Expr> targets = totals(each, outer);
+        if (outer.has_started)
+          return store(each, targets, goes_on ? results : merged(reducer, targets, results));
+        if (!stage_.finish().defined()) return store(each, targets, results);
+        ir::Substitution reduced;
+        for (size_t i = 0; i < results.size(); ++i) reduced[stage_.totals[i]] = results[i];
+        return store(each, targets, {ir::substitute(stage_.finish(), reduced)});
+      });
+    });
+    return accumulator.allocated(ir::sequence({fill, steps, empty}));
+  }
+
+  // The loops from `depth` on that do not reduce.
+  Stmt over_results(size_t depth, const NestPoint& at, const Leaf& leaf) {
+    if (depth == stage_.loops.size()) return leaf(at);
+    if (stage_.loops[depth].is_reduction) return over_results(depth + 1, at, leaf);
+    return build_loop(stage_.loops[depth], at,
+                      [&](const NestPoint& inside) { return over_results(depth + 1, inside, leaf); });
+  }
+
+  Stmt enter(size_t depth, const NestPoint& at, const Progress& progress) {
+    if (depth == stage_.loops.size())
+      return stage_.stage.reducer ? step(at, progress) : store(at, own_elements(at), stage_.stage.values);
+    const Loop& loop = stage_.loops[depth];
+    if (!loop.is_reduction || loop.kind != LoopKind::serial || tests_.empty()) {
+      return build_loop(loop, at, [&](const NestPoint& inside) {
+        return finished_body(depth, from_loop(depth + 1, inside, progress), inside);
+      });
+    }
+    // Iterations that take no step are skipped, and the loop ends at the last that takes one.
+    Expr iterations = ir::integer(0);
+    const Stmt whole = build_loop(loop, at, [&](const NestPoint& inside) {
+      const auto [body, count] = skipping_body(depth, at.around.facts, inside, progress);
+      iterations = iterations.defined() && count.defined() ? max(iterations, count) : Expr();
+      return finished_body(depth, body, inside);
+    });
+    if (whole.as<stmt::For>() == nullptr || !iterations.defined() ||
+        !ir::same(whole.as<stmt::For>()->counter, last_counter_))
+      return whole;
+    stmt::For shortened = *whole.as<stmt::For>();
+    shortened.extent = at.around.facts.simplify(min(shortened.extent, iterations));
+    return shortened;
+  }
+
+  // The body of a serial reduction loop, and how many iterations may take a step. The innermost such loop
+  // gets a second form without the tests.
+  std::pair<Stmt, Expr> skipping_body(size_t depth, const Facts& before, const NestPoint& at,
+                                      Progress progress) {
+    const size_t first_site = sites_.size();
+    const Stmt tested = from_loop(depth + 1, at, progress);
+    const Facts& facts = at.around.facts;
+    const StepBounds bounds = bound_steps(std::span(sites_).subspan(first_site), step_.tests.size(), tested,
+                                          at.counter, before, facts);
+    Stmt body = bounds.may_step.as_integer() == 1 ? tested : stmt::If{bounds.may_step, tested};
+    const auto is_serial_step = [](const Loop& loop) {
+      return loop.is_reduction && loop.kind == LoopKind::serial;
+    };
+    if (contains(bounds.settled, true) &&
+        std::none_of(stage_.loops.begin() + static_cast<std::ptrdiff_t>(depth) + 1, stage_.loops.end(),
+                     is_serial_step)) {
+      const bool is_either_or =
+          ir::same(bounds.needs_no_test, bounds.may_step) || bounds.needs_no_test.as_integer() == 1;
+      progress.settled = bounds.settled;
+      const size_t site_count = sites_.size();
+      body = stmt::If{bounds.needs_no_test, from_loop(depth + 1, at, progress), is_either_or ? Stmt() : body};
+      sites_.resize(site_count);
+    }
+    last_counter_ = at.counter;
+    return {body, bounds.iterations};
+  }
+
+  Stmt finished_body(size_t depth, const Stmt& body, NestPoint at) {
     const Loop& loop = stage_.loops[depth];
     const auto is_placed_here = [&](const Tensor& tensor) {
       return std::ranges::any_of(stages_.all, [&](const ScheduledStage& each) {
@@ -76,104 +191,91 @@ class NestBuilder {
     const Loop& loop = stage_.loops[depth];
     const Site here{stage_.name(), loop.name};
     const Facts& facts = at.around.facts;
+    const auto preceded_by = [&](const ScheduledStage& producer, const Region& region) {
+      return ir::sequence({NestBuilder(stages_, producer, region, history_).build(at.around), body});
+    };
     for (auto producer = stages_.all.rbegin(); producer != stages_.all.rend(); ++producer) {
       const bool is_stored_here = producer->storage_site().is(here);
       if (!is_stored_here && !producer->compute_site.is(here)) continue;
+      if (producer->is_output) {
+        body = preceded_by(*producer, shared_region(stages_, *producer, stage_, at, body));
+        continue;
+      }
       const AccessKind access = producer->compute_site.is(here) ? AccessKind::read : AccessKind::write;
-      const std::optional<Region> region = accessed_region(body, facts, access, *producer);
+      std::optional<Region> region = accessed_region(body, facts, access, *producer);
       if (!region) continue;
       std::vector<Region>& needed = history_[&*producer].needed;
       if (access == AccessKind::read) {
+        region = with_host_spans(*region, stages_, *producer, stage_, at);
         needed.push_back(*region);
         const bool slides = !is_stored_here && at.follows_like_iteration;
-        body = ir::sequence(
-            {NestBuilder(stages_, *producer, slides ? not_yet_computed(*region, at) : *region, history_)
-                 .build(at.around),
-             body});
+        body = preceded_by(*producer, slides ? not_yet_computed(*region, at) : *region);
       }
       if (is_stored_here)
         body = allocate(*producer, folded(*producer, *region, std::exchange(needed, {})), body, {});
     }
-    if (loop.is_partitioned || separates_skipped_steps(depth)) body = partition_body(body, facts);
-    for (const Directive& prefetch : loop.prefetches) {
-      body = with_prefetch(body, facts, at.counter, prefetch);
-    }
+    if (loop.is_partitioned) body = partition_body(body, facts);
+    for (const Directive& prefetch : loop.prefetches) body = with_prefetch(body, facts, at.counter, prefetch);
     return body;
   }
 
-  // rfactor leaves a test for a split's tail. Partitioning the innermost reduction loop takes that test out
-  // of all the other iterations.
-  [[nodiscard]] bool separates_skipped_steps(size_t depth) const {
-    const auto inner = stage_.loops.begin() + static_cast<std::ptrdiff_t>(depth);
-    return stage_.step_condition.defined() && inner->is_reduction &&
-           std::count_if(inner, stage_.loops.end(), std::mem_fn(&Loop::is_reduction)) == 1;
+  [[nodiscard]] ir::Substitution axes_at(const NestPoint& at) const {
+    ir::Substitution axes = at.values.axis_values();
+    for (const Axis& axis : stage_.stage.axes) axes[axis] = at.around.facts.simplify(axes[axis]);
+    return axes;
   }
 
-  // A buffer that outlives the loop still holds what the iteration before computed. That helps where the
-  // region moves forward along just one axis.
-  static Region not_yet_computed(Region region, const NestPoint& at) {
-    const auto moves = [&](const Span& span) {
-      return ir::uses(span.begin, at.counter) || ir::uses(span.extent, at.counter);
-    };
-    if (std::ranges::count_if(region, moves) != 1) return region;
-    Span& span = *std::ranges::find_if(region, moves);
-    const Facts& facts = at.around.facts;
-    const auto before = [&](const Expr& value) {
-      return ir::substitute(value, {{at.counter, at.counter - 1}});
-    };
-    const std::function<bool(const Expr&)> never_falls = [&](const Expr& value) {
-      const bool is_clamped = value->op == Op::min || value->op == Op::max;
-      return facts.proves(before(value) <= value) ||
-             (is_clamped && std::ranges::all_of(value->args, never_falls));
-    };
-    if (!never_falls(span.begin)) return region;
-    const Expr end = span.begin + span.extent;
-    const Expr done = select(at.counter == 0, 0, clamp(before(end) - span.begin, 0, span.extent));
-    span = {facts.simplify(span.begin + done), facts.simplify(span.extent - done), span.capacity};
-    return region;
+  [[nodiscard]] std::vector<Expr> own_elements(const NestPoint& at) const {
+    const ir::Substitution axes = axes_at(at);
+    std::vector<Expr> indices;
+    for (const Axis& axis : stage_.stage.axes) indices.push_back(axes.at(axis));
+    std::vector<Expr> elements;
+    for (const Tensor& result : stage_.results) elements.push_back(ir::load(result, indices));
+    return elements;
   }
 
-  [[nodiscard]] Stmt stores(const NestPoint& at, Phase phase) const {
-    const Stage& stage = stage_.stage;
+  [[nodiscard]] std::vector<Expr> totals(const NestPoint& at, const Progress& progress) const {
+    return progress.accumulator == nullptr ? own_elements(at) : progress.accumulator->totals(at);
+  }
+
+  Stmt step(const NestPoint& at, const Progress& progress) {
+    const ir::Substitution axes = axes_at(at);
+    StepSite& site = sites_.emplace_back(StepSite{at.around.facts, tests_});
+    for (Expr& test : site.tests) {
+      if (test.defined()) test = at.around.facts.simplify(ir::substitute(test, axes));
+    }
+    Expr counts;
+    for (size_t i = 0; i < step_.tests.size(); ++i) {
+      if (!progress.settled[i]) counts = counts.defined() ? counts && step_.tests[i] : step_.tests[i];
+    }
+    const std::vector<Expr> so_far = totals(at, progress);
+    std::vector<Expr> values = reduction_step(*stage_.stage.reducer, so_far, step_.terms);
+    for (size_t i = 0; i < values.size() && counts.defined(); ++i)
+      values[i] = ir::make(Op::select, so_far[i].dtype(), {counts, values[i], so_far[i]});
+    return store(at, so_far, values);
+  }
+
+  // `values` are in terms of the stage's axes.
+  Stmt store(const NestPoint& at, const std::vector<Expr>& targets, std::vector<Expr> values) {
     if (++history_[&stage_].bodies > max_body_copies) {
-      fail_at(stage.where,
+      fail_at(stage_.stage.where,
               "the short last iterations of splits make more than {} copies of '{}'; use factors that "
               "divide their extents, or guard_tail",
               max_body_copies, stage_.name());
     }
-    const Facts& facts = at.around.facts;
-    ir::Substitution axes = at.values.axis_values();
-    std::vector<Expr> indices;
-    for (const Axis& axis : stage.axes) indices.push_back(axes[axis] = facts.simplify(axes[axis]));
-    std::vector<Expr> values = phase == Phase::start ? stage.reducer->start() : stage.values;
-    if (phase == Phase::compute && stage.reducer) {
-      std::vector<Expr> so_far;
-      for (const Tensor& result : stage_.results)
-        so_far.push_back(ir::load(result, {stage.axes.begin(), stage.axes.end()}));
-      values = reduction_step(stage, so_far);
-      for (size_t i = 0; i < values.size() && stage_.step_condition.defined(); ++i) {
-        values[i] = select(stage_.step_condition, values[i], so_far[i]);
-      }
-    }
-    for (Expr& value : values) value = facts.simplify(ir::substitute(value, axes));
-    if (values.size() == 1) return {stmt::Store{stage_.results[0], indices, values[0]}, stage.where};
-
-    // Every part of a tuple is worked out before any is stored, since each may read the others.
-    std::vector<Expr> parts;
-    std::vector<Stmt> writes;
-    for (const Tensor& result : stage_.results) {
-      parts.push_back(ir::variable(result.name() + ".next", result.dtype()));
-      writes.emplace_back(stmt::Store{result, indices, parts.back()}, stage.where);
-    }
-    Stmt result = ir::sequence(writes);
-    for (size_t i = values.size(); i-- > 0;) result = stmt::Let{parts[i], values[i], result};
-    return result;
+    const ir::Substitution axes = axes_at(at);
+    for (Expr& value : values) value = at.around.facts.simplify(ir::substitute(value, axes));
+    return store_together(targets, values, stage_.stage.where);
   }
 
   const ScheduledStages& stages_;
   const ScheduledStage& stage_;
   Region region_;
   History& history_;
+  GuardedTerms step_;
+  std::vector<Expr> tests_;  ///< Those of `step_`, and then those under which the totals are used at all.
+  std::vector<StepSite> sites_;
+  Expr last_counter_;  ///< Of the loop that `skipping_body` last finished.
 };
 
 }  // namespace

@@ -66,7 +66,8 @@ Stmt loop_over(const Loop& loop, const Expr& extent, LoopKind kind, NestPoint at
   at.values.set(loop.name, at.counter);
   Stmt inside = through_tails(at, body);
   if (is_elided || !inside.defined()) return inside;
-  return stmt::For{at.counter, ir::integer(0), extent, runs_once ? LoopKind::serial : kind, inside};
+  return stmt::For{at.counter, ir::integer(0), extent, runs_once ? LoopKind::serial : kind,
+                   inside,     loop.intrinsic};
 }
 
 }  // namespace

@@ -59,6 +59,27 @@ Stmt LoopValues::overflow_check(const LoopRelation& relation, const SourceLocati
   return {stmt::Assert{iterations <= max_elements, ir::escape_message(message)}, where};
 }
 
+bool LoopValues::has_entered(const std::string& loop) const {
+  return std::ranges::any_of(nest_->positions_of(loop),
+                             [&](size_t i) { return values_.contains(nest_->loops[i].name); });
+}
+
+std::optional<std::pair<Expr, Expr>> LoopValues::range_ahead(const std::string& loop) const {
+  if (values_.contains(loop)) return std::pair(value(loop), ir::integer(1));
+  if (!has_entered(loop)) return std::pair(ir::integer(0), extent(loop));
+  const auto relation = std::ranges::find_if(
+      nest_->relations, [&](const LoopRelation& each) { return contains(each.from, loop); });
+  if (!relation->is_split()) return std::nullopt;
+  const auto outer = range_ahead(relation->to[0]);
+  const auto inner = range_ahead(relation->to[1]);
+  if (!outer || !inner || (!values_.contains(relation->to[0]) && has_entered(relation->to[1])))
+    return std::nullopt;
+  const Expr first = outer->first * relation->factor + inner->first;
+  const Expr count = (outer->second - 1) * relation->factor + inner->second;
+  if (inner_extents_.contains(relation->to[1])) return std::pair(first, count);
+  return std::pair(first, max(min(count, extent(loop) - first), 0));
+}
+
 // The last iteration can have code of its own only if the whole outer part stands outside the inner part.
 bool LoopValues::has_own_tail(const LoopRelation& split) const {
   return tails_ == Tails::as_scheduled && !split.guards_tail &&
@@ -102,7 +123,12 @@ LoopValues LoopValues::in_full_iteration(const LoopRelation& split) const {
 LoopValues LoopValues::in_last_iteration(const LoopRelation& split) const {
   LoopValues result = *this;
   const Expr whole = extent(split.from[0]);
-  result.set(split.to[0], whole / split.factor);
+  // Under a guarded split, a stage placed at its outer part needs indices that still show that part's
+  // counter.
+  const auto guards_it = [&](const LoopRelation& each) {
+    return each.guards_tail && each.from[0] == split.to[0];
+  };
+  if (std::ranges::none_of(nest_->relations, guards_it)) result.set(split.to[0], whole / split.factor);
   result.inner_extents_[split.to[1]] = whole % split.factor;
   return result;
 }

@@ -43,6 +43,12 @@ class LoopValues {
   /// The variable of each axis that is known by now, with its value.
   [[nodiscard]] ir::Substitution axis_values() const;
 
+  /// Whether any loop that `loop` has become has its value.
+  [[nodiscard]] bool has_entered(const std::string& loop) const;
+  /// The first value and the number of values that `loop` takes in the loops not yet entered, if they are a
+  /// range.
+  [[nodiscard]] std::optional<std::pair<Expr, Expr>> range_ahead(const std::string& loop) const;
+
   /// Derives what the values so far allow, up to the next test.
   std::optional<TailTest> next_test();
   [[nodiscard]] LoopValues in_full_iteration(const LoopRelation& split) const;

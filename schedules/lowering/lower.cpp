@@ -41,6 +41,17 @@ Stmt fused_reduction_checks(const ScheduledStage& stage) {
   return ir::sequence(checks);
 }
 
+// The operator's own checks do not cover a stage that a directive has added.
+Stmt added_stage_check(const Operator& op, const ScheduledStage& stage) {
+  if (contains(op.stages(), stage.name(), &Stage::name) || !stage.storage_site().is_root()) return {};
+  Expr count = 1.0;
+  for (const Dim& extent : stage.results[0].shape()) count = count * cast(f64, extent);
+  if (count->op == Op::constant) return {};
+  const std::string message =
+      fmt::format("'{}' would have more than {} elements", stage.name(), max_elements);
+  return stmt::Assert{count <= max_elements, ir::escape_message(located(stage.stage.where, message))};
+}
+
 Stmt simplify(const Stmt& statement, const Facts& facts) {
   if (const auto* branch = statement.as<stmt::If>()) {
     if (const auto known = facts.simplify(branch->condition).as_integer()) {
@@ -78,7 +89,8 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
   for (const stmt::Assert& check : op.size_checks()) {
     statements.emplace_back(stmt::Assert{check.condition, ir::escape_message(check.message)});
   }
-  for (const ScheduledStage& stage : stages.all) statements.push_back(fused_reduction_checks(stage));
+  for (const ScheduledStage& stage : stages.all)
+    statements.insert(statements.end(), {fused_reduction_checks(stage), added_stage_check(op, stage)});
   statements.push_back(ir::hoist_index_checks(simplify(body, Facts())));
   program.body = ir::sequence(statements);
   return program;

@@ -1,8 +1,10 @@
-// Gives a loop's body extra forms for the iterations in which the index tests of its selects are known.
+// Gives a loop's body extra forms for the iterations in which its choices by index are known.
 
 #include <algorithm>
 
+#include "analysis/loop_space.h"
 #include "lowering/loop_body.h"
+#include "weft/dsl/stage_parts.h"
 
 namespace weft {
 namespace {
@@ -29,6 +31,7 @@ class Interior {
 
   Expr settle_selects(const Expr& expr, const Facts& facts) {
     return ir::rewrite(expr, [&](const Expr& node) {
+      if (node.dtype() == i32 && is_pure_index(node)) return settle_edge(node, facts);
       if (node->op != Op::select) return node;
       // The interior is where the arm that reads memory is chosen.
       const bool wanted = has_load(node->args[1]) || !has_load(node->args[2]);
@@ -40,6 +43,58 @@ class Interior {
   [[nodiscard]] const Expr& condition() const { return condition_; }
 
  private:
+  [[nodiscard]] bool moves_inside(const Expr& index, const Facts& facts) const {
+    const Interval range = facts.bounds(index, outer_);
+    return !ir::same(range.low, range.high);
+  }
+
+  // `if_true` or `if_false`, whichever `test` gives in most iterations, or else `index`.
+  Expr settle_choice(const Expr& index, const Expr& test, const Expr& if_true, const Expr& if_false,
+                     const Facts& facts) {
+    if (!is_index_bound(test) || !moves_inside(test->args[1] - test->args[0], facts)) return index;
+    const Interval gap = facts.bounds(test->args[1] - test->args[0], Facts());
+    if (!gap.low.defined() || !gap.high.defined()) return index;
+    const auto middle = Facts().simplify(with_likely_sizes(gap.low / 2 + gap.high / 2)).as_integer();
+    if (!middle || !settle(test, *middle >= 0, facts).as_integer()) return index;
+    return *middle >= 0 ? if_true : if_false;
+  }
+
+  // An index that wraps around once, near one end of its range.
+  Expr settle_wrap(const Expr& index, const Facts& facts) {
+    constexpr int widest_edge = 64;
+    const Expr& length = index->args[1];
+    for (const Expr& inside : {index->args[0], index->args[0] - length}) {
+      const Expr edge = min(length / 4, widest_edge);
+      const bool mostly_inside = length.as_integer()
+                                     ? facts.proves(inside >= -edge && inside < length + edge)
+                                     : facts.proves(inside >= -widest_edge && inside - widest_edge < length);
+      if (mostly_inside && moves_inside(inside, facts) &&
+          facts.proves(settle(inside >= 0 && inside < length, true, facts))) {
+        return inside;
+      }
+    }
+    return index;
+  }
+
+  // Takes away what clamps, mirrors or wraps an index.
+  Expr settle_edge(const Expr& index, const Facts& facts) {
+    const std::vector<Expr>& args = index->args;
+    switch (index->op) {
+      case Op::min:
+        return settle_choice(index, args[0] <= args[1], args[0], args[1], facts);
+      case Op::max:
+        return settle_choice(index, args[1] <= args[0], args[0], args[1], facts);
+      case Op::abs:
+        return settle_choice(index, args[0] >= 0, args[0], -args[0], facts);
+      case Op::select:
+        return settle_choice(index, args[0], args[1], args[2], facts);
+      case Op::modulo:
+        return settle_wrap(index, facts);
+      default:
+        return index;
+    }
+  }
+
   Expr settle(const Expr& test, bool wanted, const Facts& facts) {
     const std::vector<Expr>& args = test->args;
     if (test->op == Op::logical_not) return ir::with_args(test, {settle(args[0], !wanted, facts)});

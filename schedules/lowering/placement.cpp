@@ -54,6 +54,21 @@ void check_compute_site(const ScheduledStages& stages, const ScheduledStage& sta
            "compute_inline",
            level.loop->name);
   }
+  const auto reduces = [](const Level& level) { return level.loop->is_reduction; };
+  const ScheduledStage& host = *levels.back().stage;
+  if (stage.is_output && (!host.compute_site.is_root() || std::ranges::any_of(levels, reduces))) {
+    refuse(site.directive,
+           "'{}' is an output, so it can share only a loop over the results of a stage that is "
+           "computed at the root",
+           stage.name());
+  }
+  const auto reads_stage = [&](const Expr& node) {
+    return node->op == Op::load && stage.makes(node->tensor);
+  };
+  const auto is_own_step = [&](const Level& level) { return level.stage == &host && reduces(level); };
+  if (host.finish().defined() && ir::contains(host.finish(), reads_stage) &&
+      std::ranges::any_of(levels, is_own_step))
+    refuse(site.directive, "'{}' also reads '{}' once its reduction has ended", host.name(), stage.name());
   for (const ScheduledStage& reader : stages.all) {
     if (&reader <= &stage || reader.name() == site.consumer || !reader.reads(stage)) continue;
     if (encloses(levels, levels_around(stages, reader.compute_site))) continue;
@@ -63,7 +78,7 @@ void check_compute_site(const ScheduledStages& stages, const ScheduledStage& sta
 }
 
 void check_store_site(const ScheduledStages& stages, const ScheduledStage& stage) {
-  if (!stage.store_site) return;
+  if (!stage.store_site || stage.is_output) return;
   const Site& site = *stage.store_site;
   const std::vector<Level> stored = levels_around(stages, site);
   const std::vector<Level> computed = levels_around(stages, stage.compute_site);

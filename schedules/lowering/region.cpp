@@ -9,11 +9,6 @@
 namespace weft {
 namespace {
 
-// Above this, a bound comes from the range of a named size or of data, and says nothing of use.
-constexpr int64_t largest_real_bound = int64_t{1} << 29;
-
-constexpr int64_t most_register_bytes = 16384;
-
 Expr if_useful(const Expr& bound) {
   const auto is_huge = [](const Expr& node) { return std::abs(node->integer) > largest_real_bound; };
   return bound.defined() && !ir::contains(bound, is_huge) ? bound : Expr();

@@ -6,6 +6,11 @@
 
 namespace weft {
 
+/// Above this, a bound comes from the range of a named size or of data, and says nothing of use.
+inline constexpr int64_t largest_real_bound = int64_t{1} << 29;
+
+inline constexpr int64_t most_register_bytes = 16384;
+
 struct Span {
   Expr begin;
   Expr extent;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "planner/steps.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
@@ -84,7 +85,7 @@ Plan RecipeBook::plan(const Operator& op, const Target& target, Knobs& knobs) co
   if (const auto recipe = recipes_.find(op.kind()); recipe != recipes_.end()) {
     if (std::optional<Plan> made = recipe->second.recipe(op, target, knobs)) return *std::move(made);
   }
-  return {op, generic_schedule(op, target)};
+  return planner::plan_by_structure(op, target, knobs, true);
 }
 
 }  // namespace weft

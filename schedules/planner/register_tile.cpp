@@ -8,38 +8,44 @@
 namespace weft {
 namespace {
 
-constexpr int most_vectors = 8;
-
 // The core that the estimates assume.
-constexpr double multiply_adds_a_cycle = 2;
+constexpr double operations_a_cycle = 2;
 constexpr double loads_a_cycle = 2;
-constexpr double multiply_add_latency = 4;
 // Loads that fit beside the arithmetic still cost a little, in cache traffic and decoding.
 constexpr double broadcast_cycles = 0.04;
 constexpr double vector_load_cycles = 0.12;
 
-double step_cycles(int64_t rows, int64_t vectors) {
+double step_cycles(int64_t rows, int64_t vectors, const StepCost& cost) {
   if (rows == 0 || vectors == 0) return 0;
-  const auto products = static_cast<double>(rows * vectors);
-  const auto loads = static_cast<double>(rows + vectors);
-  return std::max({products / multiply_adds_a_cycle, loads / loads_a_cycle, multiply_add_latency}) +
-         broadcast_cycles * static_cast<double>(rows) + vector_load_cycles * static_cast<double>(vectors);
+  const double loads = cost.loads.of(rows, vectors);
+  const double broadcasts = cost.loads.of(rows, 0);
+  return std::max(
+             {cost.arithmetic.of(rows, vectors) / operations_a_cycle, loads / loads_a_cycle, cost.latency}) +
+         broadcast_cycles * broadcasts + vector_load_cycles * (loads - broadcasts);
 }
 
-// Beside the sums, the registers hold one vector for each column of the tile and one broadcast element.
-int rows_that_fit(const Target& target, TileLimits limits, int vectors) {
+// One more holds a broadcast element.
+int usable_registers(const Target& target, const TileLimits& limits) {
   // With 32 registers, LLVM loads ahead, and spills unless a few are left over.
   constexpr int most_usable = 29;
-  const int usable = std::min(target.vector_registers(), most_usable) - limits.spare_registers;
-  return std::max((usable - 1) / vectors - 1, 1);
+  return std::min(target.vector_registers(), most_usable) - limits.spare_registers - 1;
+}
+
+int vectors_that_fit(const Target& target, const TileLimits& limits) {
+  return std::clamp(usable_registers(target, limits) / limits.cost.totals, 1, limits.vectors);
+}
+
+int rows_that_fit(const Target& target, const TileLimits& limits, int vectors) {
+  return std::max(
+      (usable_registers(target, limits) / vectors - limits.cost.kept_vectors) / limits.cost.totals, 1);
 }
 
 RegisterTile best_with(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
                        int vectors) {
-  RegisterTile best{1, vectors, target.lanes(type)};
+  RegisterTile best{1, vectors, limits.lanes == 0 ? target.lanes(type) : limits.lanes};
   for (RegisterTile tile = best; tile.rows <= std::min(limits.rows, rows_that_fit(target, limits, vectors));
        ++tile.rows) {
-    if (tile.cycles(rows, columns) < best.cycles(rows, columns)) best = tile;
+    if (tile.cycles(rows, columns, limits.cost) < best.cycles(rows, columns, limits.cost)) best = tile;
   }
   return best;
 }
@@ -52,12 +58,18 @@ std::vector<int> one_to(int last) {
 
 }  // namespace
 
-double RegisterTile::cycles(int64_t all_rows, int64_t all_columns) const {
+double StepCost::Counts::of(int64_t rows, int64_t vectors) const {
+  return (per_result * static_cast<double>(vectors) + per_row) * static_cast<double>(rows) +
+         per_vector * static_cast<double>(vectors);
+}
+
+double RegisterTile::cycles(int64_t all_rows, int64_t all_columns, const StepCost& cost) const {
   const int64_t all_vectors = parts(all_columns, lanes);
   const int64_t full_rows = all_rows / rows;
   const int64_t full_panels = all_vectors / vectors;
   const auto panel = [&](int64_t width) {
-    return static_cast<double>(full_rows) * step_cycles(rows, width) + step_cycles(all_rows % rows, width);
+    return static_cast<double>(full_rows) * step_cycles(rows, width, cost) +
+           step_cycles(all_rows % rows, width, cost);
   };
   return static_cast<double>(full_panels) * panel(vectors) + panel(all_vectors % vectors);
 }
@@ -72,19 +84,19 @@ Schedule RegisterTile::spread(const std::string& stage, const std::string& row_l
 
 RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits) {
   RegisterTile best = best_with(target, type, rows, columns, limits, 1);
-  for (int vectors = 2; vectors <= most_vectors; ++vectors) {
+  for (int vectors = 2; vectors <= vectors_that_fit(target, limits); ++vectors) {
     const RegisterTile tile = best_with(target, type, rows, columns, limits, vectors);
-    if (tile.cycles(rows, columns) < best.cycles(rows, columns)) best = tile;
+    if (tile.cycles(rows, columns, limits.cost) < best.cycles(rows, columns, limits.cost)) best = tile;
   }
   return best;
 }
 
 RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
-                         Knobs& knobs) {
-  const int vectors = knobs.choose("tile_vectors", one_to(most_vectors),
+                         Knobs& knobs, const std::string& prefix) {
+  const int vectors = knobs.choose(prefix + "tile_vectors", one_to(vectors_that_fit(target, limits)),
                                    best_tile(target, type, rows, columns, limits).vectors);
   RegisterTile tile = best_with(target, type, rows, columns, limits, vectors);
-  tile.rows = knobs.choose("tile_rows", one_to(rows_that_fit(target, limits, vectors)), tile.rows);
+  tile.rows = knobs.choose(prefix + "tile_rows", one_to(rows_that_fit(target, limits, vectors)), tile.rows);
   return tile;
 }
 

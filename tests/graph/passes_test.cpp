@@ -238,8 +238,8 @@ TEST(Fusion, AnEpilogueDoesNotDisplaceTheScheduleOfAReduction) {
   const Value x = Value::input("x", {f32, {4, 9}});
   const Graph graph = graph_of({x}, {map("relu", {call(total, {x})})});
   const Program program = lower(optimize(graph, options), options);
-  ASSERT_EQ(program.kernels.size(), 2);
-  EXPECT_THAT(to_string(program.kernels[0].loops), testing::HasSubstr("unrolled"));
+  ASSERT_EQ(program.kernels.size(), 1);
+  EXPECT_THAT(to_string(program.kernels[0].loops), says("unrolled", "max("));
   EXPECT_TRUE(compiles_right(graph, options));
 }
 

@@ -85,6 +85,47 @@ TEST(DotProduct, BecomesTheTargetsInstruction) {
   EXPECT_THAT(Dot({i8, i8}).on("neon"), Not(HasSubstr("sdot")));
 }
 
+Schedule tensorized(const Intrinsic& intrinsic) {
+  return Schedule().reorder("y", {"k", "c", "j"}).vectorize("y", "c").tensorize("y", "j", intrinsic);
+}
+
+TEST(Tensorize, RefusesAnIntrinsicWhoseDefinitionDiffersFromTheLoop) {
+  const auto refusal_of = [](const Dot& dot, const char* name) {
+    return refusal([&] { return lower(dot.op(), tensorized(*Intrinsic::named(name))); });
+  };
+  EXPECT_THAT(refusal_of({i8, i8}, "vpdpbusd"), says("the result would change", "u8 and i8"));
+  EXPECT_THAT(refusal_of({u8, i8}, "pmaddubsw"), says("whose sums cannot overflow"));
+  EXPECT_THAT(refusal_of({u8, i8, 6}, "vpdpbusd"), says("'j' has 6 iterations", "takes 4 at once"));
+  EXPECT_THAT(refusal([] { return lower(Dot().op(), Schedule().tensorize("y", "j", "vpdpbusd")); }),
+              says("inside a vectorized one"));
+  EXPECT_THAT(refusal([] { return lower(Dot().op(), Schedule().tensorize("y", "j", "sdott")); }),
+              says("Did you mean 'sdot'?"));
+}
+
+TEST(Tensorize, TakesAnIntrinsicOfTheUsersOwn) {
+  const Tensor a = input("a", i16, {2}), b = input("b", i16, {2});
+  const Axis k("k", 2);
+  const Intrinsic pairs = {"pairs",
+                           Operator("pairs", {a, b}, compute("y", {}, sum(widening_mul(a(k), b(k)), k))),
+                           {{InstructionSet::avx512_vnni, 16, "llvm.x86.avx512.vpdpwssd.512"}},
+                           Intrinsic::Form::total_of_words};
+  const Operator op = Dot({i16, i16, 2}).op();
+  EXPECT_THAT(assembly(op, tensorized(pairs), "avx512-vnni"), HasSubstr("vpdpwssd"));
+  const std::vector<Buffer> inputs = extreme_inputs(op);
+  for (const char* target : {"avx2", "avx512-vnni"})
+    EXPECT_TRUE(agrees(jit(op, tensorized(pairs), runnable(target))(inputs)[0], interpret(op, inputs)[0]));
+}
+
+TEST(Tensorize, IsWhatThePlannerGivesAProductOfBytes) {
+  const Axis i("i", 40), j("j", 64), k("k", 96);
+  const Tensor a = input("a", u8, {40, 96}), b = input("b", i8, {96, 64});
+  const Operator op("bytes", {a, b}, compute("y", {i, j}, sum(cast(i32, a(i, k)) * cast(i32, b(k, j)), k)));
+  const Schedule schedule = generic_schedule(op, Target::parse("avx512-vnni"));
+  EXPECT_THAT(assembly(op, schedule, "avx512-vnni"), HasSubstr("vpdpbusd"));
+  const std::vector<Buffer> inputs = extreme_inputs(op);
+  EXPECT_TRUE(agrees(jit(op, schedule, runnable("avx512-vnni"))(inputs)[0], interpret(op, inputs)[0]));
+}
+
 TEST(DotProduct, AddsBytesInPairsOnlyWhereThatCannotSaturate) {
   EXPECT_THAT(Dot({u8, i8, 4, 16, 64}).on("avx2"), HasSubstr("vpmaddubsw"));
   EXPECT_THAT(Dot({u8, i8, 4, 16, 65}).on("avx2"), Not(HasSubstr("vpmaddubsw")));

@@ -214,7 +214,7 @@ TEST(Recipes, DeclareTheirKnobsAndRefuseOtherValues) {
   Knobs knobs({{"tile_vectors", 1}});
   const Plan plan = RecipeBook::builtin().plan(op, Target::parse("avx2"), knobs);
   EXPECT_EQ(plan.op.inputs()[1].type().shape, (Shape{8, 64, 8}));
-  EXPECT_EQ(knobs.declared().at(0).name, "tile_vectors");
+  EXPECT_THAT(knobs.declared(), testing::Contains(testing::Field(&Knobs::Knob::name, "tile_vectors")));
   Knobs wrong({{"unroll", 3}});
   EXPECT_THAT(refusal([&] { return RecipeBook::builtin().plan(op, Target::parse("avx2"), wrong); }),
               says("knob 'unroll'", "[1, 2, 4, 8]", "not 3"));

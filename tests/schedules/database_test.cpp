@@ -122,7 +122,7 @@ TEST(TuningKey, ChangesWithShapesTargetAndThreads) {
 
 TEST(TunedRecipes, ARecordWhoseKnobsAreGoneGivesTheDefaultPlan) {
   const Target target = Target::parse("avx2");
-  const Operator op = ops::dense({f32, {40, 8}}, {8, 16});
+  const Operator op = ops::dense({f32, {40, 64}}, {64, 16});
   Knobs unrolled(KnobValues{{"unroll", 8}});
   const std::string tuned = to_string(RecipeBook::builtin().plan(op, target, unrolled).schedule);
   const auto planned = [&](const KnobValues& knobs) {

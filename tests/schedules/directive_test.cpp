@@ -52,6 +52,9 @@ std::vector<Nest> nests() {
   const Operator padded("pad", x, compute("y", i, select(i >= 1 && i <= 6, x(i - 1), 0)));
   const Tensor grid = compute("grid", {two, j}, x(j) + two);
   const Operator flipped("flip", x, compute("y", {j, two}, grid(two, j)));
+  const Operator clamped("clamp", x, compute("y", i, x(clamp(i - 1, 0, 5))));
+  const Operator scaled("scale", x, compute("y", {two, j}, exp(x(j)) + two));
+  const Operator both("both", x, {grid, compute("y", {two, j}, grid(two, j) * 2)});
   return {
       {"none", pairs(), s},
       {"compute_inline", pairs(), inlined},
@@ -74,6 +77,14 @@ std::vector<Nest> nests() {
        s.split("c", "k", 4).rfactor("c", "k.inner", "lanes").vectorize("lanes", "k.inner")},
       {"prefetch", product(), s.prefetch("c", "i", "a", 1)},
       {"partition", padded, s.split("y", "i", 2).partition("y", "i.outer")},
+      {"partition of a clamp", clamped, s.split("y", "i", 2).partition("y", "i.outer")},
+      {"register_tile and pack", product(2, 4),
+       s.register_tile("c", {"i", "j"}, {2, 2}, 2).pack("c", "b", "panels")},
+      {"accumulate", product(), s.reorder("c", {"k", "j"}).accumulate("c", "k")},
+      {"a vectorized reduction", product(1, 1, 8), s.vectorize("c", "k", 4)},
+      {"compute_inline of a reduction", product(), s.cache_write("c", "total").compute_inline("total")},
+      {"precompute", scaled, s.precompute("y", "i", "part")},
+      {"compute_at of an output", both, s.compute_at("grid", "y", "i")},
   };
 }
 
@@ -132,7 +143,12 @@ TEST(Directives, RefusePlacesThatCannotBe) {
   EXPECT_THAT(refusal_of(pairs("n"), s.store_in_registers("a")), says("no constant bound"));
   EXPECT_THAT(refusal_of(pairs(100000), s.store_in_registers("a")), says("400004 bytes"));
   EXPECT_THAT(refusal_of(pairs(), s.cache_write("y", "x")), says("the name 'x' is taken"));
-  EXPECT_THAT(refusal_of(product(), s.cache_write("c", "d").compute_inline("d")), says("'d' is a reduction"));
+  EXPECT_THAT(refusal_of(product(), s.cache_write("c", "d").unroll("d", "k").compute_inline("d")),
+              says("'d' is a reduction", "loops of its own"));
+  EXPECT_THAT(refusal_of(product(), s.accumulate("c", "i")), says("'i' is not a reduction loop"));
+  EXPECT_THAT(refusal_of(product(), s.register_tile("c", {"k"}, {2}, 1)), says("a tile is made of results"));
+  EXPECT_THAT(refusal_of(product(), s.precompute("c", "i", "part")), says("repeat no work in 'c'"));
+  EXPECT_THAT(refusal_of(product(), s.pack("c", "b", "a")), says("the name 'a' is taken"));
   EXPECT_THAT(refusal_of(product(), s.split("c", "k", 2).cache_write("c", "d")),
               says("the reduction moves to 'd'"));
   EXPECT_THAT(refusal_of(product(), s.rfactor("c", "i", "d")), says("'i' is not a reduction loop"));
@@ -205,7 +221,11 @@ TEST(KnownFaults, AVectorizedSumLosesNoLane) {
   const Tensor x = input("x", f32, {128});
   const Axis r("r", 128);
   const Operator op("total", x, compute("y", {}, sum(x(r), r)));
-  EXPECT_THAT(refusal_of(op, Schedule().vectorize("y", "r", 8)), says("'r.inner' is a reduction loop"));
+  for (const int lanes : {3, 8, 100})
+    EXPECT_EQ(
+        jit(op, Schedule().vectorize("y", "r", lanes))({Buffer::of({128}, std::vector<float>(128, 1))})[0]
+            .values<float>()[0],
+        128);
   const Kernel kernel =
       jit(op, Schedule().split("y", "r", 8).rfactor("y", "r.inner", "lanes").vectorize("lanes", "r.inner"));
   EXPECT_EQ(kernel({Buffer::of({128}, std::vector<float>(128, 1))})[0].values<float>()[0], 128);

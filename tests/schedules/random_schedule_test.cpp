@@ -77,7 +77,7 @@ class RandomSchedule {
     const std::string read = any(known.reads);
     const std::string fresh = "new" + std::to_string(schedule.directives().size());
     const std::string other = any_stage();
-    switch (random_() % 26) {
+    switch (random_() % 31) {
       case 0:
       case 1:
         note_split(known, loop);
@@ -141,6 +141,23 @@ class RandomSchedule {
         return schedule.prefetch(stage, loop, read, 2);
       case 22:
         return random_() % 4 == 0 ? schedule.compute_root(stage) : schedule.compute_at(other, stage, loop);
+      case 23:
+        return schedule.accumulate(stage, loop);
+      case 24:
+        note_split(known, loop);
+        if (!known.loops.empty()) {
+          std::erase(known.loops, loop + ".inner");
+          known.loops.push_back(loop + ".inner");
+        }
+        return schedule.register_tile(stage, {loop}, {std::min(factor(), 8)}, random_() % 2 == 0 ? 1 : 8);
+      case 25:
+        stages_[fresh] = {{loop}, {loop}, {read}};
+        known.reads.push_back(fresh);
+        return schedule.pack(stage, read, fresh);
+      case 26:
+        stages_[fresh] = {{"i0"}, {"i0"}, {read}};
+        known.reads.push_back(fresh);
+        return schedule.precompute(stage, any(known.axes), fresh);
       default:
         return schedule.compute_at(read, stage, loop);
     }
@@ -185,7 +202,8 @@ TEST(RandomSchedules, AreRefusedOrAgreeWithTheInterpreter) {
     for (unsigned count = 4 + random() % 20; count > 0; --count) ++kept[grower.grow()];
     expect_same_result(sample, grower.schedule, seed, seed % 4 < 2);
   }
-  EXPECT_EQ(kept.size(), 23U) << "every directive, and a refusal, must have had its turn";
+  EXPECT_EQ(kept.size(), 27U) << "every directive, and a refusal, must have had its turn: "
+                              << testing::PrintToString(kept);
 }
 
 TEST(GenericSchedule, IsNeverRefusedAndAgreesWithTheInterpreter) {

@@ -83,11 +83,20 @@ Operator joined(const Dim& m, const Dim& n, const Dim& k) {
   return {"joined", {a, b}, compute("y", {i, j}, cast(u32, both(i, j)) * 64 > total())};
 }
 
+// Each row repeats the same exponentials, and the sums are triangular.
+Operator decayed(const Dim& m, const Dim& n, const Dim& /*k*/) {
+  const Tensor x = input("x", f32, {m, n}), rate = input("rate", f32, {n});
+  const Axis i("i", m), j("j", n), r("r", j + 1);
+  const Tensor scaled = compute("scaled", {i, j}, x(i, j) * exp(rate(j)));
+  return {"decayed", {x, rate}, compute("y", {i, j}, sum(scaled(i, r), r))};
+}
+
 }  // namespace
 
 Sample random_sample(std::mt19937& random) {
-  constexpr std::array makers = {product_with_bias,     padded_blur, softmax, two_outputs,
-                                 fixed_order_reduction, shuffled,    joined,  padded_quotient};
+  constexpr std::array makers = {
+      product_with_bias, padded_blur, softmax,         two_outputs, fixed_order_reduction,
+      shuffled,          joined,      padded_quotient, decayed};
   constexpr std::array extents = {1, 1, 2, 3, 5, 7, 8, 9, 13, 16, 17, 23, 33};
   ir::Substitution sizes;
   const auto dim = [&](const char* name) {

@@ -1,4 +1,4 @@
-// The tuner with slow, wrong and crashing candidates, and the plans of derived recipes.
+// The tuner with slow, wrong and crashing candidates, and the spaces that it searches.
 
 #include "weft/tuner/tuner.h"
 
@@ -12,7 +12,6 @@
 #include "weft/operators/elementwise.h"
 #include "weft/runtime/files.h"
 #include "weft/schedules/lower.h"
-#include "weft/tuner/derived_recipe.h"
 
 namespace weft::test {
 namespace {
@@ -185,72 +184,27 @@ TEST(Knobs, OfferFactorsOrdersAndConstraints) {
   EXPECT_THAT(refusal([] { Knobs::require(false, "too wide"); }), says("too wide"));
 }
 
-std::vector<Operator> operators_with_no_recipe() {
-  const Axis i("i", 13), j("j", 37), k("k", 41), one("one", 1), batch("batch", 2);
+TEST_F(Tuner, SearchesThePlannersKnobsAndTheLoopsOfScripts) {
+  const Axis i("i", 13), j("j", 37), k("k", 41);
   const Tensor a = input("a", f32, {13, 41});
   const Tensor b = input("b", f32, {37, 41});
-  const Tensor product = compute("product", {batch, i, j, one}, sum(a(i, k) * b(j, k), k));
-  const Tensor total = compute("total", i, sum(a(i, k), k));
-  const Tensor across = compute("across", {i, j}, a(i, j) + a(i, j + 4));
-  const Axis h("h", 11);
-  // Several vectors long on every target.
-  const Axis far("far", 141);
-  const Tensor wide = input("wide", f32, {13, 141});
-  const auto [best, position] = compute({"best", "position"}, i, argmax(a(i, k), k));
+  const Tensor product = compute("product", {i, j}, sum(a(i, k) * b(j, k), k));
   const Tensor running = script("s", [&](Script& s) {
     const Array y = s.output("running", f32, {13, 37});
     for (const Expr& row : s.range("row", 13)) {
       for (const Expr& column : s.range("column", 37))
-        y(row, column) = select(row > 0, y(row - 1, column), 0) + across(row, column);
+        y(row, column) = select(row > 0, y(row - 1, column), 0) + product(row, column);
     }
     return y;
   });
-  return {Operator("product", {a, b}, compute("y", {batch, i, j}, max(product(batch, i, j, 0), 0))),
-          Operator("centre", a, {compute("y", {i, k}, a(i, k) - total(i)), position}),
-          Operator("blur", a, compute("y", {h, j}, across(h, j) * across(h + 2, j))),
-          Operator("all", wide, compute("y", {}, max_over(wide(i, far), {i, far}))),
-          Operator("script", a, running)};
-}
-
-class DerivedRecipe : public testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(Targets, DerivedRecipe,
-                         testing::Values("sse4.1", "avx2", "avx512", "avx512-vnni", "neon", "neon-dot"));
-
-TEST_P(DerivedRecipe, EveryPlanAgreesWithTheInterpreter) {
-  const Target target = Target::parse(GetParam()).with_threads(2);
-  constexpr unsigned compiled_draws = 4;
-  std::mt19937 random(setting("WEFT_FIRST_SEED", 0));
-  for (const Operator& op : operators_with_no_recipe()) {
-    std::vector<Buffer> inputs;
-    for (const Tensor& tensor : op.inputs()) inputs.push_back(random_buffer(tensor.type(), inputs.size()));
-    const std::vector<Buffer> expected = interpret(op, inputs);
-    const Recipe recipe = derived_recipe(op, target);
-    std::set<std::string> schedules;
-    for (unsigned draw = 0; draw < setting("WEFT_SEEDS", 20); ++draw) {
-      Knobs knobs([&](const Knobs::Knob& knob) {
-        return draw == 0 ? knob.value : knob.candidates[random() % knob.candidates.size()];
-      });
-      std::optional<LoopProgram> loops;
-      const std::string refused = refusal([&] {
-        const Schedule schedule = recipe(op, target, knobs)->schedule;
-        loops = lower(op, schedule);
-        schedules.insert(to_string(schedule));
-      });
-      if (!loops) {
-        EXPECT_TRUE(draw > 0 &&
-                    (op.name() == "script" || refused.find("the knobs do not suit") != std::string::npos))
-            << refused;
-        continue;
-      }
-      const std::vector<Buffer> actual = interpret(*loops, inputs);
-      const bool runs = draw < compiled_draws && cpu_supports(target.instructions);
-      const std::vector<Buffer> compiled = runs ? jit(*loops, target)(inputs) : actual;
-      for (size_t i = 0; i < actual.size(); ++i) {
-        EXPECT_TRUE(agrees(actual[i], expected[i])) << to_string(*loops);
-        EXPECT_TRUE(agrees(compiled[i], expected[i])) << to_string(*loops);
-      }
-    }
-    EXPECT_GT(schedules.size(), 1) << op.name();
+  tune(Operator("mixed", {a, b}, running), {random_buffer(a.type()), random_buffer(b.type())},
+       {.database = file, .seconds = std::nullopt, .trials = 8});
+  const TuningDatabase database = TuningDatabase::load(file);
+  EXPECT_GE(database.records().size(), 8);
+  for (const TuningRecord& record : database.records()) {
+    EXPECT_THAT(record.outcome, testing::Not(testing::AnyOf(Outcome::wrong, Outcome::crashed)));
+    EXPECT_THAT(record.knobs, testing::IsSupersetOf({testing::Key(testing::StartsWith("product.")),
+                                                     testing::Key(testing::StartsWith("s."))}));
   }
 }
 

@@ -29,6 +29,13 @@ const std::vector<Function> functions = {
     {"sin", [](E x, E) { return sin(x); }, [](double x, double) { return std::sin(x); }, 1},
     {"cos", [](E x, E) { return cos(x); }, [](double x, double) { return std::cos(x); }, 1},
     {"pow", [](E x, E y) { return pow(x, y); }, [](double x, double y) { return std::pow(x, y); }, 1},
+    {"rsqrt", [](E x, E) { return rsqrt(x); }, [](double x, double) { return 1 / std::sqrt(x); }, 1.5},
+    {"exp2", [](E x, E) { return exp2(x); }, [](double x, double) { return std::exp2(x); }, 1.5},
+    {"expm1", [](E x, E) { return expm1(x); }, [](double x, double) { return std::expm1(x); }, 2},
+    {"log1p", [](E x, E) { return log1p(x); }, [](double x, double) { return std::log1p(x); }, 2},
+    {"atan", [](E x, E) { return atan(x); }, [](double x, double) { return std::atan(x); }, 2},
+    {"atan2", [](E y, E x) { return atan2(y, x); }, [](double y, double x) { return std::atan2(y, x); }, 2},
+    {"fma", [](E x, E y) { return fma(x, y, x); }, [](double x, double y) { return std::fma(x, y, x); }, 0.5},
     {"cube", [](E x, E) { return pow(x, 3); }, [](double x, double) { return x * x * x; }, 1.5},
 };
 

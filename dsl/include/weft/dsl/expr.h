@@ -112,9 +112,19 @@ class Dim : public Expr {
 class Axis : public Expr {
  public:
   Axis(std::string name, const Dim& extent, SourceLocation where = SourceLocation::current());
+  /// The extent of a reduction's axis may also depend on the stage's axes, on earlier axes of the reduction,
+  /// and on data.
+  template <class Extent>
+    requires std::same_as<Extent, Expr> || std::same_as<Extent, Axis>
+  Axis(std::string name, const Extent& extent, SourceLocation where = SourceLocation::current())
+      : Expr(counting_to(std::move(name), extent, where)) {}
 
   [[nodiscard]] const std::string& name() const;
+  /// Refuses an extent that depends on axes or data.
   [[nodiscard]] Dim extent() const;
+
+ private:
+  static Expr counting_to(std::string name, const Expr& extent, const SourceLocation& where);
 };
 
 /// `value` as a constant of exactly `type`. Refuses a value that an integer type cannot hold.
@@ -200,13 +210,22 @@ Expr is_inf(const Operand& x);
 
 // Float only. docs/language.md gives each function's error bound.
 Expr sqrt(const Operand& x);
+/// `1 / sqrt(x)`
+Expr rsqrt(const Operand& x);
+/// `a * b + c`, rounded once on every target.
+Expr fma(const Operand& a, const Operand& b, const Operand& c);
 Expr exp(const Operand& x);
+Expr exp2(const Operand& x);
+Expr expm1(const Operand& x);
 Expr log(const Operand& x);
+Expr log1p(const Operand& x);
 Expr tanh(const Operand& x);
 Expr erf(const Operand& x);
 Expr sigmoid(const Operand& x);
 Expr sin(const Operand& x);
 Expr cos(const Operand& x);
+Expr atan(const Operand& x);
+Expr atan2(const Operand& y, const Operand& x);
 Expr pow(const Operand& base, const Operand& exponent);
 
 }  // namespace weft

@@ -24,7 +24,8 @@ enum class Op : uint8_t {
   logical_and, logical_or, logical_not,
   bitwise_and, bitwise_or, bitwise_xor, shift_left, shift_right, popcount,
   select, pick,
-  negate, abs, floor, ceil, round, sqrt, exp, log, tanh, erf, sigmoid, sin, cos, pow,
+  negate, abs, floor, ceil, round, sqrt, fma,
+  exp, log, tanh, erf, sigmoid, sin, cos, pow, exp2, expm1, log1p, atan, atan2,
   // clang-format on
 };
 

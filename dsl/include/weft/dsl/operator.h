@@ -48,6 +48,11 @@ class Operator {
   [[nodiscard]] Operator with_kind(std::string kind, Attributes attributes = {},
                                    SourceLocation where = SourceLocation::current()) const;
 
+  /// The same operator, with a hint that these inputs, and no others, are the same from call to call. Its
+  /// plan may then pack them once.
+  [[nodiscard]] Operator with_constant_inputs(std::vector<std::string> names,
+                                              SourceLocation where = SourceLocation::current()) const;
+
   [[nodiscard]] const std::string& name() const;
   /// Empty unless given by `with_kind`.
   [[nodiscard]] const std::string& kind() const;
@@ -55,6 +60,7 @@ class Operator {
   [[nodiscard]] const SourceLocation& kind_where() const;
   [[nodiscard]] const Attributes& attributes() const;
   [[nodiscard]] const std::vector<Tensor>& inputs() const;
+  [[nodiscard]] const std::vector<std::string>& constant_inputs() const;
   [[nodiscard]] const std::vector<Tensor>& outputs() const;
   /// Every stage but the inputs, each after those that it reads.
   [[nodiscard]] const std::vector<std::shared_ptr<const Stage>>& stages() const;

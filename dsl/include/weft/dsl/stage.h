@@ -22,6 +22,9 @@ struct Stage {
   std::vector<Axis> reduction_axes;
   std::vector<Expr> values;
   std::optional<Reducer> reducer;
+  /// Whether an extent of the reduction varies. Its axis then runs to a bound, each value is
+  /// `select(inside, value, start)`, and a step that is not inside is skipped.
+  bool is_ragged = false;
 
   // A script stage. `body` writes every element of `buffers`, which are `ir::storage`, one for each result.
   std::vector<Tensor> buffers;

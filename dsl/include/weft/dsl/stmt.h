@@ -7,6 +7,7 @@
 
 namespace weft {
 
+struct Intrinsic;
 struct StmtNode;
 
 /// A cheap handle to an immutable statement. An undefined one does nothing.
@@ -41,6 +42,7 @@ struct For {
   Expr counter, begin, extent;
   LoopKind kind = LoopKind::serial;
   Stmt body;
+  std::shared_ptr<const Intrinsic> intrinsic = {};  ///< May do the work of an unrolled loop.
 };
 
 /// Repeats `body` until a `Break`.

@@ -13,8 +13,24 @@ Stage with_depth(Stage stage);
 /// wherever it is computed.
 Stage with_product_rounding(Stage stage);
 
-/// The next `so_far` of a reduction, also with `ProductRounding` applied.
-std::vector<Expr> reduction_step(const Stage& stage, const std::vector<Expr>& so_far);
+/// The next `so_far` of a reduction that meets `terms`, also with `ProductRounding` applied.
+std::vector<Expr> reduction_step(const Reducer& reducer, const std::vector<Expr>& so_far,
+                                 const std::vector<Expr>& terms);
+
+/// A reduction's values, as terms and the tests under which they count. Each test guards the later ones.
+struct GuardedTerms {
+  std::vector<Expr> tests;
+  std::vector<Expr> terms;
+};
+
+/// Takes apart values of the form `select(test, term, start)`, where the step may be skipped instead.
+GuardedTerms guarded_terms(const Stage& reduction);
+
+/// Tests that all pass just where `condition` is `wanted`, in the order in which they guard each other.
+std::vector<Expr> conjuncts(const Expr& condition, bool wanted = true);
+
+/// Whether `expr` is made only of axes, sizes and constants. Unlike `is_index`, a checked index is not.
+bool is_pure_index(const Expr& expr);
 
 /// The different loads that the compute stage `reader` makes from the stage of that name.
 std::vector<Expr> loads_from(const Stage& reader, const std::string& producer);

@@ -35,7 +35,7 @@ class Kernel {
 
 // Any number of threads may compile at once. A target that this CPU cannot run is refused.
 Kernel jit(const Operator& op, const Schedule& schedule, const Target& target = Target::host());
-/// With the generic schedule.
+/// With the planner's schedule.
 Kernel jit(const Operator& op, const Target& target = Target::host());
 Kernel jit(const LoopProgram& program, const Target& target = Target::host());
 

@@ -22,7 +22,7 @@ struct PlannedGraph {
 };
 
 /// What a recipe is asked to plan for a call: an anchor without its epilogue, or else the whole kernel.
-Operator logical_operator(const Node& node, const RecipeBook& recipes);
+Operator logical_operator(const Node& node);
 
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options);
 

@@ -1,5 +1,5 @@
 #pragma once
-// Variants of dense and conv2d that take their weights in the order in which a kernel reads them. Recipes
+// Variants of conv2d that take their weights in the order in which a kernel reads them. Recipes
 // choose among these.
 
 #include "weft/operators/conv.h"
@@ -13,17 +13,13 @@ struct PackedVariant {
   Operator pack_weights;  ///< Input "w", output "packed".
 };
 
-/// Weights in panels of `panel` columns. Stages: "sum" (row, c; k).
-PackedVariant dense_packed(const TensorType& x, const Shape& w, bool transposed_w, int panel);
-
-/// Weights in panels of `panel` output channels. Stages: "padded" (n, h, w, c), if there is padding, and
-/// "sum" (n, pixel, group, c; kh, kw, k), whose pixels run on across the ends of rows.
-PackedVariant conv2d_direct(const Conv2d& conv, int panel);
+/// Packs the weights of a 1x1 convolution in panels of `panel` filters: "packed" (panel, k, c).
+Operator pack_pointwise(const Conv2d& conv, int panel);
 
 /// For one filter a channel. Stages: "padded", if there is padding, and "sum" (n, h, w, c; kh, kw).
 PackedVariant conv2d_depthwise(const Conv2d& conv);
 
-/// An `expanded_depthwise` for weights that are packed as `conv2d_direct` and `conv2d_depthwise` pack them.
+/// An `expanded_depthwise` for weights that are packed as `pack_pointwise` and `conv2d_depthwise` pack them.
 /// Its stages are "product" (n, h, w, c; k), "expanded" (n, h, w, c), and then those of `conv2d_depthwise`.
 Operator expanded_depthwise_packed(const Operator& op, int panel);
 

@@ -54,14 +54,13 @@ class Knobs {
 /// One way to compute a logical operator.
 struct Plan {
   /// Has the logical operator's inputs, in order, and its outputs, but takes packed inputs in packed form.
-  /// In a recipe's plan the output stage is no reduction, so that the schedule survives `with_epilogue`.
   Operator op;
   Schedule schedule;
   /// By input position: the operator that packs that input. For weights it runs once.
   std::map<size_t, Operator> packers = {};
 };
 
-/// Gives no plan for an operator that it does not suit, which then gets the generic schedule.
+/// Gives no plan for an operator that it does not suit, which the planner then takes.
 using Recipe = std::function<std::optional<Plan>(const Operator& op, const Target& target, Knobs& knobs)>;
 
 /// Recipes by operator kind. A value: adding to a copy changes no other.
@@ -78,7 +77,7 @@ class RecipeBook {
   [[nodiscard]] RecipeBook with_first_choice(Recipe recipe) const;
   [[nodiscard]] bool has(const std::string& kind) const { return recipes_.contains(kind); }
 
-  /// The recipe's plan, or else `op` itself with the generic schedule.
+  /// The recipe's plan, or else the planner's. That one has packers only for `op.constant_inputs()`.
   [[nodiscard]] Plan plan(const Operator& op, const Target& target) const;
   [[nodiscard]] Plan plan(const Operator& op, const Target& target, Knobs& knobs) const;
 
@@ -92,7 +91,7 @@ class RecipeBook {
   std::vector<Recipe> first_choices_;
 };
 
-/// A schedule for any operator that is vectorized, parallel and safe.
+/// The planner's schedule for `op` itself, which packs as it runs.
 Schedule generic_schedule(const Operator& op, const Target& target);
 
 }  // namespace weft

@@ -5,6 +5,21 @@
 
 namespace weft {
 
+/// The instructions of one step of a reduction. By default it is a multiply-add.
+struct StepCost {
+  struct Counts {
+    double per_result = 0, per_row = 0, per_vector = 0;
+
+    [[nodiscard]] double of(int64_t rows, int64_t vectors) const;
+  };
+
+  Counts arithmetic = {.per_result = 1};
+  Counts loads = {.per_row = 1, .per_vector = 1};
+  int totals = 1;        ///< The registers that each result takes.
+  int kept_vectors = 1;  ///< Those that each vector of columns takes, for all rows to share.
+  double latency = 4;
+};
+
 /// The block of a product that stays in registers while its reduction runs.
 struct RegisterTile {
   int rows = 1;
@@ -14,7 +29,7 @@ struct RegisterTile {
   [[nodiscard]] int columns() const { return vectors * lanes; }
 
   /// Cycles for one step of the reduction over a whole result of this size, short last tiles included.
-  [[nodiscard]] double cycles(int64_t all_rows, int64_t all_columns) const;
+  [[nodiscard]] double cycles(int64_t all_rows, int64_t all_columns, const StepCost& cost = {}) const;
 
   /// Unrolls and vectorizes the loops of `stage` that span one tile.
   [[nodiscard]] Schedule spread(const std::string& stage, const std::string& row_loop,
@@ -25,14 +40,17 @@ struct RegisterTile {
 struct TileLimits {
   int rows = 1;
   int spare_registers = 0;  ///< Those that one step needs for itself.
+  int vectors = 8;
+  int lanes = 0;  ///< If not 0, in place of those of the type.
+  StepCost cost = {};
 };
 
 /// The tile that fits the target's registers and takes the fewest cycles.
 RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits);
 
-/// `best_tile`, under the knobs "tile_vectors" and "tile_rows".
+/// `best_tile`, under the knobs "tile_vectors" and "tile_rows", each after `prefix`.
 RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
-                         Knobs& knobs);
+                         Knobs& knobs, const std::string& prefix = "");
 
 /// How many parts of size `b` cover `a`.
 constexpr int64_t parts(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -1,6 +1,7 @@
 #pragma once
 // The directives that say how an operator's stages are looped over, placed and stored.
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,8 @@
 
 namespace weft {
 
+struct Intrinsic;
+
 /// One call on a `Schedule`, as data.
 struct Directive {
   std::string name;  ///< The method's name, such as "split".
@@ -16,6 +19,7 @@ struct Directive {
   std::vector<std::string> names;  ///< Its other text arguments, in order.
   std::vector<int> numbers;        ///< Its number arguments, in order.
   SourceLocation where;
+  std::shared_ptr<const Intrinsic> intrinsic = {};  ///< For `tensorize`, unless its name tells.
 };
 
 /// How an operator's stages are computed: an immutable list of directives, which name stages and loops by
@@ -37,7 +41,8 @@ class [[nodiscard]] Schedule {
   /// Puts these loops in this order, outermost first, in the places that they hold between them.
   Schedule reorder(Name stage, Names loops, Where = Where::current()) const;
 
-  /// Runs all iterations of the loop at once, one in each vector lane.
+  /// Runs all iterations of the loop at once, one in each vector lane. In a reduction loop, each lane keeps a
+  /// total of its own, and these are reduced at the end.
   Schedule vectorize(Name stage, Name loop, Where = Where::current()) const;
   /// Splits by `lanes` and vectorizes the inner part.
   Schedule vectorize(Name stage, Name loop, int lanes, Where = Where::current()) const;
@@ -49,8 +54,21 @@ class [[nodiscard]] Schedule {
   /// iteration touches an element that another writes. `check_independence` tests it on given inputs.
   Schedule assume_independent(Name stage, Name loop, Where = Where::current()) const;
 
+  /// Splits each loop and moves the inner parts innermost, where they are unrolled and the last is vectorized
+  /// by `lanes`. A reduction keeps the totals of such a tile in registers.
+  Schedule register_tile(Name stage, Names loops, const std::vector<int>& factors, int lanes,
+                         Where = Where::current()) const;
+  /// While the reduction loop runs, keeps the totals that it updates in a buffer of their own.
+  Schedule accumulate(Name stage, Name loop, Where = Where::current()) const;
+  /// Gives the innermost loop, a part of a sum, to an instruction of <weft/dsl/intrinsic.h>. Refuses one
+  /// whose definition differs from the loop. On a target that lacks it, the loop is unrolled.
+  Schedule tensorize(Name stage, Name loop, const Intrinsic& intrinsic, Where = Where::current()) const;
+  /// The same with a built-in intrinsic.
+  Schedule tensorize(Name stage, Name loop, Name intrinsic, Where = Where::current()) const;
+
   /// Gives the loop's body a second form, for the iterations in which every index condition of a `select`
-  /// inside holds throughout. This takes the tests for padding out of an image's interior.
+  /// inside holds throughout, and no index is clamped, mirrored or wrapped. This takes the tests for edges
+  /// out of an image's interior.
   Schedule partition(Name stage, Name loop, Where = Where::current()) const;
   /// Turns a `select` on data that is the same throughout an iteration of the loop into a branch. A stage
   /// placed at the loop is computed only in the branch that reads it.
@@ -58,10 +76,12 @@ class [[nodiscard]] Schedule {
   /// Makes the short last iteration of a split share the code of the others, with a test on each element.
   Schedule guard_tail(Name stage, Name split_loop, Where = Where::current()) const;
 
-  /// Computes, in each iteration of the consumer's loop, the part of `stage` that the iteration reads.
+  /// Computes, in each iteration of the consumer's loop, the part of `stage` that the iteration reads. Of an
+  /// output, it computes the range of the leading axes that the iteration has of the consumer.
   Schedule compute_at(Name stage, Name consumer, Name loop, Where = Where::current()) const;
   Schedule compute_root(Name stage, Where = Where::current()) const;
-  /// Stores nothing: each read becomes the stage's expression.
+  /// Stores nothing: each read becomes the stage's expression. A reduction moves into its only reader, which
+  /// gains its loops.
   Schedule compute_inline(Name stage, Where = Where::current()) const;
   /// Computes all of `axis` wherever the stage is computed, so that its extent is the declared one.
   Schedule bound(Name stage, Name axis, Where = Where::current()) const;
@@ -78,6 +98,12 @@ class [[nodiscard]] Schedule {
 
   /// Adds the stage `copy`, from which `consumer` reads `tensor`. Its axes are "i0", "i1", ...
   Schedule cache_read(Name consumer, Name tensor, Name copy, Where = Where::current()) const;
+  /// Adds the stage `copy`, which holds `tensor`, with the arithmetic that goes with it, in the order in
+  /// which the loops of `stage` now read it. Its axes are those loops, and it comes vectorized as they are.
+  Schedule pack(Name stage, Name tensor, Name copy, Where = Where::current()) const;
+  /// Adds the stage `part`, for the costliest part of the expression that iterations of `axis` repeat. Its
+  /// axes are "i0", "i1", ...
+  Schedule precompute(Name stage, Name axis, Name part, Where = Where::current()) const;
   /// Moves the stage's work to the new stage `cache`, with the same axes, and leaves a copy in its place.
   Schedule cache_write(Name stage, Name cache, Where = Where::current()) const;
   /// Adds the stage `partial`, which keeps a result for each iteration of the reduction loop `loop`; there

@@ -1,0 +1,159 @@
+// Operators as a newcomer would write them: no library operator, no kind and no schedule.
+
+#include "weft/dsl/compute.h"
+#include "weft/schedules/registration.h"
+
+namespace weft::bench {
+namespace {
+
+Tensor floats(const std::string& name, const Axes& axes) {
+  std::vector<Dim> shape;
+  for (const Axis& axis : axes) shape.push_back(axis.extent());
+  return input(name, f32, shape);
+}
+
+// Two weights in each byte, and a scale for each 32.
+Operator q4_matvec() {
+  const Axis n("n", 4096), k("k", 4096);
+  const Tensor x = floats("x", k);
+  const Tensor codes = input("codes", u8, {4096, 2048});
+  const Tensor scales = input("scales", f32, {4096, 128});
+  const Expr code = select(k % 2 == 0, codes(n, k / 2) & 15, codes(n, k / 2) >> 4);
+  const Expr weight = (cast(f32, code) - 8) * scales(n, k / 32);
+  return {"q4_matvec", {x, codes, scales}, compute("y", n, sum(weight * x(k), k))};
+}
+
+Operator batched_abt() {
+  const Axis n("n", 16), i("i", 256), j("j", 256), k("k", 128);
+  const Tensor a = floats("a", {n, i, k});
+  const Tensor b = floats("b", {n, j, k});
+  return {"batched_abt", {a, b}, compute("c", {n, i, j}, sum(a(n, i, k) * b(n, j, k), k))};
+}
+
+Operator causal_attention() {
+  const Axis h("h", 8), i("i", 512), j("j", 512), d("d", 64);
+  const Tensor q = floats("q", {h, i, d});
+  const Tensor k = floats("k", {h, j, d});
+  const Tensor v = floats("v", {h, j, d});
+  const Tensor dots = compute("dots", {h, i, j}, sum(q(h, i, d) * k(h, j, d), d));
+  const Tensor scores = compute("scores", {h, i, j}, select(j <= i, dots(h, i, j) * 0.125F, lowest(f32)));
+  const Tensor peak = compute("peak", {h, i}, max_over(scores(h, i, j), j));
+  const Tensor weights = compute("weights", {h, i, j}, exp(scores(h, i, j) - peak(h, i)));
+  const Tensor total = compute("total", {h, i}, sum(weights(h, i, j), j));
+  const Tensor mixed = compute("mixed", {h, i, d}, sum(weights(h, i, j) * v(h, j, d), j));
+  return {"causal_attention", {q, k, v}, compute("y", {h, i, d}, mixed(h, i, d) / total(h, i))};
+}
+
+// A Gaussian of 5 by 5, in two passes.
+Operator clamped_blur() {
+  const Axis i("i", 1080), j("j", 1920);
+  const Tensor x = floats("x", {i, j});
+  const auto blur = [](const auto& at) {
+    return (at(-2) + at(2) + (at(-1) + at(1)) * 4 + at(0) * 6) * 0.0625F;
+  };
+  const Tensor across = compute("across", {i, j}, blur([&](int by) { return x(i, clamp(j + by, 0, 1919)); }));
+  return {"clamped_blur", x,
+          compute("y", {i, j}, blur([&](int by) { return across(clamp(i + by, 0, 1079), j); }))};
+}
+
+// Each pixel comes from where the flow points.
+Operator bilinear_warp() {
+  const Axis c("c", 8), i("i", 256), j("j", 448);
+  const Tensor x = floats("x", {c, i, j});
+  const Tensor flow = input("flow", f32, {2, 256, 448});
+  const Expr across = clamp(j + flow(0, i, j), 0, 447), down = clamp(i + flow(1, i, j), 0, 255);
+  const Expr left = clamp(cast(i32, across), 0, 446), top = clamp(cast(i32, down), 0, 254);
+  const auto mix = [](const Expr& a, const Expr& b, const Expr& share) { return a + (b - a) * share; };
+  const auto row = [&](const Expr& at) {
+    return mix(x(c, at, left), x(c, at, left + 1), across - cast(f32, left));
+  };
+  return {"bilinear_warp",
+          {x, flow},
+          compute("y", {c, i, j}, mix(row(top), row(top + 1), down - cast(f32, top)))};
+}
+
+// The first upsampling of a vocoder: 16 taps, a stride of 8 and a padding of 4.
+Operator conv_transpose_1d() {
+  const Axis o("o", 128), t("t", 3200), c("c", 256), k("k", 16);
+  const Tensor x = input("x", f32, {256, 400});
+  const Tensor filters = floats("filters", {c, o, k});
+  const Expr place = t + 4 - k;
+  const Expr term =
+      select(place % 8 == 0 && place >= 0 && place < 3200, x(c, place / 8) * filters(c, o, k), 0);
+  return {"conv_transpose_1d", {x, filters}, compute("y", {o, t}, sum(term, {c, k}))};
+}
+
+Operator conv_3d() {
+  const Axis o("o", 32), z("z", 16), i("i", 28), j("j", 28), c("c", 32), r("r", 3), s("s", 3), t("t", 3);
+  const Tensor x = floats("x", {c, z, i, j});
+  const Tensor filters = floats("filters", {o, c, r, s, t});
+  const Expr depth = z + r - 1, down = i + s - 1, across = j + t - 1;
+  const Expr is_inside = depth >= 0 && depth < 16 && down >= 0 && down < 28 && across >= 0 && across < 28;
+  const Expr term = select(is_inside, x(c, depth, down, across), 0) * filters(o, c, r, s, t);
+  return {"conv_3d", {x, filters}, compute("y", {o, z, i, j}, sum(term, {c, r, s, t}))};
+}
+
+Operator fir_filter() {
+  const Axis t("t", 480000), k("k", 63);
+  const Tensor x = input("x", f32, {480062});
+  const Tensor taps = floats("taps", k);
+  return {"fir_filter", {x, taps}, compute("y", t, sum(x(t + k) * taps(k), k))};
+}
+
+Operator distances() {
+  const Axis i("i", 1000), j("j", 1200), k("k", 96);
+  const Tensor a = floats("a", {i, k});
+  const Tensor b = floats("b", {j, k});
+  const Expr gap = a(i, k) - b(j, k);
+  const Tensor squares = compute("squares", {i, j}, sum(gap * gap, k));
+  return {"distances", {a, b}, compute("y", {i, j}, sqrt(squares(i, j)))};
+}
+
+Operator covariance() {
+  const Axis n("n", 8000), i("i", 120), j("j", 120);
+  const Tensor x = floats("x", {n, i});
+  const Tensor total = compute("total", i, sum(x(n, i), n));
+  const Tensor centred = compute("centred", {n, i}, x(n, i) - total(i) / 8000);
+  const Tensor products = compute("products", {i, j}, sum(centred(n, i) * centred(n, j), n));
+  return {"covariance", x, compute("y", {i, j}, products(i, j) / 7999)};
+}
+
+// A residual sum, and its root-mean-square norm.
+Operator add_norm() {
+  const Axis i("i", 512), j("j", 2048);
+  const Tensor x = floats("x", {i, j});
+  const Tensor residual = floats("residual", {i, j});
+  const Tensor gain = floats("gain", j);
+  const Tensor added = compute("added", {i, j}, x(i, j) + residual(i, j));
+  const Tensor squares = compute("squares", i, sum(added(i, j) * added(i, j), j));
+  const Tensor y = compute("y", {i, j}, added(i, j) * rsqrt(squares(i) / 2048 + 1e-5F) * gain(j));
+  return {"add_norm", {x, residual, gain}, {added, y}};
+}
+
+// The pull of all bodies on each.
+Operator n_body() {
+  const Axis i("i", 2000), j("j", 2000), d("d", 3);
+  const Tensor places = floats("places", {i, d});
+  const Tensor masses = floats("masses", j);
+  const auto gap = [&](const Expr& axis) { return places(j, axis) - places(i, axis); };
+  const Expr nearness = rsqrt(gap(0) * gap(0) + gap(1) * gap(1) + gap(2) * gap(2) + 0.01F);
+  return {"n_body",
+          {places, masses},
+          compute("y", {i, d}, sum(gap(d) * (masses(j) * nearness * nearness * nearness), j))};
+}
+
+WEFT_OPERATOR(q4_matvec);
+WEFT_OPERATOR(batched_abt);
+WEFT_OPERATOR(causal_attention);
+WEFT_OPERATOR(clamped_blur);
+WEFT_OPERATOR(bilinear_warp);
+WEFT_OPERATOR(conv_transpose_1d);
+WEFT_OPERATOR(conv_3d);
+WEFT_OPERATOR(fir_filter);
+WEFT_OPERATOR(distances);
+WEFT_OPERATOR(covariance);
+WEFT_OPERATOR(add_norm);
+WEFT_OPERATOR(n_body);
+
+}  // namespace
+}  // namespace weft::bench

@@ -1,0 +1,48 @@
+"""Calls that write arrays in place, as engines for a race, and the call of an operator in a plugin."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from bench.engines import Array
+
+CACHE_LINE = 64
+
+
+def aligned(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> Array:
+    """Zeros that start a cache line, as Weft's and its peers' own buffers do."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -spare.ctypes.data % CACHE_LINE
+    return spare[start : start + size].view(dtype).reshape(shape)
+
+
+@dataclass
+class Side:
+    version: str
+    call: Callable[[], object]
+    results: list[Array]
+
+    def run(self) -> None:
+        self.call()
+
+    def outputs(self) -> list[Array]:
+        return self.results
+
+
+def plugin_side(
+    plugin: Path, name: str, inputs: list[Array], outputs: list[Array], threads: int, database: Path | None
+) -> Side:
+    """Reached through plugin_runner.cpp."""
+    library = ctypes.CDLL(str(plugin.resolve()))
+    library.problem_prepare.restype = ctypes.c_void_p
+    prepared = ctypes.c_void_p(
+        library.problem_prepare(name.encode(), bytes(database) if database else b"", threads)
+    )
+    addresses = [array.ctypes.data for array in inputs + outputs]
+    buffers = (ctypes.c_void_p * len(addresses))(*addresses)
+    return Side("Weft", lambda: library.problem_run(prepared, buffers), outputs)

@@ -1,0 +1,51 @@
+#pragma once
+// Buffers for a reduction's totals while its loops run, and the statements that fill, merge and empty them.
+
+#include "directives/scheduled_stage.h"
+#include "lowering/loop_builder.h"
+
+namespace weft {
+
+/// Stores each of `values` to the element that a load of `targets` addresses. All are worked out first.
+Stmt store_together(const std::vector<Expr>& targets, const std::vector<Expr>& values,
+                    const SourceLocation& where);
+
+/// Tells totals that differ from the start, since reducing two starts may give NaN. Undefined if the
+/// reducer's start is known to be harmless.
+Expr differs_from_start(const Reducer& reducer, const std::vector<Expr>& totals);
+
+/// The reduction of two sets of totals.
+std::vector<Expr> merged(const Reducer& reducer, const std::vector<Expr>& a, const std::vector<Expr>& b);
+
+/// Holds a total for each iteration of the loops over results inside one reduction loop. If the reduction is
+/// vectorized, each of those has a total for each lane.
+class Accumulator {
+ public:
+  using Use = std::function<Stmt(const std::vector<Expr>& totals)>;
+
+  Accumulator(const ScheduledStage& stage, size_t depth, const NestPoint& at);
+
+  [[nodiscard]] bool has_lanes() const { return !lane_loop_.empty(); }
+
+  /// The totals that the step at `at` updates.
+  [[nodiscard]] std::vector<Expr> totals(const NestPoint& at) const;
+  // These are for a point inside the loops over results alone.
+  [[nodiscard]] Stmt fill(const NestPoint& at, const std::vector<Expr>& values) const;
+  [[nodiscard]] Stmt empty(const NestPoint& at, const Use& use) const;
+
+  [[nodiscard]] Stmt allocated(Stmt body) const;
+
+ private:
+  [[nodiscard]] std::vector<Expr> elements(const NestPoint& at, const Expr& lane) const;
+  [[nodiscard]] Stmt by_halves(const std::function<std::vector<Expr>(const Expr&)>& in_lane, int64_t lanes,
+                               const Use& use) const;
+
+  const Stage& stage_;
+  std::vector<std::string> loops_;
+  std::string lane_loop_;
+  int64_t lanes_ = 1;
+  std::vector<Tensor> buffers_;
+  Memory memory_ = Memory::registers;
+};
+
+}  // namespace weft

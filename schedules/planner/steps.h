@@ -1,0 +1,43 @@
+#pragma once
+// The steps of the planner, in the order in which it takes them.
+
+#include "planner/draft.h"
+
+namespace weft::planner {
+
+// stage_choices.cpp: which stages there are.
+
+/// Inlines each stage where computing it at each read costs no more than storing it.
+void inline_cheap_stages(Draft& draft);
+/// Gives a stage to each costly or padded part that iterations repeat.
+void precompute_repeated_parts(Draft& draft);
+/// Cuts long reductions with few results into one part for each task. Gives the stages of the parts.
+Names factor_long_reductions(Draft& draft);
+/// Moves each reduction into the elementwise stage after it.
+void inline_reductions(Draft& draft, const Names& except);
+
+// groups.cpp: where they are computed.
+
+/// Computes the stages that share axes with `host` in its outer loops, a block at a time. Gives the scope of
+/// the host and of each of them.
+std::map<std::string, Scope> form_group(Draft& draft, const std::string& host, const Names& candidates);
+
+// map_loops.cpp and reduction_loops.cpp: their loops.
+
+void plan_map(Draft& draft, const std::string& stage, const Scope& scope);
+
+/// A loop over blocks of rows, where an operand that those loops move can be made just before it is read.
+struct BlockSite {
+  std::string loop;
+  Names operands;
+  bool has_threads_inside = false;
+};
+std::optional<BlockSite> plan_reduction(Draft& draft, const std::string& stage, const Scope& scope);
+
+/// The draft's schedule, for an operator that takes its hoisted copies as inputs.
+Plan with_hoisted_packs(const Draft& draft);
+
+/// The plan that the structure of `op` and the knobs give. Unless it `hoists`, its operator is `op`.
+Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, bool hoists);
+
+}  // namespace weft::planner

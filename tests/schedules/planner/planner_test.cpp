@@ -1,0 +1,87 @@
+// What the planner makes of each structure.
+
+#include "support/both_ways.h"
+#include "support/networks.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/printer.h"
+#include "weft/operators/matmul.h"
+#include "weft/schedules/lower.h"
+#include "weft/schedules/recipe.h"
+#include "weft/schedules/structure.h"
+
+namespace weft::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+std::string schedule_of(const Operator& op) { return to_string(generic_schedule(op, Target::parse("avx2"))); }
+
+Operator product(int m, int n, int depth) {
+  const Tensor x = input("x", f32, {m, depth}), w = input("w", f32, {n, depth});
+  const Axis i("i", m), j("j", n), k("k", depth);
+  return {"product", {x, w}, compute("y", {i, j}, sum(x(i, k) * w(j, k), k))};
+}
+
+TEST(Structure, IsReadFromExpressions) {
+  const Tensor x = input("x", f32, {8, 8}), at = input("at", i32, {8});
+  const Axis i("i", 6), j("j", 6), k("k", 3);
+  const auto of = [&](const auto& value) { return structure_of(*compute("y", {i, j}, value).stage()); };
+  EXPECT_EQ(of(x(j, i) + 1), Structure::map);
+  EXPECT_EQ(of(x(i, j) + x(i + 1, j)), Structure::stencil);
+  EXPECT_EQ(of(sum(x(i, j + k), k)), Structure::stencil);
+  EXPECT_EQ(of(x(at(i), j)), Structure::gather);
+  EXPECT_EQ(of(max_over(x(i, k), k)), Structure::reduction);
+  EXPECT_EQ(of(min_over(abs(x(k, i) - x(j, k)), k)), Structure::contraction);
+}
+
+TEST(Planner, TilesPacksAndBlocksAProduct) {
+  EXPECT_THAT(schedule_of(product(256, 256, 128)), says("register_tile(", "pack(\"y\", \"w\""));
+  EXPECT_THAT(schedule_of(product(256, 256, 20000)), HasSubstr(R"(split("y", "k")"));
+  EXPECT_THAT(schedule_of(product(1, 256, 128)), Not(HasSubstr("pack(")));
+}
+
+TEST(Planner, PacksAConstantOnceAndPlansAUsersProductAsItDoesOurs) {
+  const Target target = Target::parse("avx2");
+  const Plan theirs = RecipeBook().plan(product(64, 96, 128).with_constant_inputs({"w"}), target);
+  const Plan ours = RecipeBook::builtin().plan(ops::dense({f32, {64, 128}}, {96, 128}, true), target);
+  ASSERT_EQ(theirs.packers.size(), 1);
+  EXPECT_THAT(to_string(theirs.schedule), Not(HasSubstr("pack(")));
+  EXPECT_EQ(theirs.packers.at(1).outputs()[0].type(), ours.packers.at(1).outputs()[0].type());
+  EXPECT_TRUE(RecipeBook().plan(product(64, 96, 128), target).packers.empty());
+}
+
+TEST(Planner, GivesAUsersContractionAnEpilogueInAGraph) {
+  const Value x = Value::input("x", {f32, {24, 40}});
+  const Graph graph = graph_of({x}, {map("relu", {call(product(24, 48, 40), {x, weights({48, 40})})})});
+  std::vector<std::string> kernels;
+  for (const auto& kernel : compile(graph).program().kernels) kernels.push_back(kernel.loops.op.name());
+  EXPECT_THAT(kernels, ElementsAre(HasSubstr("pack_product"), HasSubstr("product_relu")));
+  EXPECT_TRUE(compiles_right(graph));
+}
+
+TEST(Planner, SlidesAndPartitionsAStencil) {
+  const Tensor x = input("x", f32, {600, 800});
+  const Axis i("i", 600), j("j", 800);
+  const auto blur = [](const auto& at) { return at(-2) + at(-1) + at(0) + at(1) + at(2); };
+  const Tensor across = compute("across", {i, j}, blur([&](int by) { return x(i, clamp(j + by, 0, 799)); }));
+  const Operator op("blur", x,
+                    compute("y", {i, j}, blur([&](int by) { return across(clamp(i + by, 0, 599), j); })));
+  EXPECT_THAT(schedule_of(op), says("compute_at(\"across\"", "store_at(\"across\"", "partition(\"across\""));
+  EXPECT_THAT(to_string(lower(op, generic_schedule(op, Target::parse("avx2")))),
+              Not(HasSubstr("across: f32[600")));
+}
+
+TEST(Planner, MakesOnePassForTwoOutputs) {
+  const Tensor x = input("x", f32, {300, 1000});
+  const Axis i("i", 300), j("j", 1000);
+  const Tensor doubled = compute("doubled", {i, j}, x(i, j) * 2);
+  const Tensor squares = compute("squares", i, sum(doubled(i, j) * doubled(i, j), j));
+  const Operator op("norm", x, {doubled, compute("y", {i, j}, doubled(i, j) * rsqrt(squares(i)))});
+  EXPECT_THAT(schedule_of(op), says(R"(compute_at("doubled", "y")", R"(compute_at("squares", "y")"));
+  run_both_ways(op, {random_buffer(x.type())});
+}
+
+}  // namespace
+}  // namespace weft::test

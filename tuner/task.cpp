@@ -21,17 +21,17 @@ namespace {
 constexpr Tolerance tolerance = {.relative = 1e-4, .of_largest = 1e-4};
 constexpr size_t similar_plans_tried = 3;
 
-// The knobs of the operator's plan, and those of each script that the plan leaves as it is written.
-std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, const Plan& usual) {
+// The knobs of the operator's plan, and those of each script that the plan leaves as it is written. A plan with
+// no knobs, such as a schedule by hand, has the planner's plans for rivals.
+std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, bool has_knobs) {
   std::vector<ScriptSpace> scripts;
   for (const StagePtr& stage : op.stages()) {
-    if (stage->kind == StageKind::script && !options.recipes.has(op.kind()) &&
-        !contains(usual.schedule.directives(), stage->name, &Directive::stage)) {
+    if (stage->kind == StageKind::script && !(has_knobs && options.recipes.has(op.kind())))
       scripts.emplace_back(op, *stage, options.target);
-    }
   }
-  return [op, &options, scripts](Knobs& knobs) {
-    Plan plan = options.recipes.plan(op, options.target, knobs);
+  return [op, &options, scripts, has_knobs](Knobs& knobs) {
+    Plan plan = has_knobs ? options.recipes.plan(op, options.target, knobs)
+                          : RecipeBook().plan(op.with_constant_inputs({}), options.target, knobs);
     for (const ScriptSpace& script : scripts) plan.schedule = plan.schedule.then(script.choose(knobs));
     return plan;
   };
@@ -55,11 +55,11 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
              .threads = options.compile.target.threads,
              .flops = flops},
       best_plan_(options.compile.recipes.plan(logical_, options.compile.target, default_knobs_)),
-      search_(space_of(logical_, options.compile, best_plan_), options.strategy,
+      search_(space_of(logical_, options.compile, has_knobs()), options.strategy,
               options.seed + static_cast<unsigned>(std::hash<std::string>()(blank_.key))) {
   search_.exclude(best_plan_);
-  search_.learn(default_knobs_.values(), 1);
-  if (contains(logical_.stages(), StageKind::script, &Stage::kind)) search_.suggest({});
+  if (has_knobs()) search_.learn(default_knobs_.values(), 1);
+  if (!has_knobs() || contains(logical_.stages(), StageKind::script, &Stage::kind)) search_.suggest({});
   recall(database);
 }
 
@@ -156,8 +156,8 @@ std::optional<TuningRecord> Task::run_trial(double seconds_left) {
   search_.learn(record.knobs, record.speedup);
   if (record.outcome == Outcome::won) {
     // A schedule means the same to every later release, but holds only for the operator itself.
-    if (!options_.compile.recipes.has(logical_.kind()) &&
-        to_string(candidate->plan.op) == to_string(logical_))
+    if (!has_knobs() || (!options_.compile.recipes.has(logical_.kind()) &&
+        to_string(candidate->plan.op) == to_string(logical_)))
       record.schedule = candidate->plan.schedule;
     best_plan_ = candidate->plan;
     best_speedup_ = record.speedup;

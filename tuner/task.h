@@ -28,6 +28,7 @@ class Task {
   [[nodiscard]] double speedup() const { return best_speedup_; }
 
  private:
+  [[nodiscard]] bool has_knobs() const { return !default_knobs_.declared().empty(); }
   [[nodiscard]] Program lower_with(const Plan& plan) const;
   [[nodiscard]] std::string try_in_this_process(const Plan& plan) const;
   bool prepare_trials(double seconds);

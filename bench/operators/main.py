@@ -1,8 +1,8 @@
 """Times operators that have no schedule beside the fastest peer that can do each.
 
-The peers are ONNX Runtime, OpenVINO, oneDNN, PyTorch, NumPy and plain C++. Each result is first checked against
-PyTorch in float64. A ratio is the other side's time over that of Weft's default plan. Models and tuning
-databases that are in --folder already are used as they are.
+The peers are ONNX Runtime, OpenVINO, oneDNN, PyTorch, NumPy and plain C++. Each result is first checked
+against PyTorch in float64. A ratio is the other side's time over that of Weft's default plan. Models and
+tuning databases that are in --folder already are used as they are.
 """
 
 import argparse
@@ -104,7 +104,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=2, help="time spent racing, for each row")
     parser.add_argument("--tune", type=float, default=60, help="seconds of `weft tune` for each row, or 0")
-    parser.add_argument("--torch-compile", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--no-torch-compile", dest="torch_compile", action="store_false")
     parser.add_argument("--folder", type=Path, default=Path("build/operators-bench"))
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()

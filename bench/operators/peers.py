@@ -32,7 +32,9 @@ class Returning:
 
 
 def expected_results(problem: Problem, inputs: list[Array]) -> list[Array]:
-    wide = [torch.from_numpy(each.astype(np.float64) if each.dtype == np.float32 else each) for each in inputs]
+    wide = [
+        torch.from_numpy(each.astype(np.float64) if each.dtype == np.float32 else each) for each in inputs
+    ]
     return Returning("float64", problem.in_torch, wide).outputs()
 
 
@@ -50,13 +52,20 @@ def export(problem: Problem, inputs: list[Array], path: Path) -> None:
     else:
         names = [f"x{i}" for i in range(count)]
         torch.onnx.export(
-            Module().eval(), tuple(tensors[:count]), path, input_names=names, external_data=False, verbose=False
+            Module().eval(),
+            tuple(tensors[:count]),
+            path,
+            input_names=names,
+            external_data=False,
+            verbose=False,
         )
 
 
 def native_sides(name: str, inputs: list[Array], expected: list[Array], folder: Path) -> Iterator[Side]:
     for version, file in [("plain C++", "libplain_operators.so"), ("oneDNN", "libonednn_operators.so")]:
-        if not (folder / file).exists() or not hasattr(library := ctypes.CDLL(str(folder.resolve() / file)), name):
+        if not (folder / file).exists() or not hasattr(
+            library := ctypes.CDLL(str(folder.resolve() / file)), name
+        ):
             continue
         outputs = [aligned(each.shape) for each in expected]
         function, arguments = library[name], [each.ctypes for each in inputs + outputs]

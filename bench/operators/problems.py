@@ -41,14 +41,24 @@ def q4_matvec(x: Any, codes: Any, scales: Any) -> Any:
 
 def q4_matvec_in_onnx(x: Array, codes: Array, scales: Array) -> onnx.ModelProto:
     node = helper.make_node(
-        "MatMulNBits", ["x0", "codes", "scales"], ["y"], domain="com.microsoft", K=4096, N=4096, bits=4, block_size=32
+        "MatMulNBits",
+        ["x0", "codes", "scales"],
+        ["y"],
+        domain="com.microsoft",
+        K=4096,
+        N=4096,
+        bits=4,
+        block_size=32,
     )
     graph = helper.make_graph(
         [node],
         "q4_matvec",
         [helper.make_tensor_value_info("x0", onnx.TensorProto.FLOAT, x.shape)],
         [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [4096])],
-        [numpy_helper.from_array(codes.reshape(4096, 128, 16), "codes"), numpy_helper.from_array(scales, "scales")],
+        [
+            numpy_helper.from_array(codes.reshape(4096, 128, 16), "codes"),
+            numpy_helper.from_array(scales, "scales"),
+        ],
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)

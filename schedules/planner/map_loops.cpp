@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lowering/loop_body.h"
 #include "planner/stage_view.h"
 #include "planner/steps.h"
 #include "weft/runtime/contains.h"
@@ -40,7 +41,8 @@ class MapPlanner {
     draft_.order(name, order);
 
     const std::optional<ViewLoop> transposed = transposed_loop(outer, lane_loop);
-    const std::optional<ViewLoop> planes = transposed ? std::nullopt : plane_loop(outer, vectors.along);
+    const std::optional<ViewLoop> planes =
+        transposed || source_choices() > 0 ? std::nullopt : plane_loop(outer, vectors.along);
     const LoopSet edges = view_.edge_loops(view_.terms);
     const bool has_edges_along = (edges & vectors.along.loops()).any();
     const int count =
@@ -77,11 +79,17 @@ class MapPlanner {
       const std::string innermost = draft_.share(name, shared);
       if (!draft_.stage(name).has_loop(loops[edge].name)) loops[edge].name = innermost;
     }
-    if (edges.any() && draft_.choose(name, "partition", true))
+    // Where most vectors span several sources, a branch for each source would seldom be taken.
+    const bool has_narrow_sources = has_edges_along && source_choices() * width > 2 * vectors.along.extent();
+    if (edges.any() && !has_narrow_sources && draft_.choose(name, "partition", true))
       draft_.add(Schedule().partition(name, loops[edge].name));
   }
 
  private:
+  [[nodiscard]] int64_t source_choices() const {
+    return std::ranges::count_if(operations_, chooses_source, &Operation::expr);
+  }
+
   // For the whole stage.
   double cycles(const Vectors& vectors) {
     const ViewLoop& lane_loop = vectors.along.back();
@@ -125,7 +133,7 @@ class MapPlanner {
     const auto gathers = [&](const Expr& load) {
       return std::isinf(view_.space.step(load, view_.results.back().position));
     };
-    if (std::ranges::any_of(view_.loads, gathers)) return 1;
+    if (std::ranges::any_of(view_.loads, gathers) || source_choices() > 0) return 1;
     // A whole cache line is written at a time.
     if (transposes) return std::max(64 / draft_.target.lanes(u8), 1);
     // Long arithmetic on one vector would leave the core waiting on each step.

@@ -83,6 +83,7 @@ class ExprEmitter {
   /// The offset as the sum of an index expression and of data, which may be undefined.
   [[nodiscard]] std::pair<Expr, Expr> offset_parts(const Expr& load) const;
   Halide::Expr shuffled_load(const Expr& load);
+  Halide::Expr gathered_load(const Expr& load);
   Halide::Expr index_tree(const Expr& expr);
   [[nodiscard]] std::optional<int64_t> stride_of(const Expr& expr) const;
   std::vector<Halide::Expr> operands(const std::vector<Expr>& args);

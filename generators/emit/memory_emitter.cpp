@@ -30,6 +30,28 @@ bool may_leave_one_lane(DType type, int lanes) {
   return lanes % (narrowest_vector_bytes / size_in_bytes(type)) == 1;
 }
 
+// The load without the small constants that are added to its data indices, and the elements that those add.
+// Both parts of an offset have to fit an i32, so a tensor of unknown or huge size keeps them.
+std::pair<Expr, int> without_constants(const Expr& load) {
+  constexpr int64_t largest_tensor = int64_t{1} << 26;
+  std::vector<Expr> indices = load->args;
+  int64_t distance = 0;
+  int64_t step = 1;
+  for (size_t axis = indices.size(); axis-- > 0;) {
+    const int64_t extent = load->tensor.dim(axis).as_integer().value_or(largest_tensor + 1);
+    if (step * extent > largest_tensor) return {load, 0};
+    const Expr index = indices[axis];
+    if (!index->is_index && (index->op == Op::add || index->op == Op::subtract)) {
+      if (const auto added = index->args[1].as_integer(); added && std::abs(*added) < extent) {
+        distance += (index->op == Op::add ? step : -step) * *added;
+        indices[axis] = index->args[0];
+      }
+    }
+    step *= extent;
+  }
+  return {ir::with_args(load, indices), static_cast<int>(distance)};
+}
+
 }  // namespace
 
 std::optional<int64_t> ExprEmitter::stride_of(const Expr& expr) const {
@@ -127,9 +149,34 @@ Halide::Expr ExprEmitter::shuffled_load(const Expr& load) {
   for (int& place : places) place -= least;
   const Expr start = at_.facts.simplify(first + least);
   const Halide::Expr zero = hl::Variable::make(Halide::Int(32), Symbols::zero);
-  const Halide::Expr run =
-      load_run(load->tensor, index_tree(data.defined() ? data + start : start) + zero, most - least + 1);
-  return hl::Shuffle::make({run}, places);
+  const Halide::Expr base = index_tree(data.defined() ? data + start : start) + zero;
+  // LLVM loads a run of an odd length in small pieces, so the last vector overlaps the one before.
+  const int length = most - least + 1;
+  const int each = std::min(length, at_.lanes);
+  const int whole = (length - 1) / each * each;
+  std::vector<Halide::Expr> vectors;
+  for (int from = 0; from < length; from += each)
+    vectors.push_back(load_run(load->tensor, base + std::min(from, length - each), each));
+  for (int& place : places) place += place < whole ? 0 : whole + each - length;
+  return hl::Shuffle::make(vectors, places);
+}
+
+// Each lane adds what data gives it to an offset that all share. Loads that differ only in the latter, such
+// as the planes and the neighbours of a pixel, then take the lanes apart once. Undefined for any other load.
+Halide::Expr ExprEmitter::gathered_load(const Expr& load) {
+  const auto [exact, data] = offset_parts(load);
+  if (!data.defined() || varies(exact) || stride_of(data)) return {};
+  const auto [nearby, distance] = without_constants(load);
+  const Halide::Expr own = bind(value(offset_parts(nearby).second));
+  const Halide::Expr shared =
+      index_tree(exact) + distance + hl::Variable::make(Halide::Int(32), Symbols::zero);
+  std::vector<Halide::Expr> lanes;
+  lanes.reserve(at_.lanes);
+  for (int lane = 0; lane < at_.lanes; ++lane) {
+    lanes.push_back(load_from(symbols_.buffers.at(load->tensor).name, load.dtype(),
+                              shared + bind(hl::Shuffle::make_extract_element(own, lane))));
+  }
+  return hl::Shuffle::make_concat(lanes);
 }
 
 Halide::Expr ExprEmitter::load(const Expr& expr) {
@@ -137,6 +184,7 @@ Halide::Expr ExprEmitter::load(const Expr& expr) {
   const bool all_lanes_load = !at_.mask.defined() && expr->args.size() == expr->tensor.rank();
   if (all_lanes_load && buffer.lanes == 1 && expr.dtype() != boolean && varies(expr)) {
     if (Halide::Expr shuffled = shuffled_load(expr); shuffled.defined()) return shuffled;
+    if (Halide::Expr gathered = gathered_load(expr); gathered.defined()) return gathered;
   }
   Halide::Expr at = offset(expr);
   Halide::Expr predicate =

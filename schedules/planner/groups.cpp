@@ -237,6 +237,16 @@ std::map<std::string, Scope> form_group(Draft& draft, const std::string& host, c
     draft.add(Schedule().split(host, along, block));
     outer.back() = {along + ".outer", parts(whole, block)};
   }
+  if (block > 1 && !shape->slides) {
+    // Inside a block, the loops follow the host's memory again.
+    Names inside;
+    for (const Axis& axis : stage.axes) {
+      if (axis.name() == along) inside.push_back(along + ".inner");
+      if (axis.name() != along && !contains(outer, axis.name(), &NamedLoop::name))
+        inside.push_back(axis.name());
+    }
+    draft.order(host, inside);
+  }
   const std::string blocks = group.is_parallel() ? draft.share(host, outer) : outer.back().name;
   const Site site = {host, shape->slides ? along + ".inner" : blocks};
 

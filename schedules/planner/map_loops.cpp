@@ -46,7 +46,8 @@ class MapPlanner {
     const LoopSet edges = view_.edge_loops(view_.terms);
     const bool has_edges_along = (edges & vectors.along.loops()).any();
     const int count =
-        draft_.choose(name, "vectors", {1, 2, 4, 8}, usual_vectors(transposed.has_value(), has_edges_along));
+        draft_.choose(name, "vectors", {1, 2, 4, 8},
+                      usual_vectors(transposed.has_value(), has_edges_along, vectors.along.extent()));
     const int width = count * view_.lanes;
     const std::string along = draft_.fuse(name, vectors.along.names(), "run");
     draft_.add(count == 1 ? Schedule().vectorize(name, along, width)
@@ -121,7 +122,9 @@ class MapPlanner {
       const auto counts_by_lane = [&](const Operation& each) {
         return each.expr->is_index && (each.loops & along.loops()).any();
       };
-      if (along.back().extent >= view_.lanes && std::ranges::any_of(operations_, counts_by_lane))
+      const bool has_edges = view_.edge_loops(view_.terms)[along.back().position];
+      if (along.back().extent >= view_.lanes &&
+          (has_edges || std::ranges::any_of(operations_, counts_by_lane)))
         along = {along.back()};
       choices.push_back({along, after});
     }
@@ -129,7 +132,7 @@ class MapPlanner {
     return choices[choices.size() > 1 && draft_.choose(view_.name, "vector_loop", false) ? 1 : 0];
   }
 
-  int usual_vectors(bool transposes, bool has_edges) {
+  int usual_vectors(bool transposes, bool has_edges, int64_t extent) {
     const auto gathers = [&](const Expr& load) {
       return std::isinf(view_.space.step(load, view_.results.back().position));
     };
@@ -140,7 +143,8 @@ class MapPlanner {
     const auto is_long = [](const Operation& each) { return cost_of(each.expr) >= costly; };
     if (total_cost(view_.terms) >= costly && (!has_edges || std::ranges::any_of(operations_, is_long)))
       return draft_.target.vector_registers() / 4;
-    return has_edges ? 2 : 1;
+    // Two vectors share a test for the edges, but make those twice as wide.
+    return has_edges && extent >= int64_t{32} * view_.lanes ? 2 : 1;
   }
 
   // Where lanes come from different cache lines, the loop along those lines.

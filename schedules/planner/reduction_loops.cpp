@@ -19,6 +19,8 @@ constexpr int64_t least_counted_rows = 8;
 // The steps are cut into blocks where the cache would otherwise hold fewer rows or columns than this.
 constexpr int64_t least_resident = 48;
 constexpr int64_t least_block_steps = 16;
+// Cache lines that lie far apart fall into few sets, so only this many last from one tile to the next.
+constexpr int64_t most_scattered_lines = 256;
 
 using Loops = std::vector<NamedLoop>;
 
@@ -353,6 +355,19 @@ class ReductionPlanner {
     return static_cast<int64_t>(widest);
   }
 
+  // The cache lines that a tile reads a part of, where the rows are contiguous and each step is a line of its
+  // own.
+  int64_t lines_of_row_operand() {
+    if (tiling_.rows.empty() || steps_.loops.size() != 1) return 1;
+    const auto is_scattered = [&](const Expr& load) {
+      return view_.space.step(load, tiling_.rows.back().position) == 1 &&
+             std::ranges::all_of(view_.steps, [&](const ViewLoop& step) {
+               return std::abs(view_.space.step(load, step.position)) >= view_.lanes;
+             });
+    };
+    return std::ranges::any_of(view_.loads, is_scattered) ? view_.steps.extent() : 1;
+  }
+
   // A block of columns, packed as it is reached, stays in the L2 cache while the rows pass over it.
   void keep_columns_in_cache() {
     const RegisterTile& tile = tiling_.tile;
@@ -375,9 +390,11 @@ class ReductionPlanner {
                                 std::max(caches.l1 / 2 / bytes_between_steps(), least_block_steps));
       block_columns = caches.l1 / 2 / size_in_bytes(f32) / tile.rows;
     } else if (is_reused || !tiling_.packed.empty()) {
-      if (tiling_.lanes.empty())
-        step_blocks =
-            block_steps(parts(std::min(columns_.extent, 2 * least_resident) * column_bytes, caches.l2 / 2));
+      if (tiling_.lanes.empty()) {
+        step_blocks = block_steps(
+            std::max(parts(std::min(columns_.extent, 2 * least_resident) * column_bytes, caches.l2 / 2),
+                     parts(lines_of_row_operand(), most_scattered_lines)));
+      }
       block_columns = caches.l2 / 2 / parts(column_bytes, count_of(step_blocks));
     }
     make_tile();

@@ -71,6 +71,12 @@ StepLoops arrange_steps(Draft& draft, StageView& view, const Tiling& tiling,
       return std::tuple(!alternating[loop.position], !goes_outside, is_short_phase(loop), -widest);
     };
     std::ranges::stable_sort(steps, {}, rank);
+    // A short loop that cannot be unrolled would spend its time starting and ending.
+    if (!steps.empty() && sliding.loops()[steps.back().position] && steps.back().extent <= 8) {
+      const auto longest = std::ranges::max_element(steps, {}, &ViewLoop::extent);
+      if (longest->extent > 8 && !alternating[longest->position])
+        std::rotate(longest, longest + 1, steps.end());
+    }
   }
   const auto phases = std::find_if_not(steps.rbegin(), steps.rend(), [&](const ViewLoop& loop) {
                         return is_short_phase(loop) && !alternating[loop.position];
@@ -114,7 +120,13 @@ StepLoops arrange_steps(Draft& draft, StageView& view, const Tiling& tiling,
       guarded_terms(view.stage.stage).tests.empty() && !loads.empty() && !has_few_others) {
     // The pixels under one row of a window lie side by side, which makes one long loop.
     const Run run = view.run_ending_at(steps, steps.size() - 1, loads, max_elements);
-    if (run.size() > 1 && (may_reorder || view.single_steps.empty())) {
+    // A copy has an element for each iteration of a loop that moves it at all.
+    const auto would_grow = [&](const Expr& load) {
+      const LoopSet used = view.space.loops_used(load) & run.loops();
+      return used.any() && used != run.loops();
+    };
+    if (run.size() > 1 && std::ranges::none_of(packed_loads, would_grow) &&
+        (may_reorder || view.single_steps.empty())) {
       result.loops.resize(steps.size() - run.size());
       result.loops.push_back({draft.fuse(name, run.names(), "run"), run.extent()});
     }
@@ -141,7 +153,8 @@ void unroll_steps(Draft& draft, const StageView& view, const Tiling& tiling, con
       !tiling.lanes.empty())
     return;
   constexpr double short_step = 32;
-  const int usual = tiling.intrinsic == nullptr &&
+  // Unrolled, a step with values of its own has LLVM work ahead, and spill.
+  const int usual = tiling.intrinsic == nullptr && tiling.limits.cost.arithmetic.per_result <= 1 &&
                             step_instructions(tiling) <= short_step * (draft.target.vector_registers() / 16)
                         ? 4
                         : 1;

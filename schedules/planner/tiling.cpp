@@ -120,6 +120,13 @@ class Tiler {
     if (step_.size() > 1) cost.latency *= 3;
     const bool is_even = tiling.rows.size() < 2 || view_.runs_on(tiling.rows[0], tiling.rows[1], view_.loads);
     limits.rows = is_even ? most_even_rows : most_uneven_rows;
+    if (!is_even && tiling.columns.extent() <= int64_t{2} * view_.lanes &&
+        draft_.target.vector_registers() > 16) {
+      // So few columns need many rows, and a tile that divides a line never spans two.
+      for (int height = most_uneven_rows + 1; height <= most_even_rows; ++height)
+        limits.rows = tiling.rows.back().extent % height == 0 ? height : limits.rows;
+      if (limits.rows == most_even_rows && limits.spare_registers == 0) limits.spare_registers = -2;
+    }
     if (cost.kept_vectors == 0) limits.rows = most_unshared;
     if (tiling.rows.empty()) limits.rows = 1;
     if (cost.loads.per_row == 0 && cost.arithmetic.per_row == 0) limits.vectors = most_unshared;

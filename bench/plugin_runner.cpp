@@ -1,5 +1,7 @@
 // Lets a Python benchmark compile and run the operators of the plugin that this file is linked into.
 
+#include <array>
+
 #include "weft/generators/jit.h"
 #include "weft/schedules/registration.h"
 #include "weft/schedules/tuning_database.h"
@@ -9,22 +11,44 @@ namespace weft::bench {
 struct Prepared {
   Kernel kernel;
   Context context;
+  std::map<size_t, Buffer> packed = {};  ///< By input position.
 };
 
-/// With the default plan if `database` is empty. The result is never freed.
-extern "C" Prepared* problem_prepare(const char* name, const char* database, int threads) {
+namespace {
+
+Prepared* prepare(const Operator& op, const RecipeBook& recipes, int threads, void* const* constants) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < op.inputs().size(); ++i) {
+    if (constants[i] != nullptr) names.push_back(op.inputs()[i].name());
+  }
   const Target target = Target::host().with_threads(threads);
+  const Plan plan = recipes.plan(op.with_constant_inputs(names), target);
+  auto* prepared = new Prepared{jit(plan.op, plan.schedule, target), Context(threads)};
+  for (const auto& [i, packer] : plan.packers) {
+    const Buffer& packed = prepared->packed.emplace(i, Buffer(packer.outputs()[0].type())).first->second;
+    const std::array<void*, 2> buffers = {constants[i], packed.data()};
+    prepared->context.run(jit(packer, target).function(), buffers.data(), nullptr);
+  }
+  return prepared;
+}
+
+}  // namespace
+
+/// With the default plan if `database` is empty. `constants` has the data of each input that may be packed
+/// ahead, and null for any other. The result is never freed.
+extern "C" Prepared* problem_prepare(const char* name, const char* database, int threads,
+                                     void* const* constants) {
   const RecipeBook recipes =
       *database == '\0' ? RecipeBook() : with_tuning({}, TuningDatabase::load(database));
   for (const RegisteredOperator& each : registration::list()) {
-    if (each.entry.name != name) continue;
-    const Plan plan = recipes.plan(each.entry.make({}, {}), target);
-    return new Prepared{jit(plan.op, plan.schedule, target), Context(threads)};
+    if (each.entry.name == name) return prepare(each.entry.make({}, {}), recipes, threads, constants);
   }
   return nullptr;
 }
 
-extern "C" void problem_run(Prepared* prepared, void* const* buffers) {
+/// Puts the packed inputs among `buffers`.
+extern "C" void problem_run(Prepared* prepared, void** buffers) {
+  for (const auto& [i, packed] : prepared->packed) buffers[i] = packed.data();
   prepared->context.run(prepared->kernel.function(), buffers, nullptr);
 }
 

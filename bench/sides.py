@@ -1,7 +1,7 @@
 """Calls that write arrays in place, as engines for a race, and the call of an operator in a plugin."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,13 +35,22 @@ class Side:
 
 
 def plugin_side(
-    plugin: Path, name: str, inputs: list[Array], outputs: list[Array], threads: int, database: Path | None
+    plugin: Path,
+    name: str,
+    inputs: list[Array],
+    outputs: list[Array],
+    threads: int,
+    database: Path | None,
+    constants: Collection[int] = (),
 ) -> Side:
-    """Reached through plugin_runner.cpp."""
+    """Reached through plugin_runner.cpp. The inputs at the positions in `constants` may be packed ahead."""
     library = ctypes.CDLL(str(plugin.resolve()))
     library.problem_prepare.restype = ctypes.c_void_p
+    ahead = (ctypes.c_void_p * len(inputs))(
+        *(each.ctypes.data if i in constants else None for i, each in enumerate(inputs))
+    )
     prepared = ctypes.c_void_p(
-        library.problem_prepare(name.encode(), bytes(database) if database else b"", threads)
+        library.problem_prepare(name.encode(), bytes(database) if database else b"", threads, ahead)
     )
     addresses = [array.ctypes.data for array in inputs + outputs]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)

@@ -70,7 +70,8 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> di
 
     def weft(database: Path | None) -> Engine:
         outputs = [aligned(each.shape) for each in expected]
-        return plugin_side(arguments.plugin, problem.name, inputs, outputs, threads, database)
+        weights = [i for i, each in enumerate(problem.inputs) if each.is_weight and arguments.pack_weights]
+        return plugin_side(arguments.plugin, problem.name, inputs, outputs, threads, database, weights)
 
     start = time.perf_counter()
     sides = {"default": weft(None)}
@@ -105,6 +106,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=2, help="time spent racing, for each row")
     parser.add_argument("--tune", type=float, default=60, help="seconds of `weft tune` for each row, or 0")
     parser.add_argument("--no-torch-compile", dest="torch_compile", action="store_false")
+    parser.add_argument("--pack-weights", action="store_true", help="Weft too gets weights as constants")
     parser.add_argument("--folder", type=Path, default=Path("build/operators-bench"))
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()

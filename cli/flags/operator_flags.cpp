@@ -109,6 +109,7 @@ std::optional<Schedule> OperatorFlags::schedule(const Operator& op, const Settin
     if (key.second == wanted) return scheduler(op, settings.options.target);
     choices.push_back(key.second);
   }
+  if (wanted == choices.emplace_back("planner")) return generic_schedule(op, settings.options.target);
   fail("operator '{}' has no schedule '{}'.{} Give a .json file or one of {}.", name_, wanted,
        suggestion(wanted, choices), quoted_list(choices));
 }

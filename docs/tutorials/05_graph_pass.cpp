@@ -46,10 +46,11 @@ int main() {
   const Graph graph({x}, {{"y", unary("reciprocal", sum)}});
   std::cout << to_string(graph) << "\n";
 
-  // The pass goes in a copy of the list. It must come before fusion, which would hide the four nodes.
+  // The pass goes in a copy of the list. It must come before layout and fusion, which would hide the four
+  // nodes.
   CompileOptions options;
   options.pipeline = options.pipeline.with_before(
-      "fuse", {"find_sigmoids", 1, "Recognize a spelled-out sigmoid", find_sigmoids});
+      "choose_layout", {"find_sigmoids", 1, "Recognize a spelled-out sigmoid", find_sigmoids});
   // An instrument watches each pass. This one prints the nodes that it removes and adds.
   options.passes.instruments = {diff_passes(std::cout)};
   check(optimize(graph, options).outputs()[0].value.node()->is("sigmoid"), "the pattern was not found");

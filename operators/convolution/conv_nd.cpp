@@ -52,9 +52,11 @@ Operator conv_transpose(const ConvNd& conv) {
   const Axis c("c", conv.weights[0] / conv.groups);
   Axes axes = {Axis("i0", x.dim(0)), Axis("i1", conv.weights[1] * conv.groups)};
   Axes taps = c;
-  const Expr channel = axes[1] / conv.weights[1] * c.extent() + c;
+  // Weights are packed ahead only if plain axes index them.
+  const bool has_groups = conv.groups > 1;
+  const Expr channel = has_groups ? axes[1] / conv.weights[1] * c.extent() + c : Expr(c);
   Indices at = {axes[0], channel};
-  Indices weight_at = {channel, axes[1] % conv.weights[1]};
+  Indices weight_at = {channel, has_groups ? axes[1] % conv.weights[1] : Expr(axes[1])};
   Expr inside = true;
   for (const Slide& slide : slides) {
     // Called only to refuse a bad size, stride or dilation. Pads are left out, since they may be negative.

@@ -81,6 +81,7 @@ TEST_F(Command, AnOperatorGetsTheScheduleThatIsAskedForOrItsDefault) {
   write_file(folder_ / "mine.json", Schedule().unroll("y", "j", 6).to_json());
   EXPECT_THAT(loops({}), says("unrolled for j.inner in range(7)"));
   EXPECT_THAT(loops({"--schedule", "other"}), says("unrolled for j.inner in range(5)"));
+  EXPECT_THAT(loops({"--schedule", "planner"}), says("vectorized for"));
   EXPECT_THAT(loops({"--schedule", "mine.json"}), says("unrolled for j.inner in range(6)"));
 }
 

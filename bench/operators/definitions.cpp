@@ -142,6 +142,52 @@ Operator n_body() {
           compute("y", {i, d}, sum(gap(d) * (masses(j) * nearness * nearness * nearness), j))};
 }
 
+// Harris's corner response, where its windows fit.
+Operator corners() {
+  const Tensor x = input("x", f32, {724, 1284});
+  const Axis p("p", 722), q("q", 1282), i("i", 720), j("j", 1280), r("r", 3), s("s", 3);
+  const Tensor across = compute("across", {p, q}, x(p + 1, q + 2) - x(p + 1, q));
+  const Tensor down = compute("down", {p, q}, x(p + 2, q + 1) - x(p, q + 1));
+  const auto window = [&](const std::string& name, const Tensor& a, const Tensor& b) {
+    return compute(name, {i, j}, sum(a(i + r, j + s) * b(i + r, j + s), {r, s}))(i, j);
+  };
+  const Expr xx = window("xx", across, across), yy = window("yy", down, down),
+             xy = window("xy", across, down);
+  return {"corners", x, compute("y", {i, j}, xx * yy - xy * xy - 0.04F * (xx + yy) * (xx + yy))};
+}
+
+// The squared distance from each point of one cloud to the nearest of another.
+Operator nearest_point() {
+  const Axis i("i", 3000), j("j", 2500), d("d", 3);
+  const Tensor a = floats("a", {i, d});
+  const Tensor b = floats("b", {j, d});
+  const Expr gap = a(i, d) - b(j, d);
+  const Tensor squares = compute("squares", {i, j}, sum(gap * gap, d));
+  return {"nearest_point", {a, b}, compute("y", i, min_over(squares(i, j), j))};
+}
+
+// Of each frame of a recording, as a pitch tracker takes it.
+Operator autocorrelation() {
+  const Axis f("f", 200), lag("lag", 300), t("t", 724);
+  const Tensor x = input("x", f32, {200, 1023});
+  return {"autocorrelation", x, compute("y", {f, lag}, sum(x(f, t) * x(f, t + lag), t))};
+}
+
+// The log likelihood of each sample under a mixture of Gaussians with diagonal covariance.
+Operator mixture_likelihood() {
+  const Axis n("n", 10000), m("m", 48), d("d", 39);
+  const Tensor x = floats("x", {n, d});
+  const Tensor means = floats("means", {m, d});
+  const Tensor precisions = floats("precisions", {m, d});
+  const Tensor priors = floats("priors", m);
+  const Expr gap = x(n, d) - means(m, d);
+  const Tensor spread = compute("spread", {n, m}, sum(gap * gap * precisions(m, d), d));
+  const Tensor scores = compute("scores", {n, m}, priors(m) - 0.5F * spread(n, m));
+  const Tensor peak = compute("peak", n, max_over(scores(n, m), m));
+  const Tensor total = compute("total", n, sum(exp(scores(n, m) - peak(n)), m));
+  return {"mixture_likelihood", {x, means, precisions, priors}, compute("y", n, peak(n) + log(total(n)))};
+}
+
 WEFT_OPERATOR(q4_matvec);
 WEFT_OPERATOR(batched_abt);
 WEFT_OPERATOR(causal_attention);
@@ -154,6 +200,10 @@ WEFT_OPERATOR(distances);
 WEFT_OPERATOR(covariance);
 WEFT_OPERATOR(add_norm);
 WEFT_OPERATOR(n_body);
+WEFT_OPERATOR(corners);
+WEFT_OPERATOR(nearest_point);
+WEFT_OPERATOR(autocorrelation);
+WEFT_OPERATOR(mixture_likelihood);
 
 }  // namespace
 }  // namespace weft::bench

@@ -84,11 +84,11 @@ def peers_for(
         yield Returning("NumPy", problem.in_numpy, inputs)
     yield from native_sides(problem.name, inputs, expected, libraries)
     model = models / f"{problem.name}.onnx"
-    if not model.exists():
-        export(problem, inputs, model)
     feeds = {f"x{i}": inputs[i] for i, each in enumerate(problem.inputs) if not each.is_weight}
     for engine in (OnnxRuntime, OpenVino):
         try:
+            if not model.exists():
+                export(problem, inputs, model)
             yield engine(model, feeds, threads)
         except Exception as error:
             print(f"{problem.name}: {engine.__name__} cannot load it: {str(error)[:200]!r}", file=sys.stderr)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 extern "C" {
@@ -117,6 +118,48 @@ void n_body(const float* __restrict places, const float* __restrict masses, floa
     y[3 * i] = along;
     y[3 * i + 1] = across;
     y[3 * i + 2] = up;
+  }
+}
+
+void corners(const float* __restrict x, float* __restrict y) {
+#pragma omp parallel for
+  for (int i = 0; i < 720; ++i) {
+    for (int j = 0; j < 1280; ++j) {
+      float xx = 0, yy = 0, xy = 0;
+      for (int r = 1; r <= 3; ++r) {
+        for (int s = 1; s <= 3; ++s) {
+          const int at = (i + r) * 1284 + j + s;
+          const float across = x[at + 1] - x[at - 1], down = x[at + 1284] - x[at - 1284];
+          xx += across * across;
+          yy += down * down;
+          xy += across * down;
+        }
+      }
+      y[i * 1280 + j] = xx * yy - xy * xy - 0.04F * (xx + yy) * (xx + yy);
+    }
+  }
+}
+
+void nearest_point(const float* __restrict a, const float* __restrict b, float* __restrict y) {
+#pragma omp parallel for
+  for (int i = 0; i < 3000; ++i) {
+    float least = std::numeric_limits<float>::max();
+    for (int j = 0; j < 2500; ++j) {
+      const auto gap = [&](int axis) { return a[3 * i + axis] - b[3 * j + axis]; };
+      least = std::min(least, gap(0) * gap(0) + gap(1) * gap(1) + gap(2) * gap(2));
+    }
+    y[i] = least;
+  }
+}
+
+void autocorrelation(const float* __restrict x, float* __restrict y) {
+#pragma omp parallel for
+  for (int f = 0; f < 200; ++f) {
+    for (int lag = 0; lag < 300; ++lag) {
+      float total = 0;
+      for (int t = f * 1023; t < f * 1023 + 724; ++t) total += x[t] * x[t + lag];
+      y[f * 300 + lag] = total;
+    }
   }
 }
 }

@@ -102,6 +102,35 @@ def n_body(places: Any, masses: Any) -> Any:
     return (gaps * (masses / (squares * squares**0.5))).sum(2).T
 
 
+def corners(x: Any) -> Any:
+    def window(image: Any) -> Any:
+        rows = image[:-2] + image[1:-1] + image[2:]
+        return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+
+    across, down = x[1:-1, 2:] - x[1:-1, :-2], x[2:, 1:-1] - x[:-2, 1:-1]
+    xx, yy, xy = window(across * across), window(down * down), window(across * down)
+    return xx * yy - xy * xy - 0.04 * (xx + yy) * (xx + yy)
+
+
+def nearest_point(a: Any, b: Any) -> Any:
+    return ((b * b).sum(1) - 2 * a @ b.T).amin(1) + (a * a).sum(1)
+
+
+def autocorrelation(x: Any) -> Any:
+    spectrum = torch.fft.rfft(x, 1024) * torch.fft.rfft(x[:, :724], 1024).conj()
+    return torch.fft.irfft(spectrum)[:, :300]
+
+
+def autocorrelation_in_numpy(x: Array) -> Array:
+    return np.array([np.correlate(frame, frame[:724]) for frame in x])
+
+
+def mixture_likelihood(x: Any, means: Any, precisions: Any, priors: Any) -> Any:
+    """As two matrix products."""
+    spread = (x * x) @ precisions.T - x @ (2 * means * precisions).T + (means * means * precisions).sum(1)
+    return torch.logsumexp(priors - 0.5 * spread, 1)
+
+
 def weight(*shape: int) -> Input:
     return Input(shape, is_weight=True)
 
@@ -141,4 +170,12 @@ PROBLEMS = [
     Problem("covariance", floats((8000, 120)), covariance, covariance),
     Problem("add_norm", [*floats((512, 2048), (512, 2048)), weight(2048)], add_norm),
     Problem("n_body", [Input((2000, 3)), Input((2000,), 0, 1)], n_body, n_body),
+    Problem("corners", floats((724, 1284)), corners, corners),
+    Problem("nearest_point", floats((3000, 3), (2500, 3)), nearest_point),
+    Problem("autocorrelation", floats((200, 1023)), autocorrelation, autocorrelation_in_numpy),
+    Problem(
+        "mixture_likelihood",
+        [Input((10000, 39)), weight(48, 39), Input((48, 39), 0.5, 2, is_weight=True), weight(48)],
+        mixture_likelihood,
+    ),
 ]

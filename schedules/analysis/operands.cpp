@@ -28,7 +28,7 @@ ExprSet fused_products(const std::vector<Expr>& terms) {
 
 // A copy may hold elements that the stage never reads, so it must not be able to fail.
 bool may_be_stored(const Expr& part, const ExprSet& fused) {
-  return !part->is_index && !part->args.empty() && !fused.contains(part) &&
+  return !part->is_index && (part->op == Op::load || !part->args.empty()) && !fused.contains(part) &&
          !ir::contains(part, [](const Expr& node) { return node->op == Op::checked_index; });
 }
 

@@ -85,7 +85,7 @@ class ReductionPlanner {
       if (loops[i] && (i < scope_.outer_loops || scope_.parts.contains(view_.stage.loops[i].name)))
         return false;
     }
-    return true;
+    return loops.any();
   }
 
   // A copy is made once for the whole stage if outer loops would otherwise make it again.

@@ -52,6 +52,15 @@ TEST(Planner, PacksAConstantOnceAndPlansAUsersProductAsItDoesOurs) {
   EXPECT_TRUE(RecipeBook().plan(product(64, 96, 128), target).packers.empty());
 }
 
+TEST(Planner, LeavesAConstantScalarAsItIs) {
+  const Tensor x = input("x", f32, {8, 9}), scale = input("scale", f32, {});
+  const Axis i("i", 8), j("j", 8), k("k", 9);
+  const Operator op("gram", {x, scale}, compute("y", {i, j}, sum(x(i, k) * x(j, k) * scale(), k)));
+  EXPECT_TRUE(RecipeBook().plan(op.with_constant_inputs({"scale"}), Target::parse("avx2")).packers.empty());
+  const std::vector<Buffer> inputs = {random_buffer(x.type()), random_buffer(scale.type())};
+  EXPECT_TRUE(agrees(jit(op, Schedule().pack("y", "scale", "copy"))(inputs)[0], interpret(op, inputs)[0]));
+}
+
 TEST(Planner, GivesAUsersContractionAnEpilogueInAGraph) {
   const Value x = Value::input("x", {f32, {24, 40}});
   const Graph graph = graph_of({x}, {map("relu", {call(product(24, 48, 40), {x, weights({48, 40})})})});

@@ -21,7 +21,7 @@ class Returning:
 
     def __init__(self, version: str, function: Callable[..., Any], inputs: list[Any]) -> None:
         self.version = version
-        self._call = lambda: function(*inputs)
+        self._call = partial(function, *inputs)
 
     def run(self) -> None:
         self._call()
@@ -68,12 +68,12 @@ def native_sides(name: str, inputs: list[Array], expected: list[Array], folder: 
         ):
             continue
         outputs = [aligned(each.shape) for each in expected]
-        function, arguments = library[name], [each.ctypes for each in inputs + outputs]
+        function, addresses = library[name], [each.ctypes for each in inputs + outputs]
         if version == "oneDNN":
             function.restype = ctypes.c_void_p
-            function, arguments = library.run, [function(*arguments)]
-            arguments = list(map(ctypes.c_void_p, arguments))
-        yield Side(version, partial(function, *arguments), outputs)
+            yield Side(version, partial(library.run, ctypes.c_void_p(function(*addresses))), outputs)
+        else:
+            yield Side(version, partial(function, *addresses), outputs)
 
 
 def peers_for(

@@ -155,7 +155,7 @@ void unroll_steps(Draft& draft, const StageView& view, const Tiling& tiling, con
   constexpr double short_step = 32;
   // Unrolled, a step with values of its own has LLVM work ahead, and spill.
   const int usual = tiling.intrinsic == nullptr && tiling.limits.cost.arithmetic.per_result <= 1 &&
-                            step_instructions(tiling) <= short_step * (draft.target.vector_registers() / 16)
+                            step_instructions(tiling) <= short_step * draft.target.vector_registers() / 16
                         ? 4
                         : 1;
   if (const int factor = draft.choose(view.name, "unroll", {1, 2, 4, 8}, usual); factor > 1)

@@ -50,10 +50,8 @@ int main() {
         const Operator distances("distances", {a, b}, {d}));
   SHOWN(directives,
         const Schedule by_hand = Schedule()
-            .cache_read("d", "b", "columns").storage_order("columns", {"i1", "i0"}).align_storage("columns", "i0", 1040)
-            .cache_write("d", "sums").tile("d", {"i", "j"}, {4, 2 * lanes}).vectorize("d", "j.inner")
-            .compute_at("sums", "d", "j.outer").store_in_registers("sums").reorder("sums", {"k", "i", "j"})
-            .unroll("sums", "i").vectorize("sums", "j"));
+            .register_tile("d", {"i", "j"}, {4, 2 * lanes}, lanes).reorder("d", {"j.outer", "i.outer"})
+            .pack("d", "b", "columns").compute_at("columns", "d", "j.outer"));
   // clang-format on
   print_code("An operator says what to compute: here the distance from each of 512 points to each of 1,024.",
              definition);

@@ -21,8 +21,8 @@ namespace {
 constexpr Tolerance tolerance = {.relative = 1e-4, .of_largest = 1e-4};
 constexpr size_t similar_plans_tried = 3;
 
-// The knobs of the operator's plan, and those of each script that the plan leaves as it is written. A plan with
-// no knobs, such as a schedule by hand, has the planner's plans for rivals.
+// The knobs of the operator's plan, and those of each script that the plan leaves as it is written. A plan
+// with no knobs, such as a schedule by hand, has the planner's plans for rivals.
 std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, bool has_knobs) {
   std::vector<ScriptSpace> scripts;
   for (const StagePtr& stage : op.stages()) {
@@ -157,7 +157,7 @@ std::optional<TuningRecord> Task::run_trial(double seconds_left) {
   if (record.outcome == Outcome::won) {
     // A schedule means the same to every later release, but holds only for the operator itself.
     if (!has_knobs() || (!options_.compile.recipes.has(logical_.kind()) &&
-        to_string(candidate->plan.op) == to_string(logical_)))
+                         to_string(candidate->plan.op) == to_string(logical_)))
       record.schedule = candidate->plan.schedule;
     best_plan_ = candidate->plan;
     best_speedup_ = record.speedup;

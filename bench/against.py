@@ -19,9 +19,6 @@ from bench import models
 from bench.engines import Array, Weft
 from tools import zoo
 
-# Where a process's memory happens to lie moves its times by a few percent, so several take part.
-PROCESSES = 3
-
 loaded: list[Weft] = []
 
 
@@ -67,6 +64,8 @@ def main() -> int:
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=9, help="time spent racing, for each row")
+    # Where a process's memory happens to lie moves its times by a few percent, so several take part.
+    parser.add_argument("--processes", type=int, default=3, help="of each build, for each row")
     parser.add_argument("--shims", type=Path, nargs=2, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
@@ -75,8 +74,8 @@ def main() -> int:
         folder = zoo.fetch(name) if name in zoo.MODELS else Path(name)
         for threads in arguments.threads:
             races = [
-                race(folder, threads, arguments.shims, arguments.seconds / PROCESSES)
-                for _ in range(PROCESSES)
+                race(folder, threads, arguments.shims, arguments.seconds / arguments.processes)
+                for _ in range(arguments.processes)
             ]
             seconds = np.concatenate([rounds for rounds, _ in races])
             this, other = 1000 * np.median(seconds, axis=0)

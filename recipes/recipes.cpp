@@ -14,7 +14,6 @@ namespace weft {
 const RecipeBook& RecipeBook::builtin() {
   static const RecipeBook book = [] {
     const std::vector<std::pair<std::string, Recipe>> all = {
-
         {"conv2d", recipes::conv2d},
         {"expanded_depthwise", recipes::expanded_depthwise},
         {"integer_dense", recipes::integer_dense},

@@ -13,7 +13,6 @@ Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knob
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs);
 
 /// Estimated cycles on one core, for choosing between variants.
-
 double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target);
 
 /// The cycles for arithmetic whose weights come from memory. In a network they are never in the core's own
@@ -22,7 +21,6 @@ double with_streaming(double cycles, int64_t weight_bytes);
 
 // The loops that the float and integer forms of Winograd's method share. They place "sum" and leave its
 // own loops to the caller.
-
 Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes);
 
 // The parts of a depthwise schedule: the loop "row" of "y", the loops inside it, and the stage "padded".

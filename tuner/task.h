@@ -42,7 +42,6 @@ class Task {
   Knobs default_knobs_;
   Plan best_plan_;
   double best_speedup_ = 1;
-
   Search search_;
   bool is_exhausted_ = false;
   // Made when a trial first needs them.

@@ -53,15 +53,19 @@ def tune(arguments: argparse.Namespace, problems: list[Problem], threads: int) -
         list(pool.map(search, problems))
 
 
+def is_right(peer: Engine, name: str, expected: list[Array]) -> bool:
+    try:
+        check(peer, expected)
+    except RuntimeError as error:
+        print(f"{name}: left out, since {error}", file=sys.stderr)
+        return False
+    return True
+
+
 def contenders(peers: list[Engine], name: str, expected: list[Array]) -> list[Engine]:
-    times = {}
-    for peer in peers:
-        try:
-            check(peer, expected)
-            times[peer.version] = min(time_burst(peer), time_burst(peer))
-        except RuntimeError as error:
-            print(f"{name}: left out, since {error}", file=sys.stderr)
-    return [peer for peer in peers if times.get(peer.version, np.inf) <= HOPELESS * min(times.values())]
+    right = [peer for peer in peers if is_right(peer, name, expected)]
+    times = [min(time_burst(peer), time_burst(peer)) for peer in right]
+    return [peer for peer, seconds in zip(right, times, strict=True) if seconds <= HOPELESS * min(times)]
 
 
 def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> dict[str, float]:
@@ -78,10 +82,12 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> di
     compile_seconds = time.perf_counter() - start
     if (database := database_of(arguments, problem, threads)).exists():
         sides["tuned"] = weft(database)
-    if arguments.torch_compile:
-        sides["torch.compile"] = compiled_by_torch(problem, inputs)
     for side in sides.values():
         check(side, expected)
+    if arguments.torch_compile:
+        compiled = compiled_by_torch(problem, inputs)
+        if is_right(compiled, problem.name, expected):
+            sides["torch.compile"] = compiled
     peers = list(peers_for(problem, inputs, expected, threads, arguments.folder, arguments.build / "lib"))
     racing = {peer.version: peer for peer in contenders(peers, problem.name, expected)}
     sides |= racing

@@ -38,6 +38,12 @@ Stage with_product_rounding(Stage stage) {
   return stage;
 }
 
+std::vector<Axis> all_axes(const Stage& stage) {
+  std::vector<Axis> axes = stage.axes;
+  axes.insert(axes.end(), stage.reduction_axes.begin(), stage.reduction_axes.end());
+  return axes;
+}
+
 std::vector<Expr> reduction_step(const Reducer& reducer, const std::vector<Expr>& so_far,
                                  const std::vector<Expr>& terms) {
   // The step is looked at by itself, so that it makes no difference what has been inlined into the terms.

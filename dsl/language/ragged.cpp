@@ -11,9 +11,6 @@
 namespace weft {
 namespace {
 
-// A bound above this comes from the range of a type, and not from the operator.
-constexpr int64_t largest_real_bound = int64_t{1} << 29;
-
 Expr as_i32(const Expr& extent) {
   if (extent.dtype() == i32) return extent;
   const DType wide = extent.dtype() == u64 ? u64 : i64;

@@ -34,6 +34,14 @@ Expr as_selects(const Expr& pick) {
   return result;
 }
 
+Expr flat_offset(const Expr& load) {
+  Expr offset = ir::integer(0);
+  for (size_t axis = 0; axis < load->args.size(); ++axis)
+    offset = ir::make(Op::add, i32,
+                      {ir::make(Op::multiply, i32, {offset, load->tensor.dim(axis)}), load->args[axis]});
+  return offset;
+}
+
 Expr as_data(const Expr& value) {
   const bool needs_cast = (value.dtype() == i32 && value->is_index) || may_be_product(value);
   return needs_cast ? ir::make(Op::cast, value.dtype(), {value}) : cast(value.dtype(), value);

@@ -59,6 +59,8 @@ class ExprEmitter {
   Halide::Internal::Stmt emit_store(const Expr& target, const Expr& value);
   /// `count` neighbouring elements of `tensor`, from the scalar offset `first`.
   Halide::Expr load_run(const Tensor& tensor, const Halide::Expr& first, int count);
+  Halide::Internal::Stmt store_run(const Tensor& tensor, const Halide::Expr& first,
+                                   const Halide::Expr& values);
 
   Halide::Expr bind(const Halide::Expr& value);
   [[nodiscard]] Halide::Expr widen(const Halide::Expr& value) const;
@@ -72,6 +74,11 @@ class ExprEmitter {
   [[nodiscard]] Halide::Internal::Stmt around(Halide::Internal::Stmt statement) const;
 
  private:
+  /// An offset as the sum of an index expression and of data, which may be undefined.
+  struct OffsetParts {
+    Expr exact, data;
+  };
+
   [[nodiscard]] Expr prepare(const Expr& expr) const;
   Halide::Expr named(const Halide::Expr& value);
   Halide::Expr value(const Expr& expr);
@@ -79,11 +86,10 @@ class ExprEmitter {
   Halide::Expr multiply_add(const Expr& expr);
   Halide::Expr divisor(const Expr& expr, const Halide::Expr& emitted);
   Halide::Expr load(const Expr& expr);
-  Halide::Expr offset(const Expr& load);
-  /// The offset as the sum of an index expression and of data, which may be undefined.
-  [[nodiscard]] std::pair<Expr, Expr> offset_parts(const Expr& load) const;
-  Halide::Expr shuffled_load(const Expr& load);
-  Halide::Expr gathered_load(const Expr& load);
+  [[nodiscard]] OffsetParts offset_parts(const Expr& load) const;
+  Halide::Expr offset(const Expr& load, const OffsetParts& parts);
+  Halide::Expr shuffled_load(const Expr& load, const OffsetParts& parts);
+  Halide::Expr gathered_load(const Expr& load, const OffsetParts& parts);
   Halide::Expr index_tree(const Expr& expr);
   [[nodiscard]] std::optional<int64_t> stride_of(const Expr& expr) const;
   std::vector<Halide::Expr> operands(const std::vector<Expr>& args);

@@ -3,7 +3,9 @@
 #include "emit/expr_emitter.h"
 
 #include <algorithm>
+
 #include "intrinsics/primitives.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft {
 namespace {
@@ -12,8 +14,6 @@ namespace hl = Halide::Internal;
 
 // Keeps the addresses of a vector's lanes far from overflow.
 constexpr int64_t longest_stride = int64_t{1} << 22;
-// Lanes that lie within this many vectors are loaded together and shuffled.
-constexpr int64_t most_shuffled_vectors = 4;
 
 Halide::Expr load_from(const std::string& buffer, DType type, const Halide::Expr& offset,
                        Halide::Expr predicate = {}) {
@@ -86,7 +86,7 @@ Halide::Expr ExprEmitter::index_tree(const Expr& expr) {
   }
 }
 
-std::pair<Expr, Expr> ExprEmitter::offset_parts(const Expr& load) const {
+ExprEmitter::OffsetParts ExprEmitter::offset_parts(const Expr& load) const {
   // Index expressions are summed apart from data, so that they simplify together.
   Expr exact = ir::integer(0);
   Expr data;
@@ -101,8 +101,8 @@ std::pair<Expr, Expr> ExprEmitter::offset_parts(const Expr& load) const {
   return {to_primitives(at_.facts.simplify(exact)), data};
 }
 
-Halide::Expr ExprEmitter::offset(const Expr& load) {
-  const auto [exact, data] = offset_parts(load);
+Halide::Expr ExprEmitter::offset(const Expr& load, const OffsetParts& parts) {
+  const auto& [exact, data] = parts;
   const Expr flat = data.defined() ? data + exact : exact;
 
   const Halide::Expr zero = hl::Variable::make(Halide::Int(32), Symbols::zero);
@@ -121,16 +121,25 @@ Halide::Expr ExprEmitter::offset(const Expr& load) {
                         static_cast<int>(*stride), at_.lanes);
 }
 
-Halide::Expr ExprEmitter::emit_offset(const Expr& load) { return offset(prepare(load)); }
+Halide::Expr ExprEmitter::emit_offset(const Expr& load) {
+  const Expr prepared = prepare(load);
+  return offset(prepared, offset_parts(prepared));
+}
 
 Halide::Expr ExprEmitter::load_run(const Tensor& tensor, const Halide::Expr& first, int count) {
   return bind(load_from(symbols_.buffers.at(tensor).name, tensor.dtype(), hl::Ramp::make(first, 1, count)));
 }
 
+hl::Stmt ExprEmitter::store_run(const Tensor& tensor, const Halide::Expr& first, const Halide::Expr& values) {
+  const int count = values.type().lanes();
+  return hl::Store::make(symbols_.buffers.at(tensor).name, bind(values), hl::Ramp::make(first, 1, count), {},
+                         hl::const_true(count), {});
+}
+
 // Lanes at constant distances, as in `x(2 * lane)` or `x(lane / 4)`, come from one run of memory. Undefined
 // for any other load.
-Halide::Expr ExprEmitter::shuffled_load(const Expr& load) {
-  const auto [exact, data] = offset_parts(load);
+Halide::Expr ExprEmitter::shuffled_load(const Expr& load, const OffsetParts& parts) {
+  const auto& [exact, data] = parts;
   if (std::abs(stride_of(exact).value_or(2)) <= 1 || (data.defined() && varies(data))) return {};
   const auto in_lane = [&, exact = exact](int64_t lane) {
     return ir::substitute(exact, {{at_.lane, ir::integer(lane)}});
@@ -141,7 +150,7 @@ Halide::Expr ExprEmitter::shuffled_load(const Expr& load) {
   for (int lane = 0; lane < at_.lanes; ++lane) {
     const auto distance =
         at_.facts.simplify(ir::make(Op::subtract, i32, {in_lane(lane), first})).as_integer();
-    if (!distance || std::abs(*distance) >= most_shuffled_vectors * at_.lanes) return {};
+    if (!distance || std::abs(*distance) >= int64_t{widest_shuffled_step} * at_.lanes) return {};
     places.push_back(static_cast<int>(*distance));
   }
   const auto [least, most] = std::ranges::minmax(places);
@@ -163,11 +172,11 @@ Halide::Expr ExprEmitter::shuffled_load(const Expr& load) {
 
 // Each lane adds what data gives it to an offset that all share. Loads that differ only in the latter, such
 // as the planes and the neighbours of a pixel, then take the lanes apart once. Undefined for any other load.
-Halide::Expr ExprEmitter::gathered_load(const Expr& load) {
-  const auto [exact, data] = offset_parts(load);
+Halide::Expr ExprEmitter::gathered_load(const Expr& load, const OffsetParts& parts) {
+  const auto& [exact, data] = parts;
   if (!data.defined() || varies(exact) || stride_of(data)) return {};
   const auto [nearby, distance] = without_constants(load);
-  const Halide::Expr own = bind(value(offset_parts(nearby).second));
+  const Halide::Expr own = bind(value(offset_parts(nearby).data));
   const Halide::Expr shared =
       index_tree(exact) + distance + hl::Variable::make(Halide::Int(32), Symbols::zero);
   std::vector<Halide::Expr> lanes;
@@ -182,11 +191,12 @@ Halide::Expr ExprEmitter::gathered_load(const Expr& load) {
 Halide::Expr ExprEmitter::load(const Expr& expr) {
   const Symbols::Storage& buffer = symbols_.buffers.at(expr->tensor);
   const bool all_lanes_load = !at_.mask.defined() && expr->args.size() == expr->tensor.rank();
+  const OffsetParts parts = offset_parts(expr);
   if (all_lanes_load && buffer.lanes == 1 && expr.dtype() != boolean && varies(expr)) {
-    if (Halide::Expr shuffled = shuffled_load(expr); shuffled.defined()) return shuffled;
-    if (Halide::Expr gathered = gathered_load(expr); gathered.defined()) return gathered;
+    if (Halide::Expr shuffled = shuffled_load(expr, parts); shuffled.defined()) return shuffled;
+    if (Halide::Expr gathered = gathered_load(expr, parts); gathered.defined()) return gathered;
   }
-  Halide::Expr at = offset(expr);
+  Halide::Expr at = offset(expr, parts);
   Halide::Expr predicate =
       expr->args.size() > expr->tensor.rank() ? value(expr->args.back()) : Halide::Expr();
   if (predicate.defined() && predicate.type().is_vector()) at = widen(at);

@@ -2,6 +2,8 @@
 
 #include "intrinsics/primitives.h"
 
+#include <limits>
+
 #include <cmath>
 
 #include "intrinsics/vector_math.h"
@@ -27,7 +29,8 @@ Expr float_extreme(Op op, Expr a, Expr b) {
   if (a->op == Op::constant) std::swap(a, b);
   // This is one instruction, which already lets a NaN in `a` through.
   const Expr extreme = select(op == Op::max ? a < b : b < a, b, a);
-  return select(is_nan(b), b, extreme);
+  // With `b` for the NaN, LLVM would merge the two selects, and lose that instruction.
+  return select(is_nan(b), constant(b.dtype(), std::numeric_limits<double>::quiet_NaN()), extreme);
 }
 
 Expr float_modulo(const Expr& a, const Expr& b) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "emit/unrolled_loop.h"
 #include "intrinsics/native_call.h"
 #include "weft/dsl/intrinsic_match.h"
 
@@ -39,7 +40,7 @@ Expr added_term(const stmt::For& loop) {
 class IntrinsicEmitter {
  public:
   IntrinsicEmitter(const stmt::For& loop, const EmitPoint& at, Symbols& symbols)
-      : loop_(loop), at_(at), symbols_(symbols), exprs_(symbols, at) {}
+      : loop_(loop), at_(at), symbols_(symbols), unrolled_{loop, at, symbols}, exprs_(symbols, at) {}
 
   hl::Stmt emit(const Intrinsic& intrinsic, const Expr& term) {
     const auto& store = *loop_.body.as<stmt::Store>();
@@ -88,10 +89,6 @@ class IntrinsicEmitter {
     return add(*Intrinsic::named("pmaddwd"), total, sums, hl::make_one(sums.type()));
   }
 
-  [[nodiscard]] Expr in_iteration(const Expr& expr, int iteration) const {
-    return ir::substitute(expr, {{loop_.counter, ir::integer(iteration)}});
-  }
-
   // The values of `group` iterations, side by side for each lane.
   Halide::Expr grouped(const Expr& expr, int first, int group) {
     if (expr->op == Op::constant) return hl::Broadcast::make(exprs_.emit(expr), group * at_.lanes);
@@ -100,30 +97,19 @@ class IntrinsicEmitter {
       const Halide::Expr b = exprs_.bind(grouped(expr->args[1], first, group));
       return expr->op == Op::min ? hl::Min::make(a, b) : hl::Max::make(a, b);
     }
-    if (expr->op == Op::load && iterations_are_adjacent(expr)) {
+    if (expr->op == Op::load && unrolled_.has_step(expr, loop_.counter, 1)) {
       if (Halide::Expr loaded = load_group(expr, first, group); loaded.defined()) return loaded;
     }
     std::vector<Halide::Expr> iterations;
     for (int iteration = first; iteration < first + group; ++iteration) {
-      iterations.push_back(exprs_.bind(exprs_.widen(exprs_.emit(in_iteration(expr, iteration)))));
+      iterations.push_back(exprs_.bind(exprs_.widen(exprs_.emit(unrolled_.in_iteration(expr, iteration)))));
     }
     return hl::Shuffle::make_interleave(iterations);
   }
 
-  [[nodiscard]] bool iterations_are_adjacent(const Expr& load) const {
-    if (symbols_.buffers.at(load->tensor).lanes > 1) return false;
-    Expr offset = ir::integer(0);
-    for (size_t axis = 0; axis < load->args.size(); ++axis) {
-      if (!load->args[axis]->is_index) return false;
-      offset = offset * load->tensor.dim(axis) + load->args[axis];
-    }
-    const Facts facts = at_.facts.with_loop(loop_.counter, loop_.begin, loop_.extent);
-    return facts.simplify(offset - in_iteration(offset, 0) - loop_.counter).as_integer() == 0;
-  }
-
   Halide::Expr load_group(const Expr& load, int first, int group) {
     const Halide::Type element = halide_type(load.dtype());
-    const Halide::Expr offset = exprs_.emit_offset(in_iteration(load, first));
+    const Halide::Expr offset = exprs_.emit_offset(unrolled_.in_iteration(load, first));
     if (const auto* ramp = offset.as<hl::Ramp>(); ramp != nullptr && hl::is_const(ramp->stride, group)) {
       return exprs_.load_run(load->tensor, ramp->base, group * at_.lanes);
     }
@@ -166,6 +152,7 @@ class IntrinsicEmitter {
   const stmt::For& loop_;
   const EmitPoint& at_;
   Symbols& symbols_;
+  UnrolledLoop unrolled_;
   ExprEmitter exprs_;
 };
 

@@ -94,6 +94,7 @@ class WindowAxes {
   std::unordered_map<const ExprNode*, Expr> done_;
 };
 
+// Unlike `likely_count`, it goes on past the largest tensor.
 double count_of(const std::vector<Axis>& axes) {
   double count = 1;
   for (const Axis& axis : axes) count *= static_cast<double>(likely_extent(axis.extent()));
@@ -171,8 +172,7 @@ Expr load_to_pack(const std::string& tensor, const std::vector<Expr>& terms, Loo
 }
 
 std::vector<RepeatedPart> repeated_parts(const ScheduledStage& stage, const Axis& axis) {
-  std::vector<Axis> axes = stage.stage.axes;
-  axes.insert(axes.end(), stage.stage.reduction_axes.begin(), stage.stage.reduction_axes.end());
+  const std::vector<Axis> axes = all_axes(stage.stage);
   const Facts facts = Facts().with_axes(axes);
   const std::vector<Expr> terms = terms_of(stage);
   const ExprSet fused = fused_products(terms);

@@ -5,12 +5,11 @@
 
 #include "analysis/operands.h"
 #include "directives/table.h"
+#include "weft/dsl/stage_parts.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft::directives {
 namespace {
-
-// The generator transposes this many neighbours in registers.
-constexpr int transposed_together = 4;
 
 // Makes the directive's stage read `part` from a new stage, which goes just before it.
 ScheduledStage& store_apart(ScheduledStages& stages, const Directive& directive, const RepeatedPart& part) {
@@ -55,7 +54,7 @@ void schedule_copy(ScheduledStage& copy, const std::vector<Loop>& packed, const 
   if (tile == copy.loops.begin()) return;
   const auto innermost = static_cast<size_t>(tile - copy.loops.begin() - 1);
   const std::string along = copy.loops[innermost].name;
-  const bool transposes = lane_step > transposed_together && steps.at(along) == 1 &&
+  const bool transposes = lane_step > widest_shuffled_step && steps.at(along) == 1 &&
                           copy.loops.back().kind == LoopKind::vectorized &&
                           !copy.has_loop(along + ".inner") && !copy.has_loop(along + ".outer");
   if (transposes) {
@@ -105,8 +104,7 @@ void pack(ScheduledStages& stages, const Directive& directive) {
 void precompute(ScheduledStages& stages, const Directive& directive) {
   substitute_inlined(stages);
   const ScheduledStage& stage = stages.target_of(directive);
-  std::vector<Axis> axes = stage.stage.axes;
-  axes.insert(axes.end(), stage.stage.reduction_axes.begin(), stage.stage.reduction_axes.end());
+  const std::vector<Axis> axes = all_axes(stage.stage);
   const Axis& axis =
       axes[position_in(axes, &Axis::name, directive.names[0], directive, stage.name(), "axis")];
   const std::vector<RepeatedPart> parts = repeated_parts(stage, axis);

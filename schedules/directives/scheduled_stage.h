@@ -79,6 +79,8 @@ void drop_inlined(ScheduledStages& stages);
 
 /// The position of the stage that `reduction` could be inlined into, or why there is none.
 std::variant<size_t, std::string> finisher_of(const ScheduledStages& stages, const ScheduledStage& reduction);
+/// Whether the reduction is short enough to be inlined anywhere, as the expression of all its steps.
+bool has_few_steps(const ScheduledStage& reduction);
 void inline_reduction(ScheduledStages& stages, const Directive& directive);
 
 /// Marks the loops at which totals get a buffer although no directive asks, and checks tensorized loops.

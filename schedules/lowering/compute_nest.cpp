@@ -10,6 +10,7 @@
 #include "directives/table.h"
 #include "lowering/loop_body.h"
 #include "lowering/placed_stages.h"
+#include "lowering/result_loops.h"
 #include "lowering/skipped_steps.h"
 #include "lowering/totals.h"
 #include "weft/dsl/stage_parts.h"
@@ -73,7 +74,6 @@ class NestBuilder {
     const Accumulator* accumulator = nullptr;  ///< Null while the totals are in the stage's own buffers.
     std::vector<bool> settled;                 ///< The tests that are known to pass.
   };
-  using Leaf = std::function<Stmt(const NestPoint&)>;
 
   Stmt from_loop(size_t depth, const NestPoint& at, Progress progress) {
     const bool is_innermost = depth == stage_.loops.size();
@@ -83,7 +83,7 @@ class NestBuilder {
                      : stage_.loops[depth].is_accumulated)
       return accumulated(depth, at, progress);
     if (std::exchange(progress.has_started, true)) return enter(depth, at, progress);
-    const Stmt start = over_results(depth, at, [&](const NestPoint& each) {
+    const Stmt start = ResultLoops(stage_, depth).build(at, [&](const NestPoint& each) {
       return store(each, own_elements(each), stage_.stage.reducer->start());
     });
     return ir::sequence({start, enter(depth, at, progress)});
@@ -94,30 +94,25 @@ class NestBuilder {
     const Reducer& reducer = *stage_.stage.reducer;
     const Accumulator accumulator(stage_, depth, at);
     const bool goes_on = outer.has_started && !accumulator.has_lanes();
-    const Stmt fill = over_results(depth, at, [&](const NestPoint& each) {
+    ResultLoops results(stage_, depth);
+    const Stmt fill = results.build(at, [&](const NestPoint& each) {
       return accumulator.fill(each, goes_on ? totals(each, outer) : reducer.start());
     });
     const Stmt steps = enter(depth, at, {true, &accumulator, outer.settled});
-    const Stmt empty = over_results(depth, at, [&](const NestPoint& each) {
-      return accumulator.empty(each, [&](const std::vector<Expr>& results) {
+    if (outer.accumulator == nullptr && !accumulator.has_lanes()) results.order_for_storing();
+    const Stmt prefetch = results.prefetch(at, [&](const NestPoint& each) { return own_elements(each)[0]; });
+    const Stmt empty = results.build(at, [&](const NestPoint& each) {
+      return accumulator.empty(each, [&](const std::vector<Expr>& reached) {
         const std::vector<Expr> targets = totals(each, outer);
         if (outer.has_started)
-          return store(each, targets, goes_on ? results : merged(reducer, targets, results));
-        if (!stage_.finish().defined()) return store(each, targets, results);
+          return store(each, targets, goes_on ? reached : merged(reducer, targets, reached));
+        if (!stage_.finish().defined()) return store(each, targets, reached);
         ir::Substitution reduced;
-        for (size_t i = 0; i < results.size(); ++i) reduced[stage_.totals[i]] = results[i];
+        for (size_t i = 0; i < reached.size(); ++i) reduced[stage_.totals[i]] = reached[i];
         return store(each, targets, {ir::substitute(stage_.finish(), reduced)});
       });
     });
-    return accumulator.allocated(ir::sequence({fill, steps, empty}));
-  }
-
-  // The loops from `depth` on that do not reduce.
-  Stmt over_results(size_t depth, const NestPoint& at, const Leaf& leaf) {
-    if (depth == stage_.loops.size()) return leaf(at);
-    if (stage_.loops[depth].is_reduction) return over_results(depth + 1, at, leaf);
-    return build_loop(stage_.loops[depth], at,
-                      [&](const NestPoint& inside) { return over_results(depth + 1, inside, leaf); });
+    return accumulator.allocated(ir::sequence({prefetch, fill, steps, empty}));
   }
 
   Stmt enter(size_t depth, const NestPoint& at, const Progress& progress) {

@@ -40,7 +40,7 @@ Region with_host_spans(Region region, const ScheduledStages& stages, const Sched
       const auto range = at.values.range_ahead(host.stage.axes[own].name());
       if (!range || !goes_along(stages, stage, axis, host, own)) continue;
       const Expr extent = facts.simplify(range->second);
-      const std::optional<int64_t> most = facts.at_most(extent, largest_real_bound);
+      const std::optional<int64_t> most = facts.at_most(extent, largest_rounded_extent);
       region[axis] = {facts.simplify(range->first), extent, most ? ir::integer(*most) : extent};
       break;
     }

@@ -4,11 +4,11 @@
 #include "lowering/loop_body.h"
 #include "lowering/region.h"
 #include "weft/schedules/register_tile.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft {
 namespace {
 
-constexpr int cache_line = 64;
 constexpr int most_unrolled = 8;
 
 // A prefetch of each cache line in the region from `first` with these extents.

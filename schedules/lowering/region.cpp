@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "directives/table.h"
+#include "weft/dsl/index_checks.h"
 
 namespace weft {
 namespace {
@@ -68,7 +69,9 @@ Span span_within(const Interval& wanted, const Dim& whole, const Facts& facts) {
   const Expr extent = facts.simplify(max(min(high, whole - 1) - begin + 1, 0));
   std::optional<int64_t> most;
   for (const Expr& bound : {extent, high - low + 1, Expr(whole)}) {
-    if (const auto found = facts.at_most(bound, most.value_or(largest_real_bound))) most = found;
+    if (const auto found =
+            facts.at_most(bound, most.value_or(whole.as_integer().value_or(largest_rounded_extent))))
+      most = found;
   }
   if (!most) return {begin, extent, extent};
   return {begin, facts.simplify(min(extent, *most)), ir::integer(*most)};

@@ -6,8 +6,9 @@
 
 namespace weft {
 
-/// Above this, a bound comes from the range of a named size or of data, and says nothing of use.
-inline constexpr int64_t largest_real_bound = int64_t{1} << 29;
+/// A buffer's extent that varies is rounded up to a constant bound of at most this. A larger bound may well
+/// come from the range of a named size, as that of `n / 8` does.
+inline constexpr int64_t largest_rounded_extent = 16384;
 
 inline constexpr int64_t most_register_bytes = 16384;
 

@@ -12,26 +12,6 @@
 namespace weft {
 namespace {
 
-// Whether the reducer's start is known to be an identity, so that reducing with it changes nothing.
-bool has_neutral_start(const Reducer& reducer) {
-  static const std::map<Op, Expr (*)(DType)> neutral = {
-      {Op::add, [](DType type) { return constant(type, 0); }},
-      {Op::multiply, [](DType type) { return constant(type, 1); }},
-      {Op::min, highest},
-      {Op::max, lowest}};
-  Reducer::Tuple so_far;
-  for (const Expr& start : reducer.start()) so_far.push_back(ir::variable("so_far", start.dtype()));
-  const Reducer::Tuple step = reducer.step(so_far, reducer.start());
-  for (size_t i = 0; i < step.size(); ++i) {
-    const auto operation = neutral.find(step[i]->op);
-    if (operation == neutral.end() || !ir::same(step[i]->args[0], so_far[i]) ||
-        !ir::same(step[i]->args[1], operation->second(step[i].dtype()))) {
-      return false;
-    }
-  }
-  return true;
-}
-
 Stmt for_lanes(int64_t lanes, const std::function<Stmt(const Expr&)>& body) {
   if (lanes == 1) return body(ir::integer(0));
   const Expr lane = ir::index_variable("lane");
@@ -77,6 +57,25 @@ Stmt store_together(const std::vector<Expr>& targets, const std::vector<Expr>& v
   return result;
 }
 
+bool has_neutral_start(const Reducer& reducer) {
+  static const std::map<Op, Expr (*)(DType)> neutral = {
+      {Op::add, [](DType type) { return constant(type, 0); }},
+      {Op::multiply, [](DType type) { return constant(type, 1); }},
+      {Op::min, highest},
+      {Op::max, lowest}};
+  Reducer::Tuple so_far;
+  for (const Expr& start : reducer.start()) so_far.push_back(ir::variable("so_far", start.dtype()));
+  const Reducer::Tuple step = reducer.step(so_far, reducer.start());
+  for (size_t i = 0; i < step.size(); ++i) {
+    const auto operation = neutral.find(step[i]->op);
+    if (operation == neutral.end() || !ir::same(step[i]->args[0], so_far[i]) ||
+        !ir::same(step[i]->args[1], operation->second(step[i].dtype()))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 Expr differs_from_start(const Reducer& reducer, const std::vector<Expr>& totals) {
   if (has_neutral_start(reducer)) return {};
   Expr differs = totals[0] != reducer.start()[0];
@@ -97,7 +96,7 @@ Accumulator::Accumulator(const ScheduledStage& stage, size_t depth, const NestPo
   const Facts& facts = at.around.facts;
   const auto capacity = [&](const Loop& loop) {
     const Expr extent = facts.simplify(at.values.extent(loop.name));
-    const std::optional<int64_t> most = facts.at_most(extent, largest_real_bound);
+    const std::optional<int64_t> most = facts.at_most(extent, largest_rounded_extent);
     return most ? ir::integer(std::max<int64_t>(*most, 1)) : extent;
   };
   std::vector<const Loop*> indexing;

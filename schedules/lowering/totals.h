@@ -10,6 +10,9 @@ namespace weft {
 Stmt store_together(const std::vector<Expr>& targets, const std::vector<Expr>& values,
                     const SourceLocation& where);
 
+/// Whether the reducer's start is known to be an identity, so that reducing with it changes nothing.
+bool has_neutral_start(const Reducer& reducer);
+
 /// Tells totals that differ from the start, since reducing two starts may give NaN. Undefined if the
 /// reducer's start is known to be harmless.
 Expr differs_from_start(const Reducer& reducer, const std::vector<Expr>& totals);

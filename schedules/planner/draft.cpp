@@ -91,6 +91,18 @@ void Draft::hoist(const std::string& name, const Expr& load) {
                       packed.all[packed.position(name, {})].stage.values[0]->args});
 }
 
+std::string Draft::copy_input(const std::string& name, const Tensor& input) {
+  std::string copy = fresh_name(input.name() + "_copy");
+  add(Schedule().cache_read(name, input.name(), copy));
+  unplanned_copies_.push_back(copy);
+  return copy;
+}
+
+void Draft::hand_over_copies(Names& waiting) {
+  waiting.insert(waiting.begin(), unplanned_copies_.begin(), unplanned_copies_.end());
+  unplanned_copies_.clear();
+}
+
 const ScheduledStage& Draft::stage(const std::string& name) const {
   return stages_.all[stages_.position(name, {})];
 }

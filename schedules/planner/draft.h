@@ -51,6 +51,10 @@ class Draft {
   std::string pack(const std::string& stage, const Expr& load);
   /// The same ahead of the kernel, where `may_hoist`. The copy takes the input's name.
   void hoist(const std::string& stage, const Expr& load);
+  /// Makes `stage` read an input from a copy whose loops are yet to be planned, and gives the copy's name.
+  std::string copy_input(const std::string& stage, const Tensor& input);
+  /// Moves the copies made since the last call to the front of `waiting`.
+  void hand_over_copies(Names& waiting);
 
   [[nodiscard]] const ScheduledStage& stage(const std::string& name) const;
   /// The stages that are not inlined, each after those that it reads.
@@ -78,6 +82,7 @@ class Draft {
   ScheduledStages stages_;
   bool hoists_;
   std::vector<HoistedPack> hoisted_;
+  Names unplanned_copies_;
 };
 
 /// A block of at most `most`, and a multiple of `multiple`, that cuts `extent` evenly; exactly, if one is

@@ -8,13 +8,11 @@
 #include "planner/steps.h"
 #include "weft/runtime/contains.h"
 #include "weft/schedules/register_tile.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft::planner {
 namespace {
 
-// The generator interleaves the stores of this many iterations, and transposes loads four by four.
-constexpr int64_t most_interleaved = 8;
-constexpr int transposed_together = 4;
 // So many planes can be read and written side by side before the prefetcher loses track.
 constexpr int most_planes = 8;
 
@@ -40,14 +38,15 @@ class MapPlanner {
     std::ranges::copy(view_.results.names(), std::back_inserter(order));
     draft_.order(name, order);
 
-    const std::optional<ViewLoop> transposed = transposed_loop(outer, lane_loop);
+    const std::optional<ViewLoop> stored_last = loop_stored_last(outer);
+    const std::optional<ViewLoop> transposed = stored_last ? stored_last : transposed_loop(outer, lane_loop);
     const std::optional<ViewLoop> planes =
         transposed || source_choices() > 0 ? std::nullopt : plane_loop(outer, vectors.along);
     const LoopSet edges = view_.edge_loops(view_.terms);
     const bool has_edges_along = (edges & vectors.along.loops()).any();
-    const int count =
-        draft_.choose(name, "vectors", {1, 2, 4, 8},
-                      usual_vectors(transposed.has_value(), has_edges_along, vectors.along.extent()));
+    const int count = draft_.choose(
+        name, "vectors", {1, 2, 4, 8},
+        stored_last ? 1 : usual_vectors(transposed.has_value(), has_edges_along, vectors.along.extent()));
     const int width = count * view_.lanes;
     const std::string along = draft_.fuse(name, vectors.along.names(), "run");
     draft_.add(count == 1 ? Schedule().vectorize(name, along, width)
@@ -60,7 +59,12 @@ class MapPlanner {
       draft_.add(Schedule().unroll(name, loop.name));
       tile.push_back(loop.name);
     }
-    if (transposed) move_inside_for_transposing(*transposed, loops, tile);
+    if (transposed) {
+      // A copy writes whole cache lines. Costly work is not worth that much code.
+      const bool fills_lines = stored_last && total_cost(view_.terms) < costly;
+      move_inside_for_transposing(
+          *transposed, fills_lines ? cache_line / size_in_bytes(f32) : transposed_together, loops, tile);
+    }
     const size_t outer_count = loops.size();
     if (planes) move_planes_inside(*planes, loops);
     order.clear();
@@ -138,7 +142,7 @@ class MapPlanner {
     };
     if (std::ranges::any_of(view_.loads, gathers) || source_choices() > 0) return 1;
     // A whole cache line is written at a time.
-    if (transposes) return std::max(64 / draft_.target.lanes(u8), 1);
+    if (transposes) return std::max(cache_line / draft_.target.lanes(u8), 1);
     // Long arithmetic on one vector would leave the core waiting on each step.
     const auto is_long = [](const Operation& each) { return cost_of(each.expr) >= costly; };
     if (total_cost(view_.terms) >= costly && (!has_edges || std::ranges::any_of(operations_, is_long)))
@@ -147,11 +151,20 @@ class MapPlanner {
     return has_edges && extent >= int64_t{32} * view_.lanes ? 2 : 1;
   }
 
+  // The loop that runs along the buffer, if `storage_order` has made that an outer one.
+  [[nodiscard]] std::optional<ViewLoop> loop_stored_last(const Run& outer) const {
+    const ScheduledStage& stage = view_.stage;
+    if (std::ranges::is_sorted(stage.storage_order)) return std::nullopt;
+    const auto loop =
+        std::ranges::find(outer, stage.stage.axes[stage.storage_order.back()].name(), &NamedLoop::name);
+    return loop == outer.end() ? std::nullopt : std::optional(*loop);
+  }
+
   // Where lanes come from different cache lines, the loop along those lines.
   std::optional<ViewLoop> transposed_loop(const Run& outer, const ViewLoop& lane_loop) {
     for (const Expr& load : view_.loads) {
       const double step = std::abs(view_.space.step(load, lane_loop.position));
-      if (step <= transposed_together || std::isinf(step)) continue;
+      if (step <= widest_shuffled_step || std::isinf(step)) continue;
       const auto along = std::ranges::find(
           outer, 1.0, [&](const ViewLoop& loop) { return view_.space.step(load, loop.position); });
       if (along != outer.end()) return *along;
@@ -159,10 +172,11 @@ class MapPlanner {
     return std::nullopt;
   }
 
-  void move_inside_for_transposing(const ViewLoop& loop, std::vector<NamedLoop>& loops, Names& tile) {
+  void move_inside_for_transposing(const ViewLoop& loop, int count, std::vector<NamedLoop>& loops,
+                                   Names& tile) {
     std::erase_if(loops, [&](const NamedLoop& each) { return each.name == loop.name; });
-    draft_.add(Schedule().unroll(view_.name, loop.name, transposed_together));
-    loops.push_back({loop.name + ".outer", parts(loop.extent, transposed_together)});
+    draft_.add(Schedule().unroll(view_.name, loop.name, count));
+    loops.push_back({loop.name + ".outer", parts(loop.extent, count)});
     tile.push_back(loop.name + ".inner");
   }
 

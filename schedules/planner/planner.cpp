@@ -5,6 +5,7 @@
 
 #include "analysis/loop_space.h"
 #include "planner/steps.h"
+#include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
 
 namespace weft {
@@ -20,8 +21,7 @@ std::optional<BlockSite> plan_loops(Draft& draft, const std::string& name, const
            draft.stage(name).has_loop(axis.name());
   };
   if (stage.kind == StageKind::script || likely_count(stage.axes) == 0 ||
-      std::ranges::any_of(stage.axes, has_clashing_name) ||
-      std::ranges::any_of(stage.reduction_axes, has_clashing_name)) {
+      std::ranges::any_of(all_axes(stage), has_clashing_name)) {
     return std::nullopt;
   }
   if (stage.reducer) return plan_reduction(draft, name, scope);
@@ -46,6 +46,7 @@ void plan_tasks_of_parts(Draft& draft, const std::string& name) {
 void plan_group(Draft& draft, const std::string& host, Names& waiting) {
   const std::map<std::string, Scope> scopes = form_group(draft, host, waiting);
   const std::optional<BlockSite> block = plan_loops(draft, host, scopes.at(host));
+  draft.hand_over_copies(waiting);
   Names left;
   for (const std::string& name : waiting) {
     const bool goes_in_block = block && contains(block->operands, name) && !draft.stage(name).is_output &&
@@ -56,12 +57,14 @@ void plan_group(Draft& draft, const std::string& host, Names& waiting) {
       plan_loops(draft, name, scopes.at(name));
     } else if (goes_in_block && draft.choose(name, "fuse", true)) {
       draft.add(Schedule().compute_at(name, host, block->loop));
+      if (!block->strip.empty()) draft.add(Schedule().store_at(name, host, block->strip));
       plan_loops(draft, name, {.may_use_threads = block->has_threads_inside});
     } else {
       left.push_back(name);
     }
   }
   waiting = left;
+  draft.hand_over_copies(waiting);
 }
 
 }  // namespace
@@ -69,6 +72,8 @@ void plan_group(Draft& draft, const std::string& host, Names& waiting) {
 Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, bool hoists) {
   Draft draft(op, target, knobs, hoists);
   inline_cheap_stages(draft);
+  write_out_short_reductions(draft);
+  join_sibling_reductions(draft);
   precompute_repeated_parts(draft);
   const Names partials = factor_long_reductions(draft);
   inline_reductions(draft, partials);
@@ -76,6 +81,7 @@ Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, b
   Names waiting = draft.stored_stages();
   std::erase_if(waiting, [&](const std::string& name) { return contains(partials, name); });
   for (const std::string& name : partials) plan_tasks_of_parts(draft, name);
+  draft.hand_over_copies(waiting);
   while (!waiting.empty()) {
     const std::string host = waiting.back();
     waiting.pop_back();

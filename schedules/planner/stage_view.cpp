@@ -9,20 +9,10 @@
 #include "weft/dsl/rewriting.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft::planner {
 namespace {
-
-// The generator loads lanes that are at most this far apart as a run, and shuffles them.
-constexpr double widest_shuffled_step = 4;
-
-Expr flat_offset(const Expr& load) {
-  Expr offset = ir::integer(0);
-  for (size_t axis = 0; axis < load->args.size(); ++axis)
-    offset = ir::make(Op::add, i32,
-                      {ir::make(Op::multiply, i32, {offset, load->tensor.dim(axis)}), load->args[axis]});
-  return offset;
-}
 
 // The index expressions that `roots` compute. A load's indices count as one, in which a reshape cancels out.
 std::vector<Expr> indices_in(const std::vector<Expr>& roots) {

@@ -154,7 +154,8 @@ void unroll_steps(Draft& draft, const StageView& view, const Tiling& tiling, con
     return;
   constexpr double short_step = 32;
   // Unrolled, a step with values of its own has LLVM work ahead, and spill.
-  const int usual = tiling.intrinsic == nullptr && tiling.limits.cost.arithmetic.per_result <= 1 &&
+  const int usual = tiling.intrinsic == nullptr &&
+                            tiling.limits.cost.arithmetic.per_result <= tiling.limits.cost.totals &&
                             step_instructions(tiling) <= short_step * draft.target.vector_registers() / 16
                         ? 4
                         : 1;

@@ -9,6 +9,10 @@ namespace weft::planner {
 
 /// Inlines each stage where computing it at each read costs no more than storing it.
 void inline_cheap_stages(Draft& draft);
+/// Inlines each reduction of a few steps that only feeds a longer one.
+void write_out_short_reductions(Draft& draft);
+/// Moves reductions that read the same elements into the stage after them, where they share their loops.
+void join_sibling_reductions(Draft& draft);
 /// Gives a stage to each costly or padded part that iterations repeat.
 void precompute_repeated_parts(Draft& draft);
 /// Cuts long reductions with few results into one part for each task. Gives the stages of the parts.
@@ -22,7 +26,7 @@ void inline_reductions(Draft& draft, const Names& except);
 /// the host and of each of them.
 std::map<std::string, Scope> form_group(Draft& draft, const std::string& host, const Names& candidates);
 
-// map_loops.cpp and reduction_loops.cpp: their loops.
+// map_loops.cpp and tile_nest.cpp: their loops.
 
 void plan_map(Draft& draft, const std::string& stage, const Scope& scope);
 
@@ -31,6 +35,7 @@ struct BlockSite {
   std::string loop;
   Names operands;
   bool has_threads_inside = false;
+  std::string strip = {};  ///< If any, the loop around `loop` in which overlapping operands are kept.
 };
 std::optional<BlockSite> plan_reduction(Draft& draft, const std::string& stage, const Scope& scope);
 

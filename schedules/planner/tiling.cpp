@@ -9,6 +9,7 @@
 #include "weft/dsl/intrinsic_match.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft::planner {
 namespace {
@@ -35,6 +36,8 @@ class Tiler {
     std::vector<Expr> so_far;
     for (const Expr& start : reducer.start()) so_far.push_back(ir::variable("so_far", start.dtype()));
     step_ = reduction_step(reducer, so_far, view.terms);
+    for (size_t i = 1; i < so_far.size(); ++i)
+      are_totals_coupled_ |= ir::uses(step_[i], so_far[0]) || ir::uses(step_[0], so_far[i]);
     for (const Expr& test : guarded_terms(view.stage.stage).tests) tested_ |= view.space.loops_used(test);
     unpacked_ = view.loads;
     std::erase_if(unpacked_, [&](const Expr& load) { return contains(hoisted, load.node(), &Expr::node); });
@@ -114,10 +117,11 @@ class Tiler {
     if (tiling.intrinsic != nullptr)
       cost.arithmetic = {.per_result = draft_.target.vector_registers() > 16 ? 1.0 : 2.0};
     constexpr int registers_for_math = 5;
-    limits.spare_registers = (cost.arithmetic.per_result > 1 ? 1 : 0) + (cost.loads.per_row > 1 ? 1 : 0) +
+    limits.spare_registers = (cost.arithmetic.per_result > cost.totals ? 1 : 0) +
+                             (cost.loads.per_row > 1 ? 1 : 0) +
                              (cost.arithmetic.per_vector > 0 && tiling.intrinsic == nullptr ? 2 : 0) +
                              (has_math ? registers_for_math : 0);
-    if (step_.size() > 1) cost.latency *= 3;
+    cost.latency *= are_totals_coupled_ ? 3 : 1;
     const bool is_even = tiling.rows.size() < 2 || view_.runs_on(tiling.rows[0], tiling.rows[1], view_.loads);
     limits.rows = is_even ? most_even_rows : most_uneven_rows;
     if (!is_even && tiling.columns.extent() <= int64_t{2} * view_.lanes &&
@@ -129,14 +133,21 @@ class Tiler {
     }
     if (cost.kept_vectors == 0) limits.rows = most_unshared;
     if (tiling.rows.empty()) limits.rows = 1;
-    if (cost.loads.per_row == 0 && cost.arithmetic.per_row == 0) limits.vectors = most_unshared;
+    if (has_math || (cost.loads.per_row == 0 && cost.arithmetic.per_row == 0)) limits.vectors = most_unshared;
     return limits;
   }
 
   // What it takes to finish and store one vector of results.
-  double finishing_cycles(const ViewLoop& vector) {
-    const double step = view_.space.step(view_.result, vector.position);
-    Work work = step == 1 ? Work{0, 2} : Work{2.0 * view_.lanes, 2.0 * view_.lanes};
+  double finishing_cycles(const Tiling& tiling) {
+    const ViewLoop& vector = tiling.columns.back();
+    const auto transposes = [&](const Expr& access) {
+      return tiling.tile.rows >= transposed_together && size_in_bytes(access.dtype()) == sizeof(int32_t) &&
+             view_.space.step(access, tiling.rows.back().position) == 1;
+    };
+    const double accesses = transposes(view_.result) ? 1.0 / transposed_together : 1;
+    Work work = view_.space.step(view_.result, vector.position) == 1
+                    ? Work{0, 2}
+                    : Work{2 * accesses * view_.lanes, 2 * accesses * view_.lanes};
     if (view_.stage.finish().defined()) {
       for (const Operation& operation : view_.operations({view_.stage.finish()}))
         work += view_.work_of(operation, vector);
@@ -146,6 +157,13 @@ class Tiler {
 
   // The operands that all rows share.
   std::vector<PackedOperand> column_operands(const Run& rows, const Run& columns) {
+    // The last panel reads past the block, and an output that is made in blocks cannot make more.
+    const bool has_output = std::ranges::any_of(scope_.neighbours, [&](const std::string& name) {
+      return name != view_.name && draft_.stage(name).is_output;
+    });
+    const auto reads_fixed_block = [&](const Expr& node) {
+      return has_output && node->op == Op::load && contains(scope_.neighbours, node->tensor.stage()->name);
+    };
     std::vector<PackedOperand> operands;
     for (const Expr& load : unpacked_) {
       const LoopSet loops = view_.space.loops_used(load);
@@ -155,8 +173,8 @@ class Tiler {
           std::ranges::any_of(operands, holds_it)) {
         continue;
       }
-      if (const Expr operand = operand_around(load, view_.terms, view_.space); operand.defined())
-        operands.push_back({load, operand});
+      const Expr operand = operand_around(load, view_.terms, view_.space);
+      if (operand.defined() && !ir::contains(operand, reads_fixed_block)) operands.push_back({load, operand});
     }
     return operands;
   }
@@ -175,9 +193,10 @@ class Tiler {
       const auto is_along_rows = [&](const ViewLoop& step) {
         return view_.space.step(operation.expr, step.position) == 1;
       };
-      const bool transposes = operation.expr->op == Op::load &&
-                              std::abs(view_.space.step(operation.expr, vector.position)) > 4 &&
-                              std::ranges::any_of(view_.steps, is_along_rows);
+      const bool transposes =
+          operation.expr->op == Op::load &&
+          std::abs(view_.space.step(operation.expr, vector.position)) > widest_shuffled_step &&
+          std::ranges::any_of(view_.steps, is_along_rows);
       work += transposes ? Work{4, 4} : view_.work_of(operation, vector);
     }
     return work.cycles() * count_over(view_.space.loops_used(packed.operand)) / view_.lanes;
@@ -232,7 +251,7 @@ class Tiler {
     }
     tiling.cycles =
         steps * tiling.tile.cycles(rows, columns, tiling.limits.cost) +
-        batches * static_cast<double>(rows * parts(columns, view_.lanes)) * finishing_cycles(vector);
+        batches * static_cast<double>(rows * parts(columns, view_.lanes)) * finishing_cycles(tiling);
     for (const PackedOperand& each : tiling.packed) tiling.cycles += packing_cycles(each, vector);
     found_.push_back(std::move(tiling));
   }
@@ -265,7 +284,8 @@ class Tiler {
     const double batches = count_over(view_.results.loops() & ~rows.loops() & ~columns.loops());
     const double steps = count_over(view_.steps.loops() & ~lanes.loops()) *
                          static_cast<double>(parts(lanes.extent(), view_.lanes));
-    const double halving = std::log2(view_.lanes) * (1 + cost.totals * cost.totals) / 2 + 2;
+    const double halving =
+        std::log2(view_.lanes) * (1 + cost.totals * (are_totals_coupled_ ? cost.totals : 1)) / 2 + 2;
     const double finishing = view_.stage.finish().defined() ? total_cost({view_.stage.finish()}) / 2 : 0;
     tiling.cycles = batches * steps * tiling.tile.cycles(rows.extent(), columns.extent(), cost) *
                         (rows.empty() ? 1 : dot_product_penalty) +
@@ -295,6 +315,7 @@ class Tiler {
   const Scope& scope_;
   const std::vector<Expr>& hoisted_;
   LoopSet barred_, tested_;
+  bool are_totals_coupled_ = false;  ///< As a value and its position are.
   std::vector<Expr> step_, unpacked_;
   std::vector<Tiling> found_;
 };

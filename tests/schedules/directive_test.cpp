@@ -25,6 +25,20 @@ Operator product(int m = 2, int n = 2, int k = 4) {
   return {"product", {a, b}, compute("c", {i, j}, sum(a(i, r) * b(r, j), r))};
 }
 
+// y(i) = the sum of row i of x, less `second`.
+Operator two_reductions(const std::function<Tensor(const Tensor& x, const Axis& i)>& second) {
+  const Tensor x = input("x", i32, {2, 6});
+  const Axis i("i", 2), j("j", 6);
+  return {"two", x, compute("y", i, compute("a", i, sum(x(i, j), j))(i) - second(x, i)(i))};
+}
+
+Operator sum_and_maximum(int count) {
+  return two_reductions([&](const Tensor& x, const Axis& i) {
+    const Axis k("k", count);
+    return compute("b", i, max_over(x(i, k), k));
+  });
+}
+
 std::string loops(const Operator& op, const Schedule& schedule) {
   // The checks of named sizes hold this file's path.
   const auto unless_assert = [](const Stmt& each) {
@@ -83,6 +97,9 @@ std::vector<Nest> nests() {
       {"accumulate", product(), s.reorder("c", {"k", "j"}).accumulate("c", "k")},
       {"a vectorized reduction", product(1, 1, 8), s.vectorize("c", "k", 4)},
       {"compute_inline of a reduction", product(), s.cache_write("c", "total").compute_inline("total")},
+      {"compute_inline of two reductions", sum_and_maximum(6), s.compute_inline("a").compute_inline("b")},
+      {"compute_inline of a short reduction", sum_and_maximum(2), s.compute_inline("a").compute_inline("b")},
+      {"register_tile across the rows", product(4, 4, 2), s.register_tile("c", {"j", "i"}, {4, 4}, 4)},
       {"precompute", scaled, s.precompute("y", "i", "part")},
       {"compute_at of an output", both, s.compute_at("grid", "y", "i")},
   };
@@ -145,6 +162,15 @@ TEST(Directives, RefusePlacesThatCannotBe) {
   EXPECT_THAT(refusal_of(pairs(), s.cache_write("y", "x")), says("the name 'x' is taken"));
   EXPECT_THAT(refusal_of(product(), s.cache_write("c", "d").unroll("d", "k").compute_inline("d")),
               says("'d' is a reduction", "loops of its own"));
+  const Schedule both = s.compute_inline("a").compute_inline("b");
+  EXPECT_THAT(refusal_of(sum_and_maximum(5), both), says("'y' already reduces over other extents"));
+  EXPECT_THAT(refusal_of(sum_and_maximum(6), s.compute_inline("a").unroll("y", "j").compute_inline("b")),
+              says("inline both first"));
+  const Operator with_position = two_reductions([](const Tensor& x, const Axis& i) {
+    const Axis k("k", 6);
+    return compute_tuple({"b", "at"}, i, argmax(x(i, k), k))[1];
+  });
+  EXPECT_THAT(refusal_of(with_position, both), says("only sums, products, minima and maxima"));
   EXPECT_THAT(refusal_of(product(), s.accumulate("c", "i")), says("'i' is not a reduction loop"));
   EXPECT_THAT(refusal_of(product(), s.register_tile("c", {"k"}, {2}, 1)), says("a tile is made of results"));
   EXPECT_THAT(refusal_of(product(), s.precompute("c", "i", "part")), says("repeat no work in 'c'"));
@@ -281,6 +307,15 @@ TEST(KnownFaults, AReductionBySubtractionKeepsItsOrder) {
   EXPECT_THAT(refusal_of(op, halves.reorder("y", {"r.inner", "r.outer"})), says("the result would change"));
   EXPECT_THAT(refusal([&] { return Reducer("minus", {0}, minus, Order::any); }),
               says("'minus' is marked Order::any"));
+}
+
+TEST(Directives, SizeABufferByAQuotientOfANamedSizeAndNotByItsRange) {
+  const Dim n("n");
+  const Tensor x = input("x", i32, {2, n});
+  const Axis i("i", 2), j("j", n / 8);
+  const Tensor t = compute("t", {i, j}, x(i, j * 8) + 1);
+  const Operator op("eighths", x, compute("y", {i, j}, t(i, j) * 2));
+  EXPECT_THAT(loops(op, Schedule().compute_at("t", "y", "i")), says("allocate t: i32[1, n // 8]"));
 }
 
 }  // namespace

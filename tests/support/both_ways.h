@@ -7,7 +7,7 @@
 
 namespace weft::test {
 
-/// The interpreter's results. Fails the test unless the kernel with the generic schedule agrees.
+/// The interpreter's results. Fails the test unless the kernel with the planner's schedule agrees.
 inline std::vector<Buffer> run_both_ways(const Operator& op, const std::vector<Buffer>& inputs) {
   std::vector<Buffer> interpreted = interpret(op, inputs);
   const std::vector<Buffer> compiled = jit(op)(inputs);

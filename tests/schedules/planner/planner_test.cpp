@@ -65,7 +65,8 @@ TEST(Planner, GivesAUsersContractionAnEpilogueInAGraph) {
   const Value x = Value::input("x", {f32, {24, 40}});
   const Graph graph = graph_of({x}, {map("relu", {call(product(24, 48, 40), {x, weights({48, 40})})})});
   std::vector<std::string> kernels;
-  for (const auto& kernel : compile(graph).program().kernels) kernels.push_back(kernel.loops.op.name());
+  const CompiledModel model = compile(graph);
+  for (const auto& kernel : model.program().kernels) kernels.push_back(kernel.loops.op.name());
   EXPECT_THAT(kernels, ElementsAre(HasSubstr("pack_product"), HasSubstr("product_relu")));
   EXPECT_TRUE(compiles_right(graph));
 }
@@ -80,6 +81,54 @@ TEST(Planner, SlidesAndPartitionsAStencil) {
   EXPECT_THAT(schedule_of(op), says("compute_at(\"across\"", "store_at(\"across\"", "partition(\"across\""));
   EXPECT_THAT(to_string(lower(op, generic_schedule(op, Target::parse("avx2")))),
               Not(HasSubstr("across: f32[600")));
+}
+
+TEST(Planner, GivesSiblingReductionsOneLoop) {
+  const Tensor x = input("x", f32, {40, 70});
+  const Axis i("i", 40), j("j", 70), k("k", 70);
+  const Tensor total = compute("total", i, sum(x(i, j), j));
+  const Tensor peak = compute("peak", i, max_over(x(i, k) * x(i, k), k));
+  const Operator op("crest", x, compute("y", i, total(i) / peak(i)));
+  EXPECT_THAT(schedule_of(op), says(R"(compute_inline("total"))", R"(compute_inline("peak"))"));
+  run_both_ways(op, {random_buffer(x.type())});
+}
+
+TEST(Planner, WritesOutAShortReductionInsideALongOne) {
+  const Tensor a = input("a", f32, {37, 3}), b = input("b", f32, {50, 3});
+  const Axis i("i", 37), j("j", 50), d("d", 3);
+  const Tensor squares = compute("squares", {i, j}, sum((a(i, d) - b(j, d)) * (a(i, d) - b(j, d)), d));
+  const Operator op("nearest", {a, b}, compute("y", i, min_over(squares(i, j), j)));
+  EXPECT_THAT(schedule_of(op), HasSubstr(R"(compute_inline("squares"))"));
+  run_both_ways(op, {random_buffer(a.type()), random_buffer(b.type())});
+}
+
+TEST(Planner, ReadsChannelsLastAndStoresPhasesTogetherInATransposedConvolution) {
+  const Tensor x = input("x", f32, {40, 27}), w = input("w", f32, {40, 32, 16});
+  const Axis o("o", 32), t("t", 216), c("c", 40), k("k", 16);
+  const Expr place = t + 4 - k;
+  const Expr term = select(place % 8 == 0 && place >= 0 && place < 216, x(c, place / 8) * w(c, o, k), 0);
+  const Operator op("upsample", {x, w}, compute("y", {o, t}, sum(term, {c, k})));
+  EXPECT_THAT(schedule_of(op), says(R"(storage_order("x_copy", {"i1", "i0"}))", "accumulate("));
+  run_both_ways(op, {random_buffer(x.type()), random_buffer(w.type())});
+}
+
+TEST(Planner, SlidesThroughThePlanesOfAVolume) {
+  const Tensor x = input("x", f32, {26, 5, 6, 7}), w = input("w", f32, {64, 26, 3, 3});
+  const Axis o("o", 64), z("z", 5), i("i", 6), j("j", 7), c("c", 26), r("r", 3), s("s", 3);
+  const Expr depth = z + r - 1, across = j + s - 1;
+  const Expr padded = select(depth >= 0 && depth < 5 && across >= 0 && across < 7, x(c, depth, i, across), 0);
+  const Operator op("volume", {x, w}, compute("y", {o, z, i, j}, sum(padded * w(o, c, r, s), {c, r, s})));
+  EXPECT_THAT(schedule_of(op), says(R"(storage_order("y_part0")", R"(store_at("y_part0")"));
+  run_both_ways(op, {random_buffer(x.type()), random_buffer(w.type())});
+}
+
+TEST(Planner, PacksNoOutputThatIsMadeInBlocks) {
+  const Tensor x = input("x", f32, {515, 4}), w = input("w", f32, {4, 4});
+  const Axis i("i", 515), j("j", 4), k("k", 4);
+  const Tensor first = compute("first", {i, j}, sum(x(i, k) * w(k, j), k));
+  const Operator op("twice", {x, w}, {first, compute("y", {i, j}, sum(first(i, k) * w(j, k), k))});
+  EXPECT_THAT(schedule_of(op), Not(HasSubstr(R"(pack("y", "first")")));
+  run_both_ways(op, {random_buffer(x.type()), random_buffer(w.type())});
 }
 
 TEST(Planner, MakesOnePassForTwoOutputs) {

@@ -29,8 +29,8 @@ class Grower {
     Tensor x = new_input(type_ == i32 && one_in(2) ? u8 : type_, shape);
     for (int stages = any({1, 1, 2, 2, 3, 4}); stages > 0; --stages) {
       x = (this->*any({&Grower::contraction, &Grower::contraction, &Grower::contraction, &Grower::stencil,
-                       &Grower::normalized, &Grower::gather, &Grower::map, &Grower::map, &Grower::ragged}))(
-          x);
+                       &Grower::normalized, &Grower::gather, &Grower::map, &Grower::map, &Grower::ragged,
+                       &Grower::nearest}))(x);
       if (stages == 1 || one_in(6)) outputs_.push_back(x);
       if (x.rank() == 0 && stages > 1) x = compute(fresh("t"), new_axis(5), x() + 1);
     }
@@ -129,9 +129,10 @@ class Grower {
     const int reach = (size - 1) * dilation;
     const Axis step = steps.emplace_back(new_axis(size));
     if (one_in(4)) {
-      const Expr place = results.emplace_back(new_axis(extent * stride)) + reach / 2 - step * dilation;
-      require(read, place % stride == 0 && place >= 0 && place < extent * stride);
-      read.indices.push_back(place / stride);
+      const int spread = one_in(3) ? any({4, 5, 8}) : stride;
+      const Expr place = results.emplace_back(new_axis(extent * spread)) + reach / 2 - step * dilation;
+      require(read, place % spread == 0 && place >= 0 && place < extent * spread);
+      read.indices.push_back(place / spread);
     } else if (extent.as_integer() > reach && one_in(2)) {
       read.indices.push_back(results.emplace_back(new_axis((extent - reach - 1) / stride + 1)) * stride +
                              step * dilation);
@@ -184,8 +185,27 @@ class Grower {
         one_in(3) ? any<Expr>({a + b, max(a, b), bent(a) * b, a * bent(b), (a + b) * (a + b)}) : a * b;
     if (guards_term) term = or_zero(read, term);
     steps = sometimes_shuffled(steps);
-    return compute(fresh("t"), sometimes_shuffled(results),
-                   one_in(5) ? any({max_over(term, steps), min_over(term, steps)}) : sum(term, steps));
+    results = sometimes_shuffled(results);
+    const auto reduced = [&](const Expr& each) {
+      return compute(fresh("t"), results,
+                     one_in(5) ? any({max_over(each, steps), min_over(each, steps)}) : sum(each, steps));
+    };
+    if (!one_in(5)) return reduced(term);
+    const Expr first = reduced(term)(results),
+               sibling = reduced(one_in(2) ? term * b : or_zero(read, a))(results);
+    return compute(fresh("t"), results, bent(first) + sibling);
+  }
+
+  // A short reduction that feeds a long one.
+  Tensor nearest(const Tensor& x) {
+    std::vector<Axis> axes = axes_like(x);
+    const Axis few = new_axis(any({1, 2, 3, 4}));
+    const Expr gap = at(x, {axes.begin(), axes.end()}) + side(type_, {axes.back(), few});
+    const Tensor squares = compute(fresh("t"), axes, one_in(4) ? max_over(gap, few) : sum(gap * gap, few));
+    const Expr each = squares(axes);
+    const Axis last = axes.back();
+    axes.pop_back();
+    return compute(fresh("t"), axes, one_in(2) ? min_over(each, last) : sum(bent(each), last));
   }
 
   Tensor stencil(const Tensor& x) {

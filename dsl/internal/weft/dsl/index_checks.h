@@ -4,6 +4,13 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/stage.h"
 
+namespace weft {
+
+/// Above this, a bound comes from the range of a named size or of a type, and says nothing of use.
+inline constexpr int64_t largest_real_bound = int64_t{1} << 29;
+
+}  // namespace weft
+
 namespace weft::ir {
 
 /// `index`, checked at run time against the extent of `tensor` along `axis`.

@@ -11,6 +11,9 @@ namespace weft {
 /// A `pick` as a chain of selects.
 Expr as_selects(const Expr& pick);
 
+/// Where `load` reads in its tensor, counted in elements.
+Expr flat_offset(const Expr& load);
+
 /// `value` as if it had been stored and read again: integer arithmetic on it wraps, even if it is a constant,
 /// and a float product is rounded before anything is added to it.
 Expr as_data(const Expr& value);

@@ -13,6 +13,9 @@ Stage with_depth(Stage stage);
 /// wherever it is computed.
 Stage with_product_rounding(Stage stage);
 
+/// Its axes, and then its reduction axes.
+std::vector<Axis> all_axes(const Stage& stage);
+
 /// The next `so_far` of a reduction that meets `terms`, also with `ProductRounding` applied.
 std::vector<Expr> reduction_step(const Reducer& reducer, const std::vector<Expr>& so_far,
                                  const std::vector<Expr>& terms);

@@ -16,14 +16,14 @@ struct Prepared {
 
 namespace {
 
-Prepared* prepare(const Operator& op, const RecipeBook& recipes, int threads, void* const* constants) {
+Prepared* prepare(const Operator& op, const RecipeBook& recipes, const Target& target,
+                  void* const* constants) {
   std::vector<std::string> names;
   for (size_t i = 0; i < op.inputs().size(); ++i) {
     if (constants[i] != nullptr) names.push_back(op.inputs()[i].name());
   }
-  const Target target = Target::host().with_threads(threads);
   const Plan plan = recipes.plan(op.with_constant_inputs(names), target);
-  auto* prepared = new Prepared{jit(plan.op, plan.schedule, target), Context(threads)};
+  auto* prepared = new Prepared{jit(plan.op, plan.schedule, target), Context(target.threads)};
   for (const auto& [i, packer] : plan.packers) {
     const Buffer& packed = prepared->packed.emplace(i, Buffer(packer.outputs()[0].type())).first->second;
     const std::array<void*, 2> buffers = {constants[i], packed.data()};
@@ -36,12 +36,14 @@ Prepared* prepare(const Operator& op, const RecipeBook& recipes, int threads, vo
 
 /// With the default plan if `database` is empty. `constants` has the data of each input that may be packed
 /// ahead, and null for any other. The result is never freed.
-extern "C" Prepared* problem_prepare(const char* name, const char* database, int threads,
+extern "C" Prepared* problem_prepare(const char* name, const char* database, const char* target, int threads,
                                      void* const* constants) {
   const RecipeBook recipes =
       *database == '\0' ? RecipeBook() : with_tuning({}, TuningDatabase::load(database));
   for (const RegisteredOperator& each : registration::list()) {
-    if (each.entry.name == name) return prepare(each.entry.make({}, {}), recipes, threads, constants);
+    if (each.entry.name == name)
+      return prepare(each.entry.make({}, {}), recipes, Target::parse(target).with_threads(threads),
+                     constants);
   }
   return nullptr;
 }

@@ -42,6 +42,7 @@ def plugin_side(
     threads: int,
     database: Path | None,
     constants: Collection[int] = (),
+    target: str = "host",
 ) -> Side:
     """Reached through plugin_runner.cpp. The inputs at the positions in `constants` may be packed ahead."""
     library = ctypes.CDLL(str(plugin.resolve()))
@@ -50,7 +51,7 @@ def plugin_side(
         *(each.ctypes.data if i in constants else None for i, each in enumerate(inputs))
     )
     prepared = ctypes.c_void_p(
-        library.problem_prepare(name.encode(), bytes(database) if database else b"", threads, ahead)
+        library.problem_prepare(name.encode(), bytes(database) if database else b"", target.encode(), threads, ahead)
     )
     addresses = [array.ctypes.data for array in inputs + outputs]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)

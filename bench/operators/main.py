@@ -46,6 +46,7 @@ def tune(arguments: argparse.Namespace, problems: list[Problem], threads: int) -
         database = database_of(arguments, problem, threads)
         command = [arguments.build / "bin/weft", "tune", "--plugin", arguments.plugin, "--op", problem.name]
         command += ["--threads", str(threads), "--seconds", str(arguments.tune), "--db", database]
+        command += ["--target", arguments.target]
         if not database.exists():
             subprocess.run(command, check=True, capture_output=True)
 
@@ -75,7 +76,7 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> di
     def weft(database: Path | None) -> Engine:
         outputs = [aligned(each.shape) for each in expected]
         weights = [i for i, each in enumerate(problem.inputs) if each.is_weight and arguments.pack_weights]
-        return plugin_side(arguments.plugin, problem.name, inputs, outputs, threads, database, weights)
+        return plugin_side(arguments.plugin, problem.name, inputs, outputs, threads, database, weights, arguments.target)
 
     start = time.perf_counter()
     sides = {"default": weft(None)}
@@ -113,6 +114,7 @@ def main() -> int:
     parser.add_argument("--tune", type=float, default=60, help="seconds of `weft tune` for each row, or 0")
     parser.add_argument("--no-torch-compile", dest="torch_compile", action="store_false")
     parser.add_argument("--pack-weights", action="store_true", help="Weft too gets weights as constants")
+    parser.add_argument("--target", default="host", help="for Weft alone, such as avx2")
     parser.add_argument("--folder", type=Path, default=Path("build/operators-bench"))
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()

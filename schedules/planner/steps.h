@@ -5,7 +5,13 @@
 
 namespace weft::planner {
 
-// stage_choices.cpp: which stages there are.
+// stage_choices.cpp and reduction_choices.cpp: which stages there are.
+
+/// Its likely results times its likely steps.
+double iterations(const Stage& stage);
+/// Whether each element of `reader` reads an element of `reduction` that no other reads, and together they
+/// read all.
+bool reads_one_to_one(const Stage& reader, const Stage& reduction);
 
 /// Inlines each stage where computing it at each read costs no more than storing it.
 void inline_cheap_stages(Draft& draft);

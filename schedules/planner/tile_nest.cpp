@@ -133,8 +133,27 @@ void TileNest::sort_results() {
     columns_ = {draft_.fuse(name_, tiling_.columns.names(), "columns"), tiling_.columns.extent()};
 }
 
-// An operand that is contiguous along the rows, as an image with its channels first is, takes another cache
-// line at each step. It is stored with the innermost steps last instead.
+// As an image does whose channels come first: it is contiguous along the rows, and the steps are channels.
+bool TileNest::takes_a_line_each_step(const Expr& load, const ViewLoop& step) {
+  const double row_step = view_.space.step(load, tiling_.rows.back().position);
+  return row_step > 0 && row_step <= widest_shuffled_step &&
+         (view_.space.loops_used(load) & tiling_.columns.loops()).none() &&
+         view_.space.step(load, step.position) * size_in_bytes(load.dtype()) > cache_line;
+}
+
+// An input can be copied, and a map that only this load reads can be stored in any order.
+bool TileNest::may_transpose(const Expr& load) {
+  const Stage& source = *load->tensor.stage();
+  if (size_in_bytes(load.dtype()) != sizeof(int32_t) || contains(hoisted_, load.node(), &Expr::node) ||
+      loads_from(view_.stage.stage, source.name).size() != 1) {
+    return false;
+  }
+  if (source.kind != StageKind::compute) return source.kind == StageKind::input;
+  const ScheduledStage& stage = draft_.stage(source.name);
+  return !stage.stage.reducer && !stage.is_output && draft_.readers(source.name) == Names{name_};
+}
+
+// Stores such operands with the innermost steps last.
 void TileNest::transpose_row_operands() {
   if (tiling_.rows.empty() || !tiling_.lanes.empty() || tiling_.intrinsic != nullptr ||
       steps_.loops.empty() || steps_.unrolled > 0) {
@@ -144,27 +163,16 @@ void TileNest::transpose_row_operands() {
   if (step == view_.steps.end() || step->extent < view_.lanes) return;
   const auto moves = [&](const Expr& index) { return view_.space.loops_used(index).test(step->position); };
   for (const Expr& load : view_.loads) {
+    if (std::ranges::count_if(load->args, moves) != 1 || !takes_a_line_each_step(load, *step) ||
+        !may_transpose(load))
+      continue;
     const Tensor& tensor = load->tensor;
-    const std::string& source = tensor.stage()->name;
-    const double row_step = view_.space.step(load, tiling_.rows.back().position);
-    const bool is_input = tensor.stage()->kind == StageKind::input;
-    const auto is_own_map = [&] {
-      const ScheduledStage& stage = draft_.stage(source);
-      return stage.stage.kind == StageKind::compute && !stage.stage.reducer && !stage.is_output &&
-             draft_.readers(source) == Names{name_};
-    };
     double reads = static_cast<double>(view_.results.extent()) * static_cast<double>(view_.steps.extent());
     for (const Dim& extent : tensor.shape())
       reads /= static_cast<double>(std::max<int64_t>(likely_extent(extent), 1));
-    const bool gains = size_in_bytes(load.dtype()) == sizeof(int32_t) && row_step > 0 &&
-                       row_step <= widest_shuffled_step &&
-                       (view_.space.loops_used(load) & tiling_.columns.loops()).none() &&
-                       std::ranges::count_if(load->args, moves) == 1 &&
-                       view_.space.step(load, step->position) * size_in_bytes(load.dtype()) > cache_line &&
-                       !contains(hoisted_, load.node(), &Expr::node) &&
-                       loads_from(view_.stage.stage, source).size() == 1 && (is_input || is_own_map());
-    if (!gains || !draft_.choose(name_, "transpose_" + source, reads >= least_transposed_reads)) continue;
-    const std::string copy = is_input ? draft_.copy_input(name_, tensor) : source;
+    if (!draft_.choose(name_, "transpose_" + tensor.name(), reads >= least_transposed_reads)) continue;
+    const std::string copy =
+        tensor.stage()->kind == StageKind::input ? draft_.copy_input(name_, tensor) : tensor.stage()->name;
     Names order;
     for (const Axis& axis : draft_.stage(copy).stage.axes) order.push_back(axis.name());
     const auto moved = order.begin() + (std::ranges::find_if(load->args, moves) - load->args.begin());

@@ -27,6 +27,8 @@ class TileNest {
   bool is_whole(const Expr& load);
   bool is_packed_whole(const PackedOperand& packed);
   void sort_results();
+  bool takes_a_line_each_step(const Expr& load, const ViewLoop& step);
+  bool may_transpose(const Expr& load);
   void transpose_row_operands();
   int64_t bytes_for_one(const Run& along, const ViewLoop& loop);
   Loops block_steps(int64_t count);

@@ -127,6 +127,7 @@ TEST(Planner, PacksNoOutputThatIsMadeInBlocks) {
   const Axis i("i", 515), j("j", 4), k("k", 4);
   const Tensor first = compute("first", {i, j}, sum(x(i, k) * w(k, j), k));
   const Operator op("twice", {x, w}, {first, compute("y", {i, j}, sum(first(i, k) * w(j, k), k))});
+  EXPECT_THAT(schedule_of(op), HasSubstr(R"(compute_at("first", "y")"));
   EXPECT_THAT(schedule_of(op), Not(HasSubstr(R"(pack("y", "first")")));
   run_both_ways(op, {random_buffer(x.type()), random_buffer(w.type())});
 }

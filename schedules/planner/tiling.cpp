@@ -137,17 +137,11 @@ class Tiler {
     return limits;
   }
 
-  // What it takes to finish and store one vector of results.
-  double finishing_cycles(const Tiling& tiling) {
-    const ViewLoop& vector = tiling.columns.back();
-    const auto transposes = [&](const Expr& access) {
-      return tiling.tile.rows >= transposed_together && size_in_bytes(access.dtype()) == sizeof(int32_t) &&
-             view_.space.step(access, tiling.rows.back().position) == 1;
-    };
-    const double accesses = transposes(view_.result) ? 1.0 / transposed_together : 1;
-    Work work = view_.space.step(view_.result, vector.position) == 1
-                    ? Work{0, 2}
-                    : Work{2 * accesses * view_.lanes, 2 * accesses * view_.lanes};
+  // What it takes to finish and store one vector of results. Transposed stores count as scattered ones, since
+  // they touch as many cache lines.
+  double finishing_cycles(const ViewLoop& vector) {
+    const double step = view_.space.step(view_.result, vector.position);
+    Work work = step == 1 ? Work{0, 2} : Work{2.0 * view_.lanes, 2.0 * view_.lanes};
     if (view_.stage.finish().defined()) {
       for (const Operation& operation : view_.operations({view_.stage.finish()}))
         work += view_.work_of(operation, vector);
@@ -251,7 +245,7 @@ class Tiler {
     }
     tiling.cycles =
         steps * tiling.tile.cycles(rows, columns, tiling.limits.cost) +
-        batches * static_cast<double>(rows * parts(columns, view_.lanes)) * finishing_cycles(tiling);
+        batches * static_cast<double>(rows * parts(columns, view_.lanes)) * finishing_cycles(vector);
     for (const PackedOperand& each : tiling.packed) tiling.cycles += packing_cycles(each, vector);
     found_.push_back(std::move(tiling));
   }

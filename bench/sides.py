@@ -51,7 +51,9 @@ def plugin_side(
         *(each.ctypes.data if i in constants else None for i, each in enumerate(inputs))
     )
     prepared = ctypes.c_void_p(
-        library.problem_prepare(name.encode(), bytes(database) if database else b"", target.encode(), threads, ahead)
+        library.problem_prepare(
+            name.encode(), bytes(database) if database else b"", target.encode(), threads, ahead
+        )
     )
     addresses = [array.ctypes.data for array in inputs + outputs]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)

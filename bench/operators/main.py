@@ -76,7 +76,9 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> di
     def weft(database: Path | None) -> Engine:
         outputs = [aligned(each.shape) for each in expected]
         weights = [i for i, each in enumerate(problem.inputs) if each.is_weight and arguments.pack_weights]
-        return plugin_side(arguments.plugin, problem.name, inputs, outputs, threads, database, weights, arguments.target)
+        return plugin_side(
+            arguments.plugin, problem.name, inputs, outputs, threads, database, weights, arguments.target
+        )
 
     start = time.perf_counter()
     sides = {"default": weft(None)}

@@ -101,11 +101,9 @@ Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, co
   const ir::Substitution later = {{counter, counter + directive.numbers[0]}};
   std::vector<Expr> first;
   std::vector<Expr> extents;
-  for (const Interval& interval : *bounds) {
-    if (!interval.low.defined() || !interval.high.defined()) {
-      refuse(directive, "there is no telling in advance which part of '{}' an iteration reads",
-             tensor.name());
-    }
+  for (Interval interval : *bounds) {
+    if (!interval.low.defined()) interval.low = ir::integer(0);
+    if (!interval.high.defined()) interval.high = tensor.dim(first.size()) - 1;
     extents.push_back(facts.simplify(interval.high - interval.low + 1));
     // The last iterations stay inside the tensor, since each request for an unmapped page costs a walk of the
     // page table.

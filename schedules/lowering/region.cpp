@@ -10,9 +10,13 @@
 namespace weft {
 namespace {
 
-Expr if_useful(const Expr& bound) {
+bool is_useful(const Expr& bound) {
   const auto is_huge = [](const Expr& node) { return std::abs(node->integer) > largest_real_bound; };
-  return bound.defined() && !ir::contains(bound, is_huge) ? bound : Expr();
+  return bound.defined() && !ir::contains(bound, is_huge);
+}
+
+Expr real_bound(int64_t bound) {
+  return bound >= -largest_real_bound && bound <= largest_real_bound ? ir::integer(bound) : Expr();
 }
 
 class BoundsFinder {
@@ -52,8 +56,11 @@ class BoundsFinder {
           end = known ? outer_.simplify(ir::make(op, i32, {end, other})) : Expr();
         }
       };
-      widen((*bounds)[axis].low, if_useful(found.low), Op::min);
-      widen((*bounds)[axis].high, if_useful(found.high), Op::max);
+      const auto useful = [&](const Expr& bound, int64_t Range::* end) {
+        return is_useful(bound) ? bound : real_bound(facts.range(indices[axis]).*end);
+      };
+      widen((*bounds)[axis].low, useful(found.low, &Range::low), Op::min);
+      widen((*bounds)[axis].high, useful(found.high, &Range::high), Op::max);
     }
   }
 

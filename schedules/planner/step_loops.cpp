@@ -44,6 +44,17 @@ int dot_product_vectors(const Draft& draft, const StageView& view, const Tiling&
   return totals >= 4 ? 1 : vectors;
 }
 
+// Whether a step moves a window by one lane, as in a filter, so that each step loads all its vectors anew.
+bool slides_along_lanes(StageView& view, const Tiling& tiling, const std::string& loop) {
+  const auto step = std::ranges::find(view.steps, loop, &ViewLoop::name);
+  return step != view.steps.end() && step->is_constant && tiling.tile.rows == 1 && tiling.tile.vectors > 1 &&
+         view.stage.stage.reducer->order() == Order::any &&
+         std::ranges::any_of(view.loads, [&](const Expr& load) {
+           return std::abs(view.space.step(load, step->position)) == 1 &&
+                  view.space.step(load, tiling.columns.back().position) == 1;
+         });
+}
+
 }  // namespace
 
 StepLoops arrange_steps(Draft& draft, StageView& view, const Tiling& tiling,
@@ -144,7 +155,7 @@ StepLoops arrange_steps(Draft& draft, StageView& view, const Tiling& tiling,
   return result;
 }
 
-void unroll_steps(Draft& draft, const StageView& view, const Tiling& tiling, const StepLoops& steps) {
+void unroll_steps(Draft& draft, StageView& view, const Tiling& tiling, const StepLoops& steps) {
   const size_t serial = steps.loops.size() - steps.unrolled;
   for (size_t i = serial; i < steps.loops.size(); ++i)
     draft.add(Schedule().unroll(view.name, steps.loops[i].name));
@@ -159,8 +170,20 @@ void unroll_steps(Draft& draft, const StageView& view, const Tiling& tiling, con
                             step_instructions(tiling) <= short_step * draft.target.vector_registers() / 16
                         ? 4
                         : 1;
+  const auto& [loop, extent] = steps.loops.back();
+  const int together = draft.target.vector_registers() / 8;
+  if (usual > 1 && extent >= int64_t{2} * together * view.lanes && slides_along_lanes(view, tiling, loop) &&
+      draft.choose(view.name, "share_windows", true)) {
+    // Steps that are a whole vector apart load the same vectors.
+    draft.add(Schedule()
+                  .split(view.name, loop, together * view.lanes)
+                  .split(view.name, loop + ".inner", view.lanes)
+                  .reorder(view.name, {loop + ".inner.inner", loop + ".inner.outer"})
+                  .unroll(view.name, loop + ".inner.outer"));
+    return;
+  }
   if (const int factor = draft.choose(view.name, "unroll", {1, 2, 4, 8}, usual); factor > 1)
-    draft.add(Schedule().unroll(view.name, steps.loops.back().name, factor));
+    draft.add(Schedule().unroll(view.name, loop, factor));
 }
 
 }  // namespace weft::planner

@@ -17,6 +17,6 @@ StepLoops arrange_steps(Draft& draft, StageView& view, const Tiling& tiling,
                         const std::vector<Expr>& packed_loads);
 
 /// Comes after packing, so that a copy has no axis for the unrolling.
-void unroll_steps(Draft& draft, const StageView& view, const Tiling& tiling, const StepLoops& steps);
+void unroll_steps(Draft& draft, StageView& view, const Tiling& tiling, const StepLoops& steps);
 
 }  // namespace weft::planner

@@ -132,6 +132,28 @@ TEST(Planner, PacksNoOutputThatIsMadeInBlocks) {
   run_both_ways(op, {random_buffer(x.type()), random_buffer(w.type())});
 }
 
+TEST(Planner, SharesTheWindowsOfStepsThatAreAVectorApart) {
+  const Tensor x = input("x", f32, {173}), taps = input("taps", f32, {75});
+  const Axis t("t", 99), k("k", 75);
+  const Operator op("filter", {x, taps}, compute("y", t, sum(x(t + 74 - k) * taps(k), k)));
+  EXPECT_THAT(schedule_of(op), HasSubstr(R"(unroll("y", "k.inner.outer"))"));
+  run_both_ways(op, {random_buffer(x.type()), random_buffer(taps.type())});
+}
+
+TEST(Planner, PrefetchesWhereStepsAreSkipped) {
+  const Tensor q = input("q", f32, {40, 16});
+  const Axis i("i", 40), j("j", 40), d("d", 16);
+  const Tensor dots = compute("dots", {i, j}, sum(q(i, d) * q(j, d), d));
+  const Operator op("causal", q, compute("y", {i, j}, select(j <= i, dots(i, j), 0)));
+  const Schedule schedule = Schedule()
+                                .compute_inline("dots")
+                                .register_tile("y", {"i", "j"}, {4, 8}, 8)
+                                .prefetch("y", "i.outer", "q", 1);
+  const std::vector<Buffer> inputs = {random_buffer(q.type())};
+  EXPECT_THAT(to_string(lower(op, schedule)), HasSubstr("prefetch q["));
+  EXPECT_TRUE(agrees(jit(op, schedule)(inputs)[0], interpret(op, inputs)[0]));
+}
+
 TEST(Planner, MakesOnePassForTwoOutputs) {
   const Tensor x = input("x", f32, {300, 1000});
   const Axis i("i", 300), j("j", 1000);

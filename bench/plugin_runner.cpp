@@ -3,6 +3,7 @@
 #include <array>
 
 #include "weft/generators/jit.h"
+#include "weft/runtime/files.h"
 #include "weft/schedules/registration.h"
 #include "weft/schedules/tuning_database.h"
 
@@ -32,14 +33,22 @@ Prepared* prepare(const Operator& op, const RecipeBook& recipes, const Target& t
   return prepared;
 }
 
+RecipeBook recipes_from(const std::filesystem::path& plan) {
+  if (plan.empty()) return {};
+  if (plan.extension() != ".json") return with_tuning({}, TuningDatabase::load(plan));
+  return RecipeBook().with_first_choice(
+      [schedule = Schedule::from_json(read_file(plan))](const Operator& op, const Target&, Knobs&) {
+        return Plan{op, schedule};
+      });
+}
+
 }  // namespace
 
-/// With the default plan if `database` is empty. `constants` has the data of each input that may be packed
-/// ahead, and null for any other. The result is never freed.
-extern "C" Prepared* problem_prepare(const char* name, const char* database, const char* target, int threads,
+/// `plan` is the file of a schedule or of a tuning database, or is empty for the default plan. `constants`
+/// has the data of each input that may be packed ahead, and null for any other. The result is never freed.
+extern "C" Prepared* problem_prepare(const char* name, const char* plan, const char* target, int threads,
                                      void* const* constants) {
-  const RecipeBook recipes =
-      *database == '\0' ? RecipeBook() : with_tuning({}, TuningDatabase::load(database));
+  const RecipeBook recipes = recipes_from(plan);
   for (const RegisteredOperator& each : registration::list()) {
     if (each.entry.name == name)
       return prepare(each.entry.make({}, {}), recipes, Target::parse(target).with_threads(threads),

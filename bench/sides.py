@@ -40,7 +40,7 @@ def plugin_side(
     inputs: list[Array],
     outputs: list[Array],
     threads: int,
-    database: Path | None,
+    plan: Path | None,
     constants: Collection[int] = (),
     target: str = "host",
 ) -> Side:
@@ -52,7 +52,7 @@ def plugin_side(
     )
     prepared = ctypes.c_void_p(
         library.problem_prepare(
-            name.encode(), bytes(database) if database else b"", target.encode(), threads, ahead
+            name.encode(), bytes(plan) if plan else b"", target.encode(), threads, ahead
         )
     )
     addresses = [array.ctypes.data for array in inputs + outputs]

@@ -171,8 +171,9 @@ std::string Interface::source_start() const {
   text += "static const weft_parameter parameters[] = {\n";
   for (const Parameter& parameter : parameters_) {
     const std::string shape = parameter.packed_shape ? shape_text(*parameter.packed_shape) : "NULL";
-    text += fmt::format("    {{{}, {}, {}, {}, {}}},\n", c_string(parameter.name), c_string(parameter.type),
-                        dtype_constant(parameter.dtype), parameter.rank, shape);
+    text += fmt::format("    {{{}, {}, {}, {}, {}, {}}},\n", c_string(parameter.name),
+                        c_string(parameter.type), dtype_constant(parameter.dtype), parameter.rank, shape,
+                        parameter.updates ? std::to_string(*parameter.updates) : "-1");
   }
   return text + "};\n";
 }

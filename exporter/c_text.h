@@ -18,7 +18,8 @@ struct Parameter {
   std::string type;  ///< "f32[n, 3]"
   bool is_output = false;
   std::optional<Shape> packed_shape = {};
-  std::string identifier = {};  ///< Set by `Interface`.
+  std::optional<size_t> updates = {};  ///< The position of the input whose buffer it may have.
+  std::string identifier = {};         ///< Set by `Interface`.
 };
 
 /// One function of a library, as C declares it and as C++ wraps it.

@@ -38,6 +38,8 @@ Interface make_interface(const std::string& name, const Operator& op,
                           to_string(SymbolicType(tensor.dtype(), tensor.shape())),
                           position >= op.inputs().size(),
                           packed ? std::optional(tensor.type().shape) : std::nullopt});
+    if (parameters.back().is_output)
+      parameters.back().updates = op.input_updated_by(position - op.inputs().size());
   }
   return {name, parameters};
 }
@@ -128,6 +130,10 @@ LoweredVariant lower_variant(const std::string& name, const Operator& op, const 
   const std::string prefix = aot::symbol_prefix(name, variant.options.target);
   const Plan& plan = variant.plan;
   if (plan.op.sizes() != op.sizes()) fail("the plan for '{}' does not keep its named sizes", op.name());
+  for (size_t i = 0; i < op.outputs().size(); ++i) {
+    if (plan.op.input_updated_by(i) != op.input_updated_by(i))
+      fail("the plan for '{}' does not update the same inputs in place", op.name());
+  }
   const auto loops_of = [&](const Plan& each) {
     return after_loop_passes(lower(each.op, each.schedule), each.op.name(), variant.options);
   };

@@ -7,10 +7,7 @@
 #include <sstream>
 
 #include "child.h"
-#include "script_space.h"
 #include "weft/dsl/printer.h"
-#include "weft/dsl/stage.h"
-#include "weft/runtime/contains.h"
 #include "weft/runtime/difference.h"
 #include "weft/runtime/fail.h"
 
@@ -21,19 +18,12 @@ namespace {
 constexpr Tolerance tolerance = {.relative = 1e-4, .of_largest = 1e-4};
 constexpr size_t similar_plans_tried = 3;
 
-// The knobs of the operator's plan, and those of each script that the plan leaves as it is written. A plan
-// with no knobs, such as a schedule by hand, has the planner's plans for rivals.
+// The knobs of the operator's plan. A plan with none, such as a schedule by hand, has the planner's plans for
+// rivals.
 std::function<Plan(Knobs&)> space_of(const Operator& op, const CompileOptions& options, bool has_knobs) {
-  std::vector<ScriptSpace> scripts;
-  for (const StagePtr& stage : op.stages()) {
-    if (stage->kind == StageKind::script && !(has_knobs && options.recipes.has(op.kind())))
-      scripts.emplace_back(op, *stage, options.target);
-  }
-  return [op, &options, scripts, has_knobs](Knobs& knobs) {
-    Plan plan = has_knobs ? options.recipes.plan(op, options.target, knobs)
-                          : RecipeBook().plan(op.with_constant_inputs({}), options.target, knobs);
-    for (const ScriptSpace& script : scripts) plan.schedule = plan.schedule.then(script.choose(knobs));
-    return plan;
+  return [op, &options, has_knobs](Knobs& knobs) {
+    return has_knobs ? options.recipes.plan(op, options.target, knobs)
+                     : RecipeBook().plan(op.with_constant_inputs({}), options.target, knobs);
   };
 }
 
@@ -59,7 +49,7 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
               options.seed + static_cast<unsigned>(std::hash<std::string>()(blank_.key))) {
   search_.exclude(best_plan_);
   if (has_knobs()) search_.learn(default_knobs_.values(), 1);
-  if (!has_knobs() || contains(logical_.stages(), StageKind::script, &Stage::kind)) search_.suggest({});
+  if (!has_knobs()) search_.suggest({});
   recall(database);
 }
 

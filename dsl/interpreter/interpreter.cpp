@@ -92,7 +92,10 @@ void run_compute(const StagePtr& stage, Evaluator& evaluator) {
 // Runs `body`, which must write all of `buffers`, and returns them.
 std::vector<Buffer> run_statements(const Stmt& body, const std::vector<Tensor>& buffers,
                                    Evaluator& evaluator) {
-  for (const Tensor& buffer : buffers) evaluator.cells(buffer).allocate(current_type(buffer, evaluator));
+  for (const Tensor& buffer : buffers) {
+    if (Cells& cells = evaluator.cells(buffer); !cells.exists)
+      cells.allocate(current_type(buffer, evaluator));
+  }
   execute(body, evaluator);
 
   std::vector<Buffer> results;
@@ -111,6 +114,16 @@ void bind_call(const Operator& op, const std::vector<Buffer>& inputs, Evaluator&
   const Binding binding = bind_inputs(op, inputs);
   for (size_t i = 0; i < binding.sizes.size(); ++i) evaluator.bind_size(op.sizes()[i], binding.sizes[i]);
   for (size_t i = 0; i < inputs.size(); ++i) evaluator.cells(op.inputs()[i]).hold(inputs[i]);
+}
+
+std::vector<Buffer> run_program(const LoopProgram& program, const std::vector<Buffer>& inputs,
+                                Evaluator& evaluator) {
+  bind_call(program.op, inputs, evaluator);
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    if (const auto input = program.op.input_updated_by(i))
+      evaluator.cells(program.outputs[i]).hold(inputs[*input].clone());
+  }
+  return run_statements(program.body, program.outputs, evaluator);
 }
 
 }  // namespace
@@ -135,16 +148,14 @@ std::vector<Buffer> interpret(const Operator& op, const std::vector<Buffer>& inp
 
 std::vector<Buffer> interpret(const LoopProgram& program, const std::vector<Buffer>& inputs) {
   Evaluator evaluator;
-  bind_call(program.op, inputs, evaluator);
-  return run_statements(program.body, program.outputs, evaluator);
+  return run_program(program, inputs, evaluator);
 }
 
 void check_independence(const LoopProgram& program, const std::vector<Buffer>& inputs) {
   RaceWatch watch;
   Evaluator evaluator;
   evaluator.race_watch = &watch;
-  bind_call(program.op, inputs, evaluator);
-  run_statements(program.body, program.outputs, evaluator);
+  run_program(program, inputs, evaluator);
 }
 
 Expr evaluate(const Expr& expr) {

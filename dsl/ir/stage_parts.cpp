@@ -119,14 +119,19 @@ std::vector<Expr> loads_from(const Stage& reader, const std::string& producer) {
 }
 
 Stmt fill_loops(const Tensor& storage, const Expr& value, const SourceLocation& where) {
-  std::vector<Expr> counters;
-  for (size_t axis = 0; axis < storage.rank(); ++axis)
-    counters.push_back(ir::index_variable(storage.name() + ".fill"));
-  Stmt loops(stmt::Store{storage, counters, value}, where);
-  for (size_t axis = storage.rank(); axis-- > 0;) {
+  return fill_loops(
+      storage, {storage.shape().begin(), storage.shape().end()},
+      [&](const std::vector<Expr>& at) { return Stmt(stmt::Store{storage, at, value}, where); });
+}
+
+Stmt fill_loops(const Tensor& storage, const std::vector<Expr>& extents,
+                const std::function<Stmt(const std::vector<Expr>&)>& store) {
+  std::vector<Expr> counters(extents.size());
+  for (Expr& counter : counters) counter = ir::index_variable(storage.name() + ".fill");
+  Stmt loops = store(counters);
+  for (size_t axis = extents.size(); axis-- > 0;)
     loops =
-        Stmt(stmt::For{counters[axis], ir::integer(0), storage.dim(axis), LoopKind::serial, loops}, where);
-  }
+        Stmt(stmt::For{counters[axis], ir::integer(0), extents[axis], LoopKind::serial, loops}, loops->where);
   return loops;
 }
 

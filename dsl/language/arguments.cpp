@@ -104,7 +104,10 @@ Binding bind_arguments(const Operator& op, const std::vector<Buffer>& inputs,
              tensor.name());
       }
     };
-    for (size_t j = 0; j < inputs.size(); ++j) check_apart(inputs[j], op.inputs()[j]);
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      const bool is_in_place = inputs[j].data() == outputs[i].data() && op.input_updated_by(i) == j;
+      if (!is_in_place) check_apart(inputs[j], op.inputs()[j]);
+    }
     for (size_t j = 0; j < i; ++j) check_apart(outputs[j], op.outputs()[j]);
   }
   return binding;

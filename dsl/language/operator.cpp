@@ -25,6 +25,7 @@ struct Operator::Definition {
   Attributes attributes;
   SourceLocation kind_where;
   std::vector<std::string> constant_inputs;
+  std::map<std::string, std::string> updates;
 };
 
 namespace {
@@ -191,6 +192,40 @@ Operator Operator::with_constant_inputs(std::vector<std::string> names, SourceLo
   return result;
 }
 
+Operator Operator::with_updates(std::map<std::string, std::string> inputs_by_output,
+                                SourceLocation where) const {
+  const auto find = [&](const std::vector<Tensor>& tensors, const char* role, const std::string& wanted) {
+    const auto found = std::ranges::find(tensors, wanted, &Tensor::name);
+    if (found == tensors.end())
+      fail_at(where, "operator '{}' has no {} '{}'. It has {}", name(), role, wanted,
+              quoted_list(names_of(tensors)));
+    return found->stage()->results[found->index()];
+  };
+  std::set<std::string> updated;
+  for (const auto& [output_name, input_name] : inputs_by_output) {
+    const TensorSpec after = find(outputs(), "output", output_name);
+    const TensorSpec before = find(inputs(), "input", input_name);
+    if (!matches(after, {after.name, before.dtype, before.shape})) {
+      fail_at(where, "operator '{}': {} cannot update {}, since their types or shapes differ", name(),
+              to_string(after), to_string(before));
+    }
+    if (!updated.insert(input_name).second)
+      fail_at(where, "operator '{}': two outputs update '{}'", name(), input_name);
+  }
+  Definition definition = *definition_;
+  definition.updates = std::move(inputs_by_output);
+  Operator result = *this;
+  result.definition_ = std::make_shared<const Definition>(std::move(definition));
+  return result;
+}
+
+std::optional<size_t> Operator::input_updated_by(size_t output) const {
+  const auto found = updates().find(outputs().at(output).name());
+  if (found == updates().end()) return std::nullopt;
+  return std::ranges::find(inputs(), found->second, &Tensor::name) - inputs().begin();
+}
+
+const std::map<std::string, std::string>& Operator::updates() const { return definition_->updates; }
 const std::vector<std::string>& Operator::constant_inputs() const { return definition_->constant_inputs; }
 const std::string& Operator::name() const { return definition_->name; }
 const std::string& Operator::kind() const { return definition_->kind; }

@@ -98,6 +98,8 @@ class Printer {
   void heading(const char* keyword, const Operator& op, const std::vector<Tensor>& outputs) {
     const std::string inputs = declarations(op.inputs());
     line("{} {}({}) -> ({}):", keyword, printed_name(op.name()), inputs, declarations(outputs));
+    for (const auto& [output, input] : op.updates())
+      line("  {} updates {}", printed_name(output), printed_name(input));
   }
 
   void print_compute(const StagePtr& stage) {
@@ -148,8 +150,8 @@ class Printer {
   void print(const stmt::For& loop) {
     const std::string begin = exprs_.print(loop.begin);
     const std::string extent = exprs_.print(loop.extent);
-    line("{}for {} in {}range({}):", loop_prefix(loop.kind), exprs_.name_of(loop.counter),
-         begin == "0" ? "" : "(" + begin + ") + ", extent);
+    line("{}for {} in {}range({}){}:", loop_prefix(loop.kind), exprs_.name_of(loop.counter),
+         begin == "0" ? "" : "(" + begin + ") + ", extent, loop.keeps_order ? " in order" : "");
     indented(loop.body);
     exprs_.release(loop.counter);
   }

@@ -118,4 +118,7 @@ class Recorder {
   size_t branches_ = 0;
 };
 
+/// The results of `reduction`, whose loops are recorded here, or inside the reduction that it is a term of.
+std::vector<Expr> record_reduction(Recorder& recorder, const Reduction& reduction);
+
 }  // namespace weft

@@ -103,6 +103,12 @@ LoopRange LoopRange::parallel() const { return with_kind(LoopKind::parallel); }
 LoopRange LoopRange::vectorize() const { return with_kind(LoopKind::vectorized); }
 LoopRange LoopRange::unroll() const { return with_kind(LoopKind::unrolled); }
 
+LoopRange LoopRange::in_order() const {
+  LoopRange loop = *this;
+  loop.keeps_order_ = true;
+  return loop;
+}
+
 LoopRange::Iteration::Iteration(const LoopRange& loop) : loop_(loop) {
   const bool by_ones = loop.step_.as_integer() == 1;
   first_ = by_ones ? loop.begin_ : ir::integer(0);
@@ -124,7 +130,8 @@ LoopRange::Iteration::~Iteration() {
 void LoopRange::Iteration::operator++() {
   open_ = false;  // Even if this throws.
   open_ = loop_.recorder_->end_loop_body([&](const Stmt& body) {
-    return Stmt(stmt::For{counter_, first_, count_, loop_.kind_, body}, loop_.where_);
+    return Stmt(stmt::For{counter_, first_, count_, loop_.kind_, body, nullptr, loop_.keeps_order_},
+                loop_.where_);
   });
 }
 
@@ -153,6 +160,16 @@ Array Script::output(std::string name, DType dtype, const std::vector<Dim>& shap
   return {recorder_, storage};
 }
 
+Array Script::output(std::string name, const Tensor& initial, Where where) {
+  if (!initial.defined()) fail_at(where, "output '{}' starts as a tensor that was never given a value", name);
+  const Tensor storage = make_storage(std::move(name), initial.dtype(), initial.shape(), where);
+  const auto copy = [&](const std::vector<Expr>& at) {
+    return Stmt(stmt::Store{storage, at, ir::load(initial, at, where)}, where);
+  };
+  recorder_->add_output(storage, fill_loops(storage, {storage.shape().begin(), storage.shape().end()}, copy));
+  return {recorder_, storage};
+}
+
 Array Script::scratch(std::string name, DType dtype, const std::vector<Dim>& shape, const Operand& fill,
                       Where where) {
   const Tensor storage = make_storage(std::move(name), dtype, shape, where);
@@ -174,6 +191,10 @@ Expr Script::let(std::string name, const Operand& value) {
   const Expr& given = require_defined(value.expr, value.where);
   if (given->is_index || given->op == Op::constant || given->op == Op::variable) return given;
   return recorder_->let(std::move(name), given, value.where);
+}
+
+std::vector<Expr> Script::reduce(const Reduction& reduction) {
+  return record_reduction(*recorder_, reduction);
 }
 
 LoopRange Script::range(std::string name, const Operand& end) {

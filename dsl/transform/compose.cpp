@@ -133,7 +133,8 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values) {
       op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
   return Operator(op.name(), inputs, outputs, op.where())
       .with_kind(op.kind(), op.attributes(), op.kind_where())
-      .with_constant_inputs(op.constant_inputs());
+      .with_constant_inputs(op.constant_inputs())
+      .with_updates(op.updates());
 }
 
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {
@@ -168,7 +169,8 @@ Operator flatten(const Operator& op) {
     });
   });
   return Operator(op.name(), op.inputs(), outputs, op.where())
-      .with_kind(op.kind(), op.attributes(), op.kind_where());
+      .with_kind(op.kind(), op.attributes(), op.kind_where())
+      .with_updates(op.updates());
 }
 
 bool is_elementwise_in(const Operator& op, size_t position) {

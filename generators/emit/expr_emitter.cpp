@@ -82,7 +82,9 @@ bool ExprEmitter::varies(const Expr& expr) const {
 }
 
 Halide::Expr ExprEmitter::bind(const Halide::Expr& value) {
-  if (value.as<hl::Variable>() != nullptr || value.node_type() <= hl::IRNodeType::FloatImm) return value;
+  if (value.as<hl::Variable>() != nullptr || value.node_type() <= hl::IRNodeType::FloatImm ||
+      is_mask_in_parts(value))
+    return value;
   return named(value);
 }
 
@@ -93,15 +95,6 @@ Halide::Expr ExprEmitter::named(const Halide::Expr& value) {
 
 Halide::Expr ExprEmitter::widen(const Halide::Expr& value) const {
   return value.type().lanes() == at_.lanes ? value : hl::Broadcast::make(value, at_.lanes);
-}
-
-Halide::Expr ExprEmitter::masked(const Halide::Expr& condition) {
-  return bind(at_.mask.defined() ? hl::And::make(at_.mask, widen(condition)) : condition);
-}
-
-Halide::Expr ExprEmitter::any_lane(const Halide::Expr& condition) {
-  if (condition.type().is_scalar()) return condition;
-  return bind(native_call("llvm.vector.reduce.or", Halide::Bool(), {bind(condition)}));
 }
 
 hl::Stmt ExprEmitter::around(hl::Stmt statement) const {
@@ -167,6 +160,8 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
     return hl::Call::make(type, std::string(name) + (type.bits() == 32 ? "f" : ""), args,
                           hl::Call::PureExtern);
   }
+  if (type.is_bool() && (expr->op == Op::bitwise_and || expr->op == Op::bitwise_or))
+    return with_masks(expr->op == Op::bitwise_and ? Op::logical_and : Op::logical_or, args);
   // clang-format off
   switch (expr->op) {
     case Op::cast: return converted(type, a);
@@ -180,19 +175,14 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
     case Op::trunc_divide: return intrinsic(hl::Call::div_round_to_zero);
     case Op::min: return hl::Min::make(a, b);
     case Op::max: return hl::Max::make(a, b);
-    case Op::equal: return hl::EQ::make(a, b);
-    case Op::not_equal: return hl::Not::make(hl::EQ::make(a, b));
-    case Op::less: return hl::LT::make(a, b);
-    case Op::less_equal: return hl::LE::make(a, b);
-    case Op::logical_and: return hl::And::make(a, b);
-    case Op::logical_or: return hl::Or::make(a, b);
-    case Op::logical_not: return hl::Not::make(a);
+    case Op::equal: case Op::not_equal: case Op::less: case Op::less_equal:
+    case Op::logical_and: case Op::logical_or: case Op::logical_not: case Op::select:
+      return with_masks(expr->op, args);
     case Op::bitwise_and: return intrinsic(hl::Call::bitwise_and);
     case Op::bitwise_or: return intrinsic(hl::Call::bitwise_or);
     case Op::bitwise_xor: return intrinsic(hl::Call::bitwise_xor);
     case Op::shift_left: return a << converted(type.with_code(Halide::Type::UInt), b);
     case Op::shift_right: return a >> converted(type.with_code(Halide::Type::UInt), b);
-    case Op::select: return hl::Select::make(a, args[1], args[2]);
     default: internal_error("no code for " + to_string(expr));
   }
   // clang-format on

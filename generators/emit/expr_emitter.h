@@ -20,6 +20,8 @@ class Symbols {
     std::string name;
     /// If above 1, the buffer was allocated inside a vector loop, and holds each element once for each lane.
     int lanes = 1;
+    Halide::Expr mask =
+        {};  ///< The lanes that run where it is allocated, if not all. No other needs its elements.
   };
 
   /// A new name that starts like `hint`. Halide's own counter is global, which would make output vary.
@@ -35,6 +37,9 @@ class Symbols {
  private:
   int made_ = 0;
 };
+
+/// Whether `value` is a mask in several native vectors. Its parts have names, and it needs none.
+bool is_mask_in_parts(const Halide::Expr& value);
 
 /// The place in the program where code is being emitted.
 struct EmitPoint {
@@ -64,9 +69,13 @@ class ExprEmitter {
 
   Halide::Expr bind(const Halide::Expr& value);
   [[nodiscard]] Halide::Expr widen(const Halide::Expr& value) const;
+
+  // masks.cpp
   /// `condition`, in the lanes that run.
   Halide::Expr masked(const Halide::Expr& condition);
   Halide::Expr any_lane(const Halide::Expr& condition);
+  /// A comparison, a logical operation or a select. Its operands are all scalars or all vectors.
+  Halide::Expr with_masks(Op op, const std::vector<Halide::Expr>& args);
 
   [[nodiscard]] bool varies(const Expr& expr) const;
 

@@ -1,7 +1,8 @@
 // Replaces `Repeat`, `Break` and `Continue` with counted loops and a state variable, since Halide has only
 // counted loops.
 
-#include "intrinsics/primitives.h"
+#include "emit/jumps.h"
+
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -73,18 +74,19 @@ class LoopState {
 };
 
 // Runs `iteration(number)` for numbers from 0 until the state says to stop, or `limit` iterations have run.
-Stmt in_chunks(const LoopState& state, const Expr& limit, const std::function<Stmt(const Expr&)>& iteration) {
-  const Tensor done = ir::storage("rounds done", i64, {});
+Stmt in_chunks(const LoopState& state, const Expr& limit, std::set<Tensor>& lockstep,
+               const std::function<Stmt(const Expr&)>& iteration) {
+  const Tensor done = *lockstep.insert(ir::storage("rounds done", i64, {})).first;
   const Expr first = ir::variable("first", i64);
   const Expr count = ir::variable("count", i64);
   const Expr step = ir::index_variable("step");
+  const Expr wanted = clamp(first >> chunk_growth_shift, shortest_chunk, longest_chunk);
   const Stmt chunk = ir::sequence({
       stmt::For{step, ir::integer(0), cast(i32, count), LoopKind::serial,
                 state.if_running(iteration(first + step))},
-      stmt::Store{done, {}, first + count},
+      stmt::Store{done, {}, first + wanted},
       stmt::If{first + count >= limit, state.set(ended)},
   });
-  const Expr wanted = clamp(first >> chunk_growth_shift, shortest_chunk, longest_chunk);
   Stmt loops = stmt::Let{first, ir::load(done, {}), stmt::Let{count, min(wanted, limit - first), chunk}};
   for (int level = 0; level < chunk_levels; ++level)
     loops = counted(ir::integer(chunks_per_level), state.if_running(loops));
@@ -92,11 +94,11 @@ Stmt in_chunks(const LoopState& state, const Expr& limit, const std::function<St
                         ir::sequence({stmt::Store{done, {}, ir::integer(0, i64)}, loops})};
 }
 
-Stmt without_own_jumps(const Stmt& statement) {
+Stmt without_own_jumps(const Stmt& statement, std::set<Tensor>& lockstep) {
   const LoopState state;
   if (const auto* loop = statement.as<stmt::Repeat>()) {
-    const Stmt iterations =
-        in_chunks(state, highest(i64), [&](const Expr& /*number*/) { return state.iteration(loop->body); });
+    const Stmt iterations = in_chunks(state, highest(i64), lockstep,
+                                      [&](const Expr& /*number*/) { return state.iteration(loop->body); });
     const std::string message =
         ir::escape_message(located(statement->where, "the loop has not ended after 10^11 iterations"));
     return state.declare(ir::sequence({iterations, stmt::Assert{state.is(ended), message}}));
@@ -114,7 +116,7 @@ Stmt without_own_jumps(const Stmt& statement) {
   }
   const Expr begin = ir::variable("begin", i32);
   const Expr extent = ir::variable("extent", i32);
-  const Stmt iterations = in_chunks(state, cast(i64, max(extent, 0)), [&](const Expr& number) {
+  const Stmt iterations = in_chunks(state, cast(i64, max(extent, 0)), lockstep, [&](const Expr& number) {
     return stmt::Let{loop->counter, begin + cast(i32, number), state.iteration(loop->body)};
   });
   return stmt::Let{begin, loop->begin, stmt::Let{extent, loop->extent, state.declare(iterations)}};
@@ -122,6 +124,8 @@ Stmt without_own_jumps(const Stmt& statement) {
 
 }  // namespace
 
-Stmt without_jumps(const Stmt& statement) { return ir::rewrite(statement, without_own_jumps); }
+Stmt without_jumps(const Stmt& statement, std::set<Tensor>& lockstep) {
+  return ir::rewrite(statement, [&](const Stmt& each) { return without_own_jumps(each, lockstep); });
+}
 
 }  // namespace weft

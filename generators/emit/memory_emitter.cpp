@@ -204,7 +204,16 @@ Halide::Expr ExprEmitter::load(const Expr& expr) {
     if (predicate.defined()) predicate = widen(predicate);
     // Every lane has its own copy of such an element, whether or not the lane runs.
     const bool always_there = buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr;
-    if (at_.mask.defined() && !always_there) predicate = predicate.defined() ? masked(predicate) : at_.mask;
+    const auto* ramp = at.as<hl::Ramp>();
+    const bool is_dense = ramp != nullptr && hl::is_const_one(ramp->stride);
+    if (at_.mask.defined() && !always_there) {
+      if (predicate.defined() || is_dense) {
+        predicate = predicate.defined() ? masked(predicate) : at_.mask;
+      } else {
+        // A masked gather would branch for each lane. Some lane runs, so the first element exists.
+        at = with_masks(Op::select, {at_.mask, at, widen(0)});
+      }
+    }
   }
   if (predicate.defined() && may_leave_one_lane(expr.dtype(), at_.lanes)) at = bind(at);
   const Halide::Expr loaded = load_from(buffer.name, expr.dtype(), at, predicate);
@@ -223,7 +232,8 @@ hl::Stmt ExprEmitter::emit_store(const Expr& target, const Expr& value) {
     predicate = hl::const_true(at_.lanes);
     if (at_.mask.defined() && buffer.lanes > 1 && at.as<hl::Ramp>() != nullptr) {
       // A masked store would keep the buffer out of registers.
-      stored = hl::Select::make(at_.mask, stored, load_from(buffer.name, target.dtype(), at));
+      if (!at_.mask.same_as(buffer.mask))
+        stored = with_masks(Op::select, {at_.mask, stored, load_from(buffer.name, target.dtype(), at)});
     } else if (at_.mask.defined()) {
       predicate = at_.mask;
       if (may_leave_one_lane(target.dtype(), at_.lanes)) at = bind(at);

@@ -3,10 +3,10 @@
 #include "emit/stmt_emitter.h"
 
 #include "emit/expr_emitter.h"
+#include "emit/jumps.h"
 #include "emit/loop_analysis.h"
 #include "emit/transposes.h"
 #include "intrinsics/native_call.h"
-#include "intrinsics/primitives.h"
 #include "intrinsics/tensorized.h"
 #include "weft/runtime/fail.h"
 
@@ -33,12 +33,39 @@ hl::Stmt check(const Halide::Expr& condition, const std::string& message, std::v
                               {message, Halide::cast<int64_t>(values[0]), Halide::cast<int64_t>(values[1])}));
 }
 
-/// Thrown where lanes would have to go separate ways that a mask cannot express.
+/// Thrown where the lanes of a vector would need buffers of different sizes.
 struct LanesDiverge {};
+
+// The same iterations, counted from 0.
+Stmt from_zero(stmt::For loop) {
+  const Expr begin = loop.begin;
+  const Expr first = begin->is_index ? begin : ir::variable("first", i32);
+  const Expr step = ir::index_variable(loop.counter->name);
+  loop.body = ir::substitute(loop.body, {{loop.counter, first + step}});
+  loop.counter = step;
+  loop.begin = ir::integer(0);
+  return begin->is_index ? Stmt(loop) : stmt::Let{first, begin, loop};
+}
+
+// Two loops in place of one that tests in each iteration whether it has come to its tail. Undefined for any
+// other loop.
+Stmt with_tail_apart(const stmt::For& loop) {
+  const auto* branch = loop.body.as<stmt::If>();
+  if (loop.kind != LoopKind::serial || loop.begin.as_integer() != 0 || !loop.extent->is_index ||
+      branch == nullptr || !branch->otherwise.defined())
+    return {};
+  const Expr& test = branch->condition;
+  if (test->op != Op::less || !test->is_index || !ir::same(test->args[0], loop.counter) ||
+      ir::uses(test->args[1], loop.counter))
+    return {};
+  const Expr full = max(min(test->args[1], loop.extent), 0);
+  return ir::sequence({stmt::For{loop.counter, loop.begin, full, loop.kind, branch->then},
+                       stmt::For{loop.counter, full, loop.extent - full, loop.kind, branch->otherwise}});
+}
 
 class StmtEmitter {
  public:
-  explicit StmtEmitter(Symbols& symbols) : symbols_(symbols) {}
+  StmtEmitter(Symbols& symbols, const std::set<Tensor>& lockstep) : symbols_(symbols), lockstep_(lockstep) {}
 
   hl::Stmt emit(const Stmt& statement, const EmitPoint& at) {
     if (!statement.defined()) return nothing();
@@ -58,7 +85,11 @@ class StmtEmitter {
   hl::Stmt emit_kind(const stmt::For& loop, const EmitPoint& at, ExprEmitter& exprs) {
     const std::optional<int64_t> count = at.facts.simplify(loop.extent).as_integer();
     if (count && *count <= 0) return nothing();
-    if (exprs.varies(loop.begin) || exprs.varies(loop.extent)) throw LanesDiverge();
+    const bool diverges = !count && exprs.varies(loop.extent);
+    if (exprs.varies(loop.begin) || (diverges && loop.begin.as_integer() != 0))
+      return emit(from_zero(loop), at);
+    if (diverges) return diverging(loop, at, exprs);
+    if (const Stmt parts = count ? Stmt() : with_tail_apart(loop); parts.defined()) return emit(parts, at);
     if (hl::Stmt whole = emit_tensorized(loop, at, symbols_); whole.defined()) return whole;
     if (hl::Stmt whole = emit_transposing(loop, at, symbols_); whole.defined()) return whole;
     const Halide::Expr begin = exprs.emit(loop.begin);
@@ -73,13 +104,61 @@ class StmtEmitter {
         // The iterations are independent, so running them one by one is right too.
       }
     }
+    return counted(loop, begin, exprs.emit(loop.extent), at, [&] { return emit(loop.body, inside); });
+  }
+
+  hl::Stmt counted(const stmt::For& loop, const Halide::Expr& begin, const Halide::Expr& extent,
+                   const EmitPoint& at, const std::function<hl::Stmt()>& body) {
     const std::string name = symbols_.fresh(loop.counter->name);
     symbols_.variables[loop.counter] = hl::Variable::make(Halide::Int(32), name);
     const hl::ForType kind =
         loop.kind == LoopKind::parallel && at.lanes == 1 ? hl::ForType::Parallel : hl::ForType::Serial;
-    const Halide::Expr extent = exprs.emit(loop.extent);
     return hl::For::make(name, begin, extent, kind, Halide::Partition::Never, Halide::DeviceAPI::None,
-                         with_cheap_analysis(emit(loop.body, inside)));
+                         with_cheap_analysis(body()));
+  }
+
+  // Each lane has its own extent, and is masked beyond it. Where indices give the extents, most iterations
+  // usually have all lanes, and those go first, with no mask.
+  hl::Stmt diverging(const stmt::For& loop, const EmitPoint& at, ExprEmitter& exprs) {
+    const Halide::Expr given = hl::Max::make(exprs.widen(exprs.emit(loop.extent)), exprs.widen(0));
+    const Halide::Expr extents =
+        exprs.bind(at.mask.defined() ? hl::Select::make(at.mask, given, exprs.widen(0)) : given);
+    const auto extreme = [&](const char* name) {
+      return exprs.bind(native_call(name, Halide::Int(32), {extents}));
+    };
+    EmitPoint inside = at;
+    inside.facts = at.facts.with_loop(loop.counter, loop.begin, loop.extent);
+    const bool starts_unmasked = !at.mask.defined() && loop.extent->is_index;
+    const Halide::Expr shortest = starts_unmasked ? extreme("llvm.vector.reduce.smin") : 0;
+    const hl::Stmt together =
+        starts_unmasked ? counted(loop, 0, shortest, at, [&] { return emit(loop.body, inside); }) : nothing();
+    return hl::Block::make(
+        together, counted(loop, shortest, extreme("llvm.vector.reduce.smax") - shortest, at, [&] {
+          ExprEmitter step(symbols_, at);
+          inside.mask = step.with_masks(Op::less, {step.widen(symbols_.variables.at(loop.counter)), extents});
+          return step.around(emit(loop.body, inside));
+        }));
+  }
+
+  // Whether `body` only does a little arithmetic on the lanes' own variables. That is safe with no lane
+  // running, and cheaper than a branch.
+  [[nodiscard]] bool is_light(const Stmt& body) const {
+    constexpr int most_operations = 48;
+    bool is_safe = true;
+    ir::visit(body, [&](const Stmt& each) {
+      const auto* store = each.as<stmt::Store>();
+      is_safe =
+          is_safe && (store != nullptr ? symbols_.buffers.at(store->tensor).lanes > 1
+                                       : each.as<stmt::Let>() != nullptr || each.as<stmt::If>() != nullptr ||
+                                             each.as<stmt::Block>() != nullptr);
+    });
+    if (!is_safe) return false;
+    int operations = 0;
+    ir::visit_exprs(body, [&](const Expr& node) {
+      if (node->op >= Op::exp || (node->op == Op::load && !node->args.empty())) is_safe = false;
+      operations += node->args.empty() ? 0 : 1;
+    });
+    return is_safe && operations <= most_operations;
   }
 
   hl::Stmt unrolled(const stmt::For& loop, const Halide::Expr& begin, int64_t count, const EmitPoint& at) {
@@ -123,9 +202,10 @@ class StmtEmitter {
       return hl::IfThenElse::make(condition, first, emit(branch.otherwise, otherwise));
     }
     then.mask = exprs.masked(condition);
-    otherwise.mask = exprs.masked(!condition);
+    otherwise.mask = exprs.masked(exprs.with_masks(Op::logical_not, {condition}));
     const auto arm = [&](const Stmt& body, const EmitPoint& where) {
       if (!body.defined()) return nothing();
+      if (is_light(body)) return emit(body, where);
       const Halide::Expr runs = exprs.any_lane(where.mask);
       return hl::IfThenElse::make(runs, emit(body, where));
     };
@@ -146,11 +226,12 @@ class StmtEmitter {
 
   hl::Stmt emit_kind(const stmt::Allocate& allocation, const EmitPoint& at, ExprEmitter& exprs) {
     const Tensor& tensor = allocation.tensor;
-    Expr size = ir::integer(int64_t{size_in_bytes(tensor.dtype())} * at.lanes, i64);
+    const int lanes = lockstep_.contains(tensor) ? 1 : at.lanes;
+    Expr size = ir::integer(int64_t{size_in_bytes(tensor.dtype())} * lanes, i64);
     for (const Dim& extent : tensor.shape()) size = size * cast(i64, at.facts.simplify(max(extent, 0)));
     if (exprs.varies(size)) throw LanesDiverge();
     const std::string name = symbols_.fresh(tensor.name());
-    symbols_.buffers[tensor] = {name, at.lanes};
+    symbols_.buffers[tensor] = {name, lanes, at.mask};
     const hl::Stmt body = emit(allocation.body, at);
 
     const int64_t bytes = std::max<int64_t>(size.as_integer().value_or(INT64_MAX), 1);
@@ -168,8 +249,11 @@ class StmtEmitter {
     }
     const Halide::Expr wanted = exprs.emit(size);
     const Halide::Expr memory = hl::Variable::make(Halide::Handle(), name);
+    // Copies for lanes and tasks can outgrow the offsets, which have 32 bits.
+    const Halide::Expr fits =
+        exprs.emit(size <= ir::integer(max_elements * size_in_bytes(tensor.dtype()), i64));
     const hl::Stmt got_it =
-        check(Halide::reinterpret<uint64_t>(memory) != 0,
+        check(fits && Halide::reinterpret<uint64_t>(memory) != 0,
               "out of memory: '" + ir::escape_message(tensor.name()) + "' needs {0} bytes", {wanted});
     const hl::Stmt release = hl::Evaluate::make(call_runtime(Halide::Int(32), "weft_scratch_pop", {memory}));
     return hl::LetStmt::make(name, call_runtime(Halide::Handle(), "weft_scratch_push", {wanted}),
@@ -178,7 +262,7 @@ class StmtEmitter {
 
   static hl::Stmt emit_kind(const stmt::Assert& assertion, const EmitPoint& /*at*/, ExprEmitter& exprs) {
     const Halide::Expr holds = exprs.emit(assertion.condition);
-    const Halide::Expr fails = exprs.masked(!holds);
+    const Halide::Expr fails = exprs.masked(exprs.with_masks(Op::logical_not, {holds}));
     std::vector<Halide::Expr> values;
     for (const Expr& each : assertion.values) {
       Halide::Expr value = exprs.emit(cast(i64, each));
@@ -206,11 +290,28 @@ class StmtEmitter {
   }
 
   Symbols& symbols_;
+  const std::set<Tensor>& lockstep_;
   int64_t register_bytes_ = 0;
 };
 
 Halide::Expr parameter_element(const char* parameter, Halide::Type type, size_t position) {
   return hl::Load::make(type, parameter, static_cast<int>(position), {}, {}, hl::const_true(), {});
+}
+
+// An output that updates an input starts with its elements, even if the caller keeps the two apart.
+hl::Stmt copy_unless_same(const Tensor& input, const Tensor& output, Symbols& symbols) {
+  const auto address = [&](const Tensor& tensor) {
+    return hl::Variable::make(Halide::Handle(), symbols.buffers.at(tensor).name);
+  };
+  Expr bytes = ir::integer(size_in_bytes(input.dtype()), i64);
+  for (const Dim& extent : input.shape()) bytes = bytes * cast(i64, max(extent, 0));
+  ExprEmitter exprs(symbols, {});
+  const Halide::Expr copy =
+      call_runtime(Halide::Handle(), "memcpy",
+                   {address(output), address(input), Halide::cast<uint64_t>(exprs.emit(bytes))});
+  return exprs.around(hl::IfThenElse::make(
+      Halide::reinterpret<uint64_t>(address(input)) != Halide::reinterpret<uint64_t>(address(output)),
+      hl::Evaluate::make(copy)));
 }
 
 }  // namespace
@@ -235,7 +336,13 @@ hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& targ
   const EmitPoint top{
       .has_fma = target.arch == Halide::Target::ARM || target.has_feature(Halide::Target::FMA),
       .target = target};
-  hl::Stmt body = StmtEmitter(symbols).emit(without_jumps(program.body), top);
+  std::set<Tensor> lockstep;
+  hl::Stmt body = StmtEmitter(symbols, lockstep).emit(without_jumps(program.body, lockstep), top);
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    if (const auto input = program.op.input_updated_by(i))
+      body =
+          hl::Block::make(copy_unless_same(program.op.inputs()[*input], program.outputs[i], symbols), body);
+  }
   for (auto argument = arguments.rbegin(); argument != arguments.rend(); ++argument) {
     body = hl::LetStmt::make(argument->first, argument->second, body);
   }

@@ -7,14 +7,20 @@
 #include "intrinsics/vnni.h"
 #include "weft/dsl/printer.h"
 #include "weft/schedules/lower.h"
+#include "weft/schedules/script_notes.h"
 
 namespace weft {
 
 std::string listing(const LoopProgram& program, const Schedule& schedule, const Target& target,
                     KernelView view) {
   if (view == KernelView::definition) return to_string(program.op);
-  if (view == KernelView::schedule) return to_string(schedule);
-  if (view == KernelView::loops) return to_string(program);
+  const auto notes = [&](const char* before, const char* after) {
+    std::string text;
+    for (const std::string& note : script_notes(program.op, schedule, target)) text += before + note + after;
+    return text;
+  };
+  if (view == KernelView::schedule) return to_string(schedule) + notes("\n// ", "");
+  if (view == KernelView::loops) return to_string(program) + notes("# ", "\n");
   return with_halide(program.op, [&] {
     const Halide::Module module = make_module(program, halide_target_for({program}, target), "weft_kernel");
     if (view == KernelView::halide) {

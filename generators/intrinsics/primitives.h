@@ -15,7 +15,4 @@ Expr to_primitives(const Expr& expr);
 /// would break up a vector, the load gets the condition under which it may run as one more argument.
 Expr with_safe_loads(const Expr& expr, const Facts& facts, const std::function<bool(const Expr&)>& varies);
 
-/// `statement` without `Repeat`, `Break` and `Continue`, which Halide lacks.
-Stmt without_jumps(const Stmt& statement);
-
 }  // namespace weft

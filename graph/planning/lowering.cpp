@@ -22,6 +22,13 @@ bool has_elements(const Node& node) {
                              [](const Node::Result& result) { return result.bound.bytes() > 0; });
 }
 
+// The result whose memory `value` shares.
+Value owner_of(Value value) {
+  while (is_alias(*value.node()) || value.node()->kind == NodeKind::trim)
+    value = Value(value.node()->inputs[0]);
+  return value;
+}
+
 // Turns a planned graph into steps. Until `finish`, a place in the arena holds the index of a lifetime.
 class Emitter {
  public:
@@ -31,8 +38,15 @@ class Emitter {
       const Node* owner = output.value.node().get();
       while (is_alias(*owner)) owner = owner->inputs[0].node().get();
       returned_.insert(owner);
+      ++reads_left_[owner_of(output.value)];
     }
-    for (const NodePtr& node : planned.graph.nodes()) emit(node);
+    for (const NodePtr& node : planned.graph.nodes()) {
+      for (const Value& input : node->inputs) ++reads_left_[owner_of(input)];
+    }
+    for (const NodePtr& node : planned.graph.nodes()) {
+      emit(node);
+      for (const Value& input : node->inputs) --reads_left_[owner_of(input)];
+    }
   }
 
   Program finish() && {
@@ -109,18 +123,32 @@ class Emitter {
       call.buffers.push_back(read(input));
       call.bytes += input.bound().bytes();
     }
-    for (const Value& result : results_of(node)) {
-      places_[result] = at_load ? new_constant({result.bound(), std::nullopt}) : new_temporary(result);
+    std::map<std::string, std::string> updates = node->op->updates();
+    for (size_t i = 0; i < node->results.size(); ++i) {
+      const Value result(node, i);
+      const std::optional<size_t> input = node->op->input_updated_by(i);
+      if (!at_load && input && may_overwrite(node->inputs[*input], result)) {
+        places_[result] = places_.at(node->inputs[*input]);
+      } else {
+        places_[result] = at_load ? new_constant({result.bound(), std::nullopt}) : new_temporary(result);
+        updates.erase(node->op->outputs()[i].name());
+      }
       call.buffers.push_back(places_[result]);
       call.bytes += result.bound().bytes();
     }
     if (!has_elements(*node)) return;
-    call.kernel = kernel_for(*node->op, choice);
+    call.kernel = kernel_for(node->op->with_updates(updates), choice);
     if (at_load) {
       program_.setup.push_back(std::move(call));
     } else {
       program_.steps.emplace_back(std::move(call));
     }
+  }
+
+  [[nodiscard]] bool may_overwrite(const Value& input, const Value& result) const {
+    const Place& place = places_.at(input);
+    return place.space == Place::Space::arena && reads_left_.at(owner_of(input)) == 1 &&
+           lifetimes_[place.position].bytes >= result.bound().bytes();
   }
 
   size_t kernel_for(const Operator& op, const Choice& choice) {
@@ -154,6 +182,7 @@ class Emitter {
   Program program_;
   std::set<const Node*> returned_;
   std::map<Value, Place> places_;
+  std::map<Value, size_t> reads_left_;  ///< By the nodes that are yet to be emitted, and by the caller.
   std::vector<Lifetime> lifetimes_;
   std::map<std::string, size_t> kernels_;
 };

@@ -73,7 +73,8 @@ void check_type(const weft_signature& signature, size_t index, const weft_tensor
 void check_shape(const weft_signature& signature, size_t index, const weft_tensor& tensor,
                  const weft_tensor& wanted);
 
-/// Refuses null or misaligned data, and an output that overlaps another tensor. Skips null entries.
+/// Refuses null or misaligned data, and an output that overlaps another tensor, unless it is the input that
+/// it updates. Skips null entries.
 void check_memory(const weft_signature& signature, const weft_tensor* const* tensors);
 
 }  // namespace weft::aot

@@ -2,6 +2,8 @@
 
 #include "dependences/accesses.h"
 
+#include <algorithm>
+
 #include "weft/dsl/stage.h"
 
 namespace weft::scripts {
@@ -43,6 +45,19 @@ std::vector<Access> accesses_in(const Stmt& statement) {
   return accesses;
 }
 
+std::optional<size_t> sliced_axis(const Tensor& array, const Expr& counter,
+                                  const std::vector<Access>& accesses) {
+  for (size_t axis = 0; axis < array.rank(); ++axis) {
+    const auto fits = [&](const Access& each) {
+      if (each.element->tensor != array) return true;
+      const Expr& index = each.element->args[axis];
+      return ir::same(index->op == Op::checked_index ? index->args[0] : index, counter);
+    };
+    if (std::ranges::all_of(accesses, fits)) return axis;
+  }
+  return std::nullopt;
+}
+
 Stmt map_inside(const Stmt& statement, Path& path, const std::function<Stmt(const Stmt&)>& rule) {
   const auto enter = [&](const Stmt& inner, bool is_else) {
     if (!inner.defined()) return inner;
@@ -59,6 +74,21 @@ Stmt map_inside(const Stmt& statement, Path& path, const std::function<Stmt(cons
   return ir::map_parts(statement, keep_expr, [&](const Stmt& inner) { return enter(inner, false); });
 }
 
+void for_each_load(const Stmt& statement, const std::function<void(const Expr&, const Path&)>& visitor) {
+  Path path;
+  const auto in_expr = [&](const Expr& expr) {
+    ir::visit(expr, [&](const Expr& node) {
+      if (node->op == Op::load) visitor(node, path);
+    });
+    return expr;
+  };
+  const std::function<Stmt(const Stmt&)> search = [&](const Stmt& each) {
+    ir::map_parts(each, in_expr, keep_stmt);
+    return map_inside(each, path, search);
+  };
+  search(statement);
+}
+
 Stmt find_jump(const Stmt& body, bool or_continue) {
   if (body.as<stmt::Break>() != nullptr || (or_continue && body.as<stmt::Continue>() != nullptr)) return body;
   Stmt found;
@@ -66,6 +96,28 @@ Stmt find_jump(const Stmt& body, bool or_continue) {
   ir::map_parts(body, keep_expr, [&](const Stmt& inner) {
     if (!found.defined()) found = find_jump(inner, or_continue);
     return inner;
+  });
+  return found;
+}
+
+Variables bound_in(const Stmt& statement) {
+  Variables bound;
+  ir::visit(statement, [&](const Stmt& each) {
+    if (const auto* loop = each.as<stmt::For>()) bound.insert(loop->counter.node());
+    if (const auto* let = each.as<stmt::Let>()) bound.insert(let->variable.node());
+  });
+  return bound;
+}
+
+bool is_invariant(const Expr& expr, const Variables& inside) {
+  return !ir::contains(
+      expr, [&](const Expr& node) { return node->op == Op::load || inside.contains(node.node()); });
+}
+
+bool has_loop(const Stmt& statement) {
+  bool found = false;
+  ir::visit(statement, [&](const Stmt& each) {
+    found |= each.as<stmt::For>() != nullptr || each.as<stmt::Repeat>() != nullptr;
   });
   return found;
 }

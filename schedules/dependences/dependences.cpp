@@ -7,7 +7,9 @@
 
 #include <algorithm>
 
+#include "dependences/accumulations.h"
 #include "dependences/formulas.h"
+#include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
 
@@ -50,10 +52,8 @@ std::optional<Conflict> conflict_of(const Path& path, const Access& a, const Acc
 }
 
 // Prefers a conflict that does not depend on data, since `assume_independent` would not remove that one.
-std::optional<Conflict> find_conflict(const Path& path, const Stmt& nest, const IterationPairs& pairs,
-                                      bool trust_data) {
-  std::vector<Access> accesses = accesses_in(nest);
-  std::erase_if(accesses, is_private);
+std::optional<Conflict> find_conflict(const Path& path, const std::vector<Access>& accesses,
+                                      const IterationPairs& pairs, bool trust_data) {
   std::optional<Conflict> doubtful;
   for (size_t i = 0; i < accesses.size(); ++i) {
     for (size_t j = 0; j <= i; ++j) {
@@ -66,6 +66,34 @@ std::optional<Conflict> find_conflict(const Path& path, const Stmt& nest, const 
     }
   }
   return doubtful;
+}
+
+std::vector<Access> shared_accesses(const Stmt& nest, const std::function<bool(const Tensor&)>& is_wanted) {
+  std::vector<Access> accesses = accesses_in(nest);
+  std::erase_if(accesses,
+                [&](const Access& each) { return is_private(each) || !is_wanted(each.element->tensor); });
+  return accesses;
+}
+
+// The condition under which `one` may pass `first` before `other` passes `second`, or at the same time.
+Formula may_precede(Instance& one, Instance& other, const Access& first, const Access& second) {
+  std::vector<Formula> ways;
+  std::vector<Formula> tied;
+  const auto [apart, other_apart] = std::ranges::mismatch(first.path, second.path);
+  for (const Enclosure& around : std::span(first.path.begin(), apart)) {
+    if (around.statement.as<stmt::Repeat>() != nullptr) ways.push_back(all_of(tied));
+    const auto* loop = around.statement.as<stmt::For>();
+    if (loop == nullptr) continue;
+    const bool is_at_once = loop->kind == LoopKind::parallel || loop->kind == LoopKind::vectorized;
+    const Linear here = one.value(loop->counter);
+    const Linear there = other.value(loop->counter);
+    ways.push_back(all_of({all_of(tied), compare(here, is_at_once ? "!=" : "<", there)}));
+    tied.push_back(compare(here, "=", there));
+  }
+  const bool are_in_opposite_arms = apart != first.path.end() && other_apart != second.path.end() &&
+                                    *other_apart == Enclosure{apart->statement, !apart->is_else};
+  if (&first < &second && !are_in_opposite_arms) ways.push_back(all_of(tied));
+  return any_of(ways);
 }
 
 Formula runs_earlier(Instance& one, Instance& other, const std::vector<Expr>& counters) {
@@ -108,28 +136,40 @@ bool is_written(Instance& reader, const Path& path, const std::vector<Linear>& e
 
 }  // namespace
 
-std::string to_string(const Conflict& conflict) {
-  const auto element = [](const Access& access) {
-    const Expr plain = ir::rewrite(access.element, [](const Expr& node) {
-      return node->op == Op::checked_index ? node->args[0] : node;
-    });
-    return plain->args.empty() ? "'" + plain->tensor.name() + "'" : weft::to_string(plain);
-  };
-  const auto at = [](const Access& access) {
-    return access.where.line() == 0 ? "" : " (at " + weft::to_string(access.where) + ")";
-  };
-  const auto& [first, second, depends_on_data] = conflict;
-  return fmt::format("one iteration writes {}{}, and another may {} {}{}{}", element(first), at(first),
-                     second.writes ? "write" : "read",
-                     first.element->args.empty() ? "" : "the same element as ", element(second), at(second));
+std::string to_string(const Access& access) {
+  const Expr plain = Facts().simplify(ir::rewrite(
+      access.element, [](const Expr& node) { return node->op == Op::checked_index ? node->args[0] : node; }));
+  return (plain->args.empty() ? "'" + plain->tensor.name() + "'" : weft::to_string(plain)) +
+         (access.where.line() == 0 ? "" : " (at " + weft::to_string(access.where) + ")");
 }
 
-std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt& loop, bool trust_data) {
+std::string to_string(const Conflict& conflict) {
+  const auto& [first, second, depends_on_data] = conflict;
+  return fmt::format("one iteration writes {}, and another may {} {}{}", to_string(first),
+                     second.writes ? "write" : "read",
+                     first.element->args.empty() ? "" : "the same element as ", to_string(second));
+}
+
+Sharing sharing_between_iterations(const Path& path, const Stmt& loop, bool trust_data) {
   const Expr& counter = loop.as<stmt::For>()->counter;
   const IterationPairs differ = [&](Instance& one, Instance& other) {
     return compare(one.value(counter), "!=", other.value(counter));
   };
-  return find_conflict(path, loop, differ, trust_data);
+  const std::vector<Access> all = accesses_in(loop);
+  const auto conflict_in = [&](const std::function<bool(const Tensor&)>& is_wanted) {
+    // Most arrays have a slice for each iteration, and need no solver.
+    const auto may_meet = [&](const Tensor& tensor) {
+      return is_wanted(tensor) && !sliced_axis(tensor, counter, all);
+    };
+    return find_conflict(path, shared_accesses(loop, may_meet), differ, trust_data);
+  };
+  const std::map<Tensor, Op> accumulators = accumulators_in(loop);
+  Sharing sharing{conflict_in([&](const Tensor& tensor) { return !accumulators.contains(tensor); })};
+  for (const auto& entry : accumulators) {
+    if (!sharing.conflict && conflict_in([&](const Tensor& tensor) { return tensor == entry.first; }))
+      sharing.totals.push_back(entry.first.name());
+  }
+  return sharing;
 }
 
 std::optional<Conflict> conflict_on_reordering(const Path& path, const Stmt& nest,
@@ -139,7 +179,23 @@ std::optional<Conflict> conflict_on_reordering(const Path& path, const Stmt& nes
     return any_of({all_of({runs_earlier(one, other, before), runs_earlier(other, one, after)}),
                    all_of({runs_earlier(other, one, before), runs_earlier(one, other, after)})});
   };
-  return find_conflict(path, nest, swapped, false);
+  const std::map<Tensor, Op> accumulators = accumulators_in(nest);
+  const auto has_order = [&](const Tensor& tensor) { return !accumulators.contains(tensor); };
+  return find_conflict(path, shared_accesses(nest, has_order), swapped, false);
+}
+
+std::optional<Conflict> conflict_in_place(const Stmt& body, const Tensor& input, const Tensor& output) {
+  const std::vector<Access> accesses = accesses_in(body);
+  for (const Access& write : accesses) {
+    for (const Access& read : accesses) {
+      if (!write.writes || write.element->tensor != output || read.element->tensor != input) continue;
+      const IterationPairs in_order = [&](Instance& one, Instance& other) {
+        return may_precede(one, other, write, read);
+      };
+      if (auto conflict = conflict_of({}, write, read, in_order, false)) return conflict;
+    }
+  }
+  return std::nullopt;
 }
 
 bool is_overwritten(const Access& fill, const std::vector<Access>& accesses, bool is_output) {

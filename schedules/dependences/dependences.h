@@ -15,16 +15,28 @@ struct Conflict {
 
 /// "one iteration writes y[i] (at a.cpp:3), and another may read y[i - 1] (at a.cpp:4)"
 std::string to_string(const Conflict& conflict);
+/// "y[i] (at a.cpp:3)"
+std::string to_string(const Access& access);
 
-/// A conflict between iterations of `loop`, which stands at the end of `path`. With `trust_data`, indices
-/// that depend on data are taken not to meet.
-std::optional<Conflict> conflict_between_iterations(const Path& path, const Stmt& loop, bool trust_data);
+/// What the iterations of a loop have in common.
+struct Sharing {
+  std::optional<Conflict> conflict;
+  /// The arrays in which they meet only to accumulate. Each iteration can work on a copy of those.
+  std::vector<std::string> totals;
+};
+
+/// For `loop`, which stands at the end of `path`. With `trust_data`, indices that depend on data are taken
+/// not to meet.
+Sharing sharing_between_iterations(const Path& path, const Stmt& loop, bool trust_data);
 
 /// A conflict whose order would change if the loops of `nest` with the counters `before` went into the order
-/// `after`.
+/// `after`. Accumulations may change their order.
 std::optional<Conflict> conflict_on_reordering(const Path& path, const Stmt& nest,
                                                const std::vector<Expr>& before,
                                                const std::vector<Expr>& after);
+
+/// A write to `output` in `body`, and a read of the same element of `input` that may come after it.
+std::optional<Conflict> conflict_in_place(const Stmt& body, const Tensor& input, const Tensor& output);
 
 /// Whether each read of the tensor that `fill` writes is sure to follow another write of that element. The
 /// caller reads all of an output. `accesses` are those of the whole script.

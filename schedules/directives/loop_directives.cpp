@@ -14,7 +14,7 @@ void reorder_loops(LoopEditor& editor, const LoopNest::Names& order, const Direc
 }
 
 void change_loop(LoopEditor& editor, const Directive& directive, const std::function<void(Loop&)>& change) {
-  editor.edit(directive.names, directive,
+  editor.edit({directive.names[0]}, directive,
               [&](LoopNest& nest) { change(nest.loops[nest.loop_position(directive.names[0], directive)]); });
 }
 
@@ -29,11 +29,6 @@ ScheduledStage& reshaped_stage(ScheduledStages& stages, const Directive& directi
   ScheduledStage& stage = stages.target_of(directive);
   stage.directives.push_back(directive);
   return stage;
-}
-
-Loop& named_loop(ScheduledStages& stages, const Directive& directive) {
-  ScheduledStage& stage = reshaped_stage(stages, directive);
-  return stage.loops[stage.loop_position(directive.names[0], directive)];
 }
 
 }  // namespace
@@ -74,20 +69,21 @@ void assume_independent(LoopEditor& editor, const Directive& directive) {
   change_loop(editor, directive, [](Loop& loop) { loop.is_assumed_independent = true; });
 }
 
-void partition(ScheduledStages& stages, const Directive& directive) {
-  named_loop(stages, directive).is_partitioned = true;
+void partition(LoopEditor& editor, const Directive& directive) {
+  change_loop(editor, directive, [](Loop& loop) { loop.is_partitioned = true; });
 }
 
-void unswitch(ScheduledStages& stages, const Directive& directive) {
-  named_loop(stages, directive).is_unswitched = true;
-}
-
-void prefetch(ScheduledStages& stages, const Directive& directive) {
+void prefetch(LoopEditor& editor, const Directive& directive) {
   constexpr int farthest = 4096;
   if (directive.numbers[0] < 0 || directive.numbers[0] > farthest) {
     refuse(directive, "the distance must be between 0 and {}", farthest);
   }
-  named_loop(stages, directive).prefetches.push_back(directive);
+  change_loop(editor, directive, [&](Loop& loop) { loop.prefetches.push_back(directive); });
+}
+
+void unswitch(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = reshaped_stage(stages, directive);
+  stage.loops[stage.loop_position(directive.names[0], directive)].is_unswitched = true;
 }
 
 void guard_tail(ScheduledStages& stages, const Directive& directive) {

@@ -50,7 +50,8 @@ void LoopNest::split(const std::string& loop, int factor, const Directive& direc
   Loop inner = loops[position];
   outer.name += ".outer";
   inner.name += ".inner";
-  inner.is_accumulated = false;
+  inner.is_accumulated = inner.is_partitioned = false;
+  inner.prefetches.clear();
   (outer.kind == LoopKind::parallel ? inner : outer).kind = LoopKind::serial;
   replace(position, {{loop}, {outer.name, inner.name}, factor}, {outer, inner}, directive);
 }

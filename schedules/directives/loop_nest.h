@@ -3,6 +3,7 @@
 // this; each checks for itself whether an edit keeps its results.
 
 #include <functional>
+#include <optional>
 
 #include "weft/dsl/stmt.h"
 #include "weft/schedules/schedule.h"
@@ -25,6 +26,9 @@ struct Loop {
   bool is_accumulated = false;
   std::shared_ptr<const Intrinsic> intrinsic;
   std::vector<Directive> prefetches;
+  // Of a script's loop.
+  std::optional<Directive> factoring;
+  std::vector<std::string> private_totals;  ///< The arrays of which each iteration accumulates into a copy.
 };
 
 /// How loops derive from axes. A split takes one `from` to two `to`; a fusion takes several to one.

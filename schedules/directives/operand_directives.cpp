@@ -72,6 +72,7 @@ void schedule_copy(ScheduledStage& copy, const std::vector<Loop>& packed, const 
 void pack(ScheduledStages& stages, const Directive& directive) {
   substitute_inlined(stages);
   ScheduledStage& stage = stages.target_of(directive);
+  if (stage.stage.kind == StageKind::script) return pack_for_script(stages, directive);
   const Tensor source = stage.tensor_read(directive.names[0], directive);
   LoopSpace space(stage);
   LoopSet vector_loops;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "directives/table.h"
-#include "weft/runtime/contains.h"
+#include "scripts/epilogue.h"
 
 namespace weft::directives {
 namespace {
@@ -28,9 +28,6 @@ ScheduledStage& stored(ScheduledStages& stages, const Directive& directive) {
 // The loop is looked up once all directives are in, so a stage may be placed before its consumer is split.
 Site site_of(const ScheduledStages& stages, const Directive& directive) {
   const ScheduledStage& consumer = stages.all[stages.position(directive.names[0], directive)];
-  if (consumer.stage.kind == StageKind::script) {
-    refuse(directive, "'{}' is a script, which takes whole buffers", consumer.name());
-  }
   return {consumer.name(), directive.names[1], directive};
 }
 
@@ -38,6 +35,9 @@ Site site_of(const ScheduledStages& stages, const Directive& directive) {
 
 void compute_at(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = stages.target_of(directive);
+  const ScheduledStage& host = stages.all[stages.position(directive.names[0], directive)];
+  if (host.stage.kind == StageKind::script && &host < &stage)
+    return scripts::append_to_script(stages, directive);
   if (stage.is_output) stage.store_site = Site();
   stage.compute_site = site_of(stages, directive);
   stage.inlined.reset();
@@ -80,15 +80,9 @@ void store_in_registers(ScheduledStages& stages, const Directive& directive) {
 
 void storage_order(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = stored(stages, directive);
-  std::vector<size_t> axes;
-  for (const std::string& name : directive.names) {
-    if (std::ranges::count(directive.names, name) > 1) refuse(directive, "'{}' is named twice", name);
-    axes.push_back(stage.axis_position(name, directive));
-  }
-  auto next = axes.begin();
-  for (size_t& axis : stage.storage_order) {
-    if (contains(axes, axis)) axis = *next++;
-  }
+  std::vector<std::string> names;
+  for (const Axis& axis : stage.stage.axes) names.push_back(axis.name());
+  stage.storage_order = reordered_axes(stage.storage_order, names, directive);
 }
 
 void align_storage(ScheduledStages& stages, const Directive& directive) {

@@ -36,6 +36,18 @@ Schedule Schedule::reorder(Name stage, Names loops, Where where) const {
   return with({"reorder", stage, loops, {}, where});
 }
 
+Schedule Schedule::distribute(Name script, Name loop, Where where) const {
+  return with({"distribute", script, {loop}, {}, where});
+}
+
+Schedule Schedule::join(Name script, Name first, Name second, Where where) const {
+  return with({"join", script, {first, second}, {}, where});
+}
+
+Schedule Schedule::as_compute(Name script, Where where) const {
+  return with({"as_compute", script, {}, {}, where});
+}
+
 Schedule Schedule::vectorize(Name stage, Name loop, Where where) const {
   return with({"vectorize", stage, {loop}, {}, where});
 }

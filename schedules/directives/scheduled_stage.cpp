@@ -5,13 +5,61 @@
 #include <algorithm>
 #include <numeric>
 
+#include "dependences/accumulations.h"
 #include "directives/compute_editor.h"
 #include "directives/table.h"
+#include "scripts/arrays.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
+
+namespace {
+
+// An output that updates an input needs no copy of it to start from.
+Stage without_own_copies(Stage stage, const Operator& op) {
+  for (size_t i = 0; i < stage.buffers.size(); ++i) {
+    const auto update = op.updates().find(stage.results[i].name);
+    if (update == op.updates().end()) continue;
+    Stmt rest = stage.body;
+    const Stmt fill = scripts::take_fill(rest, stage.buffers[i]);
+    const Expr& value = fill.as<stmt::Store>()->value;
+    if (value->op == Op::load && value->tensor.name() == update->second) stage.body = rest;
+  }
+  return stage;
+}
+
+bool has_array(const ScheduledStage& script, const std::string& name) {
+  std::vector<Tensor> arrays = script.stage.buffers;
+  ir::visit(script.stage.body, [&](const Stmt& each) {
+    if (const auto* allocation = each.as<stmt::Allocate>()) arrays.push_back(allocation->tensor);
+  });
+  for (const Directive& directive : script.directives) {
+    if (directive.name == "cache_write" && script.stage.kind == StageKind::script)
+      arrays.push_back(ir::storage(directive.names[0], f32, {}));
+  }
+  return std::ranges::any_of(
+      arrays, [&](const Tensor& array) { return scripts::is_named(array, script.name(), name); });
+}
+
+// The stage that the directive names, or else the script that has an array of that name.
+ScheduledStage& owner_of(ScheduledStages& stages, const Directive& directive) {
+  if (contains(stages.all, directive.stage, &ScheduledStage::name)) return stages.target_of(directive);
+  ScheduledStage* owner = nullptr;
+  for (ScheduledStage& each : stages.all) {
+    if (!has_array(each, directive.stage)) continue;
+    if (owner != nullptr) {
+      refuse(directive, "both '{0}' and '{1}' have an array of that name; write '{0}.{2}' or '{1}.{2}'",
+             owner->name(), each.name(), directive.stage);
+    }
+    owner = &each;
+  }
+  return owner != nullptr ? *owner : stages.target_of(directive);
+}
+
+}  // namespace
 
 ScheduledStage::ScheduledStage(Stage definition, bool output)
     : stage(std::move(definition)),
@@ -44,8 +92,9 @@ Tensor ScheduledStage::tensor_read(const std::string& tensor, const Directive& d
 
 ScheduledStages::ScheduledStages(const Operator& op) : op(op) {
   for (const StagePtr& stage : op.stages()) {
-    all.emplace_back(with_product_rounding(ir::with_index_checks(*stage)),
-                     contains(op.outputs(), stage, &Tensor::stage));
+    Stage prepared = with_product_rounding(ir::with_index_checks(without_own_copies(*stage, op)));
+    prepared.body = scripts::with_plain_accumulations(prepared.body);
+    all.emplace_back(std::move(prepared), contains(op.outputs(), stage, &Tensor::stage));
   }
 }
 
@@ -58,9 +107,14 @@ ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) :
 
 void ScheduledStages::apply(const Directive& directive) {
   const DirectiveForm& form = form_of(directive);
-  if (ScheduledStage& target = target_of(directive); target.stage.kind == StageKind::script) {
+  ScheduledStage& target = form.on_script != nullptr ? owner_of(*this, directive) : target_of(directive);
+  const auto* on_loops = std::get_if<LoopDirective*>(&form.apply);
+  if (target.stage.kind == StageKind::script && !form.takes_any_stage) {
+    if (on_loops == nullptr && form.on_script == nullptr)
+      refuse(directive, "'{}' is a script. A script takes {}", target.name(),
+             listed(script_directive_names()));
     target.directives.push_back(directive);
-  } else if (const auto* on_loops = std::get_if<LoopDirective*>(&form.apply)) {
+  } else if (on_loops != nullptr) {
     ComputeEditor editor(target);
     (*on_loops)(editor, directive);
   } else {
@@ -70,6 +124,37 @@ void ScheduledStages::apply(const Directive& directive) {
 
 size_t ScheduledStages::position(const std::string& stage, const Directive& directive) const {
   return position_in(all, &ScheduledStage::name, stage, directive, op.name(), "stage");
+}
+
+void ScheduledStages::point_reads_at(const std::vector<Tensor>& results) {
+  for (ScheduledStage& each : all) {
+    each.stage = rewrite_stage(each.stage, [&](const Expr& node) {
+      if (node->op != Op::load || node->tensor.stage()->kind == StageKind::storage) return node;
+      const auto found = std::ranges::find(results, node->tensor.name(), &Tensor::name);
+      return found == results.end() ? node : ir::load(*found, node->args, node->where);
+    });
+  }
+}
+
+bool ScheduledStages::is_needed(const std::string& result) const {
+  return contains(op.outputs(), result, &Tensor::name) ||
+         std::ranges::any_of(all, [&](const ScheduledStage& each) {
+           return !each.inlined && contains(tensors_read(each.stage), result, &Tensor::name);
+         });
+}
+
+std::vector<size_t> reordered_axes(std::vector<size_t> order, const std::vector<std::string>& names,
+                                   const Directive& directive) {
+  std::vector<size_t> axes;
+  for (const std::string& name : directive.names) {
+    if (std::ranges::count(directive.names, name) > 1) refuse(directive, "'{}' is named twice", name);
+    axes.push_back(position_in(names, std::identity(), name, directive, directive.stage, "axis"));
+  }
+  auto next = axes.begin();
+  for (size_t& axis : order) {
+    if (contains(axes, axis)) axis = *next++;
+  }
+  return order;
 }
 
 void require_unused(const ScheduledStages& stages, const std::string& name, const Directive& directive) {

@@ -40,7 +40,7 @@ struct ScheduledStage : LoopNest {
   std::vector<size_t> storage_order;
   std::map<size_t, int> storage_multiples;
 
-  /// The directives that shaped its loops or storage. A script stage's are applied by `schedule_script`.
+  /// The directives that shaped its loops or storage. A script stage's are applied by `ScriptEditor`.
   std::vector<Directive> directives;
 
   [[nodiscard]] const std::string& name() const { return stage.name; }
@@ -70,6 +70,10 @@ struct ScheduledStages {
 
   [[nodiscard]] size_t position(const std::string& stage, const Directive& directive) const;
   ScheduledStage& target_of(const Directive& directive) { return all[position(directive.stage, directive)]; }
+  /// Makes each read of a tensor that has the name of one of `results` go to that one.
+  void point_reads_at(const std::vector<Tensor>& results);
+  /// Whether the result of that name is an output, or is read.
+  [[nodiscard]] bool is_needed(const std::string& result) const;
 };
 
 /// Replaces each read of an inlined stage with its expression.

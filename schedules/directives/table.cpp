@@ -7,10 +7,13 @@
 #include <iomanip>
 #include <sstream>
 
+#include "scripts/script_editor.h"
 #include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
+
+using scripts::ScriptEditor;
 
 constexpr auto forms = std::to_array<DirectiveForm>({
     {"split", "sn", directives::split},
@@ -25,23 +28,26 @@ constexpr auto forms = std::to_array<DirectiveForm>({
     {"unswitch", "s", directives::unswitch},
     {"guard_tail", "s", directives::guard_tail},
     {"prefetch", "ssn", directives::prefetch},
-    {"compute_at", "ss", directives::compute_at},
-    {"compute_root", "", directives::compute_root},
+    {"compute_at", "ss", directives::compute_at, &ScriptEditor::compute_at},
+    {"compute_root", "", directives::compute_root, nullptr, true},
     {"compute_inline", "", directives::compute_inline},
     {"bound", "s", directives::bound},
     {"store_at", "ss", directives::store_at},
     {"store_root", "", directives::store_root},
-    {"store_in_registers", "", directives::store_in_registers},
-    {"storage_order", "S", directives::storage_order},
+    {"store_in_registers", "", directives::store_in_registers, &ScriptEditor::store_in_registers},
+    {"storage_order", "S", directives::storage_order, &ScriptEditor::storage_order},
     {"align_storage", "sn", directives::align_storage},
-    {"cache_read", "ss", directives::cache_read},
-    {"cache_write", "s", directives::cache_write},
-    {"rfactor", "ss", directives::rfactor},
-    {"pack", "ss", directives::pack},
+    {"cache_read", "ss", directives::cache_read, nullptr, true},
+    {"cache_write", "s", directives::cache_write, &ScriptEditor::cache_write},
+    {"rfactor", "ss", directives::rfactor, &ScriptEditor::rfactor},
+    {"pack", "ss", directives::pack, nullptr, true},
     {"precompute", "ss", directives::precompute},
     {"accumulate", "s", directives::accumulate},
     {"register_tile", "SNn", directives::register_tile},
     {"tensorize", "ss", directives::tensorize},
+    {"distribute", "s", directives::only_for_scripts, &ScriptEditor::distribute},
+    {"join", "ss", directives::only_for_scripts, &ScriptEditor::join},
+    {"as_compute", "", directives::as_compute, nullptr, true},
 });
 
 const DirectiveForm& form_named(const Directive& directive) {
@@ -93,10 +99,12 @@ const DirectiveForm& form_of(const Directive& directive) {
   return form;
 }
 
-std::vector<std::string> loop_directive_names() {
+std::vector<std::string> script_directive_names() {
   std::vector<std::string> names;
   for (const DirectiveForm& form : forms) {
-    if (std::holds_alternative<LoopDirective*>(form.apply)) names.emplace_back(form.name);
+    if (std::holds_alternative<LoopDirective*>(form.apply) || form.on_script != nullptr ||
+        form.takes_any_stage)
+      names.emplace_back(form.name);
   }
   return names;
 }

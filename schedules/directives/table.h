@@ -9,6 +9,10 @@
 
 namespace weft {
 
+namespace scripts {
+class ScriptEditor;
+}
+
 using LoopDirective = void(LoopEditor& editor, const Directive& directive);
 using StageDirective = void(ScheduledStages& stages, const Directive& directive);
 
@@ -17,15 +21,18 @@ struct DirectiveForm {
   /// Its arguments after the stage: 's' is a name, 'S' a list of names, 'n' a number, 'N' one number for each
   /// name.
   std::string_view arguments;
-  /// A loop directive serves any stage. The others need a compute stage.
+  /// A loop directive serves any stage. The others are for compute stages, unless the next two say more.
   std::variant<LoopDirective*, StageDirective*> apply;
+  /// What it does instead to a script, or to one of a script's arrays.
+  void (scripts::ScriptEditor::*on_script)(const Directive&) = nullptr;
+  bool takes_any_stage = false;
 };
 
 /// Refuses an unknown directive, and arguments that do not fit.
 const DirectiveForm& form_of(const Directive& directive);
 
 /// The names of those that a script takes.
-std::vector<std::string> loop_directive_names();
+std::vector<std::string> script_directive_names();
 
 /// `split("y", "i", 4)`
 std::string to_string(const Directive& directive);
@@ -51,11 +58,16 @@ size_t position_in(const Items& items, const NameOf& name_of, const std::string&
 /// Refuses `directive` if a stage or a tensor has that name.
 void require_unused(const ScheduledStages& stages, const std::string& name, const Directive& directive);
 
+/// `order`, which lists axes of these `names`, with those that `directive` names in its order.
+std::vector<size_t> reordered_axes(std::vector<size_t> order, const std::vector<std::string>& names,
+                                   const Directive& directive);
+
 namespace directives {
 
 // loop_directives.cpp
-LoopDirective split, tile, fuse, reorder, vectorize, unroll, parallel, assume_independent;
-StageDirective partition, unswitch, guard_tail, prefetch;
+LoopDirective split, tile, fuse, reorder, vectorize, unroll, parallel, assume_independent, partition,
+    prefetch;
+StageDirective unswitch, guard_tail;
 // placement_directives.cpp
 StageDirective compute_at, compute_root, compute_inline, bound, store_at, store_root, store_in_registers,
     storage_order, align_storage;
@@ -65,6 +77,8 @@ StageDirective cache_read, cache_write, rfactor;
 StageDirective pack, precompute;
 // tile_directives.cpp
 StageDirective accumulate, register_tile, tensorize;
+// script_directives.cpp
+StageDirective as_compute, pack_for_script, only_for_scripts;
 
 }  // namespace directives
 }  // namespace weft

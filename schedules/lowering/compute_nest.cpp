@@ -13,6 +13,7 @@
 #include "lowering/result_loops.h"
 #include "lowering/skipped_steps.h"
 #include "lowering/totals.h"
+#include "scripts/script_editor.h"
 #include "weft/dsl/stage_parts.h"
 
 namespace weft {
@@ -65,6 +66,38 @@ class NestBuilder {
     }
     return from_loop(0, {around, LoopValues(stage_, axes)},
                      {.settled = std::vector<bool>(step_.tests.size())});
+  }
+
+  /// `body` after the stages that are placed at `loop`, with that loop's partition and prefetches.
+  Stmt with_producers(const Loop& loop, Stmt body, const NestPoint& at) {
+    const Site here{stage_.name(), loop.name};
+    const Facts& facts = at.around.facts;
+    const auto preceded_by = [&](const ScheduledStage& producer, const Region& region) {
+      return ir::sequence({NestBuilder(stages_, producer, region, history_).build(at.around), body});
+    };
+    for (auto producer = stages_.all.rbegin(); producer != stages_.all.rend(); ++producer) {
+      const bool is_stored_here = producer->storage_site().is(here);
+      if (!is_stored_here && !producer->compute_site.is(here)) continue;
+      if (producer->is_output) {
+        body = preceded_by(*producer, shared_region(stages_, *producer, stage_, at, body));
+        continue;
+      }
+      const AccessKind access = producer->compute_site.is(here) ? AccessKind::read : AccessKind::write;
+      std::optional<Region> region = accessed_region(body, facts, access, *producer);
+      if (!region) continue;
+      std::vector<Region>& needed = history_[&*producer].needed;
+      if (access == AccessKind::read) {
+        region = with_host_spans(*region, stages_, *producer, stage_, at);
+        needed.push_back(*region);
+        const bool slides = !is_stored_here && at.follows_like_iteration;
+        body = preceded_by(*producer, slides ? not_yet_computed(*region, at) : *region);
+      }
+      if (is_stored_here)
+        body = allocate(*producer, folded(*producer, *region, std::exchange(needed, {})), body, {});
+    }
+    if (loop.is_partitioned) body = partition_body(body, facts, stage_.stage.kind == StageKind::script);
+    for (const Directive& prefetch : loop.prefetches) body = with_prefetch(body, facts, at.counter, prefetch);
+    return body;
   }
 
  private:
@@ -174,44 +207,11 @@ class NestBuilder {
       });
     };
     const Expr test = loop.is_unswitched ? invariant_test(body, at.around.facts, is_placed_here) : Expr();
-    if (!test.defined()) return with_producers(depth, body, at);
+    if (!test.defined()) return with_producers(loop, body, at);
     // The iteration before may have taken the other branch, so a sliding window cannot reuse its results.
     at.follows_like_iteration = false;
-    const Stmt then = with_producers(depth, with_test_as(body, test, true), at);
-    return stmt::If{test, then, with_producers(depth, with_test_as(body, test, false), at)};
-  }
-
-  // `body` after the stages that are placed at loop `depth`, with that loop's partition and prefetches.
-  Stmt with_producers(size_t depth, Stmt body, const NestPoint& at) {
-    const Loop& loop = stage_.loops[depth];
-    const Site here{stage_.name(), loop.name};
-    const Facts& facts = at.around.facts;
-    const auto preceded_by = [&](const ScheduledStage& producer, const Region& region) {
-      return ir::sequence({NestBuilder(stages_, producer, region, history_).build(at.around), body});
-    };
-    for (auto producer = stages_.all.rbegin(); producer != stages_.all.rend(); ++producer) {
-      const bool is_stored_here = producer->storage_site().is(here);
-      if (!is_stored_here && !producer->compute_site.is(here)) continue;
-      if (producer->is_output) {
-        body = preceded_by(*producer, shared_region(stages_, *producer, stage_, at, body));
-        continue;
-      }
-      const AccessKind access = producer->compute_site.is(here) ? AccessKind::read : AccessKind::write;
-      std::optional<Region> region = accessed_region(body, facts, access, *producer);
-      if (!region) continue;
-      std::vector<Region>& needed = history_[&*producer].needed;
-      if (access == AccessKind::read) {
-        region = with_host_spans(*region, stages_, *producer, stage_, at);
-        needed.push_back(*region);
-        const bool slides = !is_stored_here && at.follows_like_iteration;
-        body = preceded_by(*producer, slides ? not_yet_computed(*region, at) : *region);
-      }
-      if (is_stored_here)
-        body = allocate(*producer, folded(*producer, *region, std::exchange(needed, {})), body, {});
-    }
-    if (loop.is_partitioned) body = partition_body(body, facts);
-    for (const Directive& prefetch : loop.prefetches) body = with_prefetch(body, facts, at.counter, prefetch);
-    return body;
+    const Stmt then = with_producers(loop, with_test_as(body, test, true), at);
+    return stmt::If{test, then, with_producers(loop, with_test_as(body, test, false), at)};
   }
 
   [[nodiscard]] ir::Substitution axes_at(const NestPoint& at) const {
@@ -278,6 +278,31 @@ class NestBuilder {
 Stmt compute_nest(const ScheduledStages& stages, const ScheduledStage& stage) {
   History history;
   return NestBuilder(stages, stage, whole_region(stage.results[0]), history).build({});
+}
+
+Stmt script_nest(const ScheduledStages& stages, const ScheduledStage& script) {
+  scripts::ScriptEditor editor(stages, script);
+  History history;
+  NestBuilder builder(stages, script, {}, history);
+  const std::function<Stmt(const Stmt&, const Facts&)> finish = [&](const Stmt& statement,
+                                                                    const Facts& facts) {
+    const auto* loop = statement.as<stmt::For>();
+    const auto record = loop == nullptr ? editor.records().end() : editor.records().find(loop->counter);
+    return ir::map_parts(statement, facts, std::identity(), [&](const Stmt& inner, const Facts& known) {
+      const Stmt body = finish(inner, known);
+      if (record == editor.records().end()) return body;
+      return builder.with_producers(record->second, body, {{known}, LoopValues(script, {}), loop->counter});
+    });
+  };
+  const Stmt body = finish(editor.lowered(), Facts());
+  ir::visit_exprs(body, [&](const Expr& node) {
+    for (const ScheduledStage& each : stages.all) {
+      if (node->op == Op::load && each.makes(node->tensor) && !each.compute_site.is_root())
+        refuse(each.compute_site.directive, "'{}' also reads '{}' outside that loop", script.name(),
+               each.name());
+    }
+  });
+  return body;
 }
 
 }  // namespace weft

@@ -10,8 +10,8 @@ namespace weft {
 bool chooses_source(const Expr& node);
 
 /// `body` under tests, with further forms for where the index conditions of its selects are settled
-/// throughout.
-Stmt partition_body(const Stmt& body, const Facts& facts);
+/// throughout. With `has_branches`, so are those of its `If`s.
+Stmt partition_body(const Stmt& body, const Facts& facts, bool has_branches);
 
 /// The condition of the first `select` in `body` that reads data, is the same throughout, and is safe to test
 /// at the top. It reads nothing that `is_made_later`. Undefined if there is none.

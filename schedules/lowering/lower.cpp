@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "dependences/accesses.h"
 #include "directives/table.h"
 #include "lowering/compute_nest.h"
+#include "lowering/in_place.h"
 #include "lowering/loop_values.h"
-#include "scripts/script_editor.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/runtime/contains.h"
 
@@ -19,12 +20,14 @@ void check_prefetches(const ScheduledStages& stages) {
   std::vector<std::string> names;
   for (const Tensor& tensor : stages.op.inputs()) names.push_back(tensor.name());
   for (const ScheduledStage& stage : stages.all) {
-    for (const Loop& loop : stage.loops) {
-      for (const Directive& prefetch : loop.prefetches) {
-        if (contains(names, prefetch.names[1])) continue;
-        refuse(prefetch, "no tensor '{}' is stored before '{}'.{} There are {}", prefetch.names[1],
-               stage.name(), suggestion(prefetch.names[1], names), quoted_list(names));
-      }
+    std::vector<std::string> known = names;
+    for (const scripts::Access& access : scripts::accesses_in(stage.stage.body)) {
+      if (!contains(known, access.element->tensor.name())) known.push_back(access.element->tensor.name());
+    }
+    for (const Directive& prefetch : stage.directives) {
+      if (prefetch.name != "prefetch" || contains(known, prefetch.names[1])) continue;
+      refuse(prefetch, "no tensor '{}' is stored before '{}'.{} There are {}", prefetch.names[1],
+             stage.name(), suggestion(prefetch.names[1], known), quoted_list(known));
     }
     for (const Tensor& result : stage.results) names.push_back(result.name());
   }
@@ -77,7 +80,7 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
   Stmt body;
   for (auto stage = stages.all.rbegin(); stage != stages.all.rend(); ++stage) {
     if (stage->stage.kind == StageKind::script) {
-      body = ir::sequence({schedule_script(stage->stage, stage->directives), body});
+      body = ir::sequence({script_nest(stages, *stage), body});
     } else if (stage->compute_site.is_root()) {
       body = ir::sequence({compute_nest(stages, *stage), body});
     }
@@ -93,7 +96,7 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
     statements.insert(statements.end(), {fused_reduction_checks(stage), added_stage_check(op, stage)});
   statements.push_back(ir::hoist_index_checks(simplify(body, Facts())));
   program.body = ir::sequence(statements);
-  return program;
+  return with_updates_in_place(std::move(program));
 }
 
 }  // namespace weft

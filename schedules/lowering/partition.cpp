@@ -39,6 +39,11 @@ class Interior {
     });
   }
 
+  // The interior is where all of a conjunction holds, and nothing of a disjunction.
+  Expr settle_branch(const Expr& test, const Facts& facts) {
+    return settle(test, test->op != Op::logical_or, facts);
+  }
+
   [[nodiscard]] bool settled_any() const { return settled_any_; }
   [[nodiscard]] const Expr& condition() const { return condition_; }
 
@@ -116,10 +121,11 @@ class Interior {
   bool settled_any_ = false;
 };
 
-Stmt with_interior(const Stmt& body, const Facts& facts) {
+Stmt with_interior(const Stmt& body, const Facts& facts, bool has_branches) {
   Interior interior(facts);
   const Stmt fast = ir::rewrite_with_facts(body, facts, [&](const Expr& expr, const Facts& known) {
-    return interior.settle_selects(expr, known);
+    const Expr settled = interior.settle_selects(expr, known);
+    return has_branches && expr.dtype() == boolean ? interior.settle_branch(settled, known) : settled;
   });
   return interior.settled_any() ? Stmt(stmt::If{interior.condition(), fast, body}) : body;
 }
@@ -162,7 +168,7 @@ Stmt with_test_settled(const Stmt& body, const Facts& facts, const Fork& fork, b
 // keeps its select.
 Stmt by_source(const Stmt& body, const Facts& facts, std::vector<Expr> passed, int& branches_left) {
   const std::optional<Fork> fork = branches_left > 0 ? outermost_fork(body, facts, passed) : std::nullopt;
-  if (!fork) return with_interior(body, facts);
+  if (!fork) return with_interior(body, facts, false);
   passed.push_back(fork->test);
   const auto side = [&](bool holds, const Facts& known) {
     return by_source(with_test_settled(body, facts, *fork, holds), known, passed, branches_left);
@@ -184,7 +190,8 @@ bool chooses_source(const Expr& node) {
          has_load(node->args[2]);
 }
 
-Stmt partition_body(const Stmt& body, const Facts& facts) {
+Stmt partition_body(const Stmt& body, const Facts& facts, bool has_branches) {
+  if (has_branches) return with_interior(body, facts, true);
   constexpr int most_branches = 64;  // Each is a copy of the body.
   int branches_left = most_branches;
   return by_source(body, facts, {}, branches_left);

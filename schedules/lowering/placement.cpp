@@ -9,18 +9,20 @@ namespace {
 
 struct Level {
   const ScheduledStage* stage;
-  const Loop* loop;
+  Loop loop;
 
-  bool operator==(const Level&) const = default;
+  bool operator==(const Level& other) const { return stage == other.stage && loop.name == other.loop.name; }
 };
 
 // The loops around a site, outermost first.
 std::vector<Level> levels_around(const ScheduledStages& stages, const Site& site) {
   if (site.is_root()) return {};
   const ScheduledStage& consumer = stages.all[stages.position(site.consumer, site.directive)];
+  // A script's loops are known only once it is lowered.
+  if (consumer.stage.kind == StageKind::script) return {{&consumer, {.name = site.loop}}};
   std::vector<Level> levels = levels_around(stages, consumer.compute_site);
   const size_t last = consumer.loop_position(site.loop, site.directive);
-  for (size_t i = 0; i <= last; ++i) levels.push_back({&consumer, &consumer.loops[i]});
+  for (size_t i = 0; i <= last; ++i) levels.push_back({&consumer, consumer.loops[i]});
   return levels;
 }
 
@@ -48,14 +50,16 @@ void check_compute_site(const ScheduledStages& stages, const ScheduledStage& sta
   }
   const std::vector<Level> levels = levels_around(stages, site);
   for (const Level& level : levels) {
-    if (level.loop->kind != LoopKind::vectorized) continue;
+    if (level.loop.kind != LoopKind::vectorized) continue;
     refuse(site.directive,
            "a stage cannot be computed inside the vectorized loop '{}'; use a loop outside it, or "
            "compute_inline",
-           level.loop->name);
+           level.loop.name);
   }
-  const auto reduces = [](const Level& level) { return level.loop->is_reduction; };
+  const auto reduces = [](const Level& level) { return level.loop.is_reduction; };
   const ScheduledStage& host = *levels.back().stage;
+  if (stage.is_output && host.stage.kind == StageKind::script)
+    refuse(site.directive, "'{}' is an output, and a script's loop may not read all of it", stage.name());
   if (stage.is_output && (!host.compute_site.is_root() || std::ranges::any_of(levels, reduces))) {
     refuse(site.directive,
            "'{}' is an output, so it can share only a loop over the results of a stage that is "
@@ -82,15 +86,19 @@ void check_store_site(const ScheduledStages& stages, const ScheduledStage& stage
   const Site& site = *stage.store_site;
   const std::vector<Level> stored = levels_around(stages, site);
   const std::vector<Level> computed = levels_around(stages, stage.compute_site);
+  if (!computed.empty() && computed[0].stage->stage.kind == StageKind::script &&
+      (stored.empty() || stored[0] != computed[0]))
+    refuse(site.directive, "'{}' is computed in a script's loop, so it must be stored inside that loop too",
+           stage.name());
   if (!encloses(stored, computed)) {
     refuse(site.directive, "'{}' must be stored at or outside the loop where it is computed", stage.name());
   }
   for (size_t i = stored.size(); i < computed.size(); ++i) {
-    if (computed[i].loop->kind != LoopKind::parallel) continue;
+    if (computed[i].loop.kind != LoopKind::parallel) continue;
     refuse(site.directive,
            "the result would change: the iterations of the parallel loop '{}' of '{}' would race on one "
            "buffer",
-           computed[i].loop->name, computed[i].stage->name());
+           computed[i].loop.name, computed[i].stage->name());
   }
 }
 

@@ -1,5 +1,10 @@
 // Adds prefetches of what a later iteration reads to a loop's body.
 
+#include <ranges>
+
+#include "analysis/operands.h"
+#include "dependences/accesses.h"
+#include "dependences/accumulations.h"
 #include "directives/table.h"
 #include "lowering/loop_body.h"
 #include "lowering/region.h"
@@ -29,6 +34,29 @@ Stmt prefetch_region(const Tensor& tensor, std::vector<Expr> first, const std::v
     result = *loop;
   }
   return result;
+}
+
+// The one index along `axis` at which `body` reads `tensor`, if inputs give it, and can do so ahead of
+// `body`.
+Expr index_from_data(const Stmt& body, const Tensor& tensor, size_t axis) {
+  std::set<Expr, ir::Before> indices;
+  scripts::for_each_load(body, [&](const Expr& load, const scripts::Path& path) {
+    if (load->tensor != tensor) return;
+    Expr index = load->args[axis];
+    for (const scripts::Enclosure& around : path | std::views::reverse) {
+      if (const auto* let = around.statement.as<stmt::Let>())
+        index = ir::substitute(index, {{let->variable, let->value}});
+    }
+    indices.insert(scripts::without_checks(index));
+  });
+  const scripts::Variables inside = scripts::bound_in(body);
+  const auto is_load = [](const Expr& node) { return node->op == Op::load; };
+  const auto is_unknown = [&](const Expr& node) {
+    return is_load(node) ? node->tensor.stage()->kind != StageKind::input : inside.contains(node.node());
+  };
+  const bool fits = indices.size() == 1 && ir::contains(*indices.begin(), is_load) &&
+                    !ir::contains(*indices.begin(), is_unknown);
+  return fits ? *indices.begin() : Expr();
 }
 
 // The length of the region, if it is one run of memory of constant length.
@@ -90,11 +118,14 @@ class Spreader {
 }  // namespace
 
 Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, const Directive& directive) {
+  std::vector<Tensor> declared;
+  ir::visit(body, [&](const Stmt& each) {
+    if (const auto* allocation = each.as<stmt::Allocate>()) declared.push_back(allocation->tensor);
+  });
   Tensor tensor;
   const auto bounds = accessed_bounds(body, facts, AccessKind::read, [&](const Tensor& each) {
-    const bool matches = each.stage()->kind != StageKind::storage && each.name() == directive.names[1];
-    if (matches) tensor = each;
-    return matches;
+    if (!tensor.defined() && each.name() == directive.names[1] && !contains(declared, each)) tensor = each;
+    return each == tensor;
   });
   if (!bounds) return body;
 
@@ -102,6 +133,11 @@ Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, co
   std::vector<Expr> first;
   std::vector<Expr> extents;
   for (Interval interval : *bounds) {
+    if (const Expr index = index_from_data(body, tensor, first.size()); index.defined()) {
+      first.push_back(with_loads_in_range(ir::substitute(index, later), facts));
+      extents.push_back(ir::integer(1));
+      continue;
+    }
     if (!interval.low.defined()) interval.low = ir::integer(0);
     if (!interval.high.defined()) interval.high = tensor.dim(first.size()) - 1;
     extents.push_back(facts.simplify(interval.high - interval.low + 1));

@@ -69,21 +69,6 @@ class BoundsFinder {
   const std::function<bool(const Tensor&)>& matches_;
 };
 
-Span span_within(const Interval& wanted, const Dim& whole, const Facts& facts) {
-  const Expr low = wanted.low.defined() ? wanted.low : ir::integer(0);
-  const Expr high = wanted.high.defined() ? wanted.high : whole - 1;
-  const Expr begin = facts.simplify(max(low, 0));
-  const Expr extent = facts.simplify(max(min(high, whole - 1) - begin + 1, 0));
-  std::optional<int64_t> most;
-  for (const Expr& bound : {extent, high - low + 1, Expr(whole)}) {
-    if (const auto found =
-            facts.at_most(bound, most.value_or(whole.as_integer().value_or(largest_rounded_extent))))
-      most = found;
-  }
-  if (!most) return {begin, extent, extent};
-  return {begin, facts.simplify(min(extent, *most)), ir::integer(*most)};
-}
-
 Tensor buffer_for(const ScheduledStage& stage, const Tensor& result, const Region& region) {
   std::vector<Expr> shape;
   int64_t count = 1;
@@ -113,6 +98,21 @@ Tensor buffer_for(const ScheduledStage& stage, const Tensor& result, const Regio
 }
 
 }  // namespace
+
+Span span_within(const Interval& wanted, const Dim& whole, const Facts& facts) {
+  const Expr low = wanted.low.defined() ? wanted.low : ir::integer(0);
+  const Expr high = wanted.high.defined() ? wanted.high : whole - 1;
+  const Expr begin = facts.simplify(max(low, 0));
+  const Expr extent = facts.simplify(max(min(high, whole - 1) - begin + 1, 0));
+  std::optional<int64_t> most;
+  for (const Expr& bound : {extent, high - low + 1, Expr(whole)}) {
+    if (const auto found =
+            facts.at_most(bound, most.value_or(whole.as_integer().value_or(largest_rounded_extent))))
+      most = found;
+  }
+  if (!most) return {begin, extent, extent};
+  return {begin, facts.simplify(min(extent, *most)), ir::integer(*most)};
+}
 
 Region whole_region(const Tensor& tensor) {
   Region region;

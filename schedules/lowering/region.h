@@ -23,12 +23,15 @@ using Region = std::vector<Span>;
 
 Region whole_region(const Tensor& tensor);
 
-enum class AccessKind : uint8_t { read, write };
+enum class AccessKind : uint8_t { read, write, any };
 
 /// The bounds of the region that `body` accesses in the tensors that `matches` accepts, not cut to their
 /// shape. Nothing if it accesses none. An unknown end is undefined.
 std::optional<std::vector<Interval>> accessed_bounds(const Stmt& body, const Facts& facts, AccessKind access,
                                                      const std::function<bool(const Tensor&)>& matches);
+
+/// The part of `wanted` that lies in an axis of extent `whole`.
+Span span_within(const Interval& wanted, const Dim& whole, const Facts& facts);
 
 /// The part of `stage` that `body` accesses, within the stage's shape.
 std::optional<Region> accessed_region(const Stmt& body, const Facts& facts, AccessKind access,

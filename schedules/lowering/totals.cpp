@@ -18,12 +18,12 @@ Stmt for_lanes(int64_t lanes, const std::function<Stmt(const Expr&)>& body) {
   return stmt::For{lane, ir::integer(0), ir::integer(lanes), LoopKind::vectorized, body(lane)};
 }
 
-std::vector<Tensor> buffers_for(const Stage& stage, const std::string& suffix,
+std::vector<Tensor> buffers_for(const Reducer& reducer, const std::string& name,
                                 const std::vector<Expr>& shape) {
   std::vector<Tensor> buffers;
-  for (const Expr& start : stage.reducer->start()) {
+  for (const Expr& start : reducer.start()) {
     const std::string number = buffers.empty() ? "" : std::to_string(buffers.size());
-    buffers.push_back(ir::storage(stage.name + suffix + number, start.dtype(), shape, stage.where));
+    buffers.push_back(ir::storage(name + number, start.dtype(), shape));
   }
   return buffers;
 }
@@ -91,6 +91,24 @@ std::vector<Expr> merged(const Reducer& reducer, const std::vector<Expr>& a, con
   return totals;
 }
 
+Stmt reduce_lanes(const Reducer& reducer, const std::string& name,
+                  const std::function<std::vector<Expr>(const Expr&)>& in_lane, int64_t lanes,
+                  const TotalsUse& use) {
+  if (lanes == 1) return use(in_lane(ir::integer(0)));
+  const int64_t kept = (lanes + 1) / 2;
+  const std::vector<Tensor> halves =
+      buffers_for(reducer, fmt::format("{}.lanes{}_", name, kept), {ir::integer(kept)});
+  const auto in_half = [&](const Expr& lane) { return loads_at(halves, {lane}); };
+  const Stmt pairs = for_lanes(lanes - kept, [&](const Expr& lane) {
+    return store_together(in_half(lane), merged(reducer, in_lane(lane), in_lane(lane + ir::integer(kept))),
+                          {});
+  });
+  const Expr middle = ir::integer(kept - 1);
+  const Stmt odd_one = lanes % 2 == 0 ? Stmt() : store_together(in_half(middle), in_lane(middle), {});
+  return with_buffers(halves, Memory::registers,
+                      ir::sequence({pairs, odd_one, reduce_lanes(reducer, name, in_half, kept, use)}));
+}
+
 Accumulator::Accumulator(const ScheduledStage& stage, size_t depth, const NestPoint& at)
     : stage_(stage.stage) {
   const Facts& facts = at.around.facts;
@@ -129,7 +147,7 @@ Accumulator::Accumulator(const ScheduledStage& stage, size_t depth, const NestPo
     }
   }
   if (count * size_in_bytes(f64) > most_register_bytes) memory_ = Memory::automatic;
-  buffers_ = buffers_for(stage_, ".total", shape);
+  buffers_ = buffers_for(*stage_.reducer, stage_.name + ".total", shape);
 }
 
 std::vector<Expr> Accumulator::elements(const NestPoint& at, const Expr& lane) const {
@@ -149,26 +167,9 @@ Stmt Accumulator::fill(const NestPoint& at, const std::vector<Expr>& values) con
       lanes_, [&](const Expr& lane) { return store_together(elements(at, lane), values, stage_.where); });
 }
 
-Stmt Accumulator::empty(const NestPoint& at, const Use& use) const {
-  return by_halves([&](const Expr& lane) { return elements(at, lane); }, lanes_, use);
-}
-
-Stmt Accumulator::by_halves(const std::function<std::vector<Expr>(const Expr&)>& in_lane, int64_t lanes,
-                            const Use& use) const {
-  if (lanes == 1) return use(in_lane(ir::integer(0)));
-  const int64_t kept = (lanes + 1) / 2;
-  const std::vector<Tensor> halves = buffers_for(stage_, fmt::format(".lanes{}_", kept), {ir::integer(kept)});
-  const auto in_half = [&](const Expr& lane) { return loads_at(halves, {lane}); };
-  const Stmt pairs = for_lanes(lanes - kept, [&](const Expr& lane) {
-    return store_together(in_half(lane),
-                          merged(*stage_.reducer, in_lane(lane), in_lane(lane + ir::integer(kept))),
-                          stage_.where);
-  });
-  const Expr middle = ir::integer(kept - 1);
-  const Stmt odd_one =
-      lanes % 2 == 0 ? Stmt() : store_together(in_half(middle), in_lane(middle), stage_.where);
-  return with_buffers(halves, Memory::registers,
-                      ir::sequence({pairs, odd_one, by_halves(in_half, kept, use)}));
+Stmt Accumulator::empty(const NestPoint& at, const TotalsUse& use) const {
+  return reduce_lanes(
+      *stage_.reducer, stage_.name, [&](const Expr& lane) { return elements(at, lane); }, lanes_, use);
 }
 
 Stmt Accumulator::allocated(Stmt body) const { return with_buffers(buffers_, memory_, std::move(body)); }

@@ -20,12 +20,17 @@ Expr differs_from_start(const Reducer& reducer, const std::vector<Expr>& totals)
 /// The reduction of two sets of totals.
 std::vector<Expr> merged(const Reducer& reducer, const std::vector<Expr>& a, const std::vector<Expr>& b);
 
+using TotalsUse = std::function<Stmt(const std::vector<Expr>& totals)>;
+
+/// `use` of the reduction of the totals in so many lanes. `name` is for the buffers on the way.
+Stmt reduce_lanes(const Reducer& reducer, const std::string& name,
+                  const std::function<std::vector<Expr>(const Expr& lane)>& in_lane, int64_t lanes,
+                  const TotalsUse& use);
+
 /// Holds a total for each iteration of the loops over results inside one reduction loop. If the reduction is
 /// vectorized, each of those has a total for each lane.
 class Accumulator {
  public:
-  using Use = std::function<Stmt(const std::vector<Expr>& totals)>;
-
   Accumulator(const ScheduledStage& stage, size_t depth, const NestPoint& at);
 
   [[nodiscard]] bool has_lanes() const { return !lane_loop_.empty(); }
@@ -34,14 +39,12 @@ class Accumulator {
   [[nodiscard]] std::vector<Expr> totals(const NestPoint& at) const;
   // These are for a point inside the loops over results alone.
   [[nodiscard]] Stmt fill(const NestPoint& at, const std::vector<Expr>& values) const;
-  [[nodiscard]] Stmt empty(const NestPoint& at, const Use& use) const;
+  [[nodiscard]] Stmt empty(const NestPoint& at, const TotalsUse& use) const;
 
   [[nodiscard]] Stmt allocated(Stmt body) const;
 
  private:
   [[nodiscard]] std::vector<Expr> elements(const NestPoint& at, const Expr& lane) const;
-  [[nodiscard]] Stmt by_halves(const std::function<std::vector<Expr>(const Expr&)>& in_lane, int64_t lanes,
-                               const Use& use) const;
 
   const Stage& stage_;
   std::vector<std::string> loops_;

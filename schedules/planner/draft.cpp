@@ -3,6 +3,7 @@
 #include "planner/draft.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/operands.h"
 #include "lowering/loop_values.h"
@@ -143,6 +144,7 @@ bool Draft::may_hoist(const Expr& load) const {
   const Tensor& tensor = load->tensor;
   if (!hoists_ || !contains(op.inputs(), tensor) || !contains(op.constant_inputs(), tensor.name()))
     return false;
+  if (contains(op.updates() | std::views::values, tensor.name())) return false;
   size_t reads = 0;
   for (const ScheduledStage& each : stages_.all) {
     if (each.inlined) continue;

@@ -30,7 +30,7 @@ Plan with_hoisted_packs(const Draft& draft) {
         return ir::load(inputs[pack.input], indices, node->where);
       });
     });
-    plan.op = Operator(op.name(), inputs, outputs, op.where());
+    plan.op = Operator(op.name(), inputs, outputs, op.where()).with_updates(op.updates());
   }
   return plan;
 }

@@ -7,6 +7,7 @@
 #include "planner/steps.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
+#include "weft/schedules/lower.h"
 
 namespace weft {
 namespace planner {
@@ -20,12 +21,10 @@ std::optional<BlockSite> plan_loops(Draft& draft, const std::string& name, const
                                [&](const Loop& loop) { return loop.name.starts_with(axis.name() + "."); }) &&
            draft.stage(name).has_loop(axis.name());
   };
-  if (stage.kind == StageKind::script || likely_count(stage.axes) == 0 ||
-      std::ranges::any_of(all_axes(stage), has_clashing_name)) {
+  if (likely_count(stage.axes) == 0 || std::ranges::any_of(all_axes(stage), has_clashing_name))
     return std::nullopt;
-  }
   if (stage.reducer) return plan_reduction(draft, name, scope);
-  plan_map(draft, name, scope);
+  stage.kind == StageKind::script ? plan_script(draft, name) : plan_map(draft, name, scope);
   return std::nullopt;
 }
 
@@ -67,11 +66,10 @@ void plan_group(Draft& draft, const std::string& host, Names& waiting) {
   draft.hand_over_copies(waiting);
 }
 
-}  // namespace
-
-Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, bool hoists) {
-  Draft draft(op, target, knobs, hoists);
+Plan fused_plan(Draft draft) {
+  translate_scripts(draft);
   inline_cheap_stages(draft);
+  append_to_scripts(draft);
   write_out_short_reductions(draft);
   join_sibling_reductions(draft);
   precompute_repeated_parts(draft);
@@ -88,6 +86,36 @@ Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, b
     plan_group(draft, host, waiting);
   }
   return with_hoisted_packs(draft);
+}
+
+// Each stage has finished with an input before the next one starts.
+Plan plan_stage_by_stage(Draft draft) {
+  for (Names waiting = draft.stored_stages(); !waiting.empty(); draft.hand_over_copies(waiting)) {
+    const std::string name = waiting.back();
+    waiting.pop_back();
+    plan_loops(draft, name, {});
+  }
+  return with_hoisted_packs(draft);
+}
+
+bool is_safe_in_place(const Plan& plan) {
+  try {
+    static_cast<void>(lower(plan.op, plan.schedule));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, bool hoists) {
+  Plan plan = fused_plan({op, target, knobs, hoists});
+  if (op.updates().empty() || is_safe_in_place(plan)) return plan;
+  Knobs defaults;
+  plan = plan_stage_by_stage({op, target, defaults, hoists});
+  // What is refused even as it is written is reported in those terms.
+  return is_safe_in_place(plan) ? plan : Plan{op, Schedule()};
 }
 
 }  // namespace planner

@@ -1,8 +1,10 @@
 // Decides which stages are inlined, and which parts of a stage get one of their own.
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/operands.h"
+#include "analysis/trip_counts.h"
 #include "planner/steps.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/schedules/structure.h"
@@ -101,13 +103,18 @@ void inline_cheap_stages(Draft& draft) {
     for (const std::string& each : draft.readers(name)) {
       const Stage& reader = draft.stage(each).stage;
       feeds_script |= reader.kind == StageKind::script;
+      scripts::for_each_load(reader.body, [&](const Expr& load, const scripts::Path& path) {
+        if (stage.makes(load->tensor))
+          reads += std::ranges::all_of(load->args, is_pure_index) ? likely_runs(path) : INFINITY;
+      });
       reads += static_cast<double>(loads_from(reader, name).size()) * iterations(reader);
     }
     const double cost = total_cost(stage.stage.values);
     const double size = iterations(stage.stage);
     const bool is_cheap = reads * cost <= size * (cost + store_cost) + reads &&
                           !(reads > size && finishes_a_product(draft, stage));
-    if (feeds_script) continue;
+    // A script may want its operand in just that layout.
+    if (feeds_script && reads > size) continue;
     // Read no more than once, it is never worth storing; and far more often, never worth inlining.
     constexpr double most_repeated_work = 256;
     const bool is_open = reads > size && reads * cost <= most_repeated_work * size;

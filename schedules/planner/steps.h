@@ -5,7 +5,7 @@
 
 namespace weft::planner {
 
-// stage_choices.cpp and reduction_choices.cpp: which stages there are.
+// stage_choices.cpp, reduction_choices.cpp and script_choices.cpp: which stages there are.
 
 /// Its likely results times its likely steps.
 double iterations(const Stage& stage);
@@ -13,8 +13,12 @@ double iterations(const Stage& stage);
 /// read all.
 bool reads_one_to_one(const Stage& reader, const Stage& reduction);
 
+/// Makes compute stages of each script whose loops only map and reduce.
+void translate_scripts(Draft& draft);
 /// Inlines each stage where computing it at each read costs no more than storing it.
 void inline_cheap_stages(Draft& draft);
+/// Moves each elementwise stage that follows a script into the loop that finishes its operand.
+void append_to_scripts(Draft& draft);
 /// Inlines each reduction of a few steps that only feeds a longer one.
 void write_out_short_reductions(Draft& draft);
 /// Moves reductions that read the same elements into the stage after them, where they share their loops.
@@ -32,8 +36,9 @@ void inline_reductions(Draft& draft, const Names& except);
 /// the host and of each of them.
 std::map<std::string, Scope> form_group(Draft& draft, const std::string& host, const Names& candidates);
 
-// map_loops.cpp and tile_nest.cpp: their loops.
+// map_loops.cpp, tile_nest.cpp and script_loops.cpp: their loops.
 
+void plan_script(Draft& draft, const std::string& name);
 void plan_map(Draft& draft, const std::string& stage, const Scope& scope);
 
 /// A loop over blocks of rows, where an operand that those loops move can be made just before it is read.

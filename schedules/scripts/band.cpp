@@ -67,14 +67,18 @@ Stmt guarded_body(const Stmt& statement) {
   return branch != nullptr && !branch->otherwise.defined() ? branch->then : Stmt();
 }
 
-Band::Band(const Stmt& loop, const std::string& script) : origin_(loop), body_(loop.as<stmt::For>()->body) {
+Band::Band(const Stmt& loop, const std::string& script, const LoopRecords& records)
+    : origin_(loop), body_(loop.as<stmt::For>()->body) {
   const stmt::For& recorded = *loop.as<stmt::For>();
-  const std::string& name = recorded.counter->name;
+  const auto record = records.find(recorded.counter);
   nest_.owner = script;
   nest_.fusion_may_keep_a_name = true;
-  nest_.loops = {{.name = name,
-                  .kind = recorded.kind,
-                  .kind_directive = {directive_for(recorded.kind), script, {name}, {}, loop->where}}};
+  Loop& own = nest_.loops.emplace_back(record == records.end() ? Loop{.name = recorded.counter->name}
+                                                               : record->second);
+  const std::string& name = own.name;
+  own.kind = recorded.kind;
+  if (own.kind_directive.name.empty())
+    own.kind_directive = {directive_for(recorded.kind), script, {name}, {}, loop->where};
   // The arithmetic of splits needs index expressions, so a bound that is data gets a variable.
   const auto as_index = [&](const Expr& bound, const char* suffix) {
     if (bound->is_index) return bound;
@@ -181,7 +185,8 @@ void Band::check_bounds_order() const {
   }
 }
 
-void Band::split_long_loops() {
+LoopNest::Names Band::split_long_loops() {
+  LoopNest::Names names;
   for (const Loop& loop : std::vector(nest_.loops)) {
     if (!needs_constant_extent(loop)) continue;
     const std::optional<int64_t> extent =
@@ -189,59 +194,76 @@ void Band::split_long_loops() {
     if (extent && *extent <= longest_whole_loop) continue;
     const int factor = loop.kind == LoopKind::vectorized ? default_lanes : default_unrolled;
     edit([&](LoopNest& nest) { nest.split(loop.name, factor, loop.kind_directive); });
+    names.push_back(loop.name);
   }
+  return names;
 }
 
-Stmt Band::as_recorded(const Stmt& body) const {
-  stmt::For loop = *origin_.as<stmt::For>();
-  loop.kind = nest_.loops[0].kind;
-  loop.body = body;
-  return {loop, origin_->where};
+void Band::rewrite_between(const std::function<Expr(const Expr&)>& rule) {
+  for (Stmt& wrapper : sunk_) wrapper = ir::map_parts(wrapper, rule, std::identity());
 }
 
-Stmt Band::around(const Stmt& body, LoopValues::Tails tails, std::vector<Expr>* counters) const {
+Stmt Band::around(const Stmt& body, Form form, const OnLoop& on_loop) const {
+  if (is_as_recorded() && (form != Form::lowered || !needs_constant_extent(nest_.loops[0]))) {
+    stmt::For loop = *origin_.as<stmt::For>();
+    loop.kind = nest_.loops[0].kind;
+    loop.body = body;
+    on_loop(loop.counter, nest_.loops[0]);
+    return {loop, origin_->where};
+  }
   const Stmt inside = wrapped_in(sunk_, body);
   const std::function<Stmt(size_t, const NestPoint&)> from_loop = [&](size_t depth,
                                                                       const NestPoint& at) -> Stmt {
-    if (depth > 0 && counters != nullptr) counters->push_back(at.counter);
+    if (depth > 0) on_loop(at.counter, nest_.loops[depth - 1]);
     if (depth == nest_.loops.size()) return ir::substitute(inside, at.values.axis_values());
     const Loop& loop = nest_.loops[depth];
     const auto next = [&](const NestPoint& within) { return from_loop(depth + 1, within); };
-    if (counters == nullptr) return build_loop(loop, at, next);
-    // Analysis wants the loop once, with its kind, whatever its extent.
+    if (form == Form::lowered) return build_loop(loop, at, next);
+    // The others want the loop once, with its kind, whatever its extent.
     const Stmt serial = build_loop({.name = loop.name}, at, next);
     if (!serial.defined()) return {};
     stmt::For marked = *serial.as<stmt::For>();
-    marked.kind = loop.kind;
-    return marked;
+    if (!at.around.in_rare_tail || marked.extent.as_integer()) marked.kind = loop.kind;
+    return {marked, origin_->where};
   };
-  const LoopValues values(nest_, axes_, tails);
+  // A script's body may be large, so a tail gets a copy of it only where a vector or unrolling needs one.
+  LoopNest nest = nest_;
+  for (LoopRelation& relation : nest.relations) {
+    const auto is_constant_loop = [&](size_t position) {
+      return needs_constant_extent(nest.loops[position]);
+    };
+    relation.guards_tail = form == Form::for_analysis ||
+                           (form == Form::lowered &&
+                            std::ranges::none_of(nest.positions_of(relation.to.back()), is_constant_loop));
+  }
+  const LoopValues values(nest, axes_);
   std::vector<Stmt> statements;
-  for (const LoopRelation& relation : nest_.relations)
+  for (const LoopRelation& relation : nest.relations)
     statements.push_back(values.overflow_check(relation, origin_->where));
   statements.push_back(from_loop(0, {{.keeps_single_iterations = true}, values}));
   return wrapped_in(hoisted_, ir::sequence(statements));
 }
 
 Stmt Band::for_analysis(const Stmt& body, std::vector<Expr>& counters) const {
-  if (!is_as_recorded()) return around(body, LoopValues::Tails::guarded, &counters);
-  counters.push_back(axes_[0].variable);
-  return as_recorded(body);
+  return around(body, Form::for_analysis,
+                [&](const Expr& counter, const Loop& /*loop*/) { counters.push_back(counter); });
 }
 
-Stmt Band::lowered(const Stmt& body) const {
-  if (is_as_recorded() && !needs_constant_extent(nest_.loops[0])) return as_recorded(body);
+Stmt Band::committed(const Stmt& body, LoopRecords& records) const {
+  return around(body, Form::committed,
+                [&](const Expr& counter, const Loop& loop) { records[counter] = loop; });
+}
+
+Stmt Band::lowered(const Stmt& body, LoopRecords& records) const {
   Band band = *this;
-  band.split_long_loops();
-  // A script's body may be large, so a tail gets a copy of it only where a vector or unrolling needs one.
-  LoopNest& nest = band.nest_;
-  for (LoopRelation& relation : nest.relations) {
-    const auto is_constant_loop = [&](size_t position) {
-      return needs_constant_extent(nest.loops[position]);
-    };
-    relation.guards_tail = std::ranges::none_of(nest.positions_of(relation.to.back()), is_constant_loop);
-  }
-  return band.around(body, LoopValues::Tails::as_scheduled, nullptr);
+  const LoopNest::Names long_loops = band.split_long_loops();
+  return band.around(body, Form::lowered, [&](const Expr& counter, Loop loop) {
+    // The schedule knows the iterations of a long loop by that loop's name.
+    for (const std::string& name : long_loops) {
+      if (loop.name == name + ".inner") loop.name = name;
+    }
+    records[counter] = std::move(loop);
+  });
 }
 
 }  // namespace weft::scripts

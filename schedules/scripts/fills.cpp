@@ -1,4 +1,4 @@
-// Drops the fills that nothing reads, and vectorizes the others.
+// Drops the fills that nothing reads, and moves and vectorizes the others.
 
 #include "scripts/fills.h"
 
@@ -12,36 +12,138 @@ namespace {
 
 Stmt vectorized(stmt::For loop, const SourceLocation& where) {
   loop.kind = LoopKind::vectorized;
-  return Band({loop, where}, "").lowered(loop.body);
+  LoopRecords unused;
+  return Band({loop, where}, "").lowered(loop.body, unused);
+}
+
+Stmt innermost(const Stmt& nest) {
+  const auto* loop = nest.as<stmt::For>();
+  return loop == nullptr ? nest : innermost(loop->body);
+}
+
+// Whether `fill` gives all of an array of constant shape one value.
+bool is_uniform(const Stmt& fill) {
+  const Stmt body = innermost(fill);
+  const auto* store = body.as<stmt::Store>();
+  if (store == nullptr || !is_invariant(store->value, bound_in(fill))) return false;
+  size_t loops = 0;
+  for (const auto* loop = fill.as<stmt::For>(); loop != nullptr; loop = loop->body.as<stmt::For>()) {
+    const auto axis = static_cast<size_t>(
+        std::ranges::find(store->indices, loop->counter.node(), &Expr::node) - store->indices.begin());
+    if (axis == store->indices.size() || !loop->extent.as_integer() ||
+        !ir::same(loop->extent, store->tensor.dim(axis)))
+      return false;
+    ++loops;
+  }
+  return loops == store->indices.size();
 }
 
 }  // namespace
 
-Stmt without_dead_fills(const Stage& stage) {
-  const std::vector<Access> accesses = accesses_in(stage.body);
+Stmt without_dead_fills(const Stmt& body, const std::vector<Tensor>& outputs, const TensorTest& is_wanted) {
+  const std::vector<Access> accesses = accesses_in(body);
   const std::function<Stmt(const Stmt&)> drop = [&](const Stmt& statement) {
     if (!is_fill(statement)) return ir::map_parts(statement, std::identity(), drop);
-    const Tensor tensor = accesses_in(statement).back().element->tensor;
-    const Access& fill =
+    const Tensor tensor = innermost(statement).as<stmt::Store>()->tensor;
+    const Access& first =
         *std::ranges::find(accesses, tensor, [](const Access& each) { return each.element->tensor; });
-    return is_overwritten(fill, accesses, contains(stage.buffers, tensor)) ? Stmt() : statement;
+    // The copy out of a cache looks like a fill, but may overwrite what an earlier iteration wrote.
+    const Expr& value = innermost(statement).as<stmt::Store>()->value;
+    const auto at = std::ranges::find(first.path, Enclosure{statement});
+    const auto* allocation =
+        at == first.path.begin() ? nullptr : std::prev(at)->statement.as<stmt::Allocate>();
+    const bool is_copy_out = value->op == Op::load && value->tensor.stage()->kind == StageKind::storage &&
+                             (allocation == nullptr || allocation->tensor != tensor);
+    const bool is_dead = is_wanted(tensor) && at != first.path.end() && !is_copy_out &&
+                         is_overwritten(first, accesses, contains(outputs, tensor));
+    return is_dead ? Stmt() : statement;
   };
-  return drop(stage.body);
+  return drop(body);
 }
 
-// One flat loop where the shape is constant, since a short last axis would waste most of each vector.
-Stmt vectorized_fill(const Stmt& fill) {
-  const Tensor tensor = accesses_in(fill).back().element->tensor;
-  const auto& outer = *fill.as<stmt::For>();
-  if (outer.body.as<stmt::Store>() != nullptr) return vectorized(outer, fill->where);
-  const auto is_constant = [](const Dim& extent) { return extent.as_integer().has_value(); };
-  if (!std::ranges::all_of(tensor.shape(), is_constant))
-    return ir::map_parts(fill, std::identity(), vectorized_fill);
-  const Expr flat = ir::index_variable(outer.counter->name);
-  stmt::Store store{tensor, std::vector<Expr>(tensor.rank())};
-  ir::visit(fill, [&](const Stmt& each) {
-    if (const auto* old = each.as<stmt::Store>()) store.value = old->value;
+Stmt take_fill(Stmt& body, const Tensor& output) {
+  std::vector<Stmt> statements =
+      body.as<stmt::Block>() == nullptr ? std::vector{body} : body.as<stmt::Block>()->statements;
+  for (Stmt& statement : statements) {
+    const Stmt inside = innermost(statement);
+    const auto* store = inside.as<stmt::Store>();
+    // The fills of the outputs come first. That of a scalar is a plain store.
+    if (!is_fill(statement) && (statement.as<stmt::Store>() == nullptr || !store->indices.empty())) break;
+    if (store->tensor != output) continue;
+    statement = {};
+    body = ir::sequence(statements);
+    return inside;
+  }
+  return {};
+}
+
+std::vector<CoveringLoop> covering_loops(const Stmt& body, const Tensor& output) {
+  std::vector<Access> accesses = accesses_in(body);
+  std::erase_if(accesses, [&](const Access& each) { return each.element->tensor != output; });
+  std::vector<CoveringLoop> loops;
+  for (size_t depth = 0; !accesses.empty() && depth < accesses[0].path.size(); ++depth) {
+    const Enclosure& around = accesses[0].path[depth];
+    const auto is_inside = [&](const Access& each) {
+      return depth < each.path.size() && each.path[depth] == around;
+    };
+    if (!std::ranges::all_of(accesses, is_inside)) break;
+    if (around.statement.as<stmt::Let>() != nullptr || around.statement.as<stmt::Allocate>() != nullptr)
+      continue;
+    const auto* loop = around.statement.as<stmt::For>();
+    if (loop == nullptr || loop->begin.as_integer() != 0 || find_jump(loop->body, true).defined()) break;
+    const std::optional<size_t> axis = sliced_axis(output, loop->counter, accesses);
+    if (!axis || !ir::same(loop->extent, output.dim(*axis))) break;
+    loops.push_back({loop->counter, *axis});
+  }
+  return loops;
+}
+
+Stmt fill_of_slice(const Stmt& fill, const std::vector<CoveringLoop>& loops) {
+  const stmt::Store& store = *fill.as<stmt::Store>();
+  std::vector<size_t> others;
+  std::vector<Expr> extents;
+  for (size_t axis = 0; axis < store.tensor.rank(); ++axis) {
+    if (contains(loops, axis, &CoveringLoop::axis)) continue;
+    others.push_back(axis);
+    extents.push_back(store.tensor.dim(axis));
+  }
+  return fill_loops(store.tensor, extents, [&](const std::vector<Expr>& at) {
+    ir::Substitution position;
+    for (const auto& [counter, axis] : loops) position[store.indices[axis]] = counter;
+    for (size_t i = 0; i < others.size(); ++i) position[store.indices[others[i]]] = at[i];
+    return ir::substitute(fill, position);
   });
+}
+
+Stmt with_late_fill(const Stmt& body, const Tensor& output,
+                    const std::function<bool(const Expr&)>& may_enter) {
+  Stmt rest = body;
+  const Stmt fill = take_fill(rest, output);
+  if (!fill.defined()) return body;
+  std::vector<CoveringLoop> loops = covering_loops(rest, output);
+  // A slice across the rows would be filled one element at a time.
+  size_t depth = 0;
+  while (depth < loops.size() && loops[depth].axis == depth && may_enter(loops[depth].counter)) ++depth;
+  if (depth == 0) return body;
+  loops.resize(depth);
+  return ir::rewrite(rest, [&](const Stmt& statement) {
+    const auto* loop = statement.as<stmt::For>();
+    if (loop == nullptr || !ir::same(loop->counter, loops.back().counter)) return statement;
+    stmt::For filling = *loop;
+    filling.body = ir::sequence({fill_of_slice(fill, loops), loop->body});
+    return Stmt(filling, statement->where);
+  });
+}
+
+// One flat loop where that can be, since a short last axis would waste most of each vector.
+Stmt vectorized_fill(const Stmt& fill) {
+  const auto* outer = fill.as<stmt::For>();
+  if (outer == nullptr) return fill;
+  if (outer->body.as<stmt::For>() == nullptr) return vectorized(*outer, fill->where);
+  if (!is_uniform(fill)) return ir::map_parts(fill, std::identity(), vectorized_fill);
+  stmt::Store store = *innermost(fill).as<stmt::Store>();
+  const Tensor& tensor = store.tensor;
+  const Expr flat = ir::index_variable(outer->counter->name);
   Expr rest = flat;
   for (size_t axis = tensor.rank(); axis-- > 0;) {
     store.indices[axis] = axis == 0 ? rest : rest % tensor.dim(axis);

@@ -2,6 +2,8 @@
 // A complete, checked definition: inputs, outputs and the stages between them.
 
 #include <initializer_list>
+#include <map>
+#include <optional>
 #include <tuple>
 
 #include "weft/dsl/attributes.h"
@@ -53,6 +55,11 @@ class Operator {
   [[nodiscard]] Operator with_constant_inputs(std::vector<std::string> names,
                                               SourceLocation where = SourceLocation::current()) const;
 
+  /// The same operator, where each of these outputs, and no other, may be given the buffer of the input that
+  /// it is paired with. Lowering refuses loops that could read an element after they have overwritten it.
+  [[nodiscard]] Operator with_updates(std::map<std::string, std::string> inputs_by_output,
+                                      SourceLocation where = SourceLocation::current()) const;
+
   [[nodiscard]] const std::string& name() const;
   /// Empty unless given by `with_kind`.
   [[nodiscard]] const std::string& kind() const;
@@ -62,6 +69,9 @@ class Operator {
   [[nodiscard]] const std::vector<Tensor>& inputs() const;
   [[nodiscard]] const std::vector<std::string>& constant_inputs() const;
   [[nodiscard]] const std::vector<Tensor>& outputs() const;
+  [[nodiscard]] const std::map<std::string, std::string>& updates() const;
+  /// The position of the input that the output at this position updates, if any.
+  [[nodiscard]] std::optional<size_t> input_updated_by(size_t output) const;
   /// Every stage but the inputs, each after those that it reads.
   [[nodiscard]] const std::vector<std::shared_ptr<const Stage>>& stages() const;
   /// The named sizes, in the order that the inputs first have them.

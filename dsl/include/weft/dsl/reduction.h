@@ -52,11 +52,15 @@ class Reducer {
   Order order_;
 };
 
-/// The whole body of a `compute`. To do more with the result, read it from another stage.
+/// The whole body of a `compute`: to do more with the result, read it from another stage. In a script it is
+/// also an expression.
 struct Reduction {
   Reducer reducer;
   std::vector<Expr> values;
   std::vector<Axis> axes;
+
+  /// Records the loops, in the script that is being recorded. `Script::reduce` takes several results.
+  operator Expr() const;
 };
 
 // Over no elements these give 0, 1, `highest` and `lowest`.

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "weft/dsl/operator.h"
+#include "weft/dsl/reduction.h"
 
 namespace weft {
 
@@ -114,6 +115,8 @@ class [[nodiscard]] LoopRange {
   /// Unless the count is a constant of at most 64, these take 16 and 8 iterations at a time.
   LoopRange vectorize() const;
   LoopRange unroll() const;
+  /// Keeps the sums and other accumulations inside this loop in the order written, under any schedule.
+  LoopRange in_order() const;
 
   class Iteration {
    public:
@@ -144,6 +147,7 @@ class [[nodiscard]] LoopRange {
   std::string name_;
   Expr begin_, end_, step_;
   LoopKind kind_{};
+  bool keeps_order_ = false;
   SourceLocation where_;
 };
 
@@ -175,6 +179,8 @@ class Script {
   /// A result, which the script must return. Its elements start as the constant `fill`.
   Array output(std::string name, DType dtype, const std::vector<Dim>& shape, const Operand& fill = 0,
                Where = Where::current());
+  /// A result that starts as a copy of `initial`. The copy is free if the result updates that input in place.
+  Array output(std::string name, const Tensor& initial, Where = Where::current());
   /// A buffer that lasts to the end of the block. Each iteration of a loop around it has its own.
   Array scratch(std::string name, DType dtype, const std::vector<Dim>& shape, const Operand& fill = 0,
                 Where = Where::current());
@@ -182,6 +188,8 @@ class Script {
   Var var(std::string name, DType type, const Operand& initial);
   /// Computes `value` once, here. An `Expr` alone is computed wherever it is used.
   Expr let(std::string name, const Operand& value);
+  /// The results of `reduction`, computed here. One with a single result is an expression by itself.
+  std::vector<Expr> reduce(const Reduction& reduction);
 
   /// Counts as Python's `range` does. The bounds are read once and may depend on data. Schedules know the
   /// loop by `name`.

@@ -43,6 +43,7 @@ struct For {
   LoopKind kind = LoopKind::serial;
   Stmt body;
   std::shared_ptr<const Intrinsic> intrinsic = {};  ///< May do the work of an unrolled loop.
+  bool keeps_order = false;  ///< Whether a schedule must leave the accumulations inside as they are written.
 };
 
 /// Repeats `body` until a `Break`.

@@ -15,7 +15,7 @@ struct Binding {
 Binding bind_inputs(const Operator& op, const std::vector<TensorType>& inputs);
 Binding bind_inputs(const Operator& op, const std::vector<Buffer>& inputs);
 
-/// Also checks the outputs, and that none overlaps another buffer.
+/// Also checks the outputs, and that none overlaps another buffer, unless it is the input that it updates.
 Binding bind_arguments(const Operator& op, const std::vector<Buffer>& inputs,
                        const std::vector<Buffer>& outputs);
 

@@ -40,6 +40,9 @@ std::vector<Expr> loads_from(const Stage& reader, const std::string& producer);
 
 /// The loops that give each element of a script's `storage` its first value.
 Stmt fill_loops(const Tensor& storage, const Expr& value, const SourceLocation& where);
+/// The same for a box of these extents. `store` is given a position in the box, and writes `storage`.
+Stmt fill_loops(const Tensor& storage, const std::vector<Expr>& extents,
+                const std::function<Stmt(const std::vector<Expr>&)>& store);
 /// Whether `fill_loops` made this. Scheduling drops or vectorizes such loops.
 bool is_fill(const Stmt& statement);
 

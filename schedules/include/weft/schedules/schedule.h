@@ -54,6 +54,14 @@ class [[nodiscard]] Schedule {
   /// iteration touches an element that another writes. `check_independence` tests it on given inputs.
   Schedule assume_independent(Name stage, Name loop, Where = Where::current()) const;
 
+  /// Gives each loop inside `loop`, and each run of statements between them, a copy of `loop` to itself.
+  /// Variables and scratch that pass from one copy to another gain an axis.
+  Schedule distribute(Name script, Name loop, Where = Where::current()) const;
+  /// Moves the body of `second` to the end of `first`, the loop just before it, whose bounds are the same.
+  Schedule join(Name script, Name first, Name second, Where = Where::current()) const;
+  /// Replaces a script whose loops only map and reduce with compute stages, named after its outputs.
+  Schedule as_compute(Name script, Where = Where::current()) const;
+
   /// Splits each loop and moves the inner parts innermost, where they are unrolled and the last is vectorized
   /// by `lanes`. A reduction keeps the totals of such a tile in registers.
   Schedule register_tile(Name stage, Names loops, const std::vector<int>& factors, int lanes,

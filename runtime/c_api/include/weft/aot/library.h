@@ -15,6 +15,7 @@ typedef struct weft_parameter {
   int32_t dtype;
   int32_t rank;
   const int64_t* packed_shape; /* Of an input that a weft_packed holds, before packing; else null. */
+  int32_t updates; /* Of an output that may have an input's buffer, that input's position; else -1. */
 } weft_parameter;
 
 /* The inputs and then the outputs. */

@@ -80,7 +80,7 @@ int run(int argc, char** argv) {
   int rounds = 15;
   std::string filter = ".";
   CLI::App app("Times the script operators beside plain C++.");
-  app.footer("Example: scripts_bench --anchors 87320 --filter transform_loc");
+  app.footer("Example: library_bench --anchors 87320 --filter transform_loc");
   app.add_option("--anchors", anchors, "Boxes in an image; SSD300 has 8732")
       ->check(CLI::Range(400, 1'000'000));
   app.add_option("--rounds", rounds, "Bursts for each side")->check(CLI::PositiveNumber);

@@ -1,0 +1,379 @@
+// Chooses which loops of a script run in vectors, which on threads, and which are unrolled.
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/loop_space.h"
+#include "analysis/trip_counts.h"
+#include "dependences/accumulations.h"
+#include "dependences/dependences.h"
+#include "planner/script_costs.h"
+#include "planner/steps.h"
+#include "scripts/loop_names.h"
+#include "scripts/private_totals.h"
+#include "scripts/script_editor.h"
+#include "weft/dsl/stage_parts.h"
+#include "weft/runtime/contains.h"
+#include "weft/runtime/fail.h"
+#include "weft/schedules/register_tile.h"
+#include "weft/schedules/vector_access.h"
+
+namespace weft::planner {
+namespace {
+
+using scripts::Path;
+
+// In cycles.
+constexpr double least_shared_cycles = 10000;
+constexpr double lane_reduction = 8;
+constexpr double loop_exit = 6;
+// Vectors must promise this much more speed, since the estimates are rough.
+constexpr double least_gain = 1.2;
+// A loop with a smaller share of the script's time is left as it is.
+constexpr double least_hot_share = 0.005;
+// A longer vector loop is split again when it is lowered.
+constexpr int most_lanes = 64;
+
+/// A loop as it is written, with what is estimated and chosen for it.
+struct ScriptLoop {
+  Stmt statement;
+  Path path;
+  std::string name;
+  double trips = 1;
+  double cycles = 0;         ///< For all iterations, with the usual choices.
+  double serial_cycles = 0;  ///< The same if it stays as it is.
+  std::vector<ScriptLoop> inner;
+  std::optional<scripts::Sharing> sharing;
+  std::optional<VectorEstimate> vector;  ///< If it may be vectorized.
+  bool gains_from_vectors = false;
+
+  int width = 0;  ///< Of its vector loop, if it gets one.
+  bool is_parallel = false;
+
+  [[nodiscard]] const stmt::For& loop() const { return *statement.as<stmt::For>(); }
+  [[nodiscard]] std::optional<int64_t> extent() const { return loop().extent.as_integer(); }
+  [[nodiscard]] bool is_split() const { return width > 0 && extent().value_or(max_elements) > width; }
+};
+
+bool holds(const Stmt& statement, LoopKind kind) {
+  bool found = false;
+  ir::visit(statement, [&](const Stmt& each) {
+    found |= each.as<stmt::For>() != nullptr && each.as<stmt::For>()->kind == kind;
+  });
+  return found;
+}
+
+class ScriptPlanner {
+ public:
+  ScriptPlanner(Draft& draft, std::string name)
+      : draft_(draft),
+        name_(std::move(name)),
+        body_(draft.stage(name_).stage.body),
+        names_(scripts::distinct_names(body_)) {}
+
+  void plan() {
+    std::vector<ScriptLoop> loops;
+    Path path;
+    const std::function<Stmt(const Stmt&)> search = [&](const Stmt& statement) {
+      if (statement.as<stmt::For>() == nullptr) return scripts::map_inside(statement, path, search);
+      if (!is_fill(statement))
+        total_cycles_ += likely_runs(path) * loops.emplace_back(survey(statement, path)).cycles;
+      return statement;
+    };
+    search(body_);
+    for (ScriptLoop& loop : loops) choose_vectors(loop);
+    if (draft_.target.threads > 1 && !holds(body_, LoopKind::parallel)) {
+      for (ScriptLoop& loop : loops) choose_threads(loop);
+    }
+    for (ScriptLoop& loop : loops) add_directives(loop);
+    // A user's loop may have a name that a split would make.
+    if (!is_accepted(loops_)) return;
+    draft_.add(loops_);
+    for (const auto& [operand, loop] : copies_) add_copy(operand, loop);
+    for (const Schedule& tile : tiles_) {
+      if (is_accepted(tile)) draft_.add(tile);
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_accepted(const Schedule& more) const {
+    if (more.directives().empty()) return true;
+    ScheduledStages trial = draft_.stages();
+    try {
+      for (const Directive& directive : more.directives()) trial.apply(directive);
+      static_cast<void>(scripts::ScriptEditor(trial, trial.all[trial.position(name_, {})]));
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  // Null unless its iterations may run at once.
+  static const scripts::Sharing* sharing_of(ScriptLoop& loop) {
+    if (loop.loop().kind != LoopKind::serial || scripts::find_jump(loop.loop().body).defined())
+      return nullptr;
+    if (!loop.sharing) loop.sharing = scripts::sharing_between_iterations(loop.path, loop.statement, false);
+    return loop.sharing->conflict ? nullptr : &*loop.sharing;
+  }
+
+  // The elements in one copy of each total that its iterations share.
+  static double copied_elements(const ScriptLoop& loop) {
+    double elements = 0;
+    for (const auto& [total, op] : scripts::accumulators_in(loop.statement)) {
+      double size = contains(loop.sharing->totals, total.name()) ? 1 : 0;
+      for (const Expr& extent : scripts::copied_extents(loop.statement, total))
+        size *= static_cast<double>(likely_extent(extent));
+      elements += size;
+    }
+    return elements;
+  }
+
+  ScriptLoop survey(const Stmt& statement, const Path& path) {
+    ScriptLoop loop{statement, path, names_.at(statement.as<stmt::For>()->counter),
+                    likely_trips(statement, path)};
+    const double step = scalar_cycles(statement, path, [&](const Stmt& inner, const Path& at) {
+      return loop.inner.emplace_back(survey(inner, at)).cycles;
+    });
+    loop.cycles = loop.serial_cycles = loop.trips * step + (loop.extent() ? 1 : loop_exit);
+    const bool is_given = loop.loop().kind == LoopKind::vectorized;
+    if (!is_given &&
+        (holds(statement, LoopKind::vectorized) || holds(statement, LoopKind::parallel) || loop.trips < 2))
+      return loop;
+
+    const VectorEstimate estimate = estimate_vectorized(statement, path, body_, draft_.target);
+    const double lanes = estimate.lanes;
+    double cycles = loop.extent() ? std::ceil(loop.trips / lanes) * estimate.cycles
+                                  : loop.trips / lanes * estimate.cycles +
+                                        std::min(loop.trips, lanes / 2) * step + 2 * loop_exit;
+    if (is_given) loop.cycles = cycles;
+    // The tuner gets those that come close.
+    constexpr double widest_gap = 2;
+    if (is_given || cycles > widest_gap * loop.cycles || sharing_of(loop) == nullptr) return loop;
+    const double totals = copied_elements(loop);
+    // A copy of a whole array for each lane pays only beside other work.
+    const double bytes = totals * sizeof(float);
+    if (totals > static_cast<double>(loop.sharing->totals.size()) &&
+        (!estimate.has_inner_loops || bytes * lanes > static_cast<double>(draft_.target.caches.l1)))
+      return loop;
+    cycles += totals * lane_reduction;
+    loop.vector = estimate;
+    loop.vector->scratch_bytes += bytes;
+    loop.gains_from_vectors = cycles * least_gain <= loop.cycles;
+    if (loop.gains_from_vectors) loop.cycles = cycles;
+    return loop;
+  }
+
+  [[nodiscard]] bool is_hot(const ScriptLoop& loop) const {
+    return likely_runs(loop.path) * loop.serial_cycles >= least_hot_share * total_cycles_;
+  }
+
+  // The array that an innermost loop updates along its counter, again in each iteration of the loop around.
+  static Tensor repeated_row(const ScriptLoop& loop, const ScriptLoop& around) {
+    Stmt between = around.loop().body;
+    while (between.as<stmt::Let>() != nullptr) between = Stmt(between.as<stmt::Let>()->body);
+    if (between.operator->() != loop.statement.operator->() || !loop.extent() ||
+        loop.vector->has_inner_loops || around.loop().kind != LoopKind::serial || around.trips < 4)
+      return {};
+    const std::vector<scripts::Access> accesses = scripts::accesses_in(around.statement);
+    const auto write = std::ranges::find(accesses, true, &scripts::Access::writes);
+    if (write == accesses.end() || write->element->args.empty()) return {};
+    scripts::Variables inside = scripts::bound_in(around.statement);
+    inside.erase(loop.loop().counter.node());
+    const std::vector<Expr>& indices = write->element->args;
+    const bool fits =
+        ir::same(indices.back(), loop.loop().counter) && accesses.size() > 1 &&
+        std::ranges::all_of(indices,
+                            [&](const Expr& index) {
+                              return is_pure_index(index) && scripts::is_invariant(index, inside);
+                            }) &&
+        std::ranges::all_of(
+            accesses, [&](const scripts::Access& each) { return ir::same(each.element, write->element); });
+    return fits ? write->element->tensor : Tensor();
+  }
+
+  // Several vectors at once hide the latency of each step, as far as registers and the L1 cache hold them.
+  [[nodiscard]] int usual_vectors(const ScriptLoop& loop, bool is_tile) const {
+    const VectorEstimate& estimate = *loop.vector;
+    const int registers = draft_.target.vector_registers();
+    const auto totals = static_cast<int>(loop.sharing->totals.size());
+    int vectors = 4;
+    // Where an extent is not constant, its tail runs serially.
+    double least_trips = loop.extent() ? 1 : 8;
+    if (is_tile) {
+      vectors = registers / 2;
+    } else if (estimate.has_inner_loops) {
+      if (estimate.has_masks || estimate.has_gathers) vectors = 2;
+      if (estimate.walks_columns && !estimate.has_masks) vectors = 8;
+      while (vectors > 1 &&
+             estimate.scratch_bytes * vectors * estimate.lanes > static_cast<double>(draft_.target.caches.l1))
+        vectors /= 2;
+      if (likely_runs(loop.path) < draft_.target.threads) least_trips *= draft_.target.threads;
+    } else {
+      constexpr double long_body = 12;
+      if (totals == 0 || totals > 2 || estimate.cycles > long_body) vectors = 2;
+      if (estimate.has_masks || estimate.has_gathers || estimate.cycles > 4 * long_body) vectors = 1;
+    }
+    while (vectors > 1 && (vectors * estimate.lanes > most_lanes ||
+                           (!is_tile && vectors * estimate.lanes * least_trips > loop.trips)))
+      vectors /= 2;
+    return std::min(vectors, 8);
+  }
+
+  void choose_vectors(ScriptLoop& loop, const ScriptLoop* around = nullptr) {
+    if (loop.loop().kind == LoopKind::vectorized || !is_hot(loop)) return;
+    if (loop.vector) {
+      const bool is_tile = around != nullptr && repeated_row(loop, *around).defined();
+      std::vector<int> candidates = {0};
+      for (int vectors = 1; vectors <= 8 && vectors * loop.vector->lanes <= most_lanes; vectors *= 2)
+        candidates.push_back(vectors);
+      loop.width =
+          loop.vector->lanes * draft_.choose(name_, loop.name + ".vectors", candidates,
+                                             loop.gains_from_vectors ? usual_vectors(loop, is_tile) : 0);
+    }
+    for (size_t i = 0; i < loop.inner.size() && loop.width == 0; ++i) choose_vectors(loop.inner[i], &loop);
+  }
+
+  // Gives whether it, or a loop inside, is now parallel.
+  bool choose_threads(ScriptLoop& loop) {
+    const double steps = loop.width > 0 ? std::ceil(loop.trips / loop.width) : loop.trips;
+    // A named size may well be far larger than is guessed, and a short loop then makes just one task.
+    const bool may_grow = !loop.extent() && loop.loop().extent->is_index && likely_runs(loop.path) <= 1;
+    if (loop.loop().kind == LoopKind::vectorized || (loop.cycles < least_shared_cycles && !may_grow))
+      return false;
+    const auto inner_ones = [&] {
+      bool has_any = false;
+      for (size_t i = 0; i < loop.inner.size() && loop.width == 0; ++i)
+        has_any |= choose_threads(loop.inner[i]);
+      return has_any;
+    };
+    if (steps < 2 || sharing_of(loop) == nullptr) return inner_ones();
+    const int threads = draft_.target.threads;
+    const bool pays_for_copies =
+        4 * threads * copied_elements(loop) < std::max(loop.cycles, least_shared_cycles);
+    const bool is_uneven = steps < 4 * threads && std::fmod(steps, threads) != 0;
+    if (is_uneven && inner_ones()) return true;
+    loop.is_parallel = draft_.choose(name_, loop.name + ".parallel", pays_for_copies);
+    return loop.is_parallel || (!is_uneven && inner_ones());
+  }
+
+  // Gives the name of the serial loop in a task, if there is one.
+  std::string add_tasks(const ScriptLoop& loop) {
+    const std::string name = loop.is_split() ? loop.name + ".outer" : loop.name;
+    const auto steps = static_cast<int64_t>(loop.width > 0 ? std::ceil(loop.trips / loop.width) : loop.trips);
+    // Each task has a copy of the totals.
+    const int64_t tasks = int64_t{draft_.target.threads} *
+                          (copied_elements(loop) > static_cast<double>(loop.sharing->totals.size()) ? 1 : 8);
+    const double least_steps =
+        std::min(least_shared_cycles / 2 * static_cast<double>(steps) / loop.cycles, 1e6);
+    const int64_t each =
+        loop.extent() ? even_block(steps, parts(steps, tasks)) : static_cast<int64_t>(std::ceil(least_steps));
+    loops_ = each > 1 ? loops_.split(name_, name, static_cast<int>(each)).parallel(name_, name + ".outer")
+                      : loops_.parallel(name_, name);
+    return each > 1 ? name + ".inner" : "";
+  }
+
+  void add_directives(ScriptLoop& loop, const ScriptLoop* around = nullptr) {
+    if (loop.loop().kind == LoopKind::vectorized || !is_hot(loop)) return;
+    if (loop.width > 0) {
+      loops_ = loop.is_split() ? loops_.vectorize(name_, loop.name, loop.width)
+                               : loops_.vectorize(name_, loop.name);
+      for (const StridedOperand& operand : loop.vector->copies)
+        copies_.emplace_back(operand, loop.is_split() ? loop.name + ".inner" : loop.name);
+      if (around != nullptr && !around->is_parallel && !loop.is_parallel) add_tile(loop, *around);
+    }
+    const std::string steps =
+        loop.is_parallel && (loop.width == 0 || loop.is_split()) ? add_tasks(loop) : loop.name;
+    for (ScriptLoop& inner : loop.inner)
+      loop.width == 0 ? add_directives(inner, &loop)
+                      : add_steps_in_vectors(inner, loop.width / loop.vector->lanes);
+    if (loop.width == 0 && !steps.empty()) add_unrolling(loop, steps);
+    unroll_short_loops(loop);
+  }
+
+  void add_steps_in_vectors(ScriptLoop& loop, int vectors) {
+    for (ScriptLoop& inner : loop.inner) add_steps_in_vectors(inner, vectors);
+    if (!is_hot(loop)) return;
+    // A short step waits for the one before, unless there are this many totals.
+    constexpr int busy_totals = 8;
+    const bool waits = is_tight(loop) && loop.extent() >= 4 * busy_totals && vectors < busy_totals &&
+                       sharing_of(loop) != nullptr && loop.sharing->totals.size() == 1 &&
+                       copied_elements(loop) == 1 &&
+                       is_float(scripts::accumulators_in(loop.statement).begin()->first.dtype());
+    const int parts =
+        waits ? draft_.choose(name_, loop.name + ".totals", {1, 2, 4}, std::min(busy_totals / vectors, 4))
+              : 1;
+    if (parts == 1) return add_unrolling(loop, loop.name);
+    loops_ = loops_.unroll(name_, loop.name, parts)
+                 .rfactor(name_, loop.name + ".inner", loop.sharing->totals[0] + "_parts");
+  }
+
+  // Whether counting takes much of its time.
+  static bool is_tight(const ScriptLoop& loop) {
+    constexpr double short_body = 4.6;
+    return loop.extent() >= 16 && loop.serial_cycles <= short_body * loop.trips &&
+           !scripts::has_loop(loop.loop().body);
+  }
+
+  void add_unrolling(const ScriptLoop& loop, const std::string& name) {
+    if (loop.loop().kind != LoopKind::serial || scripts::has_loop(loop.loop().body) ||
+        scripts::find_jump(loop.loop().body).defined())
+      return;
+    const int factor = draft_.choose(name_, loop.name + ".unroll", {1, 2, 4}, is_tight(loop) ? 4 : 1);
+    if (factor > 1) loops_ = loops_.unroll(name_, name, factor);
+  }
+
+  void unroll_short_loops(const ScriptLoop& loop) {
+    ir::visit(loop.loop().body, [&](const Stmt& each) {
+      if (!is_short_loop(each) || is_fill(each) || each.as<stmt::For>()->kind != LoopKind::serial) return;
+      const std::string& name = names_.at(each.as<stmt::For>()->counter);
+      if (unrolled_.insert(name).second) loops_ = loops_.unroll(name_, name);
+    });
+  }
+
+  // Keeps a part of the row in registers while the loop around runs.
+  void add_tile(const ScriptLoop& loop, const ScriptLoop& around) {
+    const Tensor row = repeated_row(loop, around);
+    if (!row.defined()) return;
+    const std::string cache = draft_.fresh_name(
+        fmt::format("{}_tile{}", row.name(), tiles_.empty() ? "" : std::to_string(tiles_.size())));
+    const std::string array = draft_.stages().all.size() == 1 ? row.name() : name_ + "." + row.name();
+    const Schedule whole = loop.is_split() ? Schedule() : Schedule().vectorize(name_, loop.name, loop.width);
+    tiles_.push_back(whole.reorder(name_, {loop.name + ".outer", around.name})
+                         .cache_write(array, cache)
+                         .compute_at(cache, name_, loop.name + ".outer")
+                         .store_in_registers(cache));
+  }
+
+  void add_copy(const StridedOperand& operand, const std::string& loop) {
+    const Tensor& tensor = operand.tensor;
+    if (!operand.is_per_lane) {
+      Names order;
+      for (size_t axis = 0; axis < tensor.rank(); ++axis) {
+        if (axis != operand.axis) order.push_back(fmt::format("i{}", axis));
+      }
+      order.push_back(fmt::format("i{}", operand.axis));
+      draft_.add(Schedule().storage_order(draft_.copy_input(name_, tensor), order));
+      return;
+    }
+    const std::string copy = draft_.fresh_name(tensor.name() + "_copy");
+    draft_.add(Schedule().cache_read(name_, tensor.name(), copy).compute_at(copy, name_, loop));
+    if (tensor.shape().back().as_integer() >= transposed_together)
+      draft_.add(Schedule().unroll(copy, fmt::format("i{}", tensor.rank() - 1), transposed_together));
+  }
+
+  Draft& draft_;
+  std::string name_;
+  Stmt body_;
+  std::map<Expr, std::string, ir::Before> names_;
+  double total_cycles_ = 0;
+  Schedule loops_;
+  std::set<std::string> unrolled_;
+  std::vector<std::pair<StridedOperand, std::string>> copies_;  ///< With the vector loop that reads each.
+  std::vector<Schedule> tiles_;
+};
+
+}  // namespace
+
+void plan_script(Draft& draft, const std::string& name) { ScriptPlanner(draft, name).plan(); }
+
+}  // namespace weft::planner

@@ -3,6 +3,7 @@
 #include "emit/expr_emitter.h"
 
 #include <algorithm>
+#include <span>
 
 #include "intrinsics/native_call.h"
 #include "intrinsics/primitives.h"
@@ -32,6 +33,12 @@ Halide::Expr arithmetic(const Expr& expr, const Halide::Expr& a, const Halide::E
   if (expr->is_index || !a.type().is_int()) return Node::make(a, b);
   const Halide::Type wrapping = a.type().with_code(Halide::Type::UInt);
   return hl::Cast::make(a.type(), Node::make(hl::Cast::make(wrapping, a), hl::Cast::make(wrapping, b)));
+}
+
+// Whether `expr` chooses the lesser or the greater of two values.
+bool is_extreme(const Expr& expr) {
+  return expr->op == Op::select && expr->args[0]->op == Op::less &&
+         std::ranges::is_permutation(expr->args[0]->args, std::span(expr->args).subspan(1), ir::same);
 }
 
 const char* llvm_intrinsic(Op op) {
@@ -147,6 +154,12 @@ Halide::Expr ExprEmitter::divisor(const Expr& expr, const Halide::Expr& emitted)
 
 Halide::Expr ExprEmitter::operation(const Expr& expr) {
   if (Halide::Expr fused = multiply_add(expr); fused.defined()) return fused;
+  if (is_extreme(expr)) {
+    // LLVM finds the one instruction only if the mask is whole.
+    const std::vector<Halide::Expr> pair = operands(expr->args[0]->args);
+    const size_t chosen = ir::same(expr->args[1], expr->args[0]->args[0]) ? 0 : 1;
+    return hl::Select::make(hl::LT::make(pair[0], pair[1]), pair[chosen], pair[1 - chosen]);
+  }
   const std::vector<Halide::Expr> args = operands(expr->args);
   const Halide::Expr& a = args[0];
   const Halide::Expr& b = args.back();

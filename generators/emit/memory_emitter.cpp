@@ -113,7 +113,9 @@ Halide::Expr ExprEmitter::offset(const Expr& load, const OffsetParts& parts) {
     return hl::Ramp::make(is_negative_constant ? first + zero : first, 1, lanes);
   }
   const std::optional<int64_t> stride = stride_of(flat);
-  if (!varies(flat)) return index_tree(flat);
+  // The element exists, so the sum cannot wrap, and its constant can go into the instruction.
+  if (!varies(flat))
+    return data.defined() ? hl::Add::make(value(data), index_tree(exact)) + zero : index_tree(exact);
   if (!stride) return value(flat);
   const Expr first = Facts().simplify(ir::substitute(flat, {{at_.lane, ir::integer(0)}}));
   const bool may_be_negative = at_.facts.range(first).low < 0 || *stride < 0;

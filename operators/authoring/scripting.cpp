@@ -31,24 +31,10 @@ void Nest::run(Script& s, const std::function<void(const Indices&)>& body) const
   const std::function<void(size_t, const Indices&)> enter = [&](size_t depth, const Indices& at) {
     if (depth == looped.size()) return body(at);
     const size_t axis = looped[depth];
-    LoopRange loop = s.range(prefix + std::to_string(axis), shape[axis]);
-    if (vectorized && depth + 1 == looped.size()) {
-      loop = loop.vectorize();
-    } else if (parallel && depth == 0) {
-      loop = loop.parallel();
-    }
-    for (const Expr& index : loop) enter(depth + 1, with_entry(at, axis, index));
+    for (const Expr& index : s.range(prefix + std::to_string(axis), shape[axis]))
+      enter(depth + 1, with_entry(at, axis, index));
   };
   enter(0, Indices(shape.size(), 0));
-}
-
-bool is_worth_threads(const std::vector<Dim>& shape) {
-  constexpr int64_t likely_named_size = 256;
-  constexpr double least_elements = 32768;
-  double elements = 1;
-  for (const Dim& extent : shape)
-    elements *= static_cast<double>(extent.as_integer().value_or(likely_named_size));
-  return elements >= least_elements;
 }
 
 Expr sort_key(const Expr& value) {

@@ -42,9 +42,9 @@ std::pair<Tensor, Tensor> transform_loc(const Predictions& given, const Decoding
   return script("transform_loc", [&](Script& s) {
     const Array rows = s.output("rows", type, {batch, n, row_width}, -1);
     const Array valid_count = s.output("valid_count", i32, {batch});
-    for (const Expr& b : s.range("b", batch).parallel()) {
+    for (const Expr& b : s.range("b", batch)) {
       const Array decoded = s.scratch("decoded", type, {row_width, n});
-      for (const Expr& i : s.range("anchor", n).vectorize()) {
+      for (const Expr& i : s.range("anchor", n)) {
         Var score = s.var("score", type, -1);
         Var best = s.var("best", 0);
         for (const Expr& c : s.range("class", first_class, cls_prob.dim(1))) {
@@ -111,7 +111,7 @@ Operator multibox_prior(const SymbolicType& x, const Priors& priors) {
     for (size_t k = 0; k < offsets.size(); ++k) offset(k) = offsets[k];
     for (const Expr& i : s.range("i", height)) {
       for (const Expr& j : s.range("j", width)) {
-        for (const Expr& k : s.range("k", offsets.size()).vectorize()) {
+        for (const Expr& k : s.range("k", offsets.size())) {
           const Expr middle = select(k % 2 == 0, centre(1, j, width), centre(0, i, height));
           anchors(0, (i * width + j) * per_cell + k / 4, k % 4) = clipped(middle + offset(k), priors.clip);
         }

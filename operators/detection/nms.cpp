@@ -25,8 +25,7 @@ void check_rows(const char* kind, const SymbolicType& data, const Columns& colum
 
 void copy_row(Script& s, const Array& to, const Expr& position, const Tensor& data, const Expr& b,
               const Expr& source) {
-  const LoopRange columns = s.range("column", data.dim(2));
-  for (const Expr& column : columns.vectorize()) to(b, position, column) = data(b, source, column);
+  for (const Expr& column : s.range("column", data.dim(2))) to(b, position, column) = data(b, source, column);
 }
 
 Dim at_most(const Dim& extent, int64_t limit) {
@@ -42,7 +41,7 @@ void for_each_passing(Script& s, const Dim& n, const std::function<Expr(const Ex
   for (const Expr& start : s.range("stretch", 0, n, stretch)) {
     s.when(start + stretch <= n, [&] {
       const Array hits = s.scratch("hits", i32, {lanes});
-      for (const Expr& lane : s.range("probe", lanes).vectorize()) {
+      for (const Expr& lane : s.range("probe", lanes)) {
         Expr hit = false;
         for (int offset = 0; offset < stretch; offset += lanes) hit = hit | passes(start + offset + lane);
         hits(lane) = cast(i32, hit);
@@ -152,7 +151,7 @@ Operator get_valid_counts(const SymbolicType& data, float score_threshold, const
     const Array count = s.output("count", i32, {batch});
     const Array rows = s.output("rows", data.dtype, data.shape, -1);
     const Array indices = s.output("indices", i32, {batch, data.shape[1]}, -1);
-    for (const Expr& b : s.range("b", batch).parallel()) {
+    for (const Expr& b : s.range("b", batch)) {
       Var kept = s.var("kept", 0);
       for (const Expr& i : s.range("i", data.shape[1])) {
         const Expr has_id = columns.id_index < 0 ? Expr(true) : source(b, i, columns.id_index) >= 0;
@@ -178,7 +177,7 @@ std::vector<Tensor> suppress_rows(const Tensor& data, const Tensor& valid_count,
         options.return_indices
             ? std::vector{s.output("kept", i32, {batch, n}, -1), s.output("kept_count", i32, {batch, 1})}
             : std::vector{s.output("detections", data.dtype(), data.shape(), -1)};
-    for (const Expr& b : s.range("b", batch).parallel()) {
+    for (const Expr& b : s.range("b", batch)) {
       const Expr valid = s.let("valid", valid_count(b));
       s.require(valid >= 0 && valid <= n, "valid_count is {0}, but there are {1} rows", {valid, n});
       Var packed = s.var("packed", 0);

@@ -94,7 +94,7 @@ void add_sample(Script& s, const Array& pooled, const Pixels& pixels, const Expr
                 const Taps& x, bool maximum, bool of_corners) {
   std::array<Expr, 4> weights;
   for (size_t k = 0; k < 4; ++k) weights[k] = s.let("weight", y.weight[k / 2] * x.weight[k % 2]);
-  for (const Expr& c : s.range("c", pooled.dim(0)).vectorize()) {
+  for (const Expr& c : s.range("c", pooled.dim(0))) {
     Expr sample;
     for (size_t k = 0; k < 4; ++k) {
       const Expr part = weights[k] * pixels(image, y.pixel[k / 2], x.pixel[k % 2], c);
@@ -126,7 +126,7 @@ Tensor pool_regions(const Tensor& x, const Dim& regions, const RoiPooling& pooli
     const Array y =
         s.output("y", x.dtype(),
                  in_layout(regions, Dim(pooling.pooled_size[0]), Dim(pooling.pooled_size[1]), channels));
-    for (const Expr& r : s.range("region", regions).parallel()) {
+    for (const Expr& r : s.range("region", regions)) {
       const Expr wanted = rules.image(r);
       s.require(wanted >= 0 && wanted < x.dim(0), "region {0} is in image {1}, which the batch does not have",
                 {r, wanted});
@@ -152,7 +152,7 @@ Tensor pool_regions(const Tensor& x, const Dim& regions, const RoiPooling& pooli
           }
         }
         const Expr least = s.let("least", select(has_zero, 0, lowest(x.dtype())));
-        for (const Expr& c : s.range("out", channels).vectorize()) {
+        for (const Expr& c : s.range("out", channels)) {
           y(in_layout(r, bin[0], bin[1], c)) =
               pooling.maximum ? max(pooled(c), least) : pooled(c) / max(samples, 1);
         }

@@ -51,7 +51,7 @@ void GreedyChoice::run(Script& s, const Array& survivors, const Expr& begin, con
     for (const Expr& member : s.range("member", size)) write(group, member, fields_of(box(first + member)));
 
     const auto suppress_by = [&](const Fields& a) {
-      for (const Expr& lane : s.range("lane", group_size).vectorize()) {
+      for (const Expr& lane : s.range("lane", group_size)) {
         const Fields b = read(group, lane);
         const Expr width = greater(lesser(a[2], b[2]) - greater(a[0], b[0]), 0);
         const Expr height = greater(lesser(a[3], b[3]) - greater(a[1], b[1]), 0);

@@ -27,13 +27,6 @@ Expr combined(ScatterReduction reduction, const Expr& old, const Expr& update) {
   return update;
 }
 
-Array copy_to_output(Script& s, const Tensor& x) {
-  const Array y = s.output("y", x.dtype(), x.shape());
-  Nest{.shape = x.shape(), .prefix = "copy", .vectorized = true}.run(
-      s, [&](const Indices& at) { y(at) = x(at); });
-  return y;
-}
-
 }  // namespace
 
 Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, int64_t axis,
@@ -46,7 +39,7 @@ Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, in
   const Tensor positions = declare_indices(indices);
   const Tensor updates = input("updates", x.dtype, indices.shape);
   const Tensor result = script("scatter", [&](Script& s) {
-    const Array y = copy_to_output(s, source);
+    const Array y = s.output("y", source);
     Nest{indices.shape}.run(s, [&](const Indices& at) {
       const Indices target =
           with_entry(at, along, s.let("position", from_either_end(positions(at), x.shape[along])));
@@ -55,7 +48,8 @@ Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, in
     return y;
   });
   return define("scatter_elements", {source, positions, updates}, result,
-                {{"axis", static_cast<int64_t>(along)}, {"reduction", name_of(reduction)}});
+                {{"axis", static_cast<int64_t>(along)}, {"reduction", name_of(reduction)}})
+      .with_updates({{"y", "x"}});
 }
 
 Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, ScatterReduction reduction) {
@@ -64,7 +58,7 @@ Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, ScatterR
     fail("scatter_nd cannot index {} with {}", to_string(x), to_string(indices));
   }
   const Nest entries{{indices.shape.begin(), indices.shape.end() - 1}};
-  const Nest slice{.shape = {x.shape.begin() + depth, x.shape.end()}, .prefix = "j", .vectorized = true};
+  const Nest slice{.shape = {x.shape.begin() + depth, x.shape.end()}, .prefix = "j"};
   const auto joined = []<class T>(std::vector<T> front, const std::vector<T>& back) {
     front.insert(front.end(), back.begin(), back.end());
     return front;
@@ -73,7 +67,7 @@ Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, ScatterR
   const Tensor positions = declare_indices(indices);
   const Tensor updates = input("updates", x.dtype, joined(entries.shape, slice.shape));
   const Tensor result = script("scatter", [&](Script& s) {
-    const Array y = copy_to_output(s, source);
+    const Array y = s.output("y", source);
     entries.run(s, [&](const Indices& entry) {
       Indices start;
       for (int k = 0; k < depth; ++k) {
@@ -85,7 +79,8 @@ Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices, ScatterR
     });
     return y;
   });
-  return define("scatter_nd", {source, positions, updates}, result, {{"reduction", name_of(reduction)}});
+  return define("scatter_nd", {source, positions, updates}, result, {{"reduction", name_of(reduction)}})
+      .with_updates({{"y", "x"}});
 }
 
 }  // namespace weft::ops

@@ -11,8 +11,8 @@ Operator cumsum(const SymbolicType& x, int64_t axis, bool exclusive, bool revers
   if (x.dtype == boolean) fail("cumsum takes numbers, not {}", to_string(x));
   const size_t along = resolve_axis(axis, x.rank());
   const auto split = x.shape.begin() + static_cast<ptrdiff_t>(along);
-  const Nest outer{.shape = {x.shape.begin(), split}, .parallel = is_worth_threads(x.shape)};
-  const Nest inner{.shape = {split + 1, x.shape.end()}, .prefix = "j", .vectorized = true};
+  const Nest outer{.shape = {x.shape.begin(), split}};
+  const Nest inner{.shape = {split + 1, x.shape.end()}, .prefix = "j"};
   const Tensor source = declare("x", x);
 
   const Tensor sums = script("cumsum", [&](Script& s) {

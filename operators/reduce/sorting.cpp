@@ -67,7 +67,7 @@ Operator ordering(const std::string& kind, const SymbolicType& type, const std::
     if (wanted.indices) outputs.push_back(s.output("indices", i64, shape));
     if (first) s.require(k <= length, "top_k cannot take {0} of {1} elements", {k, length});
 
-    const Nest rows{.shape = with_entry(type.shape, along, 1), .parallel = is_worth_threads(type.shape)};
+    const Nest rows{with_entry(type.shape, along, 1)};
     rows.run(s, [&](const Indices& row) {
       const auto element = [&](const Expr& i) { return x(with_entry(row, along, i)); };
       Ranking ranking(s, "ranking", sort_key(element(0)).dtype(), capacity);

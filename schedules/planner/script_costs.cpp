@@ -125,13 +125,15 @@ class Estimator {
       const bool is_written = is_store && node.node() == expr.node();
       double each = node->op == Op::load && is_written ? 1 : cost_of(node) * instruction;
       if (!value.varies) {
-        each *= inner_ == nullptr ? uniform_share : 1;
+        // There are more units for scalar integers.
+        each *= inner_ == nullptr ? uniform_share : (is_float(node.dtype()) ? 1 : 0.6);
       } else if (node->op == Op::load) {
         each = vector_access(node, is_written, value.depth);
       } else if (is_done_lane_by_lane(node)) {
         each *= estimate_.lanes;
       }
       total += each * runs(value.depth);
+      if (value.depth == 1) estimate_.own_cycles += each;
     }
     return total;
   }
@@ -152,7 +154,8 @@ class Estimator {
       });
     };
     const bool is_own = contains(per_lane_, load->tensor);
-    const std::optional<double> step = step_of(flat_offset(load), loops_[0].counter, varies);
+    const std::optional<double> step =
+        step_of(Facts().simplify(flat_offset(load)), loops_[0].counter, varies);
     if (is_own && step == 0) return load->args.empty() ? 0 : (is_written ? 1 : instruction);
     if (!is_own && step && std::abs(*step) <= 1) {
       const auto moves = [&](const Expr& expr) { return ir::uses(expr, loops_.back().counter); };
@@ -168,7 +171,8 @@ class Estimator {
       if (std::abs(*step) <= widest_shuffled_step) return std::abs(*step);
     }
     const double each =
-        estimate_.lanes * (is_written ? scattered_lane * (is_masked_ ? 3 : 1) : gathered_lane);
+        estimate_.lanes *
+        ((is_written ? scattered_lane * (is_masked_ ? 3 : 1) : gathered_lane) + (step ? 0 : 2 * instruction));
     gathering_ += each * runs(depth);
     return each;
   }

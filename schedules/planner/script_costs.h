@@ -23,6 +23,7 @@ struct StridedOperand {
 struct VectorEstimate {
   int lanes = 1;
   double cycles = 0;         ///< For one vector of iterations.
+  double own_cycles = 0;     ///< Of those, outside any inner loop.
   double scratch_bytes = 0;  ///< For one lane.
   bool has_inner_loops = false;
   bool has_masks = false;    ///< Whether data makes lanes go separate ways.

@@ -196,6 +196,7 @@ class ScriptPlanner {
     const VectorEstimate& estimate = *loop.vector;
     const int registers = draft_.target.vector_registers();
     const auto totals = static_cast<int>(loop.sharing->totals.size());
+    constexpr double long_body = 12;  // In cycles.
     int vectors = 4;
     // Where an extent is not constant, its tail runs serially.
     double least_trips = loop.extent() ? 1 : 8;
@@ -204,12 +205,12 @@ class ScriptPlanner {
     } else if (estimate.has_inner_loops) {
       if (estimate.has_masks || estimate.has_gathers) vectors = 2;
       if (estimate.walks_columns && !estimate.has_masks) vectors = 8;
+      if (estimate.own_cycles > 4 * long_body && 10 * estimate.own_cycles > estimate.cycles) vectors = 2;
       while (vectors > 1 &&
              estimate.scratch_bytes * vectors * estimate.lanes > static_cast<double>(draft_.target.caches.l1))
         vectors /= 2;
       if (likely_runs(loop.path) < draft_.target.threads) least_trips *= draft_.target.threads;
     } else {
-      constexpr double long_body = 12;
       if (totals == 0 || totals > 2 || estimate.cycles > long_body) vectors = 2;
       if (estimate.has_masks || estimate.has_gathers || estimate.cycles > 4 * long_body) vectors = 1;
     }

@@ -21,21 +21,23 @@ Stmt innermost(const Stmt& nest) {
   return loop == nullptr ? nest : innermost(loop->body);
 }
 
-// Whether `fill` gives all of an array of constant shape one value.
-bool is_uniform(const Stmt& fill) {
+// If `fill` gives one value to all that lies along the last axes of an array, and those are constant, how
+// many they are. Otherwise 0.
+size_t uniform_axes(const Stmt& fill) {
   const Stmt body = innermost(fill);
   const auto* store = body.as<stmt::Store>();
-  if (store == nullptr || !is_invariant(store->value, bound_in(fill))) return false;
-  size_t loops = 0;
-  for (const auto* loop = fill.as<stmt::For>(); loop != nullptr; loop = loop->body.as<stmt::For>()) {
-    const auto axis = static_cast<size_t>(
-        std::ranges::find(store->indices, loop->counter.node(), &Expr::node) - store->indices.begin());
-    if (axis == store->indices.size() || !loop->extent.as_integer() ||
-        !ir::same(loop->extent, store->tensor.dim(axis)))
-      return false;
-    ++loops;
+  if (store == nullptr || !is_invariant(store->value, bound_in(fill))) return 0;
+  std::vector<const stmt::For*> loops;
+  for (const auto* loop = fill.as<stmt::For>(); loop != nullptr; loop = loop->body.as<stmt::For>())
+    loops.push_back(loop);
+  for (size_t axis = store->indices.size() - loops.size(); axis < store->indices.size(); ++axis) {
+    const auto runs_along_it = [&](const stmt::For* loop) {
+      return ir::same(store->indices[axis], loop->counter) && loop->extent.as_integer() &&
+             ir::same(loop->extent, store->tensor.dim(axis));
+    };
+    if (std::ranges::none_of(loops, runs_along_it)) return 0;
   }
-  return loops == store->indices.size();
+  return loops.size();
 }
 
 }  // namespace
@@ -140,16 +142,18 @@ Stmt vectorized_fill(const Stmt& fill) {
   const auto* outer = fill.as<stmt::For>();
   if (outer == nullptr) return fill;
   if (outer->body.as<stmt::For>() == nullptr) return vectorized(*outer, fill->where);
-  if (!is_uniform(fill)) return ir::map_parts(fill, std::identity(), vectorized_fill);
+  const size_t axes = uniform_axes(fill);
+  if (axes == 0) return ir::map_parts(fill, std::identity(), vectorized_fill);
   stmt::Store store = *innermost(fill).as<stmt::Store>();
-  const Tensor& tensor = store.tensor;
   const Expr flat = ir::index_variable(outer->counter->name);
   Expr rest = flat;
-  for (size_t axis = tensor.rank(); axis-- > 0;) {
-    store.indices[axis] = axis == 0 ? rest : rest % tensor.dim(axis);
-    rest = rest / tensor.dim(axis);
+  Expr size = ir::integer(1);
+  for (size_t axis = store.indices.size(), first = axis - axes; axis-- > first;) {
+    const Dim& extent = store.tensor.dim(axis);
+    store.indices[axis] = axis == first ? rest : rest % extent;
+    rest = rest / extent;
+    size = size * extent;
   }
-  const Expr size = ir::integer(element_count(tensor.type().shape));
   return vectorized({.counter = flat, .begin = ir::integer(0), .extent = size, .body = {store, fill->where}},
                     fill->where);
 }

@@ -16,14 +16,9 @@ inline constexpr std::array scatter_reductions = {"none", "add", "mul", "min", "
 struct Nest {
   std::vector<Dim> shape;
   std::string prefix = "i";
-  bool parallel = false;    ///< The outermost loop.
-  bool vectorized = false;  ///< The innermost loop, which is then not also parallel.
 
   void run(Script& s, const std::function<void(const Indices&)>& body) const;
 };
-
-/// Whether work on a tensor of this shape is likely to repay waking other threads.
-bool is_worth_threads(const std::vector<Dim>& shape);
 
 template <class T>
 std::vector<T> with_entry(std::vector<T> list, size_t position, const std::type_identity_t<T>& entry) {

@@ -58,12 +58,25 @@ FactPtr with_condition(const FactPtr& older, const Expr& condition, bool holds) 
 }  // namespace
 
 Facts Facts::with_loop(const Expr& counter, const Expr& begin, const Expr& extent) const {
-  if (reads_storage(begin) || reads_storage(extent)) return *this;
   Reasoner reasoner(newest_.get());
+  Facts result;
+  if (reads_storage(begin) || reads_storage(extent)) {
+    // Only its range lasts. With no fact at all, `bounds` would take it for a variable from outside.
+    const Range first = reasoner.range(begin);
+    const Range range = {
+        first.low,
+        std::min<int64_t>(first.high + std::max<int64_t>(reasoner.range(extent).high, 1) - 1, INT32_MAX)};
+    result.newest_ = std::make_shared<const Fact>(Fact{.kind = Fact::Kind::loop,
+                                                       .subject = counter,
+                                                       .range = range,
+                                                       .low = Polynomial::number(range.low),
+                                                       .high = Polynomial::number(range.high),
+                                                       .older = newest_});
+    return result;
+  }
   const Polynomial low = reasoner.polynomial(begin);
   const Polynomial count = reasoner.polynomial(extent);
   const Polynomial high = low.plus(count).plus(-1);
-  Facts result;
   // The body runs only if the extent is at least 1.
   result.newest_ =
       std::make_shared<const Fact>(Fact{.kind = Fact::Kind::loop,

@@ -139,9 +139,8 @@ bool is_fill(const Stmt& statement) {
   const auto* loop = statement.as<stmt::For>();
   // A user's loop may have such a name too, but its counter has a source line.
   if (loop == nullptr || loop->counter->where.line() != 0) return false;
-  const std::string& name = loop->counter->name;
-  if (const auto* store = loop->body.as<stmt::Store>()) return name == store->tensor.name() + ".fill";
-  return is_fill(loop->body) && name == loop->body.as<stmt::For>()->counter->name;
+  return loop->counter->name.ends_with(".fill") &&
+         (loop->body.as<stmt::Store>() != nullptr || is_fill(loop->body));
 }
 
 }  // namespace weft

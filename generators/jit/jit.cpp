@@ -14,9 +14,22 @@ namespace {
 
 constexpr const char* symbol = "weft_kernel";
 
-std::string code_with(const LoopProgram& program, const Target& target, const HalidePass& pass) {
+// A build with ThreadSanitizer has it watch the kernels too. GCC and Clang tell of it differently.
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+constexpr bool watches_races = true;
+#else
+constexpr bool watches_races = false;
+#endif
+
+std::string code_with(const LoopProgram& program, const Target& target, const HalidePass& pass,
+                      bool is_watched) {
   return with_halide(program.op, [&] {
-    const Halide::Module module = make_module(program, halide_target_for({program}, target), symbol, pass);
+    Halide::Target machine = halide_target_for({program}, target);
+    machine.set_feature(Halide::Target::TSAN, is_watched);
+    const Halide::Module module = make_module(program, machine, symbol, pass);
     return compile_module(module, Halide::OutputFileType::object);
   });
 }
@@ -31,7 +44,7 @@ void require_runnable(const Operator& op, const Target& target) {
 }
 
 std::string kernel_code(const LoopProgram& program, const Target& target) {
-  return code_with(program, target, {});
+  return code_with(program, target, {}, false);
 }
 
 Kernel load_kernel(const Operator& op, std::string_view code) {
@@ -43,7 +56,7 @@ Kernel jit(const LoopProgram& program, const Target& target) { return jit(progra
 
 Kernel jit(const LoopProgram& program, const Target& target, const HalidePass& pass) {
   require_runnable(program.op, target);
-  return load_kernel(program.op, code_with(program, target, pass));
+  return load_kernel(program.op, code_with(program, target, pass, watches_races));
 }
 
 Kernel jit(const Operator& op, const Schedule& schedule, const Target& target) {

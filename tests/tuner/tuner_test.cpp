@@ -204,7 +204,7 @@ TEST_F(Tuner, SearchesThePlannersKnobsAndTheLoopsOfScripts) {
   for (const TuningRecord& record : database.records()) {
     EXPECT_THAT(record.outcome, testing::Not(testing::AnyOf(Outcome::wrong, Outcome::crashed)));
     EXPECT_THAT(record.knobs, testing::IsSupersetOf({testing::Key(testing::StartsWith("product.")),
-                                                     testing::Key(testing::StartsWith("s."))}));
+                                                     testing::Key("column.vectors")}));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "check.h"
 #include "conv.h"
+#include "decay.h"
 #include "demanding_relu.h"
 #include "keep.h"
 #include "lookup.h"
@@ -52,6 +53,19 @@ static void check_script(weft_context* context) {
   x = (weft_tensor){NULL, WEFT_F32, 2, {3, 0}};
   OK(keep_run(context, &x, &x, &count));
   CHECK(counts[0] == 0);
+}
+
+static void check_in_place(weft_context* context) {
+  float states[] = {2, 4, 0}, steps[] = {1, 1}, results[2];
+  weft_tensor state = {states, WEFT_F32, 1, {2}}, x = {steps, WEFT_F32, 1, {2}},
+              next = {results, WEFT_F32, 1, {2}};
+  OK(decay_run(context, &state, &x, &next));
+  CHECK(results[0] == 2 && results[1] == 3 && states[1] == 4);
+  OK(decay_run(context, &state, &x, &state));
+  CHECK(states[0] == 2 && states[1] == 3);
+  REFUSED(decay_run(context, &state, &x, &x), WEFT_BAD_ARGUMENT, "output 'next' overlaps input 'x'");
+  next.data = states + 1;
+  REFUSED(decay_run(context, &state, &x, &next), WEFT_BAD_ARGUMENT, "output 'next' overlaps input 'state'");
 }
 
 static void check_named_sizes(weft_context* context) {
@@ -188,6 +202,7 @@ void check_kernels(void) {
   REFUSED(weft_context_create(-1, &context), WEFT_BAD_ARGUMENT, "threads");
   OK(weft_context_create(2, &context));
   check_script(context);
+  check_in_place(context);
   check_named_sizes(context);
   check_failures(context);
   check_convolution(context);

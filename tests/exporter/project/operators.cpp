@@ -42,6 +42,14 @@ Operator lookup() {
 }
 WEFT_OPERATOR(lookup);
 
+Operator decay() {
+  const Tensor state = input("state", f32, {"n"}), x = input("x", f32, {"n"});
+  const Axis i("i", "n");
+  return Operator("decay", {state, x}, compute("next", i, state(i) / 2 + x(i)))
+      .with_updates({{"next", "state"}});
+}
+WEFT_OPERATOR(decay);
+
 Operator byte_dot() {
   const Tensor x = input("x", u8, {4});
   const Tensor w = input("w", u8, {6, 4});

@@ -1,4 +1,4 @@
-// Writes random scripts and schedules from a seed. Each random draw is a statement of its own, since
+// Writes random scripts from a seed. Each random draw is a statement of its own, since
 // compilers differ in the order of a call's arguments.
 
 #include "schedules/script/random_script.h"
@@ -8,49 +8,39 @@
 #include <utility>
 
 #include "support/checks.h"
+#include "weft/dsl/compute.h"
 #include "weft/dsl/script.h"
-#include "weft/dsl/stage.h"
 #include "weft/schedules/lower.h"
 
 namespace weft::test {
 namespace {
 
-class Dice {
- public:
-  explicit Dice(unsigned seed) : random_(seed) {}
-
-  int below(size_t count) { return static_cast<int>(random_() % count); }
-  bool one_in(int count) { return below(count) == 0; }
-  template <class List>
-  auto& any(List& list) {
-    return list[below(list.size())];
-  }
-  template <class T>
-  T any(std::initializer_list<T> list) {
-    return list.begin()[below(list.size())];
-  }
-
- private:
-  std::mt19937 random_;
-};
-
 class ScriptWriter {
  public:
   ScriptWriter(Script& s, Dice& dice, const std::vector<Tensor>& inputs, std::vector<DType> types)
-      : s_(s), dice_(dice), inputs_(inputs), types_(std::move(types)), extents_(inputs[0].shape()) {}
+      : s_(s),
+        dice_(dice),
+        inputs_(inputs),
+        types_(std::move(types)),
+        extents_(inputs[0].shape()),
+        is_regular_(dice.one_in(4)),
+        keeps_order_(dice.one_in(5)) {}
 
   std::vector<Array> write() {
-    arrays_ = {s_.output("y", types_[0], extents_, dice_.below(2)),
-               s_.output("z", types_[1], {extents_[1]}, 1)};
+    arrays_ = {
+        dice_.one_in(4) ? s_.output("y", inputs_[0]) : s_.output("y", types_[0], extents_, dice_.below(2)),
+        s_.output("z", types_[1], {extents_[1]}, 1)};
     std::vector<Array> outputs = arrays_;
     if (dice_.one_in(3)) statement(0);
     do {
       loop(dice_.one_in(3) ? 3 : 2);
-    } while (dice_.one_in(5));
+    } while (dice_.one_in(4));
     return outputs;
   }
 
  private:
+  using Binary = Expr (*)(const Operand&, const Operand&);
+
   struct Counter {
     Expr value;
     int axis;  // The extent that it stays below.
@@ -74,13 +64,14 @@ class ScriptWriter {
       if (extents_[counter.axis].node() == extent.node()) fitting.push_back(counter.value);
     }
     const Expr plain = fitting.empty() ? Expr(0) : dice_.any(fitting);
+    if (is_regular_ && !may_stray) return plain;
     switch (dice_.below(may_stray ? 8 : 24)) {
       case 0:
         return extent - 1 - plain;
       case 1:
         return clamp(plain + dice_.any({-2, -1, 1, 3}), 0, extent - 1);
       case 2:
-        return value(i32, 1) % extent;
+        return is_regular_ ? plain : value(i32, 1) % extent;
       case 3:
         return dice_.one_in(12) ? plain + 1 : plain / 2;
       default:
@@ -108,7 +99,8 @@ class ScriptWriter {
     if (kind == 5) return dice_.below(9) - 3;
     if (kind == 6) {
       const Array& array = dice_.any(arrays_);
-      return dice_.one_in(4) ? guarded_read(array) : Expr(array(indices(array.shape(), false)));
+      return dice_.one_in(4) && !is_regular_ ? guarded_read(array)
+                                             : Expr(array(indices(array.shape(), false)));
     }
     const Tensor& tensor = dice_.any(inputs_);
     return tensor(indices(tensor.shape(), true));
@@ -117,10 +109,10 @@ class ScriptWriter {
   Expr value(DType type, int depth) {
     if (depth == 0 || dice_.one_in(4)) return cast(type, leaf());
     if (dice_.one_in(8)) return cast(type, value(dice_.any(types_), depth - 1));
+    if (dice_.one_in(16) && !is_float(type)) return reduction(type, depth - 1);
     const Expr a = value(type, depth - 1);
     const Expr b = value(type, depth - 1);
     if (a.as_integer() && b.as_integer()) return a;
-    using Binary = Expr (*)(const Operand&, const Operand&);
     switch (dice_.below(5)) {
       case 0:
         return select(condition(depth - 1), a, b);
@@ -137,6 +129,22 @@ class ScriptWriter {
       default:
         return dice_.one_in(2) ? a + b : a - b;
     }
+  }
+
+  Expr reduction(DType type, int depth) {
+    const int along = dice_.below(2);
+    const Axis axis(fresh("i"), extents_[along]);
+    counters_.push_back({axis, along});
+    const Expr term = value(type, depth);
+    counters_.pop_back();
+    return dice_.one_in(2) ? sum(term, axis) : max_over(term, axis);
+  }
+
+  // Floats are added only where no schedule may regroup them, so that results stay exact.
+  Expr accumulated(const Expr& so_far, const Expr& term) {
+    if (is_float(term.dtype())) return keeps_order_ && loops_ > 0 ? so_far + term : max(so_far, abs(term));
+    return dice_.any<Binary>({operator+, operator+, operator+, operator-, operator*, min,
+                              max, operator&, operator|, operator^})(so_far, term);
   }
 
   Expr condition(int depth) {
@@ -175,7 +183,8 @@ class ScriptWriter {
     --budget_;
     if (!variables_.empty() && dice_.one_in(3)) {
       Var& variable = dice_.one_in(2) ? variables_.back() : dice_.any(variables_);
-      variable += value(variable.dtype(), 1);
+      const Expr term = value(variable.dtype(), 1);
+      variable = accumulated(variable, term);
       return;
     }
     const Array array = dice_.one_in(2) ? arrays_[0] : dice_.any(arrays_);
@@ -183,7 +192,8 @@ class ScriptWriter {
     Expr stored = value(array.dtype(), 2);
     // So that what the variables hold shows in the outputs.
     if (!variables_.empty()) stored = stored + cast(array.dtype(), variables_.back());
-    array(at) = dice_.one_in(3) ? array(at) + stored : stored;
+    array(at) =
+        dice_.one_in(2) ? accumulated(array(at), stored) : (is_float(array.dtype()) ? -stored : stored);
   }
 
   void loop(int depth) {
@@ -192,10 +202,10 @@ class ScriptWriter {
     Expr begin = 0;
     Expr end = extents_[axis];
     int step = 1;
-    switch (dice_.below(12)) {
+    switch (is_regular_ ? dice_.below(6) * 4 : dice_.below(12)) {
       case 0:
         begin = dice_.below(3);
-        step = dice_.any({1, 2, 3});
+        step = dice_.any({1, 1, 2, 3});
         break;
       case 1:
         begin = std::exchange(end, -1) - 1;
@@ -214,7 +224,7 @@ class ScriptWriter {
     ++loops_;
     const LoopRange range = s_.range(fresh("i"), begin, end, step);
     const auto rewind = rewinder();
-    for (const Expr& counter : range) {
+    for (const Expr& counter : keeps_order_ ? range.in_order() : range) {
       rewind();
       scoped([&] {
         counters_.push_back({counter, axis});
@@ -250,11 +260,12 @@ class ScriptWriter {
     } else if (kind < 7) {
       const Dim extent = dice_.one_in(2) ? Dim(3) : dice_.any(extents_);
       const int fill = dice_.below(3);
-      arrays_.push_back(s_.scratch(fresh("t"), type, {extent}, fill));
+      const std::vector<Dim> shape = dice_.one_in(4) ? std::vector{extent, extents_[1]} : std::vector{extent};
+      arrays_.push_back(s_.scratch(fresh("t"), type, shape, fill));
     } else if (kind < 11) {
       Branch branch = s_.when(condition(1), [&] { block(depth - 1); });
       if (dice_.one_in(2)) std::move(branch).otherwise([&] { block(depth - 1); });
-    } else if (kind < 13 && loops_ > 0) {
+    } else if (kind < 13 && loops_ > 0 && !is_regular_) {
       const Expr test = condition(1);
       const int jump = dice_.below(8);
       s_.when(test, [&] {
@@ -263,9 +274,9 @@ class ScriptWriter {
       });
     } else if (kind < 16 && depth > 0) {
       loop(depth);
-    } else if (kind == 16 && depth > 0) {
+    } else if (kind == 16 && depth > 0 && !is_regular_) {
       repeat(depth);
-    } else if (kind == 17) {
+    } else if (kind == 17 && !is_regular_) {
       s_.require(value(i32, 0) != 77, "unlucky");
     } else {
       store();
@@ -277,6 +288,8 @@ class ScriptWriter {
   const std::vector<Tensor>& inputs_;
   std::vector<DType> types_;
   std::vector<Dim> extents_;
+  bool is_regular_;  // With no jumps, and no indices or bounds from data, so that it may be a compute.
+  bool keeps_order_;
   std::vector<Array> arrays_;
   std::deque<Var> variables_;
   std::vector<Expr> snapshots_;
@@ -286,74 +299,32 @@ class ScriptWriter {
   int budget_ = 8;
 };
 
-// `loops` becomes the names that there are if the directive is accepted.
-Schedule with_random_directive(const Schedule& schedule, std::vector<std::string>& loops, Dice& dice) {
-  const size_t position = dice.below(loops.size());
-  const std::string loop = loops[position];
-  const std::string next = loops[(position + 1) % loops.size()];
-  const int factor = dice.any({1, 2, 3, 4, 8, 16});
-  const auto replace = [&](size_t count, const std::vector<std::string>& names) {
-    const auto first = loops.begin() + static_cast<ptrdiff_t>(position);
-    loops.insert(loops.erase(first, std::min(first + static_cast<ptrdiff_t>(count), loops.end())),
-                 names.begin(), names.end());
-  };
-  switch (dice.below(10)) {
-    case 0:
-      replace(1, {loop + ".outer", loop + ".inner"});
-      return schedule.split("s", loop, factor);
-    case 1:
-      replace(2, {loop + ".outer", next + ".outer", loop + ".inner", next + ".inner"});
-      return schedule.tile("s", {loop, next}, {dice.any({2, 3}), factor});
-    case 2:
-      replace(2, {loop + next});
-      return schedule.fuse("s", {loop, next}, loop + next);
-    case 3:
-      replace(2, {next, loop});
-      return schedule.reorder("s", {next, loop});
-    case 4:
-      replace(1, {loop + ".outer", loop + ".inner"});
-      return schedule.unroll("s", loop, 2);
-    case 5:
-      return dice.one_in(6) ? schedule.unroll("s", loop) : schedule.vectorize("s", loop);
-    case 6:
-    case 7:
-      replace(1, {loop + ".outer", loop + ".inner"});
-      return schedule.vectorize("s", loop, factor);
-    default:
-      return schedule.parallel("s", loop);
-  }
+Tensor elementwise(const std::string& name, const Tensor& source) {
+  const Axis row("row", source.dim(0)), column("column", source.dim(1));
+  return compute(name, {row, column}, abs(source(row, column) - cast(source.dtype(), column % 3)));
 }
 
 }  // namespace
 
 RandomScript random_script(unsigned seed) {
   Dice dice(seed);
-  const Shape shape = {dice.any({1, 2, 5, 9}), dice.any({1, 3, 8, 13, 19, 41})};
+  const Shape shape = {dice.any({1, 2, 5, 9, 35}), dice.any({1, 3, 8, 13, 19, 41, 70})};
   const std::vector<Dim> dims = dice.one_in(3) ? std::vector<Dim>{"rows", "columns"} : to_dims(shape);
   const std::vector types = {dice.any({i32, i32, f32, i64}),
                              dice.any({i8, i16, i32, u8, u16, u32, u64, f32, f64}), i32};
   const std::vector inputs = {input("a", types[0], dims), input("b", types[1], {dims[1]})};
+  std::vector<Tensor> operands = inputs;
+  if (dice.one_in(4)) operands.push_back(elementwise("before", inputs[0]));
+  std::vector<Tensor> outputs =
+      script("s", [&](Script& s) { return ScriptWriter(s, dice, operands, types).write(); });
+  if (dice.one_in(4)) outputs[0] = elementwise("after", outputs[0]);
   RandomScript result{
-      Operator("random", inputs,
-               script("s", [&](Script& s) { return ScriptWriter(s, dice, inputs, types).write(); })),
+      Operator("random", inputs, outputs),
       {random_buffer({types[0], shape}, seed), random_buffer({types[1], {shape[1]}}, seed + 1)}};
-
-  std::vector<std::string> loops;
-  ir::visit(result.op.stages()[0]->body, [&](const Stmt& statement) {
-    const auto* loop = statement.as<stmt::For>();
-    if (loop != nullptr && loop->counter->name.starts_with("i")) loops.push_back(loop->counter->name);
-  });
-  for (int tries = 0; tries < 5 && result.schedule.directives().size() < 3; ++tries) {
-    std::vector<std::string> renamed = loops;
-    const Schedule longer = with_random_directive(result.schedule, renamed, dice);
-    try {
-      static_cast<void>(lower(result.op, longer));
-      result.schedule = longer;
-      loops = renamed;
-    } catch (const Error&) {
-      ++result.refused;
-    }
-  }
+  if (dice.one_in(3)) result.op = result.op.with_constant_inputs({"a", "b"});
+  const Operator updating = result.op.with_updates({{outputs[0].name(), "a"}});
+  if (dice.one_in(3) && refusal([&] { return lower(updating, {}); }) == "(not refused)") result.op = updating;
+  add_random_directives(result, dice);
   return result;
 }
 

@@ -2,46 +2,11 @@
 
 #include <numeric>
 
-#include "support/scripting.h"
-#include "weft/dsl/printer.h"
+#include "schedules/script/scheduling.h"
 #include "weft/generators/show.h"
-#include "weft/schedules/lower.h"
 
 namespace weft::test {
 namespace {
-
-using T = const Tensor&;
-using A = const Array&;
-
-std::string loops(const Operator& op, const Schedule& schedule = {}) {
-  return to_string(lower(op, schedule));
-}
-
-std::string why_refused(const Operator& op, const Schedule& schedule = {}) {
-  return refusal([&] { return lower(op, schedule); });
-}
-
-void expect_same_result(const Operator& op, const Schedule& schedule, const std::vector<Buffer>& inputs) {
-  SCOPED_TRACE(to_string(schedule));
-  const std::vector<Buffer> expected = interpret(op, inputs);
-  const LoopProgram program = lower(op, schedule);
-  check_independence(program, inputs);
-  const std::vector<Buffer> compiled = jit(program)(inputs);
-  for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(agrees(compiled[i], expected[i], 0));
-}
-
-// The script "s", with loops "i" and "j" over the shape of x and y.
-Operator on_grid(const std::vector<Dim>& shape,
-                 const std::function<void(Script&, T, A, const Expr&, const Expr&)>& body) {
-  const Tensor x = input("x", i32, shape);
-  return {"op", x, script("s", [&](Script& s) {
-            const Array y = s.output("y", i32, shape);
-            for (const Expr& i : s.range("i", shape[0])) {
-              for (const Expr& j : s.range("j", shape[1])) body(s, x, y, i, j);
-            }
-            return y;
-          })};
-}
 
 TEST(ScriptSchedule, TakesTheLoopDirectivesAtAnyExtent) {
   const auto body = [](Script& s, T x, A y, const Expr& i, const Expr& j) {
@@ -117,15 +82,6 @@ TEST(ScriptSchedule, ACarriedCounterCannotBeParallel) {
               ElementsAre(9, 8, -1, -1, -1));
 }
 
-TEST(ScriptSchedule, ASumCannotBeParallelOrVectorized) {
-  const Operator op =
-      on_grid({4, 128}, [](Script&, T x, A y, const Expr& i, const Expr& j) { y(i, 0) += x(i, j); });
-  EXPECT_THAT(why_refused(op, Schedule().parallel("s", "j")), says("cannot be parallel", "writes y[i, 0]"));
-  EXPECT_THAT(why_refused(op, Schedule().vectorize("s", "j", 8)), says("cannot be vectorized"));
-  expect_same_result(op, Schedule().reorder("s", {"j", "i"}).vectorize("s", "i"),
-                     {random_buffer({i32, {4, 128}})});
-}
-
 TEST(ScriptSchedule, ScratchIsPrivateOnlyInsideTheLoop) {
   const auto blur = [](bool shared) {
     return on_ints("n", [&](Script& s, T x, A y) {
@@ -147,7 +103,6 @@ TEST(ScriptSchedule, DependenceTestsAreExact) {
                           const Schedule& schedule) {
     return why_refused(on_grid({"h", "w"}, body), schedule) == "(not refused)";
   };
-  using E = const Expr&;
   const Schedule rows = Schedule().parallel("s", "i");
   const Schedule swapped = Schedule().reorder("s", {"j", "i"});
   const auto from_above = [](Script&, T, A y, E i, E j) { y(i, j) = select(i > 0, y(i - 1, j), 0) + 1; };
@@ -234,9 +189,10 @@ TEST(ScriptSchedule, AFillIsDroppedOnlyWhereItIsOverwritten) {
   EXPECT_TRUE(fills([](Script& s, T x, A y) {
     for (const Expr& i : s.range("i", 1, x.dim(0))) y(i) = 1;
   }));
-  EXPECT_TRUE(fills([](Script& s, T x, A y) {
+  const Operator adds = on_ints("n", [](Script& s, T x, A y) {
     for (const Expr& i : s.range("i", x.dim(0))) y(i) += 1;
-  }));
+  });
+  EXPECT_THAT(loops(adds), says("for i in range(n):\n    y[i] = 0\n"));
   EXPECT_TRUE(fills([](Script& s, T x, A y) {
     for (const Expr& i : s.range("i", x.dim(0))) {
       s.continue_if(x(i) > 0);

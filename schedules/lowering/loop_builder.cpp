@@ -3,6 +3,8 @@
 
 #include "lowering/loop_builder.h"
 
+#include <bit>
+
 #include "directives/table.h"
 #include "weft/dsl/printer.h"
 
@@ -82,8 +84,17 @@ Stmt build_loop(const Loop& loop, const NestPoint& at, const BodyBuilder& body) 
   const Expr extent = at.around.facts.simplify(at.values.extent(loop.name));
   const bool needs_constant_extent = loop.kind == LoopKind::vectorized || loop.kind == LoopKind::unrolled;
   if (!needs_constant_extent || extent.as_integer()) return loop_over(loop, extent, loop.kind, at, body);
-  if (at.around.in_rare_tail) return loop_over(loop, extent, LoopKind::serial, at, body);
+  const bool may_mask = at.around.masks_tails && loop.kind == LoopKind::vectorized;
+  if (at.around.in_rare_tail && !may_mask) return loop_over(loop, extent, LoopKind::serial, at, body);
   const std::optional<int64_t> most = at.around.facts.at_most(extent, max_vector_lanes);
+  if (most && may_mask) {
+    const auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(*most)));
+    return loop_over(loop, ir::integer(lanes), loop.kind, at, [&](const NestPoint& inside) {
+      const Expr runs = inside.counter < extent;
+      return stmt::If{runs, body(inside.assuming(runs))};
+    });
+  }
+  if (at.around.in_rare_tail) return loop_over(loop, extent, LoopKind::serial, at, body);
   if (!most) {
     refuse(loop.kind_directive, "the extent of '{}' is {}, which is not a constant; split the loop first",
            loop.name, to_string(extent));

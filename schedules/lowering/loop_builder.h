@@ -12,6 +12,8 @@ struct Surroundings {
   bool in_rare_tail = false;  ///< In the last iteration of a split whose extent is not constant.
   /// Whether a loop that runs once is still a loop, as a `continue` needs.
   bool keeps_single_iterations = false;
+  /// Whether a vector loop with fewer iterations than lanes runs under a mask, and not serially.
+  bool masks_tails = false;
 };
 
 /// A point inside a nest that is being built.

@@ -3,6 +3,8 @@
 #include "planner/script_costs.h"
 
 #include <algorithm>
+#include <cmath>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -26,11 +28,15 @@ constexpr double mispredicted_branch = 3;  // On average, since many branches on
 constexpr double gathered_lane = 0.9;
 constexpr double scattered_lane = 1.3;
 constexpr double masked_store = 8;
+constexpr double transposed_vector = 3;
+constexpr double evicted_line = 4;
 // All lanes wait for the longest.
 constexpr double divergence = 1.7;
 // What the lanes share is also shared by several vectors.
 constexpr double uniform_share = 0.3;
 constexpr double least_reuse = 4;
+// Rows that are a multiple of this many bytes apart fall into few sets of the L1 cache.
+constexpr double colliding_stride = 2048;
 
 double likely_bytes(const Tensor& tensor) {
   double bytes = size_in_bytes(tensor.dtype());
@@ -76,6 +82,7 @@ class Estimator {
     });
     estimate_.lanes = target.lanes(u8) / std::max(widest, 2);
     estimate_.cycles = scalar();
+    estimate_.cycles += copying_;
     estimate_.has_gathers = 3 * gathering_ > estimate_.cycles;
     return estimate_;
   }
@@ -166,42 +173,67 @@ class Estimator {
       estimate_.walks_columns |= misses;
       return (is_written && is_masked_ ? masked_store : instruction) + (misses ? 1 : 0);
     }
-    if (!is_own && !is_written && step) {
-      if (copies(load, depth)) return 2 * instruction;
-      if (std::abs(*step) <= widest_shuffled_step) return std::abs(*step);
+    const bool is_strided = !is_own && step.has_value();
+    const bool collides =
+        is_strided && depth > 1 && std::fmod(*step * size_in_bytes(load.dtype()), colliding_stride) == 0;
+    if (const StridedOperand* operand = is_strided ? copy_for(load, depth) : nullptr) {
+      estimate_.has_colliding_rows |= collides && operand->copy == StridedOperand::Copy::by_line;
+      return operand->copy == StridedOperand::Copy::by_line ? transposed_vector : 2 * instruction;
     }
+    if (is_strided && !is_written && std::abs(*step) <= widest_shuffled_step) return std::abs(*step);
     const double each =
-        estimate_.lanes *
-        ((is_written ? scattered_lane * (is_masked_ ? 3 : 1) : gathered_lane) + (step ? 0 : 2 * instruction));
+        estimate_.lanes * ((is_written ? scattered_lane * (is_masked_ ? 3 : 1) : gathered_lane) +
+                           (step ? 0 : 2 * instruction) + (collides ? evicted_line : 0));
     gathering_ += each * runs(depth);
     return each;
   }
 
-  // Whether the tensor is worth a copy in which the lanes are neighbours.
-  bool copies(const Expr& load, size_t depth) {
+  // Null if no copy of the tensor would pay.
+  const StridedOperand* copy_for(const Expr& load, size_t depth) {
     const Tensor& tensor = load->tensor;
+    const auto made = std::ranges::find(estimate_.copies, tensor, &StridedOperand::tensor);
+    if (made != estimate_.copies.end()) return &*made;
     const Expr& lane = loops_[0].counter;
-    if (contains(estimate_.copies, tensor, &StridedOperand::tensor)) return true;
     const auto axis =
         static_cast<size_t>(std::ranges::find(load->args, lane.node(), &Expr::node) - load->args.begin());
-    if (tensor.stage()->kind == StageKind::storage || axis == load->args.size()) return false;
-    bool is_read_elsewhere = false;
-    bool is_read_by_lane = true;
+    if (axis == load->args.size()) return nullptr;
+    const bool is_array = tensor.stage()->kind == StageKind::storage;
+    const Stmt& innermost =
+        std::ranges::find_if(path_ | std::views::reverse, [](const scripts::Enclosure& around) {
+          return around.statement.as<stmt::For>() != nullptr;
+        })->statement;
+    bool is_used_elsewhere = false;
+    bool is_by_lane = true;
+    bool is_only_here = true;
     scripts::for_each_load(script_, [&](const Expr& each, const Path& path) {
-      if (each->tensor != tensor) return;
-      is_read_elsewhere |= !contains(path, scripts::Enclosure{loop_});
-      is_read_by_lane &= ir::same(each->args[axis], lane);
+      const bool is_inside = contains(path, scripts::Enclosure{loop_});
+      // An array's cache is for the accesses in one loop, and an operand's copy is for all.
+      if (each->tensor != tensor || (is_array && !is_inside)) return;
+      is_used_elsewhere |= !is_inside;
+      is_by_lane &= ir::same(each->args[axis], lane) && std::ranges::all_of(each->args, is_pure_index);
+      is_only_here &= ir::same(each, load) && contains(path, scripts::Enclosure{innermost});
     });
-    const double reads = likely_runs(path_) / runs(loops_.size()) * runs(depth) *
-                         size_in_bytes(load.dtype()) / likely_bytes(tensor);
-    double inner_reuse = 1;
-    for (size_t i = 1; i < depth; ++i) inner_reuse *= ir::uses(load, loops_[i].counter) ? 1 : loops_[i].trips;
-    const bool is_per_lane =
-        is_read_by_lane && inner_reuse >= least_reuse && std::ranges::all_of(load->args, is_pure_index);
-    if (is_read_elsewhere || (!is_per_lane && reads < least_reuse)) return false;
-    estimate_.copies.push_back({tensor, axis, is_per_lane});
-    if (is_per_lane) estimate_.scratch_bytes += runs(depth) / inner_reuse * size_in_bytes(load.dtype());
-    return true;
+    if (is_used_elsewhere || (is_array && scripts::find_jump(loop_.as<stmt::For>()->body, true).defined()))
+      return nullptr;
+
+    double reuse = 1;
+    for (size_t i = 1; i < depth; ++i) reuse *= ir::uses(load, loops_[i].counter) ? 1 : loops_[i].trips;
+    const double bytes = size_in_bytes(load.dtype());
+    if (is_by_lane && reuse >= least_reuse) {
+      estimate_.scratch_bytes += runs(depth) / reuse * bytes;
+      copying_ += runs(depth) / reuse * transposed_vector * (is_array ? 2 : 1);
+      return &estimate_.copies.emplace_back(StridedOperand{tensor, StridedOperand::Copy::by_lane, axis});
+    }
+    if (!is_array &&
+        likely_runs(path_) / runs(loops_.size()) * runs(depth) * bytes >= least_reuse * likely_bytes(tensor))
+      return &estimate_.copies.emplace_back(StridedOperand{tensor, StridedOperand::Copy::whole, axis});
+    const stmt::For& steps = *innermost.as<stmt::For>();
+    const bool walks_row = loops_.size() > 1 && ir::same(load->args.back(), steps.counter) &&
+                           steps.kind == LoopKind::serial && steps.extent.as_integer() >= cache_line &&
+                           !scripts::find_jump(steps.body, true).defined();
+    if (!walks_row || !is_by_lane || !is_only_here || is_masked_ || bytes != sizeof(float)) return nullptr;
+    return &estimate_.copies.emplace_back(
+        StridedOperand{tensor, StridedOperand::Copy::by_line, axis, steps.counter});
   }
 
   double cycles(const Stmt& statement) {
@@ -272,6 +304,7 @@ class Estimator {
   const InnerCycles* inner_;  ///< Null if the loop is vectorized.
   double cache_bytes_ = 0;
   double gathering_ = 0;  ///< The cycles that go into single lanes.
+  double copying_ = 0;    ///< Those that go into copies for the lanes.
   std::vector<OpenLoop> loops_;
   std::unordered_map<const ExprNode*, Value> known_;
   std::vector<Expr> unpaid_;

@@ -13,11 +13,19 @@ using InnerCycles = std::function<double(const Stmt& loop, const scripts::Path& 
 /// One iteration of `loop`, which stands at the end of `path`. `inner` is asked about the loops inside.
 double scalar_cycles(const Stmt& loop, const scripts::Path& path, const InnerCycles& inner);
 
-/// A tensor whose elements for neighbouring lanes are far apart, and are read often enough to be copied.
+/// A tensor whose elements for neighbouring lanes are far apart, and that is worth a copy in which they are
+/// not.
 struct StridedOperand {
+  enum class Copy : uint8_t {
+    whole,    ///< Ahead of the script.
+    by_lane,  ///< Each iteration copies its part, which inner loops use again and again.
+    by_line,  ///< A cache line for each lane at a time, as the loop of `along` walks through them.
+  };
+
   Tensor tensor;
-  size_t axis = 0;           ///< Along which the lanes lie.
-  bool is_per_lane = false;  ///< Whether each iteration copies its own part. Otherwise all is copied ahead.
+  Copy copy = Copy::whole;
+  size_t axis = 0;  ///< Along which the lanes lie.
+  Expr along = {};
 };
 
 struct VectorEstimate {
@@ -30,6 +38,8 @@ struct VectorEstimate {
   bool has_gathers = false;  ///< Whether much of the time goes into single lanes.
   bool walks_columns =
       false;  ///< Whether an inner loop goes down the rows of a tensor that is not in the cache.
+  bool has_colliding_rows =
+      false;  ///< Whether the lanes' cache lines all compete for one set of the L1 cache.
   std::vector<StridedOperand> copies;
 };
 

@@ -89,10 +89,10 @@ class ScriptPlanner {
     // A user's loop may have a name that a split would make.
     if (!is_accepted(loops_)) return;
     draft_.add(loops_);
-    for (const auto& [operand, loop] : copies_) add_copy(operand, loop);
-    for (const Schedule& tile : tiles_) {
-      if (is_accepted(tile)) draft_.add(tile);
+    for (const Schedule& extra : extras_) {
+      if (is_accepted(extra)) draft_.add(extra);
     }
+    for (const StridedOperand& operand : whole_copies_) add_whole_copy(operand);
   }
 
  private:
@@ -142,9 +142,12 @@ class ScriptPlanner {
 
     const VectorEstimate estimate = estimate_vectorized(statement, path, body_, draft_.target);
     const double lanes = estimate.lanes;
-    double cycles = loop.extent() ? std::ceil(loop.trips / lanes) * estimate.cycles
-                                  : loop.trips / lanes * estimate.cycles +
-                                        std::min(loop.trips, lanes / 2) * step + 2 * loop_exit;
+    // The tail is a narrower vector, a masked one or a serial loop.
+    double cycles = std::ceil(loop.trips / lanes) * estimate.cycles;
+    if (!loop.extent())
+      cycles += 2 * loop_exit + (estimate.has_inner_loops
+                                     ? estimate.cycles / 2
+                                     : std::min(loop.trips, lanes / 2) * step - estimate.cycles / 2);
     if (is_given) loop.cycles = cycles;
     // The tuner gets those that come close.
     constexpr double widest_gap = 2;
@@ -158,7 +161,10 @@ class ScriptPlanner {
     cycles += totals * lane_reduction;
     loop.vector = estimate;
     loop.vector->scratch_bytes += bytes;
-    loop.gains_from_vectors = cycles * least_gain <= loop.cycles;
+    // Against vectors further in, which start and end all the time, a tie is enough.
+    const bool has_rival =
+        std::ranges::any_of(loop.inner, &ScriptLoop::gains_from_vectors) && !estimate.has_gathers;
+    loop.gains_from_vectors = cycles * (has_rival ? 1 : least_gain) <= loop.cycles;
     if (loop.gains_from_vectors) loop.cycles = cycles;
     return loop;
   }
@@ -198,7 +204,7 @@ class ScriptPlanner {
     const auto totals = static_cast<int>(loop.sharing->totals.size());
     constexpr double long_body = 12;  // In cycles.
     int vectors = 4;
-    // Where an extent is not constant, its tail runs serially.
+    // Where an extent is not constant, a wide vector has a costly tail.
     double least_trips = loop.extent() ? 1 : 8;
     if (is_tile) {
       vectors = registers / 2;
@@ -206,12 +212,15 @@ class ScriptPlanner {
       if (estimate.has_masks || estimate.has_gathers) vectors = 2;
       if (estimate.walks_columns && !estimate.has_masks) vectors = 8;
       if (estimate.own_cycles > 4 * long_body && 10 * estimate.own_cycles > estimate.cycles) vectors = 2;
+      if (contains(estimate.copies, StridedOperand::Copy::by_line, &StridedOperand::copy))
+        vectors = estimate.has_colliding_rows ? 1 : 2;
       while (vectors > 1 &&
              estimate.scratch_bytes * vectors * estimate.lanes > static_cast<double>(draft_.target.caches.l1))
         vectors /= 2;
       if (likely_runs(loop.path) < draft_.target.threads) least_trips *= draft_.target.threads;
     } else {
-      if (totals == 0 || totals > 2 || estimate.cycles > long_body) vectors = 2;
+      if ((totals == 0 && loop.extent() != 4 * estimate.lanes) || totals > 2 || estimate.cycles > long_body)
+        vectors = 2;
       if (estimate.has_masks || estimate.has_gathers || estimate.cycles > 4 * long_body) vectors = 1;
     }
     while (vectors > 1 && (vectors * estimate.lanes > most_lanes ||
@@ -279,7 +288,7 @@ class ScriptPlanner {
       loops_ = loop.is_split() ? loops_.vectorize(name_, loop.name, loop.width)
                                : loops_.vectorize(name_, loop.name);
       for (const StridedOperand& operand : loop.vector->copies)
-        copies_.emplace_back(operand, loop.is_split() ? loop.name + ".inner" : loop.name);
+        add_copy(operand, loop.is_split() ? loop.name + ".inner" : loop.name);
       if (around != nullptr && !around->is_parallel && !loop.is_parallel) add_tile(loop, *around);
     }
     const std::string steps =
@@ -293,7 +302,7 @@ class ScriptPlanner {
 
   void add_steps_in_vectors(ScriptLoop& loop, int vectors) {
     for (ScriptLoop& inner : loop.inner) add_steps_in_vectors(inner, vectors);
-    if (!is_hot(loop)) return;
+    if (!is_hot(loop) || taken_.contains(loop.name)) return;
     // A short step waits for the one before, unless there are this many totals.
     constexpr int busy_totals = 8;
     const bool waits = is_tight(loop) && loop.extent() >= 4 * busy_totals && vectors < busy_totals &&
@@ -327,7 +336,7 @@ class ScriptPlanner {
     ir::visit(loop.loop().body, [&](const Stmt& each) {
       if (!is_short_loop(each) || is_fill(each) || each.as<stmt::For>()->kind != LoopKind::serial) return;
       const std::string& name = names_.at(each.as<stmt::For>()->counter);
-      if (unrolled_.insert(name).second) loops_ = loops_.unroll(name_, name);
+      if (taken_.insert(name).second) loops_ = loops_.unroll(name_, name);
     });
   }
 
@@ -335,31 +344,48 @@ class ScriptPlanner {
   void add_tile(const ScriptLoop& loop, const ScriptLoop& around) {
     const Tensor row = repeated_row(loop, around);
     if (!row.defined()) return;
-    const std::string cache = draft_.fresh_name(
-        fmt::format("{}_tile{}", row.name(), tiles_.empty() ? "" : std::to_string(tiles_.size())));
-    const std::string array = draft_.stages().all.size() == 1 ? row.name() : name_ + "." + row.name();
-    const Schedule whole = loop.is_split() ? Schedule() : Schedule().vectorize(name_, loop.name, loop.width);
-    tiles_.push_back(whole.reorder(name_, {loop.name + ".outer", around.name})
-                         .cache_write(array, cache)
-                         .compute_at(cache, name_, loop.name + ".outer")
-                         .store_in_registers(cache));
+    const Schedule whole = loop.is_split() ? Schedule() : Schedule().split(name_, loop.name, loop.width);
+    const std::string tile = copy_name(row, "_tile");
+    extras_.push_back(whole.reorder(name_, {loop.name + ".outer", around.name})
+                          .then(cached(row, tile, loop.name + ".outer"))
+                          .store_in_registers(tile));
   }
 
-  void add_copy(const StridedOperand& operand, const std::string& loop) {
+  std::string copy_name(const Tensor& tensor, const std::string& suffix) {
+    std::string name = draft_.fresh_name(tensor.name() + suffix);
+    while (!copy_names_.insert(name).second) name = draft_.fresh_name(name + "_");
+    return name;
+  }
+
+  [[nodiscard]] Schedule cached(const Tensor& array, const std::string& cache,
+                                const std::string& loop) const {
+    const std::string name = draft_.stages().all.size() == 1 ? array.name() : name_ + "." + array.name();
+    return Schedule().cache_write(name, cache).compute_at(cache, name_, loop);
+  }
+
+  void add_copy(const StridedOperand& operand, std::string loop) {
     const Tensor& tensor = operand.tensor;
-    if (!operand.is_per_lane) {
-      Names order;
-      for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-        if (axis != operand.axis) order.push_back(fmt::format("i{}", axis));
-      }
-      order.push_back(fmt::format("i{}", operand.axis));
-      draft_.add(Schedule().storage_order(draft_.copy_input(name_, tensor), order));
-      return;
+    if (operand.copy == StridedOperand::Copy::whole) return whole_copies_.push_back(operand);
+    if (operand.copy == StridedOperand::Copy::by_line) {
+      const std::string& steps = names_.at(operand.along);
+      if (taken_.insert(steps).second) loops_ = loops_.split(name_, steps, cache_line / sizeof(float));
+      loop = steps + ".outer";
     }
-    const std::string copy = draft_.fresh_name(tensor.name() + "_copy");
-    draft_.add(Schedule().cache_read(name_, tensor.name(), copy).compute_at(copy, name_, loop));
+    const std::string copy = copy_name(tensor, "_copy");
+    if (tensor.stage()->kind == StageKind::storage) return extras_.push_back(cached(tensor, copy, loop));
+    Schedule& copying =
+        extras_.emplace_back(Schedule().cache_read(name_, tensor.name(), copy).compute_at(copy, name_, loop));
     if (tensor.shape().back().as_integer() >= transposed_together)
-      draft_.add(Schedule().unroll(copy, fmt::format("i{}", tensor.rank() - 1), transposed_together));
+      copying = copying.unroll(copy, fmt::format("i{}", tensor.rank() - 1), transposed_together);
+  }
+
+  void add_whole_copy(const StridedOperand& operand) {
+    Names order;
+    for (size_t axis = 0; axis < operand.tensor.rank(); ++axis) {
+      if (axis != operand.axis) order.push_back(fmt::format("i{}", axis));
+    }
+    order.push_back(fmt::format("i{}", operand.axis));
+    draft_.add(Schedule().storage_order(draft_.copy_input(name_, operand.tensor), order));
   }
 
   Draft& draft_;
@@ -368,9 +394,10 @@ class ScriptPlanner {
   std::map<Expr, std::string, ir::Before> names_;
   double total_cycles_ = 0;
   Schedule loops_;
-  std::set<std::string> unrolled_;
-  std::vector<std::pair<StridedOperand, std::string>> copies_;  ///< With the vector loop that reads each.
-  std::vector<Schedule> tiles_;
+  std::set<std::string> taken_;  ///< The loops inside others that have their directives already.
+  std::set<std::string> copy_names_;
+  std::vector<Schedule> extras_;  ///< Each is left out if it is refused.
+  std::vector<StridedOperand> whole_copies_;
 };
 
 }  // namespace

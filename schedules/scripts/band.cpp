@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "dependences/accesses.h"
 #include "lowering/loop_builder.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
@@ -189,9 +188,9 @@ LoopNest::Names Band::split_long_loops() {
   LoopNest::Names names;
   for (const Loop& loop : std::vector(nest_.loops)) {
     if (!needs_constant_extent(loop)) continue;
-    const std::optional<int64_t> extent =
-        Facts().simplify(LoopValues(nest_, axes_).extent(loop.name)).as_integer();
-    if (extent && *extent <= longest_whole_loop) continue;
+    const Expr extent = Facts().simplify(LoopValues(nest_, axes_).extent(loop.name));
+    const bool may_vary = loop.kind == LoopKind::vectorized && masks_tails();
+    if ((may_vary || extent.as_integer()) && Facts().at_most(extent, longest_whole_loop)) continue;
     const int factor = loop.kind == LoopKind::vectorized ? default_lanes : default_unrolled;
     edit([&](LoopNest& nest) { nest.split(loop.name, factor, loop.kind_directive); });
     names.push_back(loop.name);
@@ -223,7 +222,9 @@ Stmt Band::around(const Stmt& body, Form form, const OnLoop& on_loop) const {
     const Stmt serial = build_loop({.name = loop.name}, at, next);
     if (!serial.defined()) return {};
     stmt::For marked = *serial.as<stmt::For>();
-    if (!at.around.in_rare_tail || marked.extent.as_integer()) marked.kind = loop.kind;
+    if (!at.around.in_rare_tail || marked.extent.as_integer() ||
+        (loop.kind == LoopKind::vectorized && masks_tails()))
+      marked.kind = loop.kind;
     return {marked, origin_->where};
   };
   // A script's body may be large, so a tail gets a copy of it only where a vector or unrolling needs one.
@@ -240,7 +241,8 @@ Stmt Band::around(const Stmt& body, Form form, const OnLoop& on_loop) const {
   std::vector<Stmt> statements;
   for (const LoopRelation& relation : nest.relations)
     statements.push_back(values.overflow_check(relation, origin_->where));
-  statements.push_back(from_loop(0, {{.keeps_single_iterations = true}, values}));
+  statements.push_back(
+      from_loop(0, {{.keeps_single_iterations = true, .masks_tails = masks_tails()}, values}));
   return wrapped_in(hoisted_, ir::sequence(statements));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 // A band is some loops of a script that stand directly inside each other, and so can be scheduled as a nest.
 
+#include "dependences/accesses.h"
 #include "lowering/loop_values.h"
 
 namespace weft::scripts {
@@ -48,6 +49,8 @@ class Band {
   using OnLoop = std::function<void(const Expr& counter, const Loop& loop)>;
 
   [[nodiscard]] bool is_as_recorded() const { return axes_.size() == 1 && nest_.relations.empty(); }
+  /// The loops inside would be scalar in a serial tail.
+  [[nodiscard]] bool masks_tails() const { return has_loop(body_); }
   [[nodiscard]] Stmt around(const Stmt& body, Form form, const OnLoop& on_loop) const;
   /// Gives the names of the loops that it splits.
   LoopNest::Names split_long_loops();

@@ -6,6 +6,7 @@
 #include "scripts/band.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
+#include "weft/schedules/vector_access.h"
 
 namespace weft::scripts {
 namespace {
@@ -156,6 +157,20 @@ Stmt vectorized_fill(const Stmt& fill) {
   }
   return vectorized({.counter = flat, .begin = ir::integer(0), .extent = size, .body = {store, fill->where}},
                     fill->where);
+}
+
+Stmt fill_for_lanes(const Stmt& fill) {
+  const stmt::For& loop = *fill.as<stmt::For>();
+  const auto* store = loop.body.as<stmt::Store>();
+  if (store == nullptr) return ir::map_parts(fill, std::identity(), fill_for_lanes);
+  if (store->value->op != Op::load) return fill;
+  Band band(fill, "");
+  band.edit([&](LoopNest& nest) {
+    nest.loops[0].kind = LoopKind::unrolled;
+    nest.split(loop.counter->name, transposed_together, {});
+  });
+  LoopRecords unused;
+  return band.lowered(loop.body, unused);
 }
 
 }  // namespace weft::scripts

@@ -31,4 +31,7 @@ Stmt with_late_fill(const Stmt& body, const Tensor& output,
 /// A nest of loops with no dependences, with the innermost one vectorized.
 Stmt vectorized_fill(const Stmt& fill);
 
+/// The same inside a vector loop. A copy is unrolled, so that the generator can transpose it.
+Stmt fill_for_lanes(const Stmt& fill);
+
 }  // namespace weft::scripts

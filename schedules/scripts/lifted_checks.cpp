@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/operands.h"
 #include "dependences/accesses.h"
 
 namespace weft::scripts {
@@ -11,6 +12,8 @@ namespace {
 
 // Such a loop is one vector, or too short to gain.
 constexpr int64_t longest_short_loop = 64;
+// In a longer body, checks are not noticed.
+constexpr double most_operations = 32;
 
 bool is_short(const Stmt& statement) {
   const auto* loop = statement.as<stmt::For>();
@@ -46,7 +49,9 @@ LiftedChecks::LiftedChecks(const Stmt& loop) {
     if (each.as<stmt::Repeat>() != nullptr || (each.as<stmt::For>() != nullptr && !is_short(each)))
       is_worth_a_copy = false;
   });
-  if (!is_worth_a_copy) return;
+  double cost = 0;
+  ir::visit_exprs(counted.body, [&](const Expr& node) { cost += cost_of(node); });
+  if (!is_worth_a_copy || cost > most_operations) return;
   const Variables inside = bound_in(loop);
   const Expr first = cast(i64, counted.begin);
   const Expr last = first + cast(i64, counted.extent) - 1;

@@ -278,7 +278,7 @@ Stmt ScriptEditor::lowered() {
 }
 
 Stmt ScriptEditor::lowered(const Stmt& statement, bool is_in_vector) {
-  if (is_fill(statement)) return is_in_vector ? statement : vectorized_fill(statement);
+  if (is_fill(statement)) return is_in_vector ? fill_for_lanes(statement) : vectorized_fill(statement);
   const Band* band = band_at(statement);
   if (band == nullptr)
     return ir::map_parts(statement, std::identity(),

@@ -95,6 +95,22 @@ TEST(ScriptPlan, KeepsARowInRegistersAndSharesAHistogram) {
   run_both_ways(counts, random_inputs(counts));
 }
 
+TEST(ScriptPlan, TransposesRowsThatLanesWalkAlong) {
+  const Tensor x = input("x", f32, {21, 1027});
+  const Operator op = with_output(x, f32, x.shape(), [&](Script& s, A y) {
+    for (const Expr& c : s.range("c", 21)) {
+      Var state = s.var("state", 0.0F);
+      for (const Expr& t : s.range("t", 1027)) {
+        state = state * 0.5F + x(c, t);
+        y(c, t) = state;
+      }
+    }
+  });
+  EXPECT_THAT(planned(op),
+              says(R"(compute_at("x_copy", "s", "t.outer"))", R"(compute_at("y_copy", "s", "t.outer"))"));
+  run_both_ways(op, random_inputs(op));
+}
+
 TEST(ScriptPlan, LeavesALoopWhoseNameASplitWouldTake) {
   const Tensor x = input("x", f32, {300, 300});
   const Operator op = with_output(x, f32, {300}, [&](Script& s, A y) {

@@ -51,9 +51,7 @@ def plugin_side(
         *(each.ctypes.data if i in constants else None for i, each in enumerate(inputs))
     )
     prepared = ctypes.c_void_p(
-        library.problem_prepare(
-            name.encode(), bytes(plan) if plan else b"", target.encode(), threads, ahead
-        )
+        library.problem_prepare(name.encode(), bytes(plan) if plan else b"", target.encode(), threads, ahead)
     )
     addresses = [array.ctypes.data for array in inputs + outputs]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)

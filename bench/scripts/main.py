@@ -52,7 +52,9 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> fl
     weft = plugin_side(plugin, problem.name, inputs, ours, threads, arguments.plan, target=arguments.target)
     compile_seconds = time.perf_counter() - start
     in_cpp = ctypes.CDLL(str((arguments.build / "lib/libplain_scripts.so").resolve()))[problem.name]
-    in_numba = numba.njit(getattr(loops, problem.name), fastmath=True, error_model="numpy", parallel=threads > 1)
+    in_numba = numba.njit(
+        getattr(loops, problem.name), fastmath=True, error_model="numpy", parallel=threads > 1
+    )
     sides: list[Engine] = [
         weft,
         Side("C++", partial(in_cpp, *(each.ctypes for each in inputs + plain)), plain),
@@ -66,7 +68,9 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> fl
 
     seconds = race(sides, arguments.seconds)
     ratios = np.median(seconds / seconds[:, :1], axis=0).tolist()
-    libraries = ", ".join(f"{side.version} {ratio:.2f}" for side, ratio in zip(sides[3:], ratios[3:], strict=True))
+    libraries = ", ".join(
+        f"{side.version} {ratio:.2f}" for side, ratio in zip(sides[3:], ratios[3:], strict=True)
+    )
     times = f"{compile_seconds:10.2f}{1000 * np.median(seconds[:, 0]):10.3f}"
     cells = "".join(f"{ratio:9.2f}" for ratio in (min(ratios[1:]), *ratios[1:3]))
     print(f"{problem.name:20}{threads:8}{times}{cells}  {libraries}", flush=True)
@@ -88,7 +92,9 @@ def main() -> int:
         parser.error(f"there is no such script among {arguments.names}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
 
-    print(f"{'script':20}{'threads':>8}{'compile s':>10}{'Weft ms':>10}{'fastest':>9}{'C++':>9}{'Numba':>9}  libraries")
+    print(
+        f"{'script':20}{'threads':>8}{'compile s':>10}{'Weft ms':>10}{'fastest':>9}{'C++':>9}{'Numba':>9}  libraries"
+    )
     for threads in arguments.threads:
         torch.set_num_threads(threads)
         numba.set_num_threads(threads)

@@ -61,7 +61,9 @@ def attention(inputs: list[Array], threads: int, folder: Path) -> Iterator[Engin
 
 def sparse_times_dense(inputs: list[Array], *_: object) -> Iterator[Engine]:
     *parts, x = map(torch.from_numpy, inputs)
-    yield Returning("PyTorch", torch.matmul, [torch.sparse_csr_tensor(*parts, (4096, 4096), check_invariants=True), x])
+    yield Returning(
+        "PyTorch", torch.matmul, [torch.sparse_csr_tensor(*parts, (4096, 4096), check_invariants=True), x]
+    )
 
 
 def histogram(inputs: list[Array], *_: object) -> Iterator[Engine]:

@@ -41,7 +41,8 @@ Stmt from_zero(stmt::For loop) {
   const Expr begin = loop.begin;
   const Expr first = begin->is_index ? begin : ir::variable("first", i32);
   const Expr step = ir::index_variable(loop.counter->name);
-  loop.body = ir::substitute(loop.body, {{loop.counter, first + step}});
+  loop.body = ir::substitute(
+      loop.body, {{loop.counter, loop.counter->is_index ? first + step : cast(i32, first + step)}});
   loop.counter = step;
   loop.begin = ir::integer(0);
   return begin->is_index ? Stmt(loop) : stmt::Let{first, begin, loop};

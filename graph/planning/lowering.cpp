@@ -7,6 +7,7 @@
 #include "planning/memory_plan.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/planning.h"
 #include "weft/graph/running_passes.h"
@@ -131,7 +132,9 @@ class Emitter {
         places_[result] = places_.at(node->inputs[*input]);
       } else {
         places_[result] = at_load ? new_constant({result.bound(), std::nullopt}) : new_temporary(result);
-        updates.erase(node->op->outputs()[i].name());
+        // A compute then needs no copy to start from.
+        if (const Tensor& output = node->op->outputs()[i]; output.stage()->kind == StageKind::compute)
+          updates.erase(output.name());
       }
       call.buffers.push_back(places_[result]);
       call.bytes += result.bound().bytes();

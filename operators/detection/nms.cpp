@@ -36,19 +36,12 @@ Dim at_most(const Dim& extent, int64_t limit) {
 // is first tested with vectors, and skipped if none does.
 void for_each_passing(Script& s, const Dim& n, const std::function<Expr(const Expr&)>& passes,
                       const std::function<void(const Expr&)>& body) {
-  constexpr int lanes = 16;
-  constexpr int stretch = 8 * lanes;
+  constexpr int stretch = 128;
   for (const Expr& start : s.range("stretch", 0, n, stretch)) {
     s.when(start + stretch <= n, [&] {
-      const Array hits = s.scratch("hits", i32, {lanes});
-      for (const Expr& lane : s.range("probe", lanes)) {
-        Expr hit = false;
-        for (int offset = 0; offset < stretch; offset += lanes) hit = hit | passes(start + offset + lane);
-        hits(lane) = cast(i32, hit);
-      }
-      Expr any = 0;
-      for (int lane = 0; lane < lanes; ++lane) any = any | hits(lane);
-      s.continue_if(any == 0);
+      Var hits = s.var("hits", 0);
+      for (const Expr& i : s.range("probe", stretch)) hits |= cast(i32, passes(start + i));
+      s.continue_if(hits == 0);
     });
     for (const Expr& i : s.range("i", start, min(start + stretch, n))) s.when(passes(i), [&] { body(i); });
   }

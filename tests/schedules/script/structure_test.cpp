@@ -44,6 +44,16 @@ TEST(ScriptStructure, LanesRunInnerLoopsOfDifferentLengths) {
   }
 }
 
+TEST(ScriptStructure, ACounterWithBoundsFromDataWrapsInEachLane) {
+  const Operator op = on_ints(16, [](Script& s, T x, A y) {
+    for (const Expr& i : s.range("i", 16)) {
+      for (const Expr& j : s.range("j", i, x(i)))
+        y(i) = y(i) / 2 + (j * 1000000007 >> 8) + j * 1000000007 / 1000000007;
+    }
+  });
+  expect_same_result(op, Schedule().vectorize("s", "i"), {random_buffer({i32, {16}})});
+}
+
 TEST(ScriptStructure, DistributingALoopGivesItsStateAnAxis) {
   const Schedule schedule = Schedule()
                                 .split("s", "c", 16)

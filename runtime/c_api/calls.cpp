@@ -126,7 +126,7 @@ void check_memory(const weft_signature& signature, const weft_tensor* const* ten
     for (size_t j = 0; j < i && static_cast<int32_t>(i) >= signature.input_count; ++j) {
       if (tensors[j] == nullptr) continue;
       const bool is_in_place =
-          std::cmp_equal(signature.parameters[i].updates, j) && tensor.data == tensors[j]->data;
+          signature.parameters[i].updates == static_cast<int32_t>(j) && tensor.data == tensors[j]->data;
       if (!is_in_place && overlap(tensor, *tensors[j])) {
         refuse(signature, title(signature, i) + " overlaps " + title(signature, j));
       }

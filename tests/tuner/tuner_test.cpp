@@ -203,8 +203,8 @@ TEST_F(Tuner, SearchesThePlannersKnobsAndTheLoopsOfScripts) {
   EXPECT_GE(database.records().size(), 8);
   for (const TuningRecord& record : database.records()) {
     EXPECT_THAT(record.outcome, testing::Not(testing::AnyOf(Outcome::wrong, Outcome::crashed)));
-    EXPECT_THAT(record.knobs, testing::IsSupersetOf({testing::Key(testing::StartsWith("product.")),
-                                                     testing::Key("column.vectors")}));
+    EXPECT_THAT(record.knobs, testing::AllOf(testing::Contains(testing::Key(testing::StartsWith("product."))),
+                                             testing::Contains(testing::Key("column.vectors"))));
   }
 }
 

@@ -60,7 +60,7 @@ Schedule storage_directive(const Names& loops, const Names& arrays, const std::s
   const std::string array = dice.any(arrays);
   const std::string operand = dice.any({"a", "a", "b", "before"});
   const Schedule none;
-  switch (dice.below(12)) {
+  switch (dice.below(11)) {
     case 0:
       return none.cache_read("s", operand, fresh).compute_at(fresh, "s", loop);
     case 1:
@@ -78,11 +78,8 @@ Schedule storage_directive(const Names& loops, const Names& arrays, const std::s
       return none.partition("s", loop);
     case 8:
       return dice.one_in(2) ? none.compute_inline("before") : none.compute_at("before", "s", loop);
-    case 9:
-    case 10:
-      return none.compute_at("after", "s", loop);
     default:
-      return none.as_compute("s");
+      return none.compute_at("after", "s", loop);
   }
 }
 
@@ -99,18 +96,23 @@ void add_random_directives(RandomScript& script, Dice& dice) {
         arrays.push_back(allocation->tensor.name());
     });
   }
-  for (int tries = 0; tries < 10 && script.schedule.directives().size() < 5; ++tries) {
-    Names renamed = loops;
-    const Schedule longer = script.schedule.then(
-        dice.one_in(2) ? loop_directive(renamed, dice)
-                       : storage_directive(loops, arrays, "copy" + std::to_string(tries), dice));
+  const auto is_accepted = [&](const Schedule& more) {
     try {
-      static_cast<void>(lower(script.op, longer));
-      script.schedule = longer;
-      loops = renamed;
+      static_cast<void>(lower(script.op, script.schedule.then(more)));
+      script.schedule = script.schedule.then(more);
+      return true;
     } catch (const Error&) {
       ++script.refused;
+      return false;
     }
+  };
+  if (dice.one_in(3) && is_accepted(Schedule().as_compute("s"))) return;
+  for (int tries = 0; tries < 10 && script.schedule.directives().size() < 5; ++tries) {
+    Names renamed = loops;
+    const std::string fresh = "copy" + std::to_string(tries);
+    if (is_accepted(dice.one_in(2) ? loop_directive(renamed, dice)
+                                   : storage_directive(loops, arrays, fresh, dice)))
+      loops = renamed;
   }
 }
 

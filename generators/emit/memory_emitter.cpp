@@ -143,6 +143,11 @@ hl::Stmt ExprEmitter::store_run(const Tensor& tensor, const Halide::Expr& first,
 Halide::Expr ExprEmitter::shuffled_load(const Expr& load, const OffsetParts& parts) {
   const auto& [exact, data] = parts;
   if (std::abs(stride_of(exact).value_or(2)) <= 1 || (data.defined() && varies(data))) return {};
+  // Over several vectors of 256 bits, LLVM's shuffles for every fourth element cost more than single loads.
+  const int native = at_.target.natural_vector_size<float>();
+  if (stride_of(exact) == widest_shuffled_step && size_in_bytes(load.dtype()) == sizeof(float) &&
+      native == 8 && at_.lanes > native)
+    return {};
   const auto in_lane = [&, exact = exact](int64_t lane) {
     return ir::substitute(exact, {{at_.lane, ir::integer(lane)}});
   };

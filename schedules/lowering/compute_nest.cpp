@@ -291,7 +291,14 @@ Stmt script_nest(const ScheduledStages& stages, const ScheduledStage& script) {
     return ir::map_parts(statement, facts, std::identity(), [&](const Stmt& inner, const Facts& known) {
       const Stmt body = finish(inner, known);
       if (record == editor.records().end()) return body;
-      return builder.with_producers(record->second, body, {{known}, LoopValues(script, {}), loop->counter});
+      // A tail has stages of its own, since a region that spans both arms would reach to the end of the axis.
+      const std::function<Stmt(const Stmt&, const Facts&)> place = [&](const Stmt& part, const Facts& here) {
+        const auto* branch = part.as<stmt::If>();
+        if (branch != nullptr && is_pure_index(branch->condition) && !record->second.is_partitioned)
+          return ir::map_parts(part, here, std::identity(), place);
+        return builder.with_producers(record->second, part, {{here}, LoopValues(script, {}), loop->counter});
+      };
+      return place(body, known);
     });
   };
   const Stmt body = finish(editor.lowered(), Facts());

@@ -10,6 +10,13 @@
 namespace weft {
 namespace {
 
+constexpr int most_bound_nodes = 300;
+
+bool fits(const Expr& tree, int& nodes_left) {
+  return --nodes_left >= 0 &&
+         std::ranges::all_of(tree->args, [&](const Expr& arg) { return fits(arg, nodes_left); });
+}
+
 bool is_useful(const Expr& bound) {
   const auto is_huge = [](const Expr& node) { return std::abs(node->integer) > largest_real_bound; };
   return bound.defined() && !ir::contains(bound, is_huge);
@@ -55,6 +62,9 @@ class BoundsFinder {
           const bool known = other.defined() && end.defined();
           end = known ? outer_.simplify(ir::make(op, i32, {end, other})) : Expr();
         }
+        // Through a chain of stages with clamped indices, an exact bound doubles in size with each.
+        if (int budget = most_bound_nodes; end.defined() && !fits(end, budget))
+          end = real_bound(op == Op::min ? outer_.range(end).low : outer_.range(end).high);
       };
       const auto useful = [&](const Expr& bound, int64_t Range::* end) {
         return is_useful(bound) ? bound : real_bound(facts.range(indices[axis]).*end);

@@ -177,8 +177,10 @@ class Estimator {
     const bool collides =
         is_strided && depth > 1 && std::fmod(*step * size_in_bytes(load.dtype()), colliding_stride) == 0;
     if (const StridedOperand* operand = is_strided ? copy_for(load, depth) : nullptr) {
-      estimate_.has_colliding_rows |= collides && operand->copy == StridedOperand::Copy::by_line;
-      return operand->copy == StridedOperand::Copy::by_line ? transposed_vector : 2 * instruction;
+      if (operand->copy != StridedOperand::Copy::by_line) return 2 * instruction;
+      estimate_.has_colliding_rows |= collides;
+      gathering_ += transposed_vector * runs(depth);
+      return transposed_vector;
     }
     if (is_strided && !is_written && std::abs(*step) <= widest_shuffled_step) return std::abs(*step);
     const double each =
@@ -303,7 +305,7 @@ class Estimator {
   Path path_;
   const InnerCycles* inner_;  ///< Null if the loop is vectorized.
   double cache_bytes_ = 0;
-  double gathering_ = 0;  ///< The cycles that go into single lanes.
+  double gathering_ = 0;  ///< The cycles that go into single lanes and transposing.
   double copying_ = 0;    ///< Those that go into copies for the lanes.
   std::vector<OpenLoop> loops_;
   std::unordered_map<const ExprNode*, Value> known_;

@@ -35,7 +35,7 @@ struct VectorEstimate {
   double scratch_bytes = 0;  ///< For one lane.
   bool has_inner_loops = false;
   bool has_masks = false;    ///< Whether data makes lanes go separate ways.
-  bool has_gathers = false;  ///< Whether much of the time goes into single lanes.
+  bool has_gathers = false;  ///< Whether much of the time goes into single lanes or transposing.
   bool walks_columns =
       false;  ///< Whether an inner loop goes down the rows of a tensor that is not in the cache.
   bool has_colliding_rows =

@@ -212,8 +212,7 @@ class ScriptPlanner {
       if (estimate.has_masks || estimate.has_gathers) vectors = 2;
       if (estimate.walks_columns && !estimate.has_masks) vectors = 8;
       if (estimate.own_cycles > 4 * long_body && 10 * estimate.own_cycles > estimate.cycles) vectors = 2;
-      if (contains(estimate.copies, StridedOperand::Copy::by_line, &StridedOperand::copy))
-        vectors = estimate.has_colliding_rows ? 1 : 2;
+      if (estimate.has_gathers && estimate.has_colliding_rows) vectors = 1;
       while (vectors > 1 &&
              estimate.scratch_bytes * vectors * estimate.lanes > static_cast<double>(draft_.target.caches.l1))
         vectors /= 2;

@@ -154,6 +154,22 @@ TEST(Planner, PrefetchesWhereStepsAreSkipped) {
   EXPECT_TRUE(agrees(jit(op, schedule)(inputs)[0], interpret(op, inputs)[0]));
 }
 
+TEST(Planner, KeepsTheBoundsOfAChainOfClampedReadsSmall) {
+  const Tensor x = input("x", i32, {64});
+  const Axis i("i", 64);
+  Tensor last = x;
+  Schedule schedule = Schedule().split("t15", "i", 4);
+  for (int step = 0; step < 16; ++step) {
+    last = compute("t" + std::to_string(step), i, last(63 - i) + last(clamp(i + 3, 0, 63)) - last(i / 2));
+    if (step < 15) schedule = schedule.compute_at(last.name(), "t15", "i.outer");
+  }
+  const Operator op("chain", x, last);
+  const LoopProgram program = lower(op, schedule);
+  EXPECT_LT(to_string(program).size(), 200000);
+  const std::vector<Buffer> inputs = {random_buffer(x.type())};
+  EXPECT_TRUE(agrees(interpret(program, inputs)[0], interpret(op, inputs)[0]));
+}
+
 TEST(Planner, MakesOnePassForTwoOutputs) {
   const Tensor x = input("x", f32, {300, 1000});
   const Axis i("i", 300), j("j", 1000);

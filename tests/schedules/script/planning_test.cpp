@@ -108,6 +108,8 @@ TEST(ScriptPlan, TransposesRowsThatLanesWalkAlong) {
   });
   EXPECT_THAT(planned(op),
               says(R"(compute_at("x_copy", "s", "t.outer"))", R"(compute_at("y_copy", "s", "t.outer"))"));
+  EXPECT_THAT(loops(op, generic_schedule(op, Target::parse("avx2"))),
+              says("x_copy: f32[1, 16]", "x_copy: f32[1, 3]"));
   run_both_ways(op, random_inputs(op));
 }
 

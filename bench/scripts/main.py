@@ -92,9 +92,8 @@ def main() -> int:
         parser.error(f"there is no such script among {arguments.names}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
 
-    print(
-        f"{'script':20}{'threads':>8}{'compile s':>10}{'Weft ms':>10}{'fastest':>9}{'C++':>9}{'Numba':>9}  libraries"
-    )
+    header = "".join(column.rjust(9) for column in ("fastest", "C++", "Numba"))
+    print(f"{'script':20}{'threads':>8}{'compile s':>10}{'Weft ms':>10}{header}  libraries")
     for threads in arguments.threads:
         torch.set_num_threads(threads)
         numba.set_num_threads(threads)

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "directives/table.h"
-#include "lowering/loop_body.h"
+#include "lowering/body/loop_body.h"
 #include "lowering/placed_stages.h"
 #include "lowering/result_loops.h"
 #include "lowering/skipped_steps.h"

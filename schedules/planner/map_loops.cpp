@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lowering/loop_body.h"
+#include "lowering/body/loop_body.h"
 #include "planner/stage_view.h"
 #include "planner/steps.h"
 #include "weft/runtime/contains.h"

@@ -6,7 +6,7 @@
 #include "dependences/accesses.h"
 #include "dependences/accumulations.h"
 #include "directives/table.h"
-#include "lowering/loop_body.h"
+#include "lowering/body/loop_body.h"
 #include "lowering/region.h"
 #include "weft/schedules/register_tile.h"
 #include "weft/schedules/vector_access.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/loop_space.h"
-#include "lowering/loop_body.h"
+#include "lowering/body/loop_body.h"
 #include "weft/dsl/stage_parts.h"
 
 namespace weft {

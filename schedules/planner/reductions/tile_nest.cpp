@@ -1,6 +1,6 @@
 // Sorts a reduction's loops around its register tile, packs its operands, and chooses how to block it.
 
-#include "planner/tile_nest.h"
+#include "planner/reductions/tile_nest.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Puts the steps that walk through memory innermost, and unrolls those that are few.
 
-#include "planner/step_loops.h"
+#include "planner/reductions/step_loops.h"
 
 #include <algorithm>
 #include <cmath>

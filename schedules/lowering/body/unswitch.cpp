@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "lowering/loop_body.h"
+#include "lowering/body/loop_body.h"
 #include "weft/dsl/stage.h"
 
 namespace weft {

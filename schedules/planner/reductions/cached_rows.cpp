@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planner/tile_nest.h"
+#include "planner/reductions/tile_nest.h"
 #include "weft/runtime/contains.h"
 #include "weft/schedules/blocking.h"
 

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/loop_space.h"
 #include "analysis/trip_counts.h"
 #include "dependences/accumulations.h"
-#include "dependences/dependences.h"
-#include "planner/script_costs.h"
+#include "planner/scripts/script_survey.h"
 #include "planner/steps.h"
 #include "scripts/loop_names.h"
-#include "scripts/private_totals.h"
 #include "scripts/script_editor.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
@@ -21,47 +18,12 @@
 namespace weft::planner {
 namespace {
 
-using scripts::Path;
-
 // In cycles.
 constexpr double least_shared_cycles = 10000;
-constexpr double lane_reduction = 8;
-constexpr double loop_exit = 6;
-// Vectors must promise this much more speed, since the estimates are rough.
-constexpr double least_gain = 1.2;
 // A loop with a smaller share of the script's time is left as it is.
 constexpr double least_hot_share = 0.005;
 // A longer vector loop is split again when it is lowered.
 constexpr int most_lanes = 64;
-
-/// A loop as it is written, with what is estimated and chosen for it.
-struct ScriptLoop {
-  Stmt statement;
-  Path path;
-  std::string name;
-  double trips = 1;
-  double cycles = 0;         ///< For all iterations, with the usual choices.
-  double serial_cycles = 0;  ///< The same if it stays as it is.
-  std::vector<ScriptLoop> inner;
-  std::optional<scripts::Sharing> sharing;
-  std::optional<VectorEstimate> vector;  ///< If it may be vectorized.
-  bool gains_from_vectors = false;
-
-  int width = 0;  ///< Of its vector loop, if it gets one.
-  bool is_parallel = false;
-
-  [[nodiscard]] const stmt::For& loop() const { return *statement.as<stmt::For>(); }
-  [[nodiscard]] std::optional<int64_t> extent() const { return loop().extent.as_integer(); }
-  [[nodiscard]] bool is_split() const { return width > 0 && extent().value_or(max_elements) > width; }
-};
-
-bool holds(const Stmt& statement, LoopKind kind) {
-  bool found = false;
-  ir::visit(statement, [&](const Stmt& each) {
-    found |= each.as<stmt::For>() != nullptr && each.as<stmt::For>()->kind == kind;
-  });
-  return found;
-}
 
 class ScriptPlanner {
  public:
@@ -72,15 +34,8 @@ class ScriptPlanner {
         names_(scripts::distinct_names(body_)) {}
 
   void plan() {
-    std::vector<ScriptLoop> loops;
-    Path path;
-    const std::function<Stmt(const Stmt&)> search = [&](const Stmt& statement) {
-      if (statement.as<stmt::For>() == nullptr) return scripts::map_inside(statement, path, search);
-      if (!is_fill(statement))
-        total_cycles_ += likely_runs(path) * loops.emplace_back(survey(statement, path)).cycles;
-      return statement;
-    };
-    search(body_);
+    std::vector<ScriptLoop> loops = survey_loops(body_, draft_.target);
+    for (const ScriptLoop& loop : loops) total_cycles_ += likely_runs(loop.path) * loop.cycles;
     for (ScriptLoop& loop : loops) choose_vectors(loop);
     if (draft_.target.threads > 1 && !holds(body_, LoopKind::parallel)) {
       for (ScriptLoop& loop : loops) choose_threads(loop);
@@ -106,67 +61,6 @@ class ScriptPlanner {
     } catch (const Error&) {
       return false;
     }
-  }
-
-  // Null unless its iterations may run at once.
-  static const scripts::Sharing* sharing_of(ScriptLoop& loop) {
-    if (loop.loop().kind != LoopKind::serial || scripts::find_jump(loop.loop().body).defined())
-      return nullptr;
-    if (!loop.sharing) loop.sharing = scripts::sharing_between_iterations(loop.path, loop.statement, false);
-    return loop.sharing->conflict ? nullptr : &*loop.sharing;
-  }
-
-  // The elements in one copy of each total that its iterations share.
-  static double copied_elements(const ScriptLoop& loop) {
-    double elements = 0;
-    for (const auto& [total, op] : scripts::accumulators_in(loop.statement)) {
-      double size = contains(loop.sharing->totals, total.name()) ? 1 : 0;
-      for (const Expr& extent : scripts::copied_extents(loop.statement, total))
-        size *= static_cast<double>(likely_extent(extent));
-      elements += size;
-    }
-    return elements;
-  }
-
-  ScriptLoop survey(const Stmt& statement, const Path& path) {
-    ScriptLoop loop{statement, path, names_.at(statement.as<stmt::For>()->counter),
-                    likely_trips(statement, path)};
-    const double step = scalar_cycles(statement, path, [&](const Stmt& inner, const Path& at) {
-      return loop.inner.emplace_back(survey(inner, at)).cycles;
-    });
-    loop.cycles = loop.serial_cycles = loop.trips * step + (loop.extent() ? 1 : loop_exit);
-    const bool is_given = loop.loop().kind == LoopKind::vectorized;
-    if (!is_given &&
-        (holds(statement, LoopKind::vectorized) || holds(statement, LoopKind::parallel) || loop.trips < 2))
-      return loop;
-
-    const VectorEstimate estimate = estimate_vectorized(statement, path, body_, draft_.target);
-    const double lanes = estimate.lanes;
-    // The tail is a narrower vector, a masked one or a serial loop.
-    double cycles = std::ceil(loop.trips / lanes) * estimate.cycles;
-    if (!loop.extent())
-      cycles += 2 * loop_exit + (estimate.has_inner_loops
-                                     ? estimate.cycles / 2
-                                     : std::min(loop.trips, lanes / 2) * step - estimate.cycles / 2);
-    if (is_given) loop.cycles = cycles;
-    // The tuner gets those that come close.
-    constexpr double widest_gap = 2;
-    if (is_given || cycles > widest_gap * loop.cycles || sharing_of(loop) == nullptr) return loop;
-    const double totals = copied_elements(loop);
-    // A copy of a whole array for each lane pays only beside other work.
-    const double bytes = totals * sizeof(float);
-    if (totals > static_cast<double>(loop.sharing->totals.size()) &&
-        (!estimate.has_inner_loops || bytes * lanes > static_cast<double>(draft_.target.caches.l1)))
-      return loop;
-    cycles += totals * lane_reduction;
-    loop.vector = estimate;
-    loop.vector->scratch_bytes += bytes;
-    // Against vectors further in, which start and end all the time, a tie is enough.
-    const bool has_rival =
-        std::ranges::any_of(loop.inner, &ScriptLoop::gains_from_vectors) && !estimate.has_gathers;
-    loop.gains_from_vectors = cycles * (has_rival ? 1 : least_gain) <= loop.cycles;
-    if (loop.gains_from_vectors) loop.cycles = cycles;
-    return loop;
   }
 
   [[nodiscard]] bool is_hot(const ScriptLoop& loop) const {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "planner/tile_nest.h"
+#include "planner/reductions/tile_nest.h"
 #include "weft/runtime/contains.h"
 
 namespace weft::planner {

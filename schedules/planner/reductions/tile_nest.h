@@ -1,7 +1,7 @@
 #pragma once
 // A reduction's nest around its register tile: what both ways of blocking it for the caches share.
 
-#include "planner/step_loops.h"
+#include "planner/reductions/step_loops.h"
 #include "planner/steps.h"
 
 namespace weft::planner {

@@ -1,7 +1,7 @@
 #pragma once
 // Orders, fuses and unrolls the loops of a reduction's steps.
 
-#include "planner/tiling.h"
+#include "planner/reductions/tiling.h"
 
 namespace weft::planner {
 

@@ -1,6 +1,6 @@
 // Lists the ways to tile a reduction, and estimates the cycles of each from the operations in a step.
 
-#include "planner/tiling.h"
+#include "planner/reductions/tiling.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Counts the instructions in a loop's body, each as often as the innermost loop that it depends on runs.
 
-#include "planner/script_costs.h"
+#include "planner/scripts/script_costs.h"
 
 #include <algorithm>
 #include <cmath>

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/loop_space.h"
 #include "analysis/trip_counts.h"
 #include "dependences/accumulations.h"
 #include "scripts/loop_names.h"
@@ -102,7 +101,7 @@ double copied_elements(const ScriptLoop& loop) {
   for (const auto& [total, op] : scripts::accumulators_in(loop.statement)) {
     double size = contains(loop.sharing->totals, total.name()) ? 1 : 0;
     for (const Expr& extent : scripts::copied_extents(loop.statement, total))
-      size *= static_cast<double>(likely_extent(extent));
+      size *= static_cast<double>(extent.as_integer().value_or(max_elements));
     elements += size;
   }
   return elements;

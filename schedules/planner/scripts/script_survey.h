@@ -34,7 +34,7 @@ std::vector<ScriptLoop> survey_loops(const Stmt& body, const Target& target);
 /// Null unless its iterations may run at once.
 const scripts::Sharing* sharing_of(ScriptLoop& loop);
 
-/// The elements in one copy of each total that its iterations share.
+/// The elements in one copy of each total that its iterations share. A named size may be any size.
 double copied_elements(const ScriptLoop& loop);
 
 /// Whether `statement` is, or has in it, a loop of that kind.

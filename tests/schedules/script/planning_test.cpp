@@ -93,6 +93,10 @@ TEST(ScriptPlan, KeepsARowInRegistersAndSharesAHistogram) {
   });
   EXPECT_THAT(planned(counts, 2), testing::AllOf(says("parallel("), Not(says("vectorize("))));
   run_both_ways(counts, random_inputs(counts));
+  const Operator unbounded = on_ints("n", [](Script& s, T at, A y) {
+    for (const Expr& i : s.range("i", at.dim(0))) y(at(i)) += 1;
+  });
+  EXPECT_THAT(planned(unbounded, 2), Not(says("parallel(")));
 }
 
 TEST(ScriptPlan, TransposesRowsThatLanesWalkAlong) {

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "intrinsics/native_call.h"
 #include "intrinsics/primitives.h"
+#include "weft/dsl/stage.h"
 #include "weft/schedules/vector_access.h"
 
 namespace weft {
@@ -219,6 +221,12 @@ Halide::Expr ExprEmitter::load(const Expr& expr) {
       } else {
         // A masked gather would branch for each lane. Some lane runs, so the first element exists.
         at = with_masks(Op::select, {at_.mask, at, widen(0)});
+        if (buffer.lanes == 1 && expr->tensor.stage()->kind == StageKind::storage) {
+          // Another thread may be writing that one, but not one that a lane which runs reads.
+          const Halide::Expr read_anyway =
+              bind(native_call("llvm.vector.reduce.smax", Halide::Int(32), {at}));
+          at = with_masks(Op::select, {at_.mask, at, widen(read_anyway)});
+        }
       }
     }
   }

@@ -19,7 +19,7 @@ if(benchmark_FOUND AND CLI11_FOUND AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY AND
                                               ${ONEDNN_LIBRARY} ${ONEDNN_OPENMP_LIBRARY})
 endif()
 
-add_library(model_shim MODULE model_shim.cpp)
+add_library(model_shim MODULE model_shim.cpp session_shim.cpp)
 weft_own_code(model_shim)
 target_link_libraries(model_shim PRIVATE weft::weft)
 

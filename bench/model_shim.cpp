@@ -1,5 +1,6 @@
 // Lets models.py run Weft in the same process as its peers. Each function returns null or an error's message.
 
+#include "shim.h"
 #include "weft/graph/compile.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/npy.h"
@@ -16,18 +17,9 @@ std::filesystem::path array_path(const char* folder, size_t position) {
   return std::filesystem::path(folder) / (std::to_string(position) + ".npy");
 }
 
-template <class Action>
-const char* guarded(const Action& action) {
-  static std::string message;
-  try {
-    action();
-    return nullptr;
-  } catch (const std::exception& error) {
-    return (message = error.what()).c_str();
-  }
-}
-
 }  // namespace
+
+using weft::bench::guarded;
 
 extern "C" {
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "weft/dsl/ir.h"
 #include "weft/generators/jit.h"
 #include "weft/runtime/files.h"
 #include "weft/schedules/registration.h"
@@ -12,6 +13,7 @@ namespace weft::bench {
 struct Prepared {
   Kernel kernel;
   Context context;
+  std::vector<int32_t> sizes = {};       ///< Each named one at its likely value.
   std::map<size_t, Buffer> packed = {};  ///< By input position.
 };
 
@@ -25,6 +27,7 @@ Prepared* prepare(const Operator& op, const RecipeBook& recipes, const Target& t
   }
   const Plan plan = recipes.plan(op.with_constant_inputs(names), target);
   auto* prepared = new Prepared{jit(plan.op, plan.schedule, target), Context(target.threads)};
+  for (const Dim& size : plan.op.size_dims()) prepared->sizes.push_back(size->traits.likely);
   for (const auto& [i, packer] : plan.packers) {
     const Buffer& packed = prepared->packed.emplace(i, Buffer(packer.outputs()[0].type())).first->second;
     const std::array<void*, 2> buffers = {constants[i], packed.data()};
@@ -47,12 +50,12 @@ RecipeBook recipes_from(const std::filesystem::path& plan) {
 /// `plan` is the file of a schedule or of a tuning database, or is empty for the default plan. `constants`
 /// has the data of each input that may be packed ahead, and null for any other. The result is never freed.
 extern "C" Prepared* problem_prepare(const char* name, const char* plan, const char* target, int threads,
-                                     void* const* constants) {
+                                     void* const* constants, bool has_named_sizes) {
   const RecipeBook recipes = recipes_from(plan);
   for (const RegisteredOperator& each : registration::list()) {
     if (each.entry.name == name)
-      return prepare(each.entry.make({}, {}), recipes, Target::parse(target).with_threads(threads),
-                     constants);
+      return prepare(each.entry.make({}, {{"named", int64_t{has_named_sizes}}}), recipes,
+                     Target::parse(target).with_threads(threads), constants);
   }
   return nullptr;
 }
@@ -60,7 +63,7 @@ extern "C" Prepared* problem_prepare(const char* name, const char* plan, const c
 /// Puts the packed inputs among `buffers`.
 extern "C" void problem_run(Prepared* prepared, void** buffers) {
   for (const auto& [i, packed] : prepared->packed) buffers[i] = packed.data();
-  prepared->context.run(prepared->kernel.function(), buffers, nullptr);
+  prepared->context.run(prepared->kernel.function(), buffers, prepared->sizes.data());
 }
 
 }  // namespace weft::bench

@@ -43,6 +43,7 @@ def plugin_side(
     plan: Path | None,
     constants: Collection[int] = (),
     target: str = "host",
+    has_named_sizes: bool = False,
 ) -> Side:
     """Reached through plugin_runner.cpp. The inputs at the positions in `constants` may be packed ahead."""
     library = ctypes.CDLL(str(plugin.resolve()))
@@ -51,7 +52,9 @@ def plugin_side(
         *(each.ctypes.data if i in constants else None for i, each in enumerate(inputs))
     )
     prepared = ctypes.c_void_p(
-        library.problem_prepare(name.encode(), bytes(plan) if plan else b"", target.encode(), threads, ahead)
+        library.problem_prepare(
+            name.encode(), bytes(plan) if plan else b"", target.encode(), threads, ahead, has_named_sizes
+        )
     )
     addresses = [array.ctypes.data for array in inputs + outputs]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)

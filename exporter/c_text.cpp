@@ -105,6 +105,26 @@ Interface::Interface(std::string name, std::vector<Parameter> parameters)
   }
 }
 
+Function Interface::infer_function(const std::string& remark) const {
+  Function infer{
+      "infer", "Gives the outputs' types and shapes for these inputs, with null data. " + remark, {}, {}};
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.is_output) {
+      infer.after.push_back({"weft_tensor*", parameter.identifier, "weft_tensor*", ""});
+    } else {
+      infer.tensors.push_back(parameter);
+    }
+  }
+  return infer;
+}
+
+std::string Interface::output_list() const {
+  std::string outputs;
+  for (const Parameter& parameter : parameters_)
+    outputs += parameter.is_output ? parameter.identifier + ", " : "";
+  return "(weft_tensor* const[]){" + outputs + "NULL}";
+}
+
 std::string Interface::prototype(const Function& function) const {
   const std::string arguments = join_arguments(
       function, [](const Function::Other& other) { return other.c_type + " " + other.name; },

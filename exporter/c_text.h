@@ -48,6 +48,11 @@ class Interface {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
 
+  /// NAME_infer, whose comment ends in `remark`.
+  [[nodiscard]] Function infer_function(const std::string& remark) const;
+  /// An array of its arguments for the outputs.
+  [[nodiscard]] std::string output_list() const;
+
   [[nodiscard]] std::string prototype(const Function& function) const;
   [[nodiscard]] std::string c_header(const std::vector<Function>& functions) const;
   [[nodiscard]] std::string cpp_header(const std::vector<Function>& functions) const;

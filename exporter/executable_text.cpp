@@ -12,6 +12,7 @@ namespace {
 std::string entry(const weft_range& range) { return fmt::format("{{{}, {}}}", range.first, range.count); }
 std::string entry(const weft_place& place) { return fmt::format("{{{}, {}}}", place.block, place.offset); }
 std::string entry(const std::string& symbol) { return symbol; }
+std::string entry(const char* text) { return c_string(text); }
 std::string entry(int32_t number) { return std::to_string(number); }
 
 std::string entry(const weft_size_term& term) {
@@ -41,8 +42,12 @@ ExecutableText executable_text(const ExecutableTables& tables, const std::vector
   add_array("weft_place", "places", tables.places);
   add_array("weft_size_term", "terms", tables.terms);
   add_array("int32_t", "sizes", tables.sizes);
+  add_array("char* const", "size_names", tables.size_names);
+  const weft_executable all = tables.view(nullptr);
   text.initializer +=
-      fmt::format("{}, {}, {}}}", tables.steps.size(), tables.dimensions.size(), entry(tables.extents));
+      fmt::format("{}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}", all.step_count, all.check_count, all.term_count,
+                  all.dimension_count, all.arena_bytes, entry(all.input_extents), entry(all.named_sizes),
+                  entry(all.output_bounds), entry(all.output_offsets), entry(all.output_extents));
   return text;
 }
 

@@ -44,22 +44,6 @@ Interface make_interface(const std::string& name, const Operator& op,
   return {name, parameters};
 }
 
-std::string size_table(const Operator& op) {
-  std::string rows;
-  for (const std::string& size : op.sizes()) {
-    std::string row;
-    for (size_t input = 0; input < op.inputs().size() && row.empty(); ++input) {
-      const std::vector<Dim>& shape = op.inputs()[input].shape();
-      const auto axis =
-          std::ranges::find_if(shape, [&](const Dim& extent) { return ir::same(extent, Dim(size)); });
-      if (axis != shape.end())
-        row = fmt::format("{{{}, {}, {}}}, ", aot::c_string(size), input, axis - shape.begin());
-    }
-    rows += row;
-  }
-  return rows.empty() ? "0, NULL" : fmt::format("{}, (const weft_size[]){{{}}}", op.sizes().size(), rows);
-}
-
 struct Functions {
   Function infer, run, pack, run_packed;
 
@@ -71,31 +55,22 @@ struct Functions {
 
 Functions functions_of(const Interface& interface) {
   const Function::Other context{"weft_context*", "context", "const weft::aot::Context&", ".get()"};
-  Functions functions{
-      {"infer",
-       "Gives the outputs' types and shapes for these inputs, with null data. Reads no elements.",
-       {},
-       {}},
-      {"run",
-       "A null context stands for one of the calling thread's, with all cores.",
-       {context},
-       interface.parameters()},
-      {"pack",
-       "Packs the weights once, which running otherwise does on every call.",
-       {context},
-       {},
-       {{"weft_packed**", "packed", "weft::aot::Packed&", ".out()"}}},
-      {"run_packed",
-       "Runs with weights that were packed before.",
-       {context, {"const weft_packed*", "packed", "const weft::aot::Packed&", ".get()"}},
-       {}}};
+  Functions functions{interface.infer_function("Reads no elements."),
+                      {"run",
+                       "A null context stands for one of the calling thread's, with all cores.",
+                       {context},
+                       interface.parameters()},
+                      {"pack",
+                       "Packs the weights once, which running otherwise does on every call.",
+                       {context},
+                       {},
+                       {{"weft_packed**", "packed", "weft::aot::Packed&", ".out()"}}},
+                      {"run_packed",
+                       "Runs with weights that were packed before.",
+                       {context, {"const weft_packed*", "packed", "const weft::aot::Packed&", ".get()"}},
+                       {}}};
   for (const Parameter& parameter : interface.parameters()) {
     (parameter.packed_shape ? functions.pack : functions.run_packed).tensors.push_back(parameter);
-    if (parameter.is_output) {
-      functions.infer.after.push_back({"weft_tensor*", parameter.identifier, "weft_tensor*", ""});
-    } else {
-      functions.infer.tensors.push_back(parameter);
-    }
   }
   return functions;
 }
@@ -105,19 +80,15 @@ std::string definitions(const Interface& interface, const Functions& functions) 
     return fmt::format("\n{} {{\n{}  {};\n}}\n", interface.prototype(function),
                        interface.tensor_list(function), rest);
   };
-  std::string outputs;
-  for (const Function::Other& output : functions.infer.after) outputs += output.name + ", ";
-  std::string text =
-      define(functions.run, "return weft_kernel_run_v2(&library, context, tensors)") +
-      define(functions.infer,
-             fmt::format("return weft_kernel_infer_v2(&library, tensors, (weft_tensor* const[]){{{}}})",
-                         outputs));
+  std::string text = define(functions.run, "return weft_kernel_run_v3(&library, context, tensors)") +
+                     define(functions.infer, "return weft_kernel_infer_v3(&library, tensors, " +
+                                                 interface.output_list() + ")");
   if (functions.packs()) {
     text +=
-        define(functions.pack, "return weft_kernel_pack_v2(&library, context, tensors, packed)") +
-        define(functions.run_packed, "return weft_kernel_run_packed_v2(&library, context, packed, tensors)");
+        define(functions.pack, "return weft_kernel_pack_v3(&library, context, tensors, packed)") +
+        define(functions.run_packed, "return weft_kernel_run_packed_v3(&library, context, packed, tensors)");
   }
-  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v2(&library); }}\n",
+  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v3(&library); }}\n",
                             interface.name());
 }
 
@@ -173,8 +144,8 @@ GeneratedFiles generate_kernel_library(const std::string& name, const Operator& 
         listing(lowered.programs[0].program, {}, variant.options.target, KernelView::assembly);
   }
   source += fmt::format("\nstatic const weft_kernel_variant variants[] = {{\n{}}};\n", entries);
-  source += fmt::format("\nstatic const weft_kernel_library library = {{\n    {}, {}, {}, {}, variants}};\n",
-                        interface.signature(), size_table(op), shapes.initializer, variants.size());
+  source += fmt::format("\nstatic const weft_kernel_library library = {{\n    {}, {}, {}, variants}};\n",
+                        interface.signature(), shapes.initializer, variants.size());
   files[name + ".c"] = source + definitions(interface, functions);
   files[name + ".h"] = interface.c_header(functions.all());
   files[name + ".hpp"] = interface.cpp_header(functions.all());

@@ -82,12 +82,8 @@ struct VariantCode {
 
 VariantCode variant_code(const Program& program, const std::string& prefix, WeightsFile& weights) {
   const std::vector<Buffer> constants = packed_constants(program);
-  const auto workspace_block = static_cast<int32_t>(program.inputs.size());
-  const ExecutableTables tables(program, [&](const Place& place) -> weft_place {
-    if (place.space == Place::Space::input) return {static_cast<int32_t>(place.position), 0};
-    if (place.space == Place::Space::arena) return {workspace_block, static_cast<int64_t>(place.position)};
-    return {workspace_block + 1, static_cast<int64_t>(weights.add(constants[place.position]))};
-  });
+  const ExecutableTables tables(
+      program, [&](size_t constant) { return std::pair(size_t{0}, weights.add(constants[constant])); });
 
   // The kernels that pack weights have done their work, and are left out.
   VariantCode code;
@@ -98,35 +94,36 @@ VariantCode variant_code(const Program& program, const std::string& prefix, Weig
     code.kernels.push_back({symbols[step.operand], program.kernels[step.operand].loops});
     code.definitions += aot::kernel_declaration(symbols[step.operand]);
   }
-  Shape output_offsets;
-  for (const ProgramOutput& output : program.outputs)
-    output_offsets.push_back(static_cast<int64_t>(output.offset));
   const aot::ExecutableText run = aot::executable_text(tables, symbols, prefix);
   code.definitions += run.definitions;
-  code.entry = fmt::format("{{{}, {}, {}, {}}}", aot::target_entry(program.target), run.initializer,
-                           aot::shape_text(output_offsets), program.arena_bytes);
+  code.entry = fmt::format("{{{}, {}}}", aot::target_entry(program.target), run.initializer);
   return code;
 }
 
 std::string definitions(const Interface& interface, const Function& load, const Function& map,
-                        const Function& run) {
+                        const Function& run, const Function& infer) {
   return fmt::format(R"(
 {} {{
-  return weft_model_load_v2(&library, weights_path, model);
+  return weft_model_load_v3(&library, weights_path, model);
 }}
 
 {} {{
-  return weft_model_map_v2(&library, weights_path, model);
+  return weft_model_map_v3(&library, weights_path, model);
 }}
 
 {} {{
-{}  return weft_model_run_v2(&library, workspace, tensors);
+{}  return weft_model_run_v3(&library, workspace, tensors);
 }}
 
-const char* {}_target(void) {{ return weft_model_target_v2(&library); }}
+{} {{
+{}  return weft_model_infer_v3(&library, tensors, {});
+}}
+
+const char* {}_target(void) {{ return weft_model_target_v3(&library); }}
 )",
                      interface.prototype(load), interface.prototype(map), interface.prototype(run),
-                     interface.tensor_list(run), interface.name());
+                     interface.tensor_list(run), interface.prototype(infer), interface.tensor_list(infer),
+                     interface.output_list(), interface.name());
 }
 
 }  // namespace
@@ -134,14 +131,12 @@ const char* {}_target(void) {{ return weft_model_target_v2(&library); }}
 GeneratedFiles generate_model_library(const std::string& name, std::vector<ModelVariant> variants) {
   aot::sort_best_first(variants, [](const ModelVariant& variant) { return variant.program.target; });
   std::vector<Parameter> parameters;
-  Shape extents;
-  const auto add_parameter = [&](const std::string& tensor, const TensorType& type, bool is_output) {
+  const auto add_parameter = [&](const std::string& tensor, const SymbolicType& type, bool is_output) {
     parameters.push_back({tensor, type.dtype, type.shape.size(), to_string(type), is_output});
-    extents.insert(extents.end(), type.shape.begin(), type.shape.end());
   };
   for (const ProgramInput& input : variants[0].program.inputs) add_parameter(input.name, input.type, false);
   for (const ProgramOutput& output : variants[0].program.outputs)
-    add_parameter(output.name, output.bound, true);
+    add_parameter(output.name, {output.type.dtype, output.greatest_extents}, true);
   const Interface interface(name, parameters);
   const Function load{"load",
                       fmt::format("Reads and checks {}.weights, which was written with this library.", name),
@@ -157,6 +152,7 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
       "An output whose shape depends on data has its bound above; weft_workspace_output gives its shape.",
       {{"weft_workspace*", "workspace", "const weft::aot::Workspace&", ".get()"}},
       interface.parameters()};
+  const Function infer = interface.infer_function("Reads only the elements that give sizes.");
 
   GeneratedFiles files;
   WeightsFile weights;
@@ -170,12 +166,12 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
   }
   const weft_weights_header header = weights.header();
   source += fmt::format("\nstatic const weft_model_variant variants[] = {{\n{}}};\n", entries);
-  source += fmt::format(
-      "\nstatic const weft_model_library library = {{\n    {}, {}, {}u, {:#x}u, {}, variants}};\n",
-      interface.signature(), aot::shape_text(extents), header.bytes, header.checksum, variants.size());
-  files[name + ".c"] = source + definitions(interface, load, map, run);
-  files[name + ".h"] = interface.c_header({load, map, run});
-  files[name + ".hpp"] = interface.cpp_header({load, map, run});
+  source +=
+      fmt::format("\nstatic const weft_model_library library = {{\n    {}, {}u, {:#x}u, {}, variants}};\n",
+                  interface.signature(), header.bytes, header.checksum, variants.size());
+  files[name + ".c"] = source + definitions(interface, load, map, run, infer);
+  files[name + ".h"] = interface.c_header({load, map, run, infer});
+  files[name + ".hpp"] = interface.cpp_header({load, map, run, infer});
   files[name + ".weights"] = std::move(weights).finish(header);
   return files;
 }

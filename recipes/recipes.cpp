@@ -42,8 +42,17 @@ double with_streaming(double cycles, int64_t weight_bytes) {
 
 bool is_empty(const Operator& op) {
   return std::ranges::any_of(op.inputs(),
-                             [](const Tensor& tensor) { return element_count(tensor.type().shape) == 0; });
+                             [](const Tensor& tensor) { return volume(tensor.shape()).as_integer() == 0; });
 }
+
+Shape likely_result(const ops::Conv2d& conv) { return likely_shape(conv.result_nhwc()); }
+
+int even_pixels(const Dim& width, int most) {
+  const std::optional<int64_t> known = width.as_integer();
+  return known ? static_cast<int>(parts(*known, parts(*known, most))) : most;
+}
+
+int64_t tiled_count(const std::vector<Dim>& extents) { return tiled_extent(volume(extents)); }
 
 bool has_stage(const Operator& op, const std::string& name) {
   return std::ranges::any_of(op.stages(), [&](const StagePtr& stage) { return stage->name == name; });

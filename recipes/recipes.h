@@ -21,7 +21,10 @@ double with_streaming(double cycles, int64_t weight_bytes);
 
 // The loops that the float and integer forms of Winograd's method share. They place "sum" and leave its
 // own loops to the caller.
-Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes);
+Schedule winograd_loops(int size, const RegisterTile& tile, int block, int input_lanes);
+/// Its rows count the tiles of a block, each of which takes `tile_bytes` once transformed.
+Blocking winograd_blocking(const ops::Conv2d& conv, int size, const RegisterTile& tile, int64_t tile_bytes,
+                           const Target& target, Knobs& knobs);
 
 // The parts of a depthwise schedule: the loop "row" of "y", the loops inside it, and the stage "padded".
 RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs& knobs,
@@ -29,6 +32,13 @@ RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs
 Schedule depthwise_rows(const ops::Conv2d& conv, const Target& target);
 Schedule depthwise_row(const ops::Conv2d& conv, const RegisterTile& tile);
 Schedule depthwise_padding(const ops::Conv2d& conv, const RegisterTile& tile, const Operator& variant);
+
+/// (batch, height, width, channels)
+Shape likely_result(const ops::Conv2d& conv);
+/// At most `most` pixels, which cut a row evenly.
+int even_pixels(const Dim& width, int most);
+/// The `tiled_extent` of all these together.
+int64_t tiled_count(const std::vector<Dim>& extents);
 
 bool is_empty(const Operator& op);
 bool has_stage(const Operator& op, const std::string& name);

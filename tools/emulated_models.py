@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from tools import bochs
-from tools.random_models import RandomModel
+from tools.random_model import RandomModel
 
 # Each has its target's instructions and few more, so one that strays is a fault.
 CPUS = {"avx512": "corei7_skylake_x", "avx512-vnni": "corei7_icelake_u"}

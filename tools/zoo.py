@@ -42,17 +42,21 @@ class ImageModel:
         shape = (self.batch, 3, self.size, self.size)
         return {"image": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
 
-    def export(self, path: Path) -> None:
+    def export(self, path: Path, open_sizes: bool = False) -> None:
         import torch
 
         torch.manual_seed(0)
         image = torch.from_numpy(self.inputs()["image"])
+        if open_sizes:
+            # The exporter takes a batch of one for a constant.
+            image = image.repeat(2, 1, 1, 1)
         torch.onnx.export(
             self.build().eval(),
             (image,),
             path,
             input_names=["image"],
             output_names=["logits"],
+            dynamic_shapes=({0: "batch", 2: "height", 3: "width"},) if open_sizes else None,
             external_data=False,
             verbose=False,
         )

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weft/graph/planning.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/listed.h"
 
@@ -30,9 +31,8 @@ std::vector<std::pair<step::Call, std::string>> keyed_calls(const Program& progr
   return calls;
 }
 
-bool is_fixed(const Node& node) {
-  return std::ranges::all_of(node.inputs, [](const Value& input) { return input.type().is_fixed(); });
-}
+// A kernel's time would then depend on the data.
+bool has_dynamic_dimension(const Node& node) { return std::ranges::any_of(node.sizes, is_from_data); }
 
 }  // namespace
 
@@ -68,7 +68,7 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
   const auto calls = keyed_calls(model.program());
   std::vector<Family> families;
   for (const NodePtr& node : graph.nodes()) {
-    if (!node->op || node->known_at_load || !is_fixed(*node)) continue;
+    if (!node->op || node->known_at_load || has_dynamic_dimension(*node)) continue;
     Family family{.logical = logical_operator(*node), .example = node};
     family.key = tuning_key(family.logical, options.target);
     if (contains(families, family.key, &Family::key)) continue;
@@ -100,7 +100,8 @@ std::vector<Sample> take_samples(const Graph& graph, const std::vector<Buffer>& 
     }
   }
   if (!wanted.empty()) {
-    const std::vector<Buffer> values = compile(Graph(graph.inputs(), wanted))(inputs);
+    const std::vector<Buffer> values =
+        compile(Graph(graph.inputs(), wanted).with_requirements(graph.requirements()))(inputs);
     for (size_t i = 0; i < wanted.size(); ++i) data[wanted[i].value] = values[i];
   }
   size_t weight_bytes = 0;
@@ -114,7 +115,7 @@ std::vector<Sample> take_samples(const Graph& graph, const std::vector<Buffer>& 
     for (Value& operand : operands) {
       if (operand.node()->known_at_load) continue;
       own_data.push_back(data.at(operand));
-      operand = own_inputs.emplace_back(Value::input(std::to_string(own_inputs.size()), operand.bound()));
+      operand = own_inputs.emplace_back(Value::input(std::to_string(own_inputs.size()), operand.type()));
     }
     std::vector<Output> outputs;
     for (const Value& result : results_of(with_inputs(family.example, operands))) {

@@ -5,6 +5,7 @@
 #include "flags/parsing.h"
 #include "flags/settings.h"
 #include "weft/exporter/library.h"
+#include "weft/graph/input_check.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
@@ -25,6 +26,34 @@ void write_those_changed(const fs::path& folder, GeneratedFiles files) {
     changed[path] = std::move(bytes);
   }
   write_files(changed);
+}
+
+// With 1 for each open size, if the model takes that.
+std::optional<Graph> graph_of_ones(const OnnxModel& model, const std::map<std::string, Shape>& shapes) {
+  try {
+    return model.graph(shapes);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// A library with open sizes serves ones too, or else the sizes are fixed at that.
+Graph graph_for_library(const OnnxModel& model, const std::map<std::string, Shape>& shapes,
+                        const std::map<std::string, int64_t>& likely) {
+  if (!likely.empty()) return model.open_graph(shapes, likely);
+  std::vector<TensorType> ones;
+  for (const Argument& argument : model.bind_shapes(shapes)) ones.push_back(argument.type);
+  std::string obstacle = "it treats a size of 1 apart from the others";
+  try {
+    const Graph open = model.open_graph(shapes);
+    if (InputCheck(open).accepts(ones, std::vector<void*>(ones.size())) || !graph_of_ones(model, shapes))
+      return open;
+  } catch (const Error& error) {
+    if (!graph_of_ones(model, shapes)) throw;
+    obstacle = error.what();
+  }
+  note(fmt::format("the model's sizes cannot stay open: {}", obstacle));
+  return model.specialize(model.bind_shapes(shapes, {}, note)).graph;
 }
 
 struct Compile {
@@ -52,7 +81,7 @@ struct Compile {
     std::map<std::string, Shape> fixed;
     for (const auto& [input, type] : parse_shapes(shapes)) fixed.emplace(input, type.shape);
     const OnnxModel source = OnnxModel::load(model, targets[0].extensions.converters);
-    const Graph graph = source.specialize(source.bind_shapes(fixed, {}, note)).graph;
+    const Graph graph = graph_for_library(source, fixed, one_operator.likely_sizes());
     std::vector<ModelVariant> variants;
     for (const Settings& each : targets)
       variants.push_back({each.target_name, lower(optimize(graph, each.options), each.options)});

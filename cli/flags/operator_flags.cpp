@@ -3,6 +3,7 @@
 #include "flags/operator_flags.h"
 
 #include <algorithm>
+#include <set>
 
 #include "flags/parsing.h"
 #include "weft/dsl/compose.h"
@@ -35,15 +36,29 @@ const Tensor& input_named(const Operator& op, const std::string& name) {
 
 // An operator declares the element types of these inputs itself. A shape that names no type comes as f32.
 Operator with_shapes(const Operator& op, const Types& given) {
-  ir::Substitution sizes;
+  std::vector<Dim> declared;
+  std::vector<Dim> extents;
   std::string origins;
+  std::set<std::string> read;
   for (const auto& [name, type] : given) {
     const Tensor& tensor = input_named(op, name);
     for (size_t axis = 0; axis < std::min(tensor.rank(), type.rank()); ++axis) {
-      if (tensor.dim(axis)->op == Op::size && sizes.try_emplace(tensor.dim(axis), type.shape[axis]).second)
-        origins += fmt::format("; '{}' is read from '{}'", tensor.dim(axis)->name, name);
+      declared.push_back(tensor.dim(axis));
+      extents.push_back(type.shape[axis]);
+    }
+    for (const Dim& size : sizes_bound_by(declared)) {
+      if (read.insert(size->name).second)
+        origins += fmt::format("; '{}' is read from '{}'", size->name, name);
     }
   }
+  ir::Substitution sizes = bind_sizes(declared, extents);
+  // A size that only gets another name keeps its range and divisor.
+  ir::Substitution traits;
+  for (const auto& [size, value] : sizes) {
+    if (value->op == Op::size && size->traits != SizeTraits())
+      traits.emplace(value, Dim(value->name, size->traits));
+  }
+  for (auto& each : sizes) each.second = ir::substitute(each.second, traits);
   Operator sized = sizes.empty() ? op : with_sizes(op, sizes);
   for (const auto& [name, type] : given) {
     const std::string wanted = to_string(input_named(sized, name).shape());
@@ -59,12 +74,30 @@ Operator with_shapes(const Operator& op, const Types& given) {
   return sized;
 }
 
+Operator with_likely_sizes(const Operator& op, const std::map<std::string, int64_t>& likely) {
+  ir::Substitution sizes;
+  for (const auto& [name, value] : likely) {
+    const auto size = std::ranges::find(op.sizes(), name);
+    if (size == op.sizes().end()) {
+      fail("operator '{}' has no open size '{}'.{} Its open sizes are {}", op.name(), name,
+           suggestion(name, op.sizes()), quoted_list(op.sizes()));
+    }
+    SizeTraits traits = op.size_dims()[size - op.sizes().begin()]->traits;
+    traits.likely = static_cast<int32_t>(value);
+    sizes.emplace(Dim(name), Dim(name, traits, SourceLocation()));
+  }
+  return sizes.empty() ? op : with_sizes(op, sizes);
+}
+
 }  // namespace
+
+std::map<std::string, int64_t> OperatorFlags::likely_sizes() const { return parse_sizes(sizes_); }
 
 Flags OperatorFlags::flags() {
   return {
       {"--op", "NAME", "One operator in place of a model; --shape x=8x8:i64 also gives a type", &name_},
-      {"--attr", "KEY=VALUE", "An attribute of that operator, or a parameter of its function", &attributes_}};
+      {"--attr", "KEY=VALUE", "An attribute of that operator, or a parameter of its function", &attributes_},
+      {"--size", "NAME=128", "Leave a named size open, and plan and run for this value", &sizes_}};
 }
 
 Flag OperatorFlags::schedule_flag() {
@@ -91,7 +124,8 @@ Operator OperatorFlags::make(const Extensions& extensions, const Types& inputs) 
   }
   // The registry then names a misspelled input, and not only the one that is missing for it.
   if (deciding.size() < entry.inputs.size()) deciding = inputs;
-  return with_shapes(extensions.operators.make(name_, deciding, attributes), others);
+  return with_likely_sizes(with_shapes(extensions.operators.make(name_, deciding, attributes), others),
+                           likely_sizes());
 }
 
 std::optional<Schedule> OperatorFlags::schedule(const Operator& op, const Settings& settings, size_t position,

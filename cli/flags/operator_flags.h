@@ -7,12 +7,15 @@ namespace weft::cli {
 
 class OperatorFlags {
  public:
-  /// `--op` and `--attr`.
+  /// `--op`, `--attr` and `--size`.
   Flags flags();
   Flag schedule_flag();
 
   /// Empty if the subcommand works on `model`. Refuses both, neither, and an operator's flags with a model.
   [[nodiscard]] const std::string& name_unless(const std::string& model) const;
+
+  /// What `--size` gives, which is for models too.
+  [[nodiscard]] std::map<std::string, int64_t> likely_sizes() const;
 
   /// The operator for inputs of these types, which also fix its named sizes.
   [[nodiscard]] Operator make(const Extensions& extensions,
@@ -25,7 +28,7 @@ class OperatorFlags {
 
  private:
   std::string name_;
-  std::vector<std::string> attributes_, schedules_;
+  std::vector<std::string> attributes_, schedules_, sizes_;
 };
 
 }  // namespace weft::cli

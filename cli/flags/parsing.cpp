@@ -92,6 +92,21 @@ std::map<std::string, SymbolicType> parse_symbolic_shapes(const std::vector<std:
   return types;
 }
 
+std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& texts) {
+  std::map<std::string, int64_t> sizes;
+  for (const std::string& text : texts) {
+    const size_t equals = text.rfind('=');
+    const auto value =
+        equals == std::string::npos ? std::nullopt : numbers<int32_t>(text.substr(equals + 1), "");
+    if (!value || value->front() < 1)
+      throw UsageError(
+          fmt::format("--size takes a name and a positive number, as in rows=128, not '{}'", text));
+    if (!sizes.emplace(text.substr(0, equals), value->front()).second)
+      throw UsageError(fmt::format("--size is given twice for '{}'", text.substr(0, equals)));
+  }
+  return sizes;
+}
+
 Attributes parse_attributes(const std::vector<std::string>& texts) {
   Attributes attributes;
   for (const std::string& text : texts) {

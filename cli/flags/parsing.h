@@ -20,4 +20,7 @@ std::map<std::string, SymbolicType> parse_symbolic_shapes(const std::vector<std:
 /// "strides=2,2", "epsilon=1e-5" or "layout=nhwc" for each.
 Attributes parse_attributes(const std::vector<std::string>& texts);
 
+/// Reads "NAME=128".
+std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& texts);
+
 }  // namespace weft::cli

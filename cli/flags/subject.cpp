@@ -10,6 +10,7 @@
 #include "flags/parsing.h"
 #include "images/image.h"
 #include "weft/dsl/arguments.h"
+#include "weft/dsl/compose.h"
 #include "weft/dsl/printer.h"
 #include "weft/graph/single_operator.h"
 #include "weft/runtime/contains.h"
@@ -78,22 +79,27 @@ void note_made_up(const std::string& name, DType dtype) {
     note(fmt::format("the integers in '{0}' are made up; give real ones with --input {0}=FILE", name));
 }
 
+// A named size is at its likely value.
 std::vector<Buffer> operands_of(const Operator& op, const std::map<std::string, Buffer>& given,
                                 Missing missing) {
   std::vector<Buffer> operands;
   for (const Tensor& tensor : op.inputs()) {
-    const SymbolicType type(tensor.dtype(), tensor.shape());
+    const SymbolicType type = SymbolicType::of(tensor);
     const auto found = given.find(tensor.name());
     if (found == given.end() && missing == Missing::refused) {
       fail("the input '{0}' of '{1}', {2}, is missing; give it with --input {0}=FILE", tensor.name(),
            op.name(), to_string(type));
     }
-    if (found == given.end() && !type.is_fixed()) {
-      fail("the input '{0}' of '{1}' is {2}; fix its sizes with --shape {0}=... or --input {0}=FILE",
-           tensor.name(), op.name(), to_string(type));
+    for (const Dim& size : sizes_in({type.shape.begin(), type.shape.end()})) {
+      if (found != given.end() || size->traits.likely != 0 || missing == Missing::shape_only) continue;
+      fail(
+          "the input '{0}' of '{1}' is {2}; fix its sizes with --shape {0}=... or --input {0}=FILE, or leave "
+          "them open with --size {3}=N",
+          tensor.name(), op.name(), to_string(type), size->name);
     }
     if (found == given.end() && missing == Missing::made_up) note_made_up(tensor.name(), tensor.dtype());
-    operands.push_back(found == given.end() ? made_up(type.fixed(), 0) : found->second);
+    operands.push_back(found == given.end() ? made_up({type.dtype, likely_shape(type.shape)}, 0)
+                                            : found->second);
   }
   static_cast<void>(bind_inputs(op, operands));
   return operands;
@@ -105,7 +111,8 @@ Subject subject_of(const Operator& op, const std::vector<Buffer>& data) {
   std::vector<Argument> arguments;
   for (size_t i = 0; i < data.size(); ++i) {
     const std::string& name = op.inputs()[i].name();
-    if ((name == "w" && i > 0) || contains(op.constant_inputs(), name)) {
+    const bool is_weights = (name == "w" && i > 0) || contains(op.constant_inputs(), name);
+    if (is_weights && SymbolicType::of(op.inputs()[i]).is_fixed()) {
       weights.emplace(i, data[i]);
     } else {
       arguments.emplace_back(name, data[i]);
@@ -166,9 +173,12 @@ Subject SubjectFlags::load_operator(Settings& settings, Missing missing) const {
   std::map<std::string, Buffer> given;
   for (const Argument& argument : read_inputs([](const std::string& name) { return OnnxType{name}; })) {
     if (argument.name.empty()) throw UsageError("with --op, name each input: --input NAME=FILE");
-    if (!types.emplace(argument.name, argument.type).second)
+    // A shape with named sizes may stand beside the file, whose own shape then only has to fit it.
+    const auto [type, is_new] = types.emplace(argument.name, argument.type);
+    if ((!is_new && type->second.is_fixed()) ||
+        !given.emplace(argument.name, argument.value.value_or(Buffer())).second)
       throw UsageError(fmt::format("the input '{}' is given twice", argument.name));
-    given.emplace(argument.name, argument.value.value_or(Buffer()));
+    type->second.dtype = argument.type.dtype;
   }
   const Operator op = operator_.make(settings.extensions, types);
   Subject subject = subject_of(op, operands_of(op, given, missing));
@@ -178,7 +188,8 @@ Subject SubjectFlags::load_operator(Settings& settings, Missing missing) const {
     options.passes.level = 0;
     options.recipes = options.recipes.with_first_choice(
         [op, chosen = *schedule](const Operator& each, const Target&, Knobs&) {
-          return to_string(each) == to_string(op) ? std::optional(Plan{each, chosen}) : std::nullopt;
+          return to_string(each) == to_string(with_numbered_sizes(op)) ? std::optional(Plan{each, chosen})
+                                                                       : std::nullopt;
         });
   }
   return subject;
@@ -203,8 +214,13 @@ Subject SubjectFlags::load(Settings& settings, Missing missing) const {
   std::vector<Argument> arguments =
       read_inputs([&](const std::string& name) { return image_input(model, name, taken); });
   if (missing == Missing::refused) arguments = model.bind(arguments, note);
-  arguments = model.bind_shapes(shapes, arguments, note);
-  const Graph graph = model.specialize(arguments).graph;
+  const std::map<std::string, int64_t> likely = operator_.likely_sizes();
+  arguments = model.bind_shapes(shapes, arguments, likely.empty() ? note : Warn());
+  const Graph graph = likely.empty() ? model.specialize(arguments).graph : model.open_graph(shapes, likely);
+  for (const Value& input : graph.inputs()) {
+    const auto argument = std::ranges::find(arguments, input.node()->name, &Argument::name);
+    if (!argument->value && !input.type().is_fixed()) argument->type.shape = likely_shape(input.extents());
+  }
   for (Argument& argument : arguments) {
     if (argument.value || missing != Missing::made_up) continue;
     note_made_up(argument.name, argument.type.dtype);

@@ -9,6 +9,7 @@
 
 #include "flags/settings.h"
 #include "images/image_file.h"
+#include "weft/dsl/interpreter.h"
 #include "weft/operators/resize.h"
 #include "weft/runtime/fail.h"
 
@@ -70,13 +71,16 @@ Buffer resized_along(const Buffer& pixels, size_t axis, int64_t extent) {
   const double stride = static_cast<double>(from) / static_cast<double>(extent);
   std::vector<double> centers(extent);
   for (size_t i = 0; i < centers.size(); ++i) centers[i] = (static_cast<double>(i) + 0.5) * stride - 0.5;
-  const ops::ResamplingTable table = ops::interpolation_table(
-      centers, from, f32, {.stretch = std::max(stride, 1.0), .exclude_outside = true});
+  const Tensor coordinates = input("coordinates", f64, {extent});
+  const ops::Interpolation filter = {.stretch = std::max(stride, 1.0), .exclude_outside = true};
+  const std::vector<Buffer> table =
+      interpret(Operator("table", coordinates, ops::interpolation_table(coordinates, from, f32, filter)),
+                {Buffer::of({extent}, centers)});
 
-  const int64_t taps = table.positions.shape()[1];
+  const int64_t taps = table[0].shape()[1];
   const int64_t inner = axis == 0 ? shape[1] * shape[2] : shape[2];
-  const int32_t* const positions = table.positions.values<int32_t>().data();
-  const float* const weights = table.weights.values<float>().data();
+  const int32_t* const positions = table[0].values<int32_t>().data();
+  const float* const weights = table[1].values<float>().data();
   const uint16_t* const source = pixels.values<uint16_t>().data();
   int64_t flat = 0;
   for (uint16_t& value : result.values<uint16_t>()) {

@@ -78,6 +78,10 @@ std::optional<Polynomial> Reasoner::eliminate_in_atom(const Expr& atom, bool upp
     case Op::divide:
       if (const int64_t divisor = constant_divisor(atom, Op::divide); divisor > 0) {
         if (const auto value = arg(0)) return tightened(quotient(*value, divisor));
+      } else if (loop != nullptr && !ir::uses(atom->args[1], loop->subject) &&
+                 atom_range(atom->args[1]).low > 0) {
+        if (const auto value = arg(0))
+          return tightened(polynomial(ir::make(Op::divide, i32, {value->to_expr(), atom->args[1]})));
       } else if (upper && atom_range(atom->args[0]).low >= 0 && atom_range(atom->args[1]).low >= 0) {
         return tightened(arg(0));
       }

@@ -21,16 +21,28 @@ bool reads_storage(const Expr& expr) {
   });
 }
 
+FactPtr linked(Fact fact) {
+  fact.memory = std::make_shared<Fact::Memory>();
+  return std::make_shared<const Fact>(std::move(fact));
+}
+
 FactPtr with_not_negative(const FactPtr& older, const Polynomial& value) {
   if (value.is_constant()) return older;
   if (value.terms.size() > 1) {
-    return std::make_shared<const Fact>(Fact{.kind = Fact::Kind::not_negative, .low = value, .older = older});
+    return linked({.kind = Fact::Kind::not_negative, .low = value, .older = older});
   }
   const auto& [atom, count] = *value.terms.begin();
   const int64_t edge = floor_divide(value.constant, std::abs(count));
   const Range range = count > 0 ? Range{-edge, INT64_MAX} : Range{INT64_MIN, edge};
-  return std::make_shared<const Fact>(
-      Fact{.kind = Fact::Kind::range, .subject = atom, .range = range, .older = older});
+  // A quotient of sizes, such as a count of tiles, also says how large its dividend is.
+  const int64_t divisor = constant_divisor(atom, Op::divide);
+  const bool bounds_sizes = count > 0 && divisor > 0 && atom->is_index &&
+                            !ir::contains(atom, [](const Expr& node) { return node->op == Op::variable; });
+  const FactPtr before =
+      bounds_sizes
+          ? with_not_negative(older, Polynomial::of(atom->args[0]).plus(saturating_multiply(edge, divisor)))
+          : older;
+  return linked({.kind = Fact::Kind::range, .subject = atom, .range = range, .older = before});
 }
 
 FactPtr with_condition(const FactPtr& older, const Expr& condition, bool holds) {
@@ -66,25 +78,24 @@ Facts Facts::with_loop(const Expr& counter, const Expr& begin, const Expr& exten
     const Range range = {
         first.low,
         std::min<int64_t>(first.high + std::max<int64_t>(reasoner.range(extent).high, 1) - 1, INT32_MAX)};
-    result.newest_ = std::make_shared<const Fact>(Fact{.kind = Fact::Kind::loop,
-                                                       .subject = counter,
-                                                       .range = range,
-                                                       .low = Polynomial::number(range.low),
-                                                       .high = Polynomial::number(range.high),
-                                                       .older = newest_});
+    result.newest_ = linked({.kind = Fact::Kind::loop,
+                             .subject = counter,
+                             .range = range,
+                             .low = Polynomial::number(range.low),
+                             .high = Polynomial::number(range.high),
+                             .older = newest_});
     return result;
   }
   const Polynomial low = reasoner.polynomial(begin);
   const Polynomial count = reasoner.polynomial(extent);
   const Polynomial high = low.plus(count).plus(-1);
   // The body runs only if the extent is at least 1.
-  result.newest_ =
-      std::make_shared<const Fact>(Fact{.kind = Fact::Kind::loop,
-                                        .subject = counter,
-                                        .range = {reasoner.range(low).low, reasoner.range(high).high},
-                                        .low = low,
-                                        .high = high,
-                                        .older = with_not_negative(newest_, count.plus(-1))});
+  result.newest_ = linked({.kind = Fact::Kind::loop,
+                           .subject = counter,
+                           .range = {reasoner.range(low).low, reasoner.range(high).high},
+                           .low = low,
+                           .high = high,
+                           .older = with_not_negative(newest_, count.plus(-1))});
   return result;
 }
 

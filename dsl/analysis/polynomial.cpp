@@ -36,6 +36,19 @@ std::vector<Expr> factors_of(const Expr& atom) {
   return factors;
 }
 
+std::optional<Polynomial> without_factors(const Expr& atom, const Expr& part) {
+  std::vector<Expr> factors = factors_of(atom);
+  for (const Expr& wanted : factors_of(part)) {
+    const auto found =
+        std::ranges::find_if(factors, [&](const Expr& each) { return ir::same(each, wanted); });
+    if (found == factors.end()) return std::nullopt;
+    factors.erase(found);
+  }
+  Polynomial rest = Polynomial::number(1);
+  for (const Expr& factor : factors) rest = rest.times(Polynomial::atom(factor));
+  return rest;
+}
+
 Polynomial Polynomial::of(const Expr& expr) {
   if (expr->op == Op::constant) return number(expr->integer);
   if (!expr->is_index) return atom(expr);

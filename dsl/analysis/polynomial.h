@@ -34,6 +34,9 @@ struct Polynomial {
 /// The factors of a product atom, or else the atom itself.
 std::vector<Expr> factors_of(const Expr& atom);
 
+/// What is left of the product `atom` without the factors of `part`, if it has them all.
+std::optional<Polynomial> without_factors(const Expr& atom, const Expr& part);
+
 // These stop at a size far beyond any index, so that reasoning about ranges cannot overflow.
 int64_t saturating_add(int64_t a, int64_t b);
 int64_t saturating_multiply(int64_t a, int64_t b);

@@ -66,7 +66,7 @@ Range Reasoner::operation_range(const Expr& atom) {
   };
   switch (atom->op) {
     case Op::size:
-      return {0, INT32_MAX};
+      return {atom->traits.least, atom->traits.most};
     case Op::checked_index:
       return {0, std::max<int64_t>(arg(1).high - 1, 0)};
     case Op::cast:
@@ -133,7 +133,7 @@ bool Reasoner::proves_from_inequality(const Polynomial& value) {
       const int64_t wanted = value.coefficient(atom);
       if (wanted / count <= 0 || wanted % count != 0) continue;
       // A step that brings in more atoms than it takes out is not followed further.
-      const Polynomial rest = value.plus(fact->low, -wanted / count);
+      const Polynomial rest = recombine(value.plus(fact->low, -wanted / count));
       const bool has_grown = rest.terms.size() > value.terms.size();
       if (has_grown ? range(rest).low >= 0 : proves_not_negative(rest)) return true;
       break;
@@ -146,7 +146,7 @@ bool Reasoner::proves_by_taking_apart(const Polynomial& value) {
   for (const auto& [atom, count] : value.terms) {
     const bool has_parts = atom->op == Op::min || atom->op == Op::max || atom->op == Op::select ||
                            atom->op == Op::checked_index || atom->op == Op::cast || atom->op == Op::modulo ||
-                           constant_divisor(atom, Op::divide) > 0;
+                           (atom->op == Op::divide && atom->is_index);
     if (!has_parts) continue;
     if (proves_by_parts(value.without(atom), atom, count)) return true;
     break;
@@ -156,7 +156,7 @@ bool Reasoner::proves_by_taking_apart(const Polynomial& value) {
     const auto uses_counter = [&](const auto& term) { return ir::uses(term.first, fact->subject); };
     if (std::ranges::none_of(value.terms, uses_counter)) continue;
     const std::optional<Polynomial> least = eliminate(value, false, fact);
-    return least && proves_not_negative(*least);
+    return least && proves_not_negative(recombine(*least));
   }
   return false;
 }
@@ -181,7 +181,14 @@ bool Reasoner::proves_by_parts(const Polynomial& rest, const Expr& atom, int64_t
       return count < 0 && proves_not_negative(Polynomial::of(atom->args[1]).plus(-1)) && holds_with(1, -1);
     default: {
       const int64_t divisor = constant_divisor(atom, Op::divide);
-      const Polynomial scaled = Polynomial::of(atom->args[0]).plus(count > 0 ? 1 - divisor : 0);
+      if (divisor == 0) {
+        // `x / n <= rest` if `x < (rest + 1) * n`.
+        const Polynomial by = Polynomial::of(atom->args[1]);
+        return count == -1 && proves_not_negative(by.plus(-1)) &&
+               proves_not_negative(rest.plus(1).times(by).minus(Polynomial::of(atom->args[0])).plus(-1));
+      }
+      const bool rounds = count > 0 && !is_multiple(atom->args[0], 1, divisor);
+      const Polynomial scaled = Polynomial::of(atom->args[0]).plus(rounds ? 1 - divisor : 0);
       return proves_not_negative(rest.times(divisor).plus(scaled, count).plus(divisor - 1));
     }
   }

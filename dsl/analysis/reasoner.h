@@ -1,6 +1,8 @@
 #pragma once
 // The machinery behind `Facts`. Its jobs are a file each: simplify.cpp, prove.cpp and bounds.cpp.
 
+#include <map>
+#include <mutex>
 #include <unordered_map>
 
 #include "analysis/polynomial.h"
@@ -21,6 +23,13 @@ struct Facts::Fact {
   Range range{};
   Polynomial low, high;
   std::shared_ptr<const Fact> older;
+
+  /// The forms found here for operations that take proofs, which an unrolled body repeats.
+  struct Memory {
+    std::mutex mutex;
+    std::map<Expr, Polynomial, ir::Before> forms;
+  };
+  std::shared_ptr<Memory> memory = {};
 };
 
 class Reasoner {
@@ -43,12 +52,15 @@ class Reasoner {
   Expr simplify_comparison(const Expr& expr);
   Expr simplify_choice(const Expr& expr);
   Polynomial canonical(const Expr& expr);
+  Polynomial remembered(const Expr& expr);
   Polynomial arithmetic(const Expr& expr);
   Polynomial settled(const Expr& atom);
   Polynomial quotient(const Polynomial& value, int64_t divisor);
   Polynomial remainder(const Polynomial& value, int64_t divisor);
   Polynomial extreme(Op op, const Polynomial& a, const Polynomial& b);
   Polynomial recombine(Polynomial value);
+  std::optional<Polynomial> recombined_by_size(const Polynomial& value, const Expr& atom);
+  std::optional<Polynomial> divided_by_size(const Expr& division);
   int64_t common_step(const Polynomial& value, int64_t divisor);
 
   Range atom_range(const Expr& atom);
@@ -70,6 +82,11 @@ class Reasoner {
   std::unordered_map<const ExprNode*, std::pair<Expr, Polynomial>> polynomials_;
   std::unordered_map<const ExprNode*, std::pair<Expr, Range>> ranges_;
 };
+
+/// Whether `atom` is a size whose divisor makes `count` times it a multiple of `divisor`.
+inline bool is_multiple(const Expr& atom, int64_t count, int64_t divisor) {
+  return atom->op == Op::size && count % divisor * atom->traits.divisor % divisor == 0;
+}
 
 /// The divisor of an atom that is `op` by a positive constant, else 0.
 int64_t constant_divisor(const Expr& atom, Op op);

@@ -25,7 +25,10 @@ struct Division {
     rest.constant = value.constant - whole.constant * divisor;
     for (const auto& [atom, count] : value.terms) {
       if (count % divisor == 0) {
-        whole.terms[atom] = count / divisor;
+        whole.terms[atom] += count / divisor;
+      } else if (is_multiple(atom, count, divisor)) {
+        const int64_t step = divisor / std::gcd(count, divisor);
+        whole.terms[ir::make(Op::divide, i32, {atom, ir::integer(step)})] += count * step / divisor;
       } else {
         rest.terms[atom] = count;
       }
@@ -119,9 +122,24 @@ Polynomial Reasoner::polynomial(const Expr& expr) {
   if (expr->op == Op::constant) return Polynomial::number(expr->integer);
   if (const auto found = polynomials_.find(expr.node()); found != polynomials_.end())
     return found->second.second;
-  Polynomial result = canonical(expr);
+  const bool takes_proofs =
+      expr->op == Op::min || expr->op == Op::max ||
+      ((expr->op == Op::divide || expr->op == Op::modulo) && !expr->args[1].as_integer());
+  const bool is_kept = takes_proofs && expr->is_index && newest_ != nullptr;
+  // Inside a proof there are fewer steps left, so the answer may differ.
+  Polynomial result = is_kept && proof_depth_ == 0 ? remembered(expr) : canonical(expr);
   polynomials_[expr.node()] = {expr, result};
   return result;
+}
+
+Polynomial Reasoner::remembered(const Expr& expr) {
+  auto& [mutex, forms] = *newest_->memory;
+  std::unique_lock lock(mutex);
+  if (const auto found = forms.find(expr); found != forms.end()) return found->second;
+  lock.unlock();
+  Polynomial form = canonical(expr);
+  lock.lock();
+  return forms.emplace(expr, std::move(form)).first->second;
 }
 
 Polynomial Reasoner::canonical(const Expr& expr) {
@@ -143,6 +161,7 @@ Polynomial Reasoner::canonical(const Expr& expr) {
         return expr->op == Op::divide ? quotient(value, divisor.constant)
                                       : remainder(value, divisor.constant);
       }
+      if (const std::optional<Polynomial> exact = divided_by_size(expr)) return *exact;
       break;
     default:
       break;
@@ -258,10 +277,45 @@ Polynomial Reasoner::extreme(Op op, const Polynomial& a, const Polynomial& b) {
   return shared.plus(settled(ir::make(op, i32, {a.minus(shared).to_expr(), b.minus(shared).to_expr()})));
 }
 
+// `(a * n + b) / n` is `a`, and the remainder is `b`, if `b` lies below `n`. Flattened indices make this
+// pattern.
+std::optional<Polynomial> Reasoner::divided_by_size(const Expr& division) {
+  const Polynomial by = polynomial(division->args[1]);
+  if (!division->is_index || by.is_constant()) return std::nullopt;
+  const Polynomial value = polynomial(division->args[0]);
+  const auto& [leading, leading_count] = *by.terms.begin();
+  Polynomial whole;
+  for (const auto& [atom, count] : value.terms) {
+    if (const std::optional<Polynomial> others = without_factors(atom, leading);
+        others && count % leading_count == 0)
+      whole = whole.plus(*others, count / leading_count);
+  }
+  const Polynomial rest = value.minus(whole.times(by));
+  if (!proves_not_negative(rest) || !proves_not_negative(by.minus(rest).plus(-1))) return std::nullopt;
+  return division->op == Op::divide ? whole : rest;
+}
+
+// The same as `recombine` for a divisor that is no constant, where `atom` has the remainder as a factor.
+std::optional<Polynomial> Reasoner::recombined_by_size(const Polynomial& value, const Expr& atom) {
+  if (!atom->is_index || (atom->op != Op::modulo && atom->op != Op::multiply)) return std::nullopt;
+  for (const Expr& rest : factors_of(atom)) {
+    if (rest->op != Op::modulo || rest->args[1].as_integer()) continue;
+    const Polynomial multiple = without_factors(atom, rest).value().times(value.coefficient(atom));
+    const Polynomial by = Polynomial::of(rest->args[1]);
+    const Polynomial upper =
+        Polynomial::atom(ir::make(Op::divide, i32, rest->args)).times(by).times(multiple);
+    const auto present = [&](const auto& term) { return value.coefficient(term.first) == term.second; };
+    if (std::ranges::all_of(upper.terms, present) && range(by).low > 0)
+      return value.without(atom).minus(upper).plus(Polynomial::of(rest->args[0]).times(multiple));
+  }
+  return std::nullopt;
+}
+
 // `x / n * n + x % n` is `x`. Fused loops make this pattern.
 Polynomial Reasoner::recombine(Polynomial value) {
   if (value.terms.size() < 2) return value;
   for (const auto& [atom, count] : value.terms) {
+    if (const std::optional<Polynomial> fewer = recombined_by_size(value, atom)) return recombine(*fewer);
     const int64_t divisor = constant_divisor(atom, Op::modulo);
     if (divisor == 0 || !atom->is_index) continue;
     const Polynomial whole = Polynomial::of(atom->args[0]);

@@ -59,6 +59,25 @@ bool search(const Expr& expr, const std::function<bool(const Expr&)>& test,
   return test(expr);
 }
 
+// The same for a small tree, for which a record of the nodes seen costs more than it saves. Gives up, with
+// false, once `nodes_left` is negative.
+template <class Test>
+bool search_small(const Expr& expr, const Test& test, int& nodes_left) {
+  if (--nodes_left < 0) return false;
+  for (const Expr& arg : expr->args) {
+    if (search_small(arg, test, nodes_left)) return true;
+  }
+  return nodes_left >= 0 && test(expr);
+}
+
+template <class Test>
+bool has_node(const Expr& expr, const Test& test) {
+  int nodes_left = 256;
+  if (search_small(expr, test, nodes_left)) return true;
+  std::unordered_set<const ExprNode*> seen;
+  return nodes_left < 0 && search(expr, test, seen);
+}
+
 Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule,
                   std::unordered_map<const ExprNode*, Expr>& done) {
   if (const auto found = done.find(expr.node()); found != done.end()) return found->second;
@@ -137,20 +156,19 @@ std::strong_ordering compare(const Expr& a, const Expr& b) {
 }
 
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor) {
-  contains(expr, [&](const Expr& node) {
+  std::unordered_set<const ExprNode*> seen;
+  const auto never_found = [&](const Expr& node) {
     visitor(node);
     return false;
-  });
+  };
+  search(expr, never_found, seen);
 }
 
-bool contains(const Expr& expr, const std::function<bool(const Expr&)>& test) {
-  if (expr->args.empty()) return test(expr);
-  std::unordered_set<const ExprNode*> seen;
-  return search(expr, test, seen);
-}
+bool contains(const Expr& expr, const std::function<bool(const Expr&)>& test) { return has_node(expr, test); }
 
 bool uses(const Expr& expr, const Expr& variable) {
-  return contains(expr, [&](const Expr& node) { return same(node, variable); });
+  return has_node(expr,
+                  [&](const Expr& node) { return node->hash == variable->hash && same(node, variable); });
 }
 
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {

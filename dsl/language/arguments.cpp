@@ -4,6 +4,7 @@
 
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
@@ -21,11 +22,9 @@ void check_count(const Operator& op, const char* role, const std::vector<Tensor>
 
 class Sizes {
  public:
-  void bind(const Tensor& tensor, const Shape& shape) {
-    for (size_t axis = 0; axis < shape.size() && shape.size() == tensor.rank(); ++axis) {
-      if (tensor.dim(axis)->op == Op::size) values_.try_emplace(tensor.dim(axis), Dim(shape[axis], {}));
-    }
-  }
+  Sizes() = default;
+  Sizes(const std::vector<Dim>& declared, const std::vector<Dim>& given)
+      : values_(bind_sizes(declared, given)) {}
 
   [[nodiscard]] int64_t value(const Expr& expr) const {
     return expr->op == Op::constant ? expr->integer : evaluate(ir::substitute(expr, values_))->integer;
@@ -64,10 +63,12 @@ Binding bind_inputs(const Operator& op, const std::vector<TensorType>& inputs) {
     fail("operator '{}' wants the input {}{}, but was given {}", op.name(), describe(op.inputs()[i]),
          sizes.note(op), to_string(inputs[i]));
   };
+  std::vector<Dim> given;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].shape.size() != op.inputs()[i].rank()) refuse(i);
-    sizes.bind(op.inputs()[i], inputs[i].shape);
+    for (const int64_t extent : inputs[i].shape) given.emplace_back(extent, SourceLocation());
   }
+  sizes = Sizes(extents_of(op.inputs()), given);
   for (const stmt::Assert& check : op.size_checks()) {
     if (sizes.value(check.condition) == 0) fail("{}{}", check.message, sizes.note(op));
   }

@@ -71,6 +71,19 @@ Expr checked_extent(const Expr& extent, const SourceLocation& where) {
 
 Dim::Dim(std::string name) : Expr(ir::make({.op = Op::size, .name = std::move(name)})) {}
 
+Dim::Dim(std::string name, const SizeTraits& traits, SourceLocation where)
+    : Expr(ir::make({.op = Op::size, .name = std::move(name), .traits = traits})) {
+  const auto& [least, most, likely, divisor] = traits;
+  if (least < 0 || divisor < 1 || most < least || most / divisor * divisor < least) {
+    fail_at(where, "the size '{}' cannot be a multiple of {} from {} to {}", node()->name, divisor, least,
+            most);
+  }
+  if (likely != 0 && (likely < least || likely > most || likely % divisor != 0)) {
+    fail_at(where, "the size '{}' is a multiple of {} from {} to {}, so it is not likely to be {}",
+            node()->name, divisor, least, most, likely);
+  }
+}
+
 Dim::Dim(const Expr& extent, SourceLocation where) : Expr(checked_extent(extent, where)) {}
 
 Axis::Axis(std::string name, const Dim& extent, SourceLocation where)

@@ -7,6 +7,7 @@
 
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
@@ -20,6 +21,7 @@ struct Operator::Definition {
   SourceLocation where;
   std::vector<StagePtr> stages;
   std::vector<std::string> sizes;
+  std::vector<Dim> size_dims;
   std::vector<stmt::Assert> size_checks;
   std::string kind;
   Attributes attributes;
@@ -101,21 +103,18 @@ void check_names(const Operator& op) {
   }
 }
 
-std::vector<std::string> bound_sizes(const Operator& op) {
-  std::vector<std::string> sizes;
-  for (const Tensor& tensor : op.inputs()) {
-    for (const Dim& extent : tensor.shape()) {
-      if (extent->op == Op::size && !contains(sizes, extent->name)) sizes.push_back(extent->name);
-    }
-  }
-  return sizes;
-}
-
 void check_sizes_are_bound(const Operator& op, const Stage& stage) {
   const auto check = [&](const Expr& node) {
-    if (node->op != Op::size || contains(op.sizes(), node->name)) return;
-    refuse(op, "'{}' uses the size '{}', which is no input's extent; the inputs bind {}", stage.name,
-           node->name, quoted_list(op.sizes()));
+    if (node->op != Op::size) return;
+    const auto bound = std::ranges::find(op.sizes(), node->name);
+    if (bound == op.sizes().end()) {
+      refuse(op, "'{}' uses the size '{}', which is no input's extent; the inputs bind {}", stage.name,
+             node->name, quoted_list(op.sizes()));
+    }
+    if (op.size_dims()[bound - op.sizes().begin()]->traits != node->traits) {
+      refuse(op, "the size '{}' has other traits in '{}' than where it is bound; use one Dim throughout",
+             node->name, stage.name);
+    }
   };
   for (const TensorSpec& result : stage.results) {
     for (const Dim& extent : result.shape) ir::visit(extent, check);
@@ -142,7 +141,8 @@ Operator::Operator(std::string name, TensorList inputs, TensorList outputs, Sour
   for (const Tensor& output : definition->outputs)
     add_stages(*this, output, output.stage(), seen, definition->stages);
   check_names(*this);
-  definition->sizes = bound_sizes(*this);
+  definition->size_dims = sizes_bound_by(extents_of(definition->inputs));
+  for (const Dim& size : definition->size_dims) definition->sizes.push_back(size->name);
   for (const Tensor& tensor : definition->inputs) check_sizes_are_bound(*this, *tensor.stage());
   for (const StagePtr& stage : definition->stages) check_sizes_are_bound(*this, *stage);
   definition->size_checks = ir::size_checks(*this);
@@ -235,6 +235,7 @@ const std::vector<Tensor>& Operator::inputs() const { return definition_->inputs
 const std::vector<Tensor>& Operator::outputs() const { return definition_->outputs; }
 const std::vector<StagePtr>& Operator::stages() const { return definition_->stages; }
 const std::vector<std::string>& Operator::sizes() const { return definition_->sizes; }
+const std::vector<Dim>& Operator::size_dims() const { return definition_->size_dims; }
 const std::vector<stmt::Assert>& Operator::size_checks() const { return definition_->size_checks; }
 const SourceLocation& Operator::where() const { return definition_->where; }
 

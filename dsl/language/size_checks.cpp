@@ -1,10 +1,12 @@
 // Derives the conditions on named sizes under which extents are valid and indices fit 32 bits.
 
+#include <algorithm>
 #include <set>
 
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/sizes.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ir {
@@ -30,6 +32,16 @@ bool can_overflow(const Expr& node, const Facts& facts) {
 class SizeChecks {
  public:
   explicit SizeChecks(const Operator& op) : op_(op) {}
+
+  void add_size(const Dim& size) {
+    const auto is_it = [&](const Dim& extent) { return same(extent, size); };
+    if (std::ranges::none_of(extents_of(op_.inputs()), is_it))
+      require(widen(size) >= 0, op_.where(), fmt::format("the size '{}' would be negative", size->name));
+    if (const Expr condition = condition_on(size); condition.defined()) {
+      require(condition, op_.where(),
+              fmt::format("the size '{}' must be {}", size->name, to_string(size->traits)));
+    }
+  }
 
   void add_tensor(const TensorSpec& spec, const SourceLocation& where) {
     if (spec.shape.size() > max_rank) {
@@ -91,6 +103,7 @@ class SizeChecks {
 
 std::vector<stmt::Assert> size_checks(const Operator& op) {
   SizeChecks checks(op);
+  for (const Dim& size : op.size_dims()) checks.add_size(size);
   for (const Tensor& tensor : op.inputs())
     checks.add_tensor(tensor.stage()->results[0], tensor.stage()->where);
   for (const StagePtr& stage : op.stages()) {

@@ -4,6 +4,7 @@
 
 #include "print/expr_printer.h"
 #include "weft/dsl/loop_program.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
@@ -98,6 +99,10 @@ class Printer {
   void heading(const char* keyword, const Operator& op, const std::vector<Tensor>& outputs) {
     const std::string inputs = declarations(op.inputs());
     line("{} {}({}) -> ({}):", keyword, printed_name(op.name()), inputs, declarations(outputs));
+    // A likely value changes no result, and is left out so that a tuned plan is found without it.
+    for (const Dim& size : op.size_dims()) {
+      if (condition_on(size).defined()) line("  {} is {}", exprs_.print(size), to_string(size->traits));
+    }
     for (const auto& [output, input] : op.updates())
       line("  {} updates {}", printed_name(output), printed_name(input));
   }

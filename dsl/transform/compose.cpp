@@ -8,31 +8,24 @@
 
 #include "weft/dsl/arguments.h"
 #include "weft/dsl/facts.h"
+#include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/rewriting.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
 
-Dim resized(const Dim& extent, const ir::Substitution& sizes) {
-  return extent.as_integer() ? extent : Dim(Facts().simplify(ir::substitute(extent, sizes)));
-}
-
-std::vector<Dim> resized(std::vector<Dim> shape, const ir::Substitution& sizes) {
-  for (Dim& extent : shape) extent = resized(extent, sizes);
-  return shape;
-}
-
 Stage resized(Stage stage, const ir::Substitution& sizes) {
   if (sizes.empty()) return stage;
-  for (TensorSpec& result : stage.results) result.shape = resized(result.shape, sizes);
+  for (TensorSpec& result : stage.results) result.shape = with_sizes(result.shape, sizes);
 
   ir::Substitution values = sizes;
   for (std::vector<Axis>* axes : {&stage.axes, &stage.reduction_axes}) {
     for (Axis& axis : *axes) {
-      const Axis renewed(axis.name(), resized(axis.extent(), sizes), axis->where);
+      const Axis renewed(axis.name(), with_sizes(axis.extent(), sizes), axis->where);
       values.emplace(axis, renewed);
       axis = renewed;
     }
@@ -42,7 +35,7 @@ Stage resized(Stage stage, const ir::Substitution& sizes) {
   if (stage.kind == StageKind::script) {
     std::map<Tensor, Tensor> buffers;
     for (Tensor& buffer : stage.buffers) {
-      const std::vector<Dim> shape = resized(buffer.shape(), sizes);
+      const std::vector<Dim> shape = with_sizes(buffer.shape(), sizes);
       const Tensor renewed = ir::storage(buffer.name(), buffer.dtype(), {shape.begin(), shape.end()});
       buffers.emplace(buffer, renewed);
       buffer = renewed;
@@ -50,6 +43,19 @@ Stage resized(Stage stage, const ir::Substitution& sizes) {
     stage.body = ir::substitute(ir::replace_tensors(stage.body, buffers), sizes);
   }
   return stage;
+}
+
+// A size that becomes a constant is no longer checked when the operator is called.
+void check_constants(const Operator& op, const ir::Substitution& values) {
+  for (const Dim& size : op.size_dims()) {
+    const Expr condition = condition_on(size);
+    const auto value = values.find(size);
+    if (!condition.defined() || value == values.end() || !value->second.as_integer()) continue;
+    if (evaluate(ir::substitute(condition, values))->integer == 0) {
+      fail_at(op.where(), "operator '{}': the size '{}' must be {}, but is {}", op.name(), size->name,
+              to_string(size->traits), value->second->integer);
+    }
+  }
 }
 
 TensorSpec spec_of(const Tensor& tensor) { return tensor.stage()->results[tensor.index()]; }
@@ -100,19 +106,18 @@ std::vector<Tensor> instantiate(const Operator& op, const std::vector<Tensor>& a
     fail_at(where, "operator '{}' takes {} inputs, but was given {}", op.name(), inputs.size(),
             arguments.size());
   }
-  ir::Substitution sizes;
+  const auto refuse = [&](size_t i) {
+    fail_at(where, "operator '{}' takes {}, but was given {}", op.name(), to_string(spec_of(inputs[i])),
+            to_string(spec_of(arguments[i])));
+  };
   for (size_t i = 0; i < inputs.size(); ++i) {
-    for (size_t axis = 0; axis < std::min(inputs[i].rank(), arguments[i].rank()); ++axis) {
-      if (inputs[i].dim(axis)->op == Op::size) sizes.emplace(inputs[i].dim(axis), arguments[i].dim(axis));
-    }
+    if (inputs[i].dtype() != arguments[i].dtype() || inputs[i].rank() != arguments[i].rank()) refuse(i);
   }
+  const ir::Substitution sizes = bind_sizes(extents_of(inputs), extents_of(arguments));
+  check_constants(op, sizes);
   std::map<Tensor, Tensor> replacements;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].dtype() != arguments[i].dtype() ||
-        !same_shape(resized(inputs[i].shape(), sizes), arguments[i].shape())) {
-      fail_at(where, "operator '{}' takes {}, but was given {}", op.name(), to_string(spec_of(inputs[i])),
-              to_string(spec_of(arguments[i])));
-    }
+    if (!same_shape(with_sizes(inputs[i].shape(), sizes), arguments[i].shape())) refuse(i);
     replacements.emplace(inputs[i], arguments[i]);
   }
   return rebuild_stages(op, std::move(replacements), [&](Stage stage) {
@@ -123,10 +128,11 @@ std::vector<Tensor> instantiate(const Operator& op, const std::vector<Tensor>& a
 }
 
 Operator with_sizes(const Operator& op, const ir::Substitution& values) {
+  check_constants(op, values);
   std::vector<Tensor> inputs;
   std::map<Tensor, Tensor> replacements;
   for (const Tensor& old : op.inputs()) {
-    inputs.push_back(input(old.name(), old.dtype(), resized(old.shape(), values), old.stage()->where));
+    inputs.push_back(input(old.name(), old.dtype(), with_sizes(old.shape(), values), old.stage()->where));
     replacements.emplace(old, inputs.back());
   }
   const std::vector<Tensor> outputs = rebuild_stages(
@@ -142,6 +148,13 @@ Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {
   ir::Substitution sizes;
   for (size_t i = 0; i < binding.sizes.size(); ++i) sizes.emplace(Dim(op.sizes()[i]), Dim(binding.sizes[i]));
   return sizes.empty() ? op : with_sizes(op, sizes);
+}
+
+Operator with_numbered_sizes(const Operator& op) {
+  ir::Substitution names;
+  for (const Dim& size : op.size_dims())
+    names.emplace(size, Dim(fmt::format("n{}", names.size()), size->traits));
+  return names.empty() ? op : with_sizes(op, names);
 }
 
 bool have_one_definition(const Operator& a, const Operator& b) {
@@ -191,6 +204,26 @@ bool takes_epilogue(const Operator& op) {
   return op.outputs().size() == 1 && last.kind == StageKind::compute && !last.reducer;
 }
 
+std::vector<Tensor> side_inputs(const Operator& op, const Operator& epilogue, const std::string& prefix) {
+  std::set<std::string> taken;
+  for (const Tensor& each : op.inputs()) taken.insert(each.name());
+  for (const StagePtr& stage : op.stages()) {
+    for (const TensorSpec& each : stage->results) taken.insert(each.name);
+  }
+  const std::vector<Dim>& first = epilogue.inputs().at(0).shape();
+  const std::vector<Dim>& result = op.outputs()[0].shape();
+  ir::Substitution sizes = first.size() == result.size() ? bind_sizes(first, result) : ir::Substitution();
+  std::set<std::string> size_names(op.sizes().begin(), op.sizes().end());
+  for (const Dim& size : epilogue.size_dims()) {
+    if (!sizes.contains(size)) sizes[size] = Dim(unused_name("side_size", size_names), size->traits);
+  }
+  std::vector<Tensor> sides;
+  for (const Tensor& side : std::span(epilogue.inputs()).subspan(1))
+    sides.push_back(
+        input(unused_name(prefix + side.name(), taken), side.dtype(), with_sizes(side.shape(), sizes)));
+  return sides;
+}
+
 Operator with_epilogue(const Operator& op, const Operator& epilogue, SourceLocation where) {
   const Tensor& result = op.outputs()[0];
   if (!takes_epilogue(op)) {
@@ -201,18 +234,9 @@ Operator with_epilogue(const Operator& op, const Operator& epilogue, SourceLocat
     fail_at(where, "operator '{}' is no epilogue: it is not elementwise in its first input", epilogue.name());
   }
 
-  std::set<std::string> taken;
-  for (const Tensor& each : op.inputs()) taken.insert(each.name());
-  for (const StagePtr& stage : op.stages()) {
-    for (const TensorSpec& each : stage->results) taken.insert(each.name);
-  }
   std::vector<Tensor> inputs = op.inputs();
   std::vector<Tensor> arguments = {result};
-  for (size_t i = 1; i < epilogue.inputs().size(); ++i) {
-    const Tensor& side = epilogue.inputs()[i];
-    inputs.push_back(input(unused_name(side.name(), taken), side.dtype(), side.shape()));
-    arguments.push_back(inputs.back());
-  }
+  for (const Tensor& side : side_inputs(op, epilogue)) inputs.push_back(arguments.emplace_back(side));
 
   const Tensor after = instantiate(flatten(epilogue), arguments, "", where)[0];
   Stage stage = *result.stage();

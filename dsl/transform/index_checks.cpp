@@ -64,8 +64,8 @@ Expr check_loads(const Expr& expr, const Facts& facts) {
   });
 }
 
-Facts facts_inside(const Stage& stage) {
-  return Facts().with_axes(stage.axes).with_axes(stage.reduction_axes);
+Facts facts_inside(const Stage& stage, const Facts& given = {}) {
+  return given.with_axes(stage.axes).with_axes(stage.reduction_axes);
 }
 
 // An affine index reaches both ends of its range, so a range that is too wide proves a bad read.
@@ -90,9 +90,9 @@ Expr rewrite_loads(const Expr& expr, const Facts& facts, const LoadRule& rule) {
   return GuardedRewriter(Op::load, rule, facts)(expr);
 }
 
-Stage with_index_checks(Stage stage) {
-  for (Expr& value : stage.values) value = check_loads(value, facts_inside(stage));
-  stage.body = rewrite_with_facts(stage.body, Facts(), check_loads);
+Stage with_index_checks(Stage stage, const Facts& given) {
+  for (Expr& value : stage.values) value = check_loads(value, facts_inside(stage, given));
+  stage.body = rewrite_with_facts(stage.body, given, check_loads);
   return stage;
 }
 

@@ -59,6 +59,14 @@ const char* libm_function(Op op) {
   return names.contains(op) ? names.at(op) : nullptr;
 }
 
+// Whether the hardware's division is right as it stands, for an index over a size.
+bool needs_no_rounding(const Expr& division, const Facts& facts) {
+  const Expr& by = division->args[1];
+  return division->is_index && by->op != Op::constant && facts.range(division->args[0]).low >= 0 &&
+         !ir::contains(by, [](const Expr& node) { return node->op == Op::variable; }) &&
+         facts.range(by).low > 0;
+}
+
 }  // namespace
 
 Halide::Type halide_type(DType type) {
@@ -183,8 +191,8 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
     case Op::subtract: return arithmetic<hl::Sub>(expr, a, b);
     case Op::multiply: return arithmetic<hl::Mul>(expr, a, b);
     case Op::negate: return arithmetic<hl::Sub>(expr, hl::make_const(type, type.is_float() ? -0.0 : 0.0), a);
-    case Op::divide: return hl::Div::make(a, divisor(expr->args[1], b));
-    case Op::modulo: return hl::Mod::make(a, b);
+    case Op::divide: return needs_no_rounding(expr, at_.facts) ? intrinsic(hl::Call::div_round_to_zero) : hl::Div::make(a, divisor(expr->args[1], b));
+    case Op::modulo: return needs_no_rounding(expr, at_.facts) ? intrinsic(hl::Call::mod_round_to_zero) : hl::Mod::make(a, b);
     case Op::trunc_divide: return intrinsic(hl::Call::div_round_to_zero);
     case Op::min: return hl::Min::make(a, b);
     case Op::max: return hl::Max::make(a, b);

@@ -46,6 +46,8 @@ Expr integer_division(const Expr& node) {
   const bool is_signed = is_signed_integer(node.dtype());
   const bool floors = is_signed && (node->op == Op::divide || node->op == Op::modulo);
   const bool wants_quotient = node->op == Op::divide || node->op == Op::trunc_divide;
+  // An index keeps its form, so that a quotient and a remainder can still cancel in an address.
+  if (floors && node->is_index && b->op != Op::constant && Facts().range(b).low >= 0) return node;
   if (b.as_integer() > 0 && (floors || !is_signed)) {
     return ir::make(wants_quotient ? Op::divide : Op::modulo, node.dtype(), node->args);
   }

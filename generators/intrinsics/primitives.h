@@ -7,7 +7,8 @@ namespace weft {
 
 /// `expr` with Weft's number rules spelled out in operations that the hardware has. In the result:
 ///  - a shift's count is in range, and a float cast to an integer is either in range or not used;
-///  - integers are divided only by a positive constant, or with `trunc_divide` by a divisor that cannot trap;
+///  - integers are divided only by a positive constant or an index that is not negative, or with
+///  `trunc_divide` by a divisor that cannot trap;
 ///  - there is no `pick`, no `less_equal` or `min` or `max` of floats, and no arithmetic on bools.
 Expr to_primitives(const Expr& expr);
 

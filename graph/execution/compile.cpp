@@ -2,8 +2,10 @@
 
 #include "weft/graph/compile.h"
 
+#include <algorithm>
 #include <mutex>
 
+#include "execution/compiled_contents.h"
 #include "execution/parallel.h"
 #include "weft/graph/constants.h"
 #include "weft/runtime/fail.h"
@@ -29,20 +31,25 @@ std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions
   return kernels;
 }
 
-struct CompiledModel::Contents {
-  Program program;
-  std::vector<Kernel> kernels;
-};
+CompiledModel::Contents::Contents(Program lowered, std::vector<Kernel> code)
+    : program(std::move(lowered)),
+      kernels(std::move(code)),
+      functions(kernels.size()),
+      tables(program, [](size_t constant) { return std::pair(constant, size_t{0}); }),
+      executable(tables.view(functions.data())) {
+  std::ranges::transform(kernels, functions.begin(), &Kernel::function);
+}
 
-CompiledModel::CompiledModel(Program program, std::vector<Kernel> kernels) {
+CompiledModel::CompiledModel(Program program, std::vector<Kernel> kernels, SharedWeights* shared_weights) {
   if (kernels.size() != program.kernels.size()) {
     fail("the program has {} kernels, but was given code for {}", program.kernels.size(), kernels.size());
   }
-  const std::vector<Buffer> constants = compute_constants(program, [&](size_t i) { return kernels[i]; });
+  const std::vector<Buffer> constants =
+      compute_constants(program, [&](size_t i) { return kernels[i]; }, shared_weights);
   for (ProgramConstant& constant : program.constants) constant.data.reset();
   for (const size_t i : constants_read(program)) program.constants[i].data = constants[i];
   program.setup.clear();
-  contents_ = std::make_shared<const Contents>(Contents{std::move(program), std::move(kernels)});
+  contents_ = std::make_shared<const Contents>(std::move(program), std::move(kernels));
 }
 
 const Program& CompiledModel::program() const { return contents_->program; }
@@ -57,7 +64,7 @@ std::vector<Buffer> CompiledModel::operator()(const std::vector<Buffer>& inputs)
 
 CompiledModel compile(Program program, const CompileOptions& options) {
   std::vector<Kernel> kernels = compile_kernels(program, options);
-  return {std::move(program), std::move(kernels)};
+  return {std::move(program), std::move(kernels), options.shared_weights.get()};
 }
 
 CompiledModel compile(const Graph& graph, const CompileOptions& options) {

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
+#include "execution/shared_weights.h"
 #include "planning/memory_plan.h"
 #include "weft/runtime/fail.h"
 
@@ -15,12 +17,14 @@ namespace {
 constexpr size_t most_bytes_copied = size_t{1} << 20;
 
 // Lays the constants out in one block, in order of use, so that a run reads memory in sequence.
-std::vector<std::optional<Buffer>> final_places(const Program& program) {
-  std::vector<std::optional<Buffer>> places(program.constants.size());
+// Those that have a place already keep it.
+std::vector<std::optional<Buffer>> final_places(const Program& program,
+                                                std::vector<std::optional<Buffer>> places) {
   std::vector<size_t> in_block;
   size_t bytes = 0;
   for (const size_t i : constants_read(program)) {
     const ProgramConstant& constant = program.constants[i];
+    if (places[i]) continue;
     if (constant.data && constant.type.bytes() > most_bytes_copied) {
       places[i] = constant.data;
     } else {
@@ -40,6 +44,24 @@ std::vector<std::optional<Buffer>> final_places(const Program& program) {
   return places;
 }
 
+// The setup calls without those whose results are all `given`, or are needed only for such calls.
+std::vector<step::Call> calls_needed(const Program& program,
+                                     const std::vector<std::optional<Buffer>>& given) {
+  std::vector<bool> is_needed(given.size());
+  for (const size_t i : constants_read(program)) is_needed[i] = !given[i];
+  std::vector<step::Call> calls;
+  for (const step::Call& call : program.setup | std::views::reverse) {
+    const size_t inputs = program.kernels[call.kernel].loops.op.inputs().size();
+    if (std::ranges::none_of(call.buffers | std::views::drop(inputs),
+                             [&](const Place& place) { return is_needed[place.position]; }))
+      continue;
+    calls.push_back(call);
+    for (const Place& place : call.buffers) is_needed[place.position] = !given[place.position];
+  }
+  std::ranges::reverse(calls);
+  return calls;
+}
+
 }  // namespace
 
 std::vector<size_t> constants_read(const Program& program) {
@@ -57,16 +79,28 @@ std::vector<size_t> constants_read(const Program& program) {
   return order;
 }
 
-std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel) {
-  const std::vector<std::optional<Buffer>> kept = final_places(program);
+std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel,
+                                      SharedWeights* shared) {
+  const std::vector<size_t> read = shared != nullptr ? constants_read(program) : std::vector<size_t>();
+  const std::vector<std::string> origins =
+      read.empty() ? std::vector<std::string>() : SharedWeights::origins_of(program);
+  std::vector<std::optional<Buffer>> found(program.constants.size());
+  for (const size_t i : read) found[i] = shared->find(origins[i]);
+  const std::vector<step::Call> setup = calls_needed(program, found);
+  // Other threads may be reading what was found, so a call that is made after all writes elsewhere.
+  for (const step::Call& call : setup) {
+    const size_t inputs = program.kernels[call.kernel].loops.op.inputs().size();
+    for (const Place& place : call.buffers | std::views::drop(inputs)) found[place.position].reset();
+  }
+  const std::vector<std::optional<Buffer>> kept = final_places(program, found);
   std::vector<std::optional<Buffer>> buffers = kept;
   std::vector<size_t> uses(buffers.size());
-  for (const step::Call& call : program.setup) {
+  for (const step::Call& call : setup) {
     for (const Place& place : call.buffers) ++uses[place.position];
   }
 
   Context context;
-  for (const step::Call& call : program.setup) {
+  for (const step::Call& call : setup) {
     std::vector<void*> pointers;
     for (const Place& place : call.buffers) {
       const ProgramConstant& constant = program.constants[place.position];
@@ -90,6 +124,9 @@ std::vector<Buffer> compute_constants(const Program& program, const std::functio
   std::vector<Buffer> constants;
   constants.reserve(kept.size());
   for (const std::optional<Buffer>& buffer : kept) constants.push_back(buffer.value_or(Buffer()));
+  for (const size_t i : read) {
+    if (!found[i]) constants[i] = shared->add(origins[i], constants[i]);
+  }
   return constants;
 }
 

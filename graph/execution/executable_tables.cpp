@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -17,44 +18,122 @@ int32_t end_of(const Table& table) {
 
 }  // namespace
 
-ExecutableTables::ExecutableTables(const Program& program,
-                                   const std::function<weft_place(const Place&)>& locate) {
-  const auto add_places = [&](const std::vector<Place>& added) {
-    const weft_range range = {end_of(places), end_of(added)};
-    std::ranges::transform(added, std::back_inserter(places), locate);
-    return range;
+ExecutableTables::ExecutableTables(const Program& program, const Locate& locate) {
+  std::vector<Dim> extents;
+  for (const ProgramInput& input : program.inputs)
+    std::ranges::copy(input.type.shape, std::back_inserter(extents));
+  bind_inputs(extents);
+
+  std::vector<int32_t> offsets;
+  const auto arena = end_of(program.inputs);
+  const auto place_of = [&](const Place& place, size_t bytes) -> weft_place {
+    if (place.space == Place::Space::arena) return {arena, offsets[place.position]};
+    if (place.space == Place::Space::input)
+      return {static_cast<int32_t>(place.position), add_constant(static_cast<double>(bytes))};
+    const auto [block, offset] = locate(place.position);
+    return {arena + 1 + static_cast<int32_t>(block), add_constant(static_cast<double>(offset))};
   };
-  for (const Step& each : program.steps) {
-    if (const auto* call = std::get_if<step::Call>(&each)) {
-      steps.push_back({WEFT_STEP_CALL, static_cast<int32_t>(call->kernel), add_places(call->buffers),
-                       add_sizes(call->sizes), texts_.emplace_back(call->name).c_str()});
-    } else if (const auto* read = std::get_if<step::ReadDimension>(&each)) {
-      steps.push_back({WEFT_STEP_READ_DIMENSION, end_of(dimensions), add_places({read->place}), {}, ""});
-      dimensions.push_back(read->name);
-    } else {
-      const auto& check = std::get<step::Require>(each);
-      add_requirement(check.condition, check.message);
-    }
+  for (const Step& step : program.checks) {
+    add_step(step, place_of);
+    if (const auto* read = std::get_if<step::ReadDimension>(&step)) name_size(read->name);
   }
-  std::vector<Expr> all;
-  for (const ProgramOutput& output : program.outputs)
-    all.insert(all.end(), output.extents.begin(), output.extents.end());
-  extents = add_sizes(all);
+  ranges_.check_count = end_of(steps);
+  ranges_.named_sizes = add_extents(named_);
+
+  std::vector<Dim> greatest;
+  extents.clear();
+  for (const ProgramOutput& output : program.outputs) {
+    std::ranges::copy(output.greatest_extents, std::back_inserter(greatest));
+    std::ranges::copy(output.type.shape, std::back_inserter(extents));
+  }
+  ranges_.output_bounds = add_extents(greatest);
+  offsets = place_activations(program.activations);
+  ranges_.output_offsets = {end_of(sizes), end_of(program.outputs)};
+  for (const ProgramOutput& output : program.outputs) sizes.push_back(offsets[output.activation]);
+  for (const Step& step : program.steps) add_step(step, place_of);
+  ranges_.output_extents = add_extents(extents);
 }
 
-ExecutableTables::ExecutableTables(const Operator& op) : dimensions(op.sizes()) {
+ExecutableTables::ExecutableTables(const Operator& op) {
+  bind_inputs(extents_of(op.inputs()));
   for (const stmt::Assert& check : op.size_checks()) add_requirement(check.condition, check.message);
-  std::vector<Expr> all;
-  for (const auto* parameters : {&op.inputs(), &op.outputs()}) {
-    for (const Tensor& tensor : *parameters)
-      all.insert(all.end(), tensor.shape().begin(), tensor.shape().end());
-  }
-  extents = add_sizes(all);
+  ranges_.check_count = end_of(steps);
+  ranges_.named_sizes = add_extents(named_);
+  ranges_.output_bounds = ranges_.output_extents = add_extents(extents_of(op.outputs()));
 }
 
 weft_executable ExecutableTables::view(const weft_kernel_function* kernels) const {
-  return {steps.data(), kernels,       places.data(),      terms.data(),
-          sizes.data(), end_of(steps), end_of(dimensions), extents};
+  weft_executable executable = ranges_;
+  executable.steps = steps.data();
+  executable.kernels = kernels;
+  executable.places = places.data();
+  executable.terms = terms.data();
+  executable.sizes = sizes.data();
+  executable.size_names = size_names.data();
+  executable.step_count = end_of(steps);
+  executable.term_count = end_of(terms);
+  return executable;
+}
+
+// Each extent of an input is a dimension, and the named sizes are arithmetic on those.
+void ExecutableTables::bind_inputs(const std::vector<Dim>& extents) {
+  add_constant(0);
+  std::vector<Dim> given;
+  for (const Dim& extent : extents) {
+    const int32_t dimension = ranges_.dimension_count++;
+    // No name of a user's has a line break.
+    given.emplace_back(fmt::format("\n{}", dimension));
+    if (!extent.as_integer()) known_terms_.emplace(given.back(), add_term(WEFT_SIZE_DIMENSION, dimension));
+  }
+  const ir::Substitution values = bind_sizes(extents, given);
+  for (const Dim& size : sizes_bound_by(extents)) {
+    known_terms_.emplace(size, term_for(values.at(size)));
+    name_size(size->name);
+  }
+  ranges_.input_extents = add_extents(extents);
+}
+
+void ExecutableTables::name_size(const std::string& name) {
+  named_.emplace_back(name);
+  size_names.push_back(texts_.emplace_back(name).c_str());
+}
+
+void ExecutableTables::add_step(const Step& step,
+                                const std::function<weft_place(const Place&, size_t bytes)>& locate) {
+  if (const auto* call = std::get_if<step::Call>(&step)) {
+    const weft_range buffers = {end_of(places), end_of(call->buffers)};
+    for (const Place& place : call->buffers) places.push_back(locate(place, 0));
+    steps.push_back({WEFT_STEP_CALL, static_cast<int32_t>(call->kernel), buffers, add_sizes(call->sizes),
+                     texts_.emplace_back(call->name).c_str()});
+  } else if (const auto* read = std::get_if<step::ReadDimension>(&step)) {
+    const int32_t dimension = ranges_.dimension_count++;
+    steps.push_back({read->dtype == i32 ? WEFT_STEP_READ_DIMENSION : WEFT_STEP_READ_WIDE_DIMENSION,
+                     dimension,
+                     {end_of(places), 1},
+                     {},
+                     ""});
+    places.push_back(locate(read->place, read->element * size_in_bytes(read->dtype)));
+    known_terms_.emplace(Dim(read->name), add_term(WEFT_SIZE_DIMENSION, dimension));
+  } else {
+    const auto& check = std::get<step::Require>(step);
+    add_requirement(check.condition, check.message);
+  }
+}
+
+// Gives the term of each one's offset.
+std::vector<int32_t> ExecutableTables::place_activations(const std::vector<Activation>& activations) {
+  std::vector<int32_t> offsets;
+  std::vector<int32_t> ends;
+  for (const Activation& activation : activations) {
+    int32_t offset = add_constant(static_cast<double>(activation.offset));
+    for (const size_t below : activation.below) offset = add_term(WEFT_SIZE_MAX, offset, ends[below]);
+    offsets.push_back(offset);
+    const auto line = static_cast<double>(cache_line);
+    ends.push_back(
+        add_term(WEFT_SIZE_ADD, offset, term_for(floor((activation.bytes + (line - 1)) / line) * line)));
+    ranges_.arena_bytes = add_term(WEFT_SIZE_MAX, ranges_.arena_bytes, ends.back());
+  }
+  return offsets;
 }
 
 void ExecutableTables::add_requirement(const Expr& condition, const std::string& message) {
@@ -68,13 +147,22 @@ weft_range ExecutableTables::add_sizes(const std::vector<Expr>& values) {
 }
 
 int32_t ExecutableTables::add_term(weft_size_operation operation, int32_t a, int32_t b, int32_t c) {
-  terms.push_back({operation, {a, b, c}, 0});
-  return end_of(terms) - 1;
+  // What a model of fixed shapes adds up for its arena is worked out here, once.
+  const auto is_constant = [&](int32_t term) { return terms[term].operation == WEFT_SIZE_CONSTANT; };
+  if ((operation == WEFT_SIZE_ADD || operation == WEFT_SIZE_MAX) && is_constant(a) && is_constant(b)) {
+    const double x = terms[a].value;
+    const double y = terms[b].value;
+    return add_constant(operation == WEFT_SIZE_ADD ? x + y : std::max(x, y));
+  }
+  const auto [known, is_new] = operations_.try_emplace({operation, a, b, c}, end_of(terms));
+  if (is_new) terms.push_back({operation, {a, b, c}, 0});
+  return known->second;
 }
 
 int32_t ExecutableTables::add_constant(double value) {
-  terms.push_back({WEFT_SIZE_CONSTANT, {}, value});
-  return end_of(terms) - 1;
+  const auto [known, is_new] = constants_.try_emplace(value, end_of(terms));
+  if (is_new) terms.push_back({WEFT_SIZE_CONSTANT, {}, value});
+  return known->second;
 }
 
 int32_t ExecutableTables::term_for(const Expr& size) {
@@ -88,11 +176,7 @@ int32_t ExecutableTables::encode(const Expr& size) {
   const bool is_whole = !is_float(size.dtype());
   if (size->op == Op::constant)
     return add_constant(is_whole ? static_cast<double>(size->integer) : size->real);
-  if (size->op == Op::size) {
-    const auto name = std::ranges::find(dimensions, size->name);
-    if (name == dimensions.end()) internal_error("an extent uses a size that is not bound");
-    return add_term(WEFT_SIZE_DIMENSION, static_cast<int32_t>(name - dimensions.begin()));
-  }
+  if (size->op == Op::size) fail("no input gives the size '{}'", size->name);
   std::array<int32_t, 3> operands = {};
   if (size->args.size() > operands.size())
     internal_error("an extent uses an operation that sizes do not have");

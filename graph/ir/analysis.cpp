@@ -10,6 +10,7 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/stage.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -18,7 +19,7 @@ namespace {
 // About what the interpreter does in the time that compiling a small kernel takes.
 constexpr double small_work = 65536;
 
-double elements(const Value& value) { return static_cast<double>(element_count(value.bound().shape)); }
+double elements(const Value& value) { return static_cast<double>(likely_elements(value)); }
 
 }  // namespace
 
@@ -64,17 +65,21 @@ bool is_declarative(const Operator& op) {
 
 double arithmetic(const Node& node) {
   double total = 0;
-  if (!is_declarative(*node.op) || !node.sizes.empty()) {
+  if (!is_declarative(*node.op) || std::ranges::any_of(node.sizes, is_from_data)) {
     for (const Value& input : node.inputs) total += elements(input);
     for (const Node::Result& result : node.results)
-      total += static_cast<double>(element_count(result.bound.shape));
+      total += static_cast<double>(likely_extent(volume(result.greatest_extents)));
     return total;
   }
+  ir::Substitution sizes;
+  for (size_t i = 0; i < node.sizes.size(); ++i)
+    sizes.emplace(node.op->size_dims()[i], Dim(likely_extent(node.sizes[i])));
   double products = 0;
   for (const StagePtr& stage : node.op->stages()) {
     double steps = 1;
     for (const std::vector<Axis>* axes : {&stage->axes, &stage->reduction_axes}) {
-      for (const Axis& axis : *axes) steps *= static_cast<double>(Facts().range(axis.extent()).high);
+      for (const Axis& axis : *axes)
+        steps *= static_cast<double>(Facts().range(ir::substitute(axis.extent(), sizes)).high);
     }
     total += steps;
     if (stage->reducer && stage->values[0]->op == Op::multiply) products += steps;
@@ -84,7 +89,7 @@ double arithmetic(const Node& node) {
 }
 
 std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const std::vector<Buffer>& inputs) {
-  if (is_alias(node)) return std::vector<Buffer>{inputs[0].reshaped(node.results[0].bound.shape)};
+  if (is_alias(node)) return std::vector<Buffer>{inputs[0].reshaped(likely_shape(node.results[0].extents))};
   if (arithmetic(node) > small_work) return std::nullopt;
   try {
     return interpret(*node.op, inputs);
@@ -140,8 +145,9 @@ bool varies_only_along(const Value& values, size_t axis, const Value& whole) {
   if (values.rank() > whole.rank()) return false;
   for (size_t i = 0; i < values.rank(); ++i) {
     const size_t place = whole.rank() - values.rank() + i;
-    const int64_t extent = values.bound().shape[i];
-    if (extent != 1 && (place != axis || extent != whole.bound().shape[place])) return false;
+    const Dim& extent = values.extents()[i];
+    if (extent.as_integer() != 1 && (place != axis || !ir::same(extent, whole.extents()[place])))
+      return false;
   }
   return true;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weft/graph/analysis.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
 
@@ -21,12 +22,15 @@ Value mapped(const std::string& function, const std::vector<Value>& inputs, cons
   return call(ops::elementwise(function, types_of(inputs)), inputs, name, SourceLocation());
 }
 
-Value reshaped(const Value& x, const Shape& shape, const std::string& name) {
-  if (x.type().is_fixed() && x.bound().shape == shape) return x;
+Value reshaped(const Value& x, const Extents& shape, const std::string& name) {
+  if (same_extents(x.extents(), shape)) return x;
   const Node& node = *x.node();
-  if (is_alias(node) && node.op && node.inputs[0].type().is_fixed())
+  if (is_alias(node) && node.op && std::ranges::none_of(node.sizes, is_from_data) &&
+      std::ranges::none_of(shape, is_from_data))
     return reshaped(node.inputs[0], shape, name);
-  return call(ops::reshape(x.type(), to_dims(shape)), {x}, name);
+  std::vector<Dim> local = shape;
+  for (Dim& extent : local) extent = named(extent);
+  return call_with_sizes(ops::reshape(x.type(), local), {x}, name);
 }
 
 Value transposed(const Value& x, const std::vector<int64_t>& order, const std::string& name) {
@@ -47,8 +51,8 @@ std::vector<int64_t> inverse(const std::vector<int64_t>& order) {
 }
 
 Value along_axis(const Value& values, size_t axis, size_t rank, const std::string& name) {
-  Shape shape(rank - axis, 1);
-  shape[0] = element_count(values.type().fixed().shape);
+  std::vector<Dim> shape(rank - axis, Dim(1));
+  shape[0] = volume(values.extents());
   return reshaped(values, shape, name);
 }
 

@@ -2,13 +2,38 @@
 
 #include "weft/graph/graph.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
+#include "weft/dsl/printer.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
+namespace {
+
+// The names of the sizes that `inputs` bind.
+std::set<std::string> input_sizes(const std::vector<Value>& inputs, const SourceLocation& where) {
+  std::vector<Dim> extents;
+  for (const Value& input : inputs) std::ranges::copy(input.extents(), std::back_inserter(extents));
+  std::map<std::string, SizeTraits> bound;
+  for (const Dim& size : sizes_bound_by(extents)) bound.emplace(size->name, size->traits);
+  std::set<std::string> names;
+  for (const Dim& extent : extents) {
+    for (const Dim& size : sizes_in({extent})) {
+      if (!bound.contains(size->name))
+        fail_at(where, "no input's extent gives the size '{}' of {}", size->name, to_string(extent));
+      if (bound.at(size->name) != size->traits)
+        fail_at(where, "two inputs give the size '{}' other traits; use one Dim throughout", size->name);
+      names.insert(size->name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
 
 struct Graph::Contents {
   std::vector<Value> inputs;
@@ -38,7 +63,7 @@ Graph::Graph(std::vector<Value> inputs, std::vector<Output> outputs, SourceLocat
     roots.push_back(output.value);
     ++contents.uses[output.value];
   }
-  std::set<std::string> dimensions;
+  std::set<std::string> dimensions = input_sizes(contents.inputs, where);
   for (const NodePtr& node : ancestors(roots, [&](const NodePtr& each) { return declared.contains(each); })) {
     if (node->kind == NodeKind::input) {
       fail_at(where, "the outputs depend on '{}', which is not among the graph's inputs: {}", node->name,
@@ -51,6 +76,18 @@ Graph::Graph(std::vector<Value> inputs, std::vector<Output> outputs, SourceLocat
     contents.nodes.push_back(node);
   }
   contents_ = std::make_shared<const Contents>(std::move(contents));
+  requirements_ = std::make_shared<const std::vector<Requirement>>();
+}
+
+Graph Graph::with_requirements(std::vector<Requirement> requirements) const {
+  for (const Requirement& each : requirements) {
+    if (each.condition.dtype() != boolean || is_from_data(each.condition))
+      fail("a requirement is a condition on the sizes that the inputs give, unlike {}",
+           to_string(each.condition));
+  }
+  Graph result = *this;
+  result.requirements_ = std::make_shared<const std::vector<Requirement>>(std::move(requirements));
+  return result;
 }
 
 const std::vector<Value>& Graph::inputs() const { return contents_->inputs; }

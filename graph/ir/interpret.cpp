@@ -6,6 +6,7 @@
 
 #include "weft/dsl/interpreter.h"
 #include "weft/graph/compile.h"
+#include "weft/graph/input_check.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -14,20 +15,15 @@ namespace {
 using Known = std::map<Value, Buffer>;
 
 Known given_values(const Graph& graph, const std::vector<Buffer>& inputs) {
-  if (inputs.size() != graph.inputs().size()) {
-    fail("the graph takes {} inputs, but was given {}", graph.inputs().size(), inputs.size());
-  }
+  InputCheck check(graph);
+  const ir::Substitution sizes = check.sizes_for(inputs);
   Known known;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Value& input = graph.inputs()[i];
-    if (inputs[i].type() != input.bound()) {
-      fail("input '{}' must be {}, but is {}", input.node()->name, type_text(input),
-           to_string(inputs[i].type()));
-    }
-    known.emplace(input, inputs[i]);
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) known.emplace(graph.inputs()[i], inputs[i]);
   for (const NodePtr& node : graph.nodes()) {
     if (node->data) known.emplace(Value(node), *node->data);
+    if (node->kind == NodeKind::size)
+      known.emplace(Value(node),
+                    Buffer(SymbolicType(boolean, with_sizes(node->results[0].extents, sizes)).fixed()));
   }
   return known;
 }
@@ -72,7 +68,8 @@ std::optional<std::string> first_differing_node(const Graph& graph, const std::v
     if (!is_computed(*node)) continue;
     for (const Value& result : results_of(node)) every_result.push_back({node->name, result});
   }
-  const Program program = lower(Graph(optimized.inputs(), every_result), options);
+  const Program program =
+      lower(Graph(optimized.inputs(), every_result).with_requirements(optimized.requirements()), options);
   const std::vector<Buffer> compiled = compile(program, options)(inputs);
 
   Known known = given_values(optimized, inputs);

@@ -6,6 +6,7 @@
 #include "ir/node.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/registry.h"
 #include "weft/runtime/fail.h"
@@ -30,10 +31,14 @@ void release(const Node* node) {
 
 NodePtr finish(Node node) { return {new Node(std::move(node)), release}; }
 
-Node::Result fixed_result(const TensorType& type) {
-  static_cast<void>(element_count(type.shape));
-  return {type, to_dims(type.shape)};
+Node::Result result_with(DType dtype, std::vector<Dim> extents, std::vector<Dim> greatest) {
+  static_cast<void>(volume(greatest));
+  const SymbolicType widest(dtype, greatest);
+  return {dtype, std::move(extents), std::move(greatest),
+          widest.is_fixed() ? std::optional(widest.fixed()) : std::nullopt};
 }
+
+Node::Result result_with(const SymbolicType& type) { return result_with(type.dtype, type.shape, type.shape); }
 
 const Node::Result& result_of(const Value& value) {
   if (!value.defined()) fail("a graph Value is used before it is given a value");
@@ -52,59 +57,51 @@ std::string joined(const std::vector<std::string>& parts) { return "(" + listed(
   fail_at(where, "operator '{}' takes {}, but was given {}", node.op->name(), joined(wanted), joined(given));
 }
 
-// What the inputs of a call make of its operator's named sizes.
-struct SizeBinding {
-  ir::Substitution values;
-  ir::Substitution ranges;  // An axis that runs over all that the size may be.
+// The greatest that `extent` of an operator can be, where the inputs give its sizes these values.
+Dim greatest_of(const Dim& extent, const ir::Substitution& values, const ir::Substitution& greatest) {
+  ir::Substitution ranges = values;
   std::vector<Axis> axes;
-
-  [[nodiscard]] Dim value(const Dim& extent) const {
-    return extent.as_integer() ? extent : Dim(Facts().simplify(ir::substitute(extent, values)));
+  for (auto& [size, value] : ranges) {
+    if (is_from_data(value)) value = axes.emplace_back(size->name, Dim(greatest.at(size) + 1));
   }
-
-  [[nodiscard]] int64_t greatest(const Dim& extent) const {
-    if (const std::optional<int64_t> known = value(extent).as_integer()) return *known;
-    return std::max<int64_t>(Facts().with_axes(axes).range(ir::substitute(extent, ranges)).high, 0);
-  }
-};
-
-SizeBinding bind_sizes(const Node& node, const SourceLocation& where) {
-  const std::vector<Tensor>& wanted = node.op->inputs();
-  if (wanted.size() != node.inputs.size()) refuse_inputs(node, where);
-  SizeBinding sizes;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const Value& given = node.inputs[i];
-    if (wanted[i].dtype() != given.dtype() || wanted[i].rank() != given.rank()) refuse_inputs(node, where);
-    for (size_t axis = 0; axis < given.rank(); ++axis) {
-      const Dim& size = wanted[i].dim(axis);
-      const Dim& extent = given.extents()[axis];
-      if (size->op != Op::size || !sizes.values.emplace(size, extent).second) continue;
-      sizes.axes.emplace_back(size->name, given.bound().shape[axis] + 1);
-      sizes.ranges.emplace(size, extent.as_integer() ? Expr(extent) : sizes.axes.back());
-    }
-  }
-  return sizes;
+  const Facts facts = Facts().with_axes(axes);
+  const Expr ranging = ir::substitute(extent, ranges);
+  if (sizes_in({ranging}).empty() &&
+      std::ranges::all_of(axes, [](const Axis& axis) { return axis.extent().as_integer().has_value(); }))
+    return std::max<int64_t>(facts.range(ranging).high, 0);
+  return Facts().simplify(max(facts.bounds(ranging, Facts()).high, 0));
 }
 
 NodePtr finish_call(Node node, const SourceLocation& where) {
-  const SizeBinding sizes = bind_sizes(node, where);
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    for (size_t axis = 0; axis < node.inputs[i].rank(); ++axis) {
-      const Dim wanted = sizes.value(node.op->inputs()[i].dim(axis));
-      const Dim& given = node.inputs[i].extents()[axis];
-      if (ir::same(wanted, given)) continue;
-      if (wanted.as_integer() && given.as_integer()) refuse_inputs(node, where);
-      node.equalities.emplace_back(given, wanted);
-    }
+  const std::vector<Tensor>& wanted = node.op->inputs();
+  if (wanted.size() != node.inputs.size()) refuse_inputs(node, where);
+  std::vector<Dim> given;
+  std::vector<Dim> given_greatest;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Value& input = node.inputs[i];
+    if (wanted[i].dtype() != input.dtype() || wanted[i].rank() != input.rank()) refuse_inputs(node, where);
+    std::ranges::copy(input.extents(), std::back_inserter(given));
+    std::ranges::copy(input.greatest_extents(), std::back_inserter(given_greatest));
   }
-  for (const std::string& name : node.op->sizes()) node.sizes.push_back(sizes.values.at(Dim(name)));
+  const std::vector<Dim> declared = extents_of(wanted);
+  const ir::Substitution values = bind_sizes(declared, given);
+  for (const Dim& size : node.op->size_dims()) {
+    if (node.sizes.emplace_back(values.at(size)).as_integer().value_or(0) < 0) refuse_inputs(node, where);
+  }
+  for (size_t i = 0; i < declared.size(); ++i) {
+    const Dim extent = with_sizes(declared[i], values);
+    if (ir::same(extent, given[i])) continue;
+    if (extent.as_integer() && given[i].as_integer()) refuse_inputs(node, where);
+    node.equalities.emplace_back(given[i], extent);
+  }
   for (const Tensor& output : node.op->outputs()) {
-    Node::Result& result = node.results.emplace_back(Node::Result{{output.dtype(), {}}, {}});
-    for (const Dim& extent : output.shape()) {
-      result.extents.push_back(sizes.value(extent));
-      result.bound.shape.push_back(sizes.greatest(extent));
+    const std::vector<Dim> extents = with_sizes(output.shape(), values);
+    std::vector<Dim> greatest = extents;
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (is_from_data(extents[axis]))
+        greatest[axis] = greatest_of(output.dim(axis), values, bind_sizes(declared, given_greatest));
     }
-    static_cast<void>(element_count(result.bound.shape));
+    node.results.push_back(result_with(output.dtype(), extents, greatest));
   }
   node.known_at_load =
       std::ranges::all_of(node.inputs, [](const Value& input) { return input.node()->known_at_load; });
@@ -118,7 +115,7 @@ NodePtr trim_first_axis(const Value& buffer, const Value& count, const std::stri
             type_text(buffer), type_text(count));
   }
   Node::Result result = result_of(buffer);
-  result.extents[0] = Dim(name);
+  result.extents[0] = ir::make({.op = Op::size, .name = name, .is_from_data = true});
   return finish({.kind = NodeKind::trim, .name = name, .inputs = {buffer, count}, .results = {result}});
 }
 
@@ -128,12 +125,29 @@ bool Node::is(std::string_view operator_kind) const {
   return op && op->kind() == operator_kind && is_true_to_its_kind(*op);
 }
 
-Value Value::input(std::string name, const TensorType& type) {
-  return Value(finish({.kind = NodeKind::input, .name = std::move(name), .results = {fixed_result(type)}}));
+Value Value::input(std::string name, const SymbolicType& type) {
+  // A value's own type, as another graph's input, keeps its sizes' names but not what they stood for.
+  std::vector<Dim> shape;
+  for (const Dim& extent : type.shape) {
+    shape.emplace_back(Facts().simplify(ir::rewrite(extent, [](const Expr& node) {
+      return node->op == Op::size ? Dim(node->name, node->traits) : node;
+    })));
+  }
+  return Value(finish(
+      {.kind = NodeKind::input, .name = std::move(name), .results = {result_with({type.dtype, shape})}}));
+}
+
+Value size_carrier(const Dim& extent, SourceLocation where) {
+  if (is_from_data(extent))
+    fail_at(where, "{} depends on data, so only a value that has it can carry it", to_string(extent));
+  return Value(finish({.kind = NodeKind::size,
+                       .name = to_string(extent),
+                       .results = {result_with({boolean, {Dim(spelled_out(extent)), Dim(0)}})},
+                       .known_at_load = false}));
 }
 
 Value Value::constant(Buffer data, std::string name) {
-  const Node::Result result = fixed_result(data.type());
+  const Node::Result result = result_with(data.type());
   return Value(finish({.kind = NodeKind::constant,
                        .name = std::move(name),
                        .results = {result},
@@ -143,14 +157,19 @@ Value Value::constant(Buffer data, std::string name) {
 
 SymbolicType Value::type() const {
   std::vector<Dim> shape = extents();
-  // An operator binds a size only from an extent that is just that size, so arithmetic gets a name.
-  for (Dim& extent : shape) {
-    if (!extent.as_integer() && extent->op != Op::size) extent = Dim(fmt::format("n{:x}", extent->hash));
-  }
+  for (Dim& extent : shape) extent = named(extent);
   return {dtype(), std::move(shape)};
 }
 
-const TensorType& Value::bound() const { return result_of(*this).bound; }
+DType Value::dtype() const { return result_of(*this).dtype; }
+
+const TensorType& Value::bound() const {
+  const std::optional<TensorType>& bound = result_of(*this).bound;
+  if (!bound) fail("a constant shape is needed here, but {} has a size that varies", type_text(*this));
+  return *bound;
+}
+
+const std::vector<Dim>& Value::greatest_extents() const { return result_of(*this).greatest_extents; }
 
 const std::vector<Dim>& Value::extents() const { return result_of(*this).extents; }
 

@@ -71,7 +71,7 @@ Value integer_convolution(ops::Conv2d conv, const QuantizedValues& x, const Quan
 Value integer_product(const QuantizedValues& x, const QuantizedValues& w, bool transposed_w,
                       const std::string& name) {
   const auto [weights, form] = narrowest_weights(w, name);
-  return call(ops::integer_dense(x.values.bound(), weights.bound().shape, transposed_w, form),
+  return call(ops::integer_dense(x.values.type(), weights.bound().shape, transposed_w, form),
               {x.values, weights, reshaped(x.zero, {}, name)}, name, SourceLocation());
 }
 

@@ -11,7 +11,7 @@ Graph graph_of(const Operator& op, const std::map<size_t, Buffer>& constants) {
     const auto given = constants.find(operands.size());
     operands.push_back(given != constants.end()
                            ? Value::constant(given->second, tensor.name())
-                           : inputs.emplace_back(Value::input(tensor.name(), tensor.type())));
+                           : inputs.emplace_back(Value::input(tensor.name(), SymbolicType::of(tensor))));
   }
   std::vector<Output> outputs;
   for (const Value& result : call(op, operands))

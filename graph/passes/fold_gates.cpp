@@ -7,6 +7,7 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/conv.h"
 
 namespace weft {
@@ -25,12 +26,12 @@ bool is_gate(const Value& value) {
 // A gate for each input channel, as in squeeze-and-excite, can multiply the weights in place of the image.
 std::optional<Value> gate_weights(const Match& match) {
   const ops::Conv2d conv = ops::Conv2d::of(*match.root().node()->op);
-  const Shape image = conv.image_nhwc();
+  const int64_t channels = conv.weights[1];
   const Value& gate = match["gate"];
   if (!is_float(conv.image.dtype) || conv.groups != 1 || conv.weights[2] * conv.weights[3] != 1 ||
-      least_image_to_weights_ratio * element_count(conv.weights) > element_count(image) ||
-      match["x"].bound() != conv.image || !match["x"].type().is_fixed() || !gate.type().is_fixed() ||
-      element_count(gate.bound().shape) != image[3] ||
+      least_image_to_weights_ratio * element_count(conv.weights) > likely_elements(match["x"]) ||
+      !same_extents(match["x"].extents(), match.root().node()->inputs[0].extents()) ||
+      volume(gate.extents()).as_integer() != channels ||
       !varies_only_along(gate, conv.input_layout == ops::Layout::nchw ? 1 : 3, match["x"])) {
     return std::nullopt;
   }
@@ -38,10 +39,10 @@ std::optional<Value> gate_weights(const Match& match) {
   const std::string& name = match.root().node()->name;
   const Value by_channel = transposed(match["w"], {2, 3, 1, 0}, name);
   const Tensor w = input("w", by_channel.bound());
-  const Tensor factor = input("gate", conv.image.dtype, {image[3]});
+  const Tensor factor = input("gate", conv.image.dtype, {channels});
   const Axes at = axes_for(to_dims(conv.weights));
   const Operator gated("gate", {w, factor}, compute("y", at, w(at[2], at[3], at[1], at[0]) * factor(at[1])));
-  const Value weights = call(gated, {by_channel, reshaped(gate, {image[3]}, name)}, name);
+  const Value weights = call(gated, {by_channel, reshaped(gate, {channels}, name)}, name);
   return Value(with_inputs(match.root().node(), {match["x"], weights}));
 }
 
@@ -50,7 +51,7 @@ std::optional<Value> gate_weights(const Match& match) {
 Graph fold_gates(const Graph& graph, const PassContext& /*context*/) {
   const Pattern gate = Pattern::any("gate").where([](const Value& value) {
     const auto long_axes =
-        std::ranges::count_if(value.bound().shape, [](int64_t extent) { return extent != 1; });
+        std::ranges::count_if(value.extents(), [](const Dim& extent) { return extent.as_integer() != 1; });
     return is_gate(value) && long_axes <= 1;
   });
   const Pattern gated = Pattern::commuted("multiply", Pattern::any("x"), gate).unshared();

@@ -31,7 +31,7 @@ std::optional<Value> pad_inside(const Match& match) {
     *own = {joined(0), joined(1)};
     if (std::ranges::count(amounts, 0) != std::ssize(amounts)) return std::nullopt;
   }
-  conv.image = match["x"].bound();
+  conv.image = match["x"].type();
   return call(ops::conv2d(conv), {match["x"], match["w"]}, node.name)[0];
 }
 

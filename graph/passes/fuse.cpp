@@ -10,6 +10,7 @@
 #include "weft/dsl/compose.h"
 #include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/sizes.h"
 
 namespace weft {
 namespace {
@@ -53,7 +54,7 @@ class Grouping {
   [[nodiscard]] bool can_fuse(size_t i) const {
     const Node& node = *nodes_[i];
     return node.op && last_[i] == none && !is_alias(node) && !is_anchor(node, context_) &&
-           node.equalities.empty() && is_declarative(*node.op);
+           !checks_data(node) && is_declarative(*node.op);
   }
 
   // Groups an anchor with the elementwise nodes after it. Readers are taken in graph order until one does not
@@ -68,12 +69,13 @@ class Grouping {
     size_t end = anchor;
     size_t newest = anchor;
     const bool takes_epilogue =
-        !first.fusion && first.results.size() == 1 && first.sizes.empty() && first.equalities.empty();
+        !first.fusion && first.results.size() == 1 && !checks_data(first) && states_its_type(nodes_[anchor]);
+    std::vector<NodePtr> epilogue;
     while (takes_epilogue && !waiting.empty() && !returned_.contains(newest) &&
            paths.size() < most_nodes_in_group) {
       newest = waiting.extract(waiting.begin()).value();
       const Node& node = *nodes_[newest];
-      bool fits = can_fuse(newest) && node.sizes.empty() && node.known_at_load == first.known_at_load;
+      bool fits = can_fuse(newest) && node.known_at_load == first.known_at_load;
       double paths_here = 0;
       for (size_t i = 0; fits && i < node.inputs.size(); ++i) {
         const auto inside = paths.find(position(node.inputs[i]));
@@ -81,7 +83,9 @@ class Grouping {
         fits = is_elementwise_in(*node.op, i);
         paths_here += inside->second;
       }
-      if (!fits || paths_here > most_paths_in_epilogue) break;
+      epilogue.push_back(nodes_[newest]);
+      if (!fits || paths_here > most_paths_in_epilogue || !share_sizes(epilogue, {Value(nodes_[anchor])}))
+        break;
       paths.emplace(newest, paths_here);
       if (waiting.empty()) end = newest;
       waiting.insert(readers_[newest].begin(), readers_[newest].end());
@@ -97,22 +101,23 @@ class Grouping {
     last_[i] = i;
     if (!fuses) return;
     const size_t last = returned_.contains(i) ? none : last_[*readers_[i].begin()];
-    const auto group = chain_sizes_.find(last);
-    const bool joins = group != chain_sizes_.end() && group->second < most_nodes_in_group &&
-                       nodes_[i]->known_at_load == nodes_[last]->known_at_load &&
-                       std::ranges::all_of(
-                           readers_[i], [&](size_t reader) { return last_[reader] == last; }) &&
-                       std::ranges::all_of(results_of(nodes_[i]), has_plain_extents) &&
-                       std::ranges::all_of(nodes_[i]->inputs, has_plain_extents) &&
-                       std::ranges::all_of(nodes_[last]->inputs, has_plain_extents);
+    std::vector<NodePtr> longer = {nodes_[i]};
+    const auto chain = chains_.find(last);
+    if (chain != chains_.end()) longer.insert(longer.end(), chain->second.begin(), chain->second.end());
+    const bool joins =
+        chain != chains_.end() && longer.size() <= most_nodes_in_group &&
+        nodes_[i]->known_at_load == nodes_[last]->known_at_load &&
+        std::ranges::all_of(readers_[i], [&](size_t reader) { return last_[reader] == last; }) &&
+        share_sizes(longer);
     if (joins) last_[i] = last;
-    ++chain_sizes_[last_[i]];
+    chains_[last_[i]] = joins ? longer : std::vector{nodes_[i]};
   }
 
-  // `Value::type` gives an extent such as `a + b` a size name of its own. A fused kernel could not tell that
-  // this name equals `a + b`, so nodes with such extents are not fused.
-  static bool has_plain_extents(const Value& value) {
-    return std::ranges::all_of(value.extents(), [](const Dim& extent) { return extent->args.empty(); });
+  // Whether the operator itself shows which extents of its result are equal, as an epilogue takes them to be.
+  static bool states_its_type(const NodePtr& node) {
+    const std::vector<Dim> type = Value(node).type().shape;
+    const std::vector<Dim>& own = node->op->outputs()[0].shape();
+    return same_extents(with_sizes(type, bind_sizes(type, own)), with_sizes(own, {}));
   }
 
   const std::vector<NodePtr>& nodes_;
@@ -120,8 +125,8 @@ class Grouping {
   std::map<const Node*, size_t> positions_;
   std::vector<std::set<size_t>> readers_;
   std::set<size_t> returned_;
-  std::vector<size_t> last_;              // For each node, the last one of its group.
-  std::map<size_t, size_t> chain_sizes_;  // By last node, for the groups that have no anchor.
+  std::vector<size_t> last_;                       // For each node, the last one of its group.
+  std::map<size_t, std::vector<NodePtr>> chains_;  // By last node, for the groups that have no anchor.
 };
 
 std::string joined_names(const std::vector<NodePtr>& group) {

@@ -6,6 +6,7 @@
 #include "ir/node.h"
 #include "passes/passes.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/expanded_depthwise.h"
 #include "weft/operators/registry.h"
@@ -15,12 +16,12 @@ namespace {
 
 // The convolution that `node` computes, with or without an epilogue, if it reads and writes channels last.
 std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
-  if (!node.op || node.known_at_load || !node.equalities.empty()) return std::nullopt;
+  if (!node.op || node.known_at_load || checks_data(node)) return std::nullopt;
   const Operator& anchor = node.fusion ? node.fusion->anchor : *node.op;
   if (anchor.kind() != "conv2d" || !is_true_to_its_kind(anchor)) return std::nullopt;
   const ops::Conv2d conv = ops::Conv2d::of(anchor);
   const bool suits = conv.input_layout == ops::Layout::nhwc && conv.output_layout == ops::Layout::nhwc &&
-                     element_count(conv.image.shape) > 0 && element_count(conv.weights) > 0;
+                     volume(conv.image.shape).as_integer() != 0 && element_count(conv.weights) > 0;
   return suits ? std::optional(conv) : std::nullopt;
 }
 
@@ -29,7 +30,7 @@ std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
 bool pays(const ops::Conv2d& expand, const ops::Conv2d& depthwise, const Target& target) {
   constexpr int64_t least_image_to_cache_ratio = 2;
   constexpr int64_t least_windows_per_thread = 4;
-  const Shape& image = depthwise.image.shape;
+  const Shape image = likely_shape(depthwise.image.shape);
   const int64_t bytes = size_in_bytes(depthwise.image.dtype);
   const int64_t row = image[2] * image[3] * bytes;
   const int64_t window = (depthwise.weights[2] - 1) * depthwise.window.dilations[0] + 1;

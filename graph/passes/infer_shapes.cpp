@@ -1,8 +1,12 @@
-// Gives operators with named sizes the constant extents of their inputs.
+// Gives operators with named sizes what their inputs say of those: constants, which are equal, and
+// likely values.
+
+#include <algorithm>
 
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 
 namespace weft {
 
@@ -10,7 +14,19 @@ Graph infer_shapes(const Graph& graph, const PassContext& /*context*/) {
   return rewrite(graph, [](const NodePtr& node, const IsShared&) -> std::optional<Values> {
     ir::Substitution known;
     for (size_t i = 0; i < node->sizes.size(); ++i) {
-      if (node->sizes[i].as_integer()) known.emplace(Dim(node->op->sizes()[i]), node->sizes[i]);
+      const std::vector<Dim>& sizes = node->op->size_dims();
+      const auto is_equal = [&](const Expr& other) { return ir::same(other, node->sizes[i]); };
+      const size_t first = std::ranges::find_if(node->sizes, is_equal) - node->sizes.begin();
+      if (node->sizes[i].as_integer()) {
+        known.emplace(sizes[i], node->sizes[i]);
+      } else if (first != i && !checks_data(*node)) {
+        known.emplace(sizes[i], ir::substitute(sizes[first], known));
+      } else if (SizeTraits traits = sizes[i]->traits; traits.likely == 0 && !is_from_data(node->sizes[i])) {
+        const int64_t likely = likely_extent(node->sizes[i]);
+        traits.likely = static_cast<int32_t>(likely);
+        if (likely >= traits.least && likely <= traits.most && likely % traits.divisor == 0)
+          known.emplace(sizes[i], Dim(sizes[i]->name, traits));
+      }
     }
     if (known.empty()) return std::nullopt;
     return call(with_sizes(*node->op, known), node->inputs, node->name);

@@ -60,7 +60,7 @@ bool magnifies_errors(const Node& node, size_t input) {
   static const std::set<std::string> in_any_input = {
       "equal", "less",  "less_equal", "greater", "greater_equal", "nonzero",    "sign",   "floor",
       "ceil",  "round", "sqrt",       "log",     "power",         "reciprocal", "modulo", "remainder"};
-  if (node.is("cast")) return !is_float(node.results[0].bound.dtype);
+  if (node.is("cast")) return !is_float(node.results[0].dtype);
   return node.is("divide") ? input == 1 : in_any_input.contains(node.op->kind());
 }
 

@@ -13,6 +13,7 @@ constexpr size_t most_bytes_compared = 256;
 
 std::string description(const Node& node) {
   if (node.op) return to_string(*node.op) + (node.fusion ? to_string(node.fusion->anchor) : "");
+  if (node.kind == NodeKind::size) return "size " + node.name;
   if (!node.data) return node.kind == NodeKind::trim ? "trim" : "input " + node.name;
   const Buffer& data = *node.data;
   if (data.bytes() > most_bytes_compared) return fmt::format("{} at {}", to_string(data.type()), data.data());

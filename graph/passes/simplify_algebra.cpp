@@ -1,5 +1,7 @@
 // Removes operators that change nothing, and merges reshapes and transposes.
 
+#include <algorithm>
+
 #include "passes/passes.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/facts.h"
@@ -7,6 +9,7 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 
 namespace weft {
 namespace {
@@ -26,8 +29,9 @@ std::optional<Value> unless_broadcast(const Match& match) {
 // Finds a cast to the same type, a pad of nothing, a slice of everything and their like, whoever wrote them.
 std::optional<Value> unchanged_input(const Match& match) {
   const Node& node = *match.root().node();
-  if (!node.op || node.inputs.empty() || !is_injective(*node.op) || !node.equalities.empty() ||
-      node.inputs[0].bound() != match.root().bound()) {
+  if (!node.op || node.inputs.empty() || !is_injective(*node.op) || checks_data(node) ||
+      node.inputs[0].dtype() != match.root().dtype() ||
+      !same_extents(node.inputs[0].extents(), match.root().extents())) {
     return std::nullopt;
   }
   const Operator op = flatten(*node.op);
@@ -36,17 +40,15 @@ std::optional<Value> unchanged_input(const Match& match) {
   const Expr value = facts.simplify(stage.values[0]);
   if (value->op != Op::load || value->tensor != op.inputs()[0]) return std::nullopt;
   for (size_t i = 0; i < stage.axes.size(); ++i) {
-    if (!facts.proves(value->args[i] == stage.axes[i]) ||
-        !ir::same(node.inputs[0].extents()[i], match.root().extents()[i])) {
-      return std::nullopt;
-    }
+    if (!facts.proves(value->args[i] == stage.axes[i])) return std::nullopt;
   }
   return node.inputs[0];
 }
 
 std::optional<Value> merge_reshapes(const Match& match) {
-  if (!match.root().type().is_fixed()) return std::nullopt;
-  return reshaped(match["x"], match.root().bound().shape, match.root().node()->name);
+  const Node& node = *match.root().node();
+  if (std::ranges::any_of(node.sizes, is_from_data)) return std::nullopt;
+  return reshaped(node.inputs[0], match.root().extents(), node.name);
 }
 
 std::optional<Value> merge_transposes(const Match& match) {
@@ -60,10 +62,11 @@ Graph simplify_algebra(const Graph& graph, const PassContext& /*context*/) {
   const Pattern neutral = Pattern::commuted("multiply", x, number(1)) |
                           Pattern::commuted("add", x, number(0)) | Pattern::call("divide", {x, number(1)}) |
                           Pattern::call("subtract", {x, number(0)});
-  return rewrite(graph, {{neutral, unless_broadcast},
-                         {Pattern::call("reshape", {x}), merge_reshapes},
-                         {Pattern::call("transpose", {x}), merge_transposes},
-                         {x, unchanged_input}});
+  return rewrite(graph,
+                 {{neutral, unless_broadcast},
+                  {x.where([](const Value& value) { return value.node()->is("reshape"); }), merge_reshapes},
+                  {Pattern::call("transpose", {x}), merge_transposes},
+                  {x, unchanged_input}});
 }
 
 }  // namespace weft

@@ -11,6 +11,7 @@
 #include "weft/graph/building.h"
 #include "weft/graph/quantized_building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/authoring/sliding.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/pooling.h"
@@ -39,17 +40,17 @@ struct Quantized : QuantizedValues {
   /// Whether the scale and the zero point vary along no other axis.
   [[nodiscard]] bool varies_only_along(size_t axis) const {
     return std::ranges::all_of(std::array{scale, zero}, [&](const Value& parameter) {
-      const Shape& shape = parameter.bound().shape;
+      const std::vector<Dim>& shape = parameter.extents();
       const size_t from_end = values.rank() - axis;
-      return element_count(shape) == (from_end <= shape.size() ? shape[shape.size() - from_end] : 1);
+      return ir::same(volume(shape), from_end <= shape.size() ? shape[shape.size() - from_end] : Dim(1));
     });
   }
 };
 
 std::optional<Quantized> quantized(const Value& value) {
   const Node& node = *value.node();
-  if (!node.is("dequantize") || value.dtype() != f32 || !value.type().is_fixed() ||
-      node.inputs[0].bound().shape != value.bound().shape) {
+  if (!node.is("dequantize") || value.dtype() != f32 || checks_data(node) ||
+      !same_extents(node.inputs[0].extents(), value.extents())) {
     return std::nullopt;
   }
   return Quantized{{node.inputs[0], node.inputs[2]}, node.inputs[1]};
@@ -82,6 +83,7 @@ std::optional<Value> product(const Node& node, const Quantized& x) {
   const bool is_dense = node.is("dense");
   const bool transposed_w = node.op->attributes().integer("transposed_w", 0) != 0;
   const size_t filters = is_dense && !transposed_w ? 1 : 0;
+  if (!node.inputs[1].type().is_fixed()) return std::nullopt;
   const Shape& weights = node.inputs[1].bound().shape;
   if (!x.is_uniform_bytes() || !w || !is_byte(w->values.dtype()) || !w->varies_only_along(filters) ||
       element_count(weights) > most_products * weights[filters]) {
@@ -96,20 +98,21 @@ std::optional<Value> product(const Node& node, const Quantized& x) {
 }
 
 std::optional<Value> reshape(const Node& node, const Quantized& x) {
-  const Shape& shape = node.results[0].bound.shape;
+  const std::vector<Dim>& shape = node.results[0].extents;
+  if (std::ranges::any_of(shape, is_from_data)) return std::nullopt;
   const auto moved = [&](const Value& parameter) {
     return has_one_element(parameter) ? reshaped(parameter, {}, node.name)
                                       : along_axis(parameter, 0, shape.size(), node.name);
   };
-  const bool keeps_rows = !shape.empty() && x.values.rank() > 0 && shape[0] == x.values.bound().shape[0];
+  const bool keeps_rows = !shape.empty() && x.values.rank() > 0 && ir::same(shape[0], x.values.extents()[0]);
   if (!x.is_uniform() && !(keeps_rows && x.varies_only_along(0))) return std::nullopt;
   return dequantized({{reshaped(x.values, shape, node.name), moved(x.zero)}, moved(x.scale)}, node.name);
 }
 
 Value transpose(const Node& node, const Quantized& x) {
   const auto moved = [&](const Value& each) {
-    Shape shape = each.bound().shape;
-    shape.insert(shape.begin(), x.values.rank() - shape.size(), 1);
+    std::vector<Dim> shape = each.extents();
+    shape.insert(shape.begin(), x.values.rank() - shape.size(), Dim(1));
     return transposed(reshaped(each, shape, node.name), order_of(node), node.name);
   };
   if (!x.is_uniform()) return dequantized({{moved(x.values), moved(x.zero)}, moved(x.scale)}, node.name);
@@ -134,7 +137,9 @@ std::optional<Value> mean(const Node& node, const Quantized& x) {
   Value sums;
   if (node.is("reduce_mean")) {
     sums = call(ops::reduce_sum(terms.type(), node.op->attributes().integers("axes")), {terms}, node.name);
-    count = element_count(terms.bound().shape) / std::max<int64_t>(element_count(sums.bound().shape), 1);
+    // A count that is not constant could overflow the sums.
+    for (const size_t axis : resolve_axes(node.op->attributes().integers("axes"), terms.rank()))
+      count = std::min(count * terms.extents()[axis].as_integer().value_or(most_terms + 1), most_terms + 1);
   } else {
     // One scale needs all windows to have one size.
     const ops::Pool pool = pool_of(node, terms);
@@ -233,7 +238,7 @@ class Requantizer {
 };
 
 std::optional<Value> in_integers(const Node& node) {
-  if (!node.op || node.inputs.empty() || !node.sizes.empty() || !node.equalities.empty()) return std::nullopt;
+  if (!node.op || node.inputs.empty() || checks_data(node)) return std::nullopt;
   if (node.is("quantize")) {
     const bool suits = !node.known_at_load && node.inputs[1].dtype() == f32 &&
                        node.inputs[0].dtype() == f32 && node.inputs[1].rank() == 0 &&

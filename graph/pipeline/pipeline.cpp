@@ -6,6 +6,7 @@
 #include <set>
 
 #include "passes/passes.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/timing.h"
@@ -164,7 +165,8 @@ Pipeline Pipeline::select(const PassOptions& options) const {
 
 Graph Pipeline::run(const Graph& graph, const PassContext& context,
                     const std::vector<Instrument>& instruments) const {
-  Graph current = graph;
+  // A pass may drop a node, or merge it with others, but what it asked of the sizes still has to hold.
+  Graph current = graph.with_requirements(input_requirements(graph));
   std::set<std::string> provided;
   for (const Pass& pass : passes_) {
     if (is_vetoed(pass, current, instruments)) continue;
@@ -174,7 +176,7 @@ Graph Pipeline::run(const Graph& graph, const PassContext& context,
     const Graph before = current;
     const Stopwatch watch;
     try {
-      current = pass.run(before, context);
+      current = pass.run(before, context).with_requirements(before.requirements());
     } catch (const Error& error) {
       fail("pass '{}' failed: {}", pass.name, error.what());
     }

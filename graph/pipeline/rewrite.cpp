@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-// A replacement may spell an extent that depends on data in another way.
+// A replacement may spell an extent that is not constant in another way.
 bool can_replace(const Value& old, const Value& fresh) {
   return old.dtype() == fresh.dtype() &&
          std::ranges::equal(old.extents(), fresh.extents(),
@@ -54,7 +54,7 @@ Graph rewrite(const Graph& graph, const NodeRule& rule) {
   }
   std::vector<Output> outputs = graph.outputs();
   for (Output& output : outputs) output.value = renewed.at(output.value);
-  return {graph.inputs(), std::move(outputs), SourceLocation()};
+  return Graph(graph.inputs(), std::move(outputs), SourceLocation()).with_requirements(graph.requirements());
 }
 
 Graph rewrite(const Graph& graph, const std::vector<Rewrite>& rewrites) {

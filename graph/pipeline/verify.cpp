@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-// Extents that depend on data may be spelled in more than one way.
+// Extents that are not constant may be spelled in more than one way.
 std::string signature(const std::string& name, const Value& value) {
   const std::string text = listed(value.extents(), [](const Dim& extent) {
     return extent.as_integer() ? std::to_string(*extent.as_integer()) : "?";
@@ -49,7 +49,10 @@ void check_node(const NodePtr& node) {
   }
   if (node->inputs.empty() && !node->op && !node->data) return;
   const Values expected = rebuilt(*node);
-  if (!std::ranges::equal(results_of(node), expected, {}, &Value::bound, &Value::bound) ||
+  const auto is_alike = [](const Value& a, const Value& b) {
+    return a.dtype() == b.dtype() && same_extents(a.greatest_extents(), b.greatest_extents());
+  };
+  if (!std::ranges::equal(results_of(node), expected, is_alike) ||
       node->known_at_load != expected[0].node()->known_at_load) {
     fail("the results of node '{}' are not those that its inputs give", node->name);
   }

@@ -9,8 +9,10 @@
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/input_check.h"
 #include "weft/graph/planning.h"
 #include "weft/graph/running_passes.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
 #include "weft/schedules/lower.h"
@@ -19,8 +21,22 @@ namespace weft {
 namespace {
 
 bool has_elements(const Node& node) {
-  return std::ranges::any_of(node.results,
-                             [](const Node::Result& result) { return result.bound.bytes() > 0; });
+  return std::ranges::any_of(node.results, [](const Node::Result& result) {
+    return volume(result.greatest_extents).as_integer() != 0;
+  });
+}
+
+Expr bytes_of(const Value& value) {
+  Expr bytes = static_cast<double>(size_in_bytes(value.dtype()));
+  for (const Dim& extent : value.greatest_extents()) bytes = bytes * cast(f64, extent);
+  return bytes;
+}
+
+size_t likely_bytes(const Value& value) { return likely_elements(value) * size_in_bytes(value.dtype()); }
+
+bool has_room_for(const Value& owner, const Value& other) {
+  return size_in_bytes(owner.dtype()) >= size_in_bytes(other.dtype()) &&
+         Facts().proves(volume(owner.greatest_extents()) >= volume(other.greatest_extents()));
 }
 
 // The result whose memory `value` shares.
@@ -33,7 +49,8 @@ Value owner_of(Value value) {
 // Turns a planned graph into steps. Until `finish`, a place in the arena holds the index of a lifetime.
 class Emitter {
  public:
-  Emitter(const PlannedGraph& planned, const Target& target) : planned_(planned) {
+  Emitter(const PlannedGraph& planned, const Target& target)
+      : planned_(planned), program_(signature_of(planned.graph)) {
     program_.target = target;
     for (const Output& output : planned.graph.outputs()) {
       const Node* owner = output.value.node().get();
@@ -52,28 +69,53 @@ class Emitter {
 
   Program finish() && {
     for (const Output& output : planned_.graph.outputs()) {
-      program_.outputs.push_back(
-          {output.name, output.value.bound(), output.value.extents(), read(output.value).position});
+      program_.outputs.push_back({output.name,
+                                  {output.value.dtype(), output.value.extents()},
+                                  output.value.greatest_extents(),
+                                  read(output.value).position});
     }
     const MemoryPlan plan = plan_memory(lifetimes_);
+    const std::vector<size_t> positions = add_activations(plan);
     const auto settle = [&](Place& place) {
-      if (place.space == Place::Space::arena) place.position = plan.offsets[place.position];
+      if (place.space == Place::Space::arena) place.position = positions[place.position];
     };
     for (Step& each : program_.steps) {
       if (auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, settle);
       if (auto* dimension = std::get_if<step::ReadDimension>(&each)) settle(dimension->place);
     }
-    for (ProgramOutput& output : program_.outputs) output.offset = plan.offsets[output.offset];
+    for (ProgramOutput& output : program_.outputs) output.activation = positions[output.activation];
     program_.arena_bytes = plan.bytes;
     program_.live_bytes = plan.live_bytes;
     return std::move(program_);
   }
 
  private:
+  // Gives the position of each lifetime's activation.
+  std::vector<size_t> add_activations(const MemoryPlan& plan) {
+    std::vector<size_t> positions(lifetimes_.size());
+    const auto add = [&](size_t lifetime, Activation activation) {
+      positions[lifetime] = program_.activations.size();
+      program_.activations.push_back(std::move(activation));
+    };
+    if (std::ranges::all_of(owners_, [](const Value& each) { return bytes_of(each)->op == Op::constant; })) {
+      for (size_t i = 0; i < owners_.size(); ++i) add(i, {bytes_of(owners_[i]), plan.offsets[i]});
+      return positions;
+    }
+    for (const auto& [lifetime, below] : stacking_of(lifetimes_, plan)) {
+      if (lifetime) {
+        add(*lifetime, {bytes_of(owners_[*lifetime]), 0, below});
+      } else {
+        program_.activations.push_back({0.0, 0, below});
+      }
+    }
+    return positions;
+  }
+
   void emit(const NodePtr& node) {
     if (node->kind == NodeKind::input) {
-      places_[Value(node)] = {Place::Space::input, program_.inputs.size()};
-      program_.inputs.push_back({node->name, node->results[0].bound});
+      places_[Value(node)] = {Place::Space::input, inputs_seen_++};
+    } else if (node->kind == NodeKind::size) {
+      places_[Value(node)] = new_temporary(Value(node));
     } else if (node->data) {
       places_[Value(node)] = new_constant({node->data->type(), node->data});
     } else if (node->kind == NodeKind::trim) {
@@ -81,37 +123,19 @@ class Emitter {
       program_.steps.emplace_back(step::ReadDimension{node->name, read(node->inputs[1])});
       const Dim dimension(node->name);
       const Dim& room = node->inputs[0].extents()[0];
-      require(*node, dimension >= 0 && dimension <= room,
-              fmt::format("the dynamic dimension is not between 0 and {}", to_string(room)));
+      program_.steps.emplace_back(
+          step::Require{dimension >= 0 && dimension <= room,
+                        fmt::format("node '{}': the dynamic dimension is not between 0 and {}", node->name,
+                                    to_string(room))});
     } else {
-      emit_checks(*node);
+      for (const Requirement& each : requirements_of(*node)) {
+        if (is_from_data(each.condition)) program_.steps.emplace_back(each);
+      }
       if (is_alias(*node)) {
         places_[Value(node)] = places_.at(node->inputs[0]);
       } else {
         emit_call(node);
       }
-    }
-  }
-
-  void require(const Node& node, const Expr& condition, const std::string& message) {
-    if (Facts().proves(condition)) return;
-    program_.steps.emplace_back(step::Require{condition, fmt::format("node '{}': {}", node.name, message)});
-  }
-
-  void emit_checks(const Node& node) {
-    for (const auto& [given, wanted] : node.equalities) {
-      require(node, given == wanted,
-              fmt::format("the extents {} and {} of its inputs differ", to_string(given), to_string(wanted)));
-    }
-    if (node.is("reshape")) {
-      require(node, volume(node.inputs[0].extents()) == volume(node.results[0].extents),
-              fmt::format("cannot reshape {} to {}", type_text(node.inputs[0]),
-                          to_string(node.results[0].extents)));
-    }
-    ir::Substitution sizes;
-    for (size_t i = 0; i < node.sizes.size(); ++i) sizes.emplace(Dim(node.op->sizes()[i]), node.sizes[i]);
-    for (const stmt::Assert& check : node.op->size_checks()) {
-      require(node, ir::substitute(check.condition, sizes), check.message);
     }
   }
 
@@ -122,7 +146,7 @@ class Emitter {
     call.signature = listed(node->inputs, type_text) + " -> " + listed(results_of(node), type_text);
     for (const Value& input : node->inputs) {
       call.buffers.push_back(read(input));
-      call.bytes += input.bound().bytes();
+      call.bytes += likely_bytes(input);
     }
     std::map<std::string, std::string> updates = node->op->updates();
     for (size_t i = 0; i < node->results.size(); ++i) {
@@ -137,7 +161,7 @@ class Emitter {
           updates.erase(output.name());
       }
       call.buffers.push_back(places_[result]);
-      call.bytes += result.bound().bytes();
+      call.bytes += likely_bytes(result);
     }
     if (!has_elements(*node)) return;
     call.kernel = kernel_for(node->op->with_updates(updates), choice);
@@ -151,7 +175,7 @@ class Emitter {
   [[nodiscard]] bool may_overwrite(const Value& input, const Value& result) const {
     const Place& place = places_.at(input);
     return place.space == Place::Space::arena && reads_left_.at(owner_of(input)) == 1 &&
-           lifetimes_[place.position].bytes >= result.bound().bytes();
+           has_room_for(owners_[place.position], result);
   }
 
   size_t kernel_for(const Operator& op, const Choice& choice) {
@@ -170,7 +194,8 @@ class Emitter {
   }
 
   Place new_temporary(const Value& value) {
-    lifetimes_.push_back({value.bound().bytes(), program_.steps.size(), program_.steps.size()});
+    owners_.push_back(value);
+    lifetimes_.push_back({likely_bytes(value), program_.steps.size(), program_.steps.size()});
     return {Place::Space::arena, lifetimes_.size() - 1};
   }
 
@@ -187,6 +212,8 @@ class Emitter {
   std::map<Value, Place> places_;
   std::map<Value, size_t> reads_left_;  ///< By the nodes that are yet to be emitted, and by the caller.
   std::vector<Lifetime> lifetimes_;
+  std::vector<Value> owners_;  ///< Of each lifetime.
+  size_t inputs_seen_ = 0;
   std::map<std::string, size_t> kernels_;
 };
 

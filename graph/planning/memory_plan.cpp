@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "weft/runtime/allocate.h"
@@ -98,13 +99,51 @@ MemoryPlan plan_by_time(const std::vector<Lifetime>& buffers, const std::vector<
   return plan;
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
-  // Planning by size packs better, but takes time for each step of each lifetime.
-  constexpr size_t most_steps_by_size = size_t{1} << 21;
+// Planning by size packs better, but takes time for each step of each lifetime.
+bool is_planned_by_size(const std::vector<Lifetime>& buffers) {
+  constexpr size_t most_steps = size_t{1} << 21;
   size_t steps = 0;
   for (const Lifetime& buffer : buffers) steps += buffer.last - buffer.first;
+  return steps <= most_steps;
+}
+
+// A plan by time has places that do not overlap, so each lies above all that take turns in the one before.
+std::vector<Stacked> stacked_places(const MemoryPlan& plan, const std::vector<size_t>& order) {
+  std::vector<Stacked> stack = {{}};
+  size_t floor = 0;
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (i > 0 && plan.offsets[order[i]] != plan.offsets[order[i - 1]]) {
+      std::vector<size_t> below(stack.size() - floor - 1);
+      std::iota(below.begin(), below.end(), floor + 1);
+      floor = stack.size();
+      stack.push_back({std::nullopt, below});
+    }
+    stack.push_back({order[i], {floor}});
+  }
+  return stack;
+}
+
+}  // namespace
+
+std::vector<Stacked> stacking_of(const std::vector<Lifetime>& buffers, const MemoryPlan& plan) {
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return plan.offsets[i]; });
+  if (!is_planned_by_size(buffers)) return stacked_places(plan, order);
+  std::vector<Stacked> stack;
+  std::map<size_t, size_t> top_at;  // By step, the highest entry so far that is needed then.
+  for (const size_t i : order) {
+    std::set<size_t> below;
+    for (size_t time = buffers[i].first; time <= buffers[i].last; ++time) {
+      const auto [top, is_first] = top_at.try_emplace(time, stack.size());
+      if (!is_first) below.insert(std::exchange(top->second, stack.size()));
+    }
+    stack.push_back({i, {below.begin(), below.end()}});
+  }
+  return stack;
+}
+
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   const std::vector<Event> events = in_order_of_time(buffers);
   size_t live = 0;
   size_t most_live = 0;
@@ -113,14 +152,15 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
     most_live = std::max(most_live, live);
   }
   MemoryPlan plan =
-      steps <= most_steps_by_size ? plan_by_size(buffers, most_live) : plan_by_time(buffers, events);
+      is_planned_by_size(buffers) ? plan_by_size(buffers, most_live) : plan_by_time(buffers, events);
   plan.live_bytes = most_live;
   return plan;
 }
 
+size_t page_capacity(size_t bytes) { return bytes >= huge_page / 2 ? round_up(bytes, huge_page) : bytes; }
+
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
-  const bool fills_half_a_huge_page = bytes >= huge_page / 2;
-  Allocation memory = allocate(fills_half_a_huge_page ? round_up(bytes, huge_page) : bytes);
+  Allocation memory = allocate(page_capacity(bytes));
   if (!memory) fail("out of memory: the network needs a block of {} bytes", bytes);
   return memory;
 }

@@ -12,18 +12,12 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
-
-// Kernels that differ only in the names of their sizes are one kernel.
-Operator with_plain_sizes(const Operator& op) {
-  ir::Substitution names;
-  for (const std::string& size : op.sizes()) names.emplace(Dim(size), Dim(fmt::format("n{}", names.size())));
-  return names.empty() ? op : with_sizes(op, names);
-}
 
 // The same plan, with a stage after its reduction that an epilogue can join. That stage takes the reduction's
 // name and its loops, so the schedule still applies.
@@ -107,7 +101,7 @@ class Planner {
     NodePtr node = call(packer, {source}, "pack for " + name, packer.where())[0].node();
     const NodePtr& maker = source.node();
     if (maker->op && !is_alias(*maker) && !is_shared(source) && is_injective(*maker->op) &&
-        is_injective(packer) && maker->sizes.empty() && maker->equalities.empty() &&
+        is_injective(packer) && !checks_data(*maker) && share_sizes({maker, node}) &&
         !options_.recipes.has(packer.kind())) {
       const Composite both = compose({maker, node});
       node = call(flatten(both.op), both.inputs, node->name)[0].node();
@@ -123,7 +117,8 @@ class Planner {
 }  // namespace
 
 Operator logical_operator(const Node& node) {
-  const Operator op = node.fusion ? node.fusion->anchor : with_plain_sizes(*node.op);
+  // Kernels that differ only in the names of their sizes are one kernel.
+  const Operator op = with_numbered_sizes(node.fusion ? node.fusion->anchor : *node.op);
   std::vector<std::string> constants;
   for (size_t i = 0; i < op.inputs().size() && !node.known_at_load; ++i) {
     if (node.inputs[i].node()->known_at_load) constants.push_back(op.inputs()[i].name());
@@ -133,6 +128,7 @@ Operator logical_operator(const Node& node) {
 
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {
   Planner planner(options);
+  const std::vector<Requirement> requirements = input_requirements(graph);
   const Graph planned =
       rewrite(graph, [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
         if (!node->op || is_alias(*node)) return std::nullopt;
@@ -144,7 +140,7 @@ PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {
       });
   std::vector<Output> outputs = planned.outputs();
   for (Output& output : outputs) output.value = planner.in_workspace(output);
-  return {Graph(planned.inputs(), outputs), planner.take_choices()};
+  return {Graph(planned.inputs(), outputs).with_requirements(requirements), planner.take_choices()};
 }
 
 }  // namespace weft

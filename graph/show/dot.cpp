@@ -15,12 +15,12 @@ std::string to_dot(const Graph& graph) {
       "  edge [fontname=\"sans-serif\", fontsize=10];\n";
   std::map<NodePtr, size_t> numbers;
   const auto add_edge = [&](const Value& value, const std::string& to) {
-    if (value.node()->known_at_load) return;
+    if (!numbers.contains(value.node())) return;
     text += fmt::format("  n{} -> {} [label=\" {}\"];\n", numbers.at(value.node()), to,
                         dot_escaped(type_text(value)));
   };
   for (const NodePtr& node : graph.nodes()) {
-    if (node->known_at_load) continue;
+    if (node->known_at_load || node->kind == NodeKind::size) continue;
     const std::string id = fmt::format("n{}", numbers.emplace(node, numbers.size()).first->second);
     if (node->kind == NodeKind::input) {
       text += fmt::format("  {} [shape=ellipse, label=\"{}\"];\n", id, dot_escaped(node->name));

@@ -33,6 +33,8 @@ std::string to_string(const Graph& graph) {
     });
     if (node->kind == NodeKind::input) {
       text += " = input";
+    } else if (node->kind == NodeKind::size) {
+      text += " = size";
     } else if (node->data) {
       text += " = " + constant_text(*node->data);
     } else {

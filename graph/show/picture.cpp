@@ -56,9 +56,8 @@ std::vector<Box> boxes_of(const Program& program) {
     boxes.push_back(std::move(box));
   }
   for (const ProgramOutput& output : program.outputs) {
-    Box& box = boxes.emplace_back(
-        Box{output.name, to_string(output.bound.dtype) + to_string(output.extents), output.name});
-    const auto writer = writers.find({Place::Space::arena, output.offset});
+    Box& box = boxes.emplace_back(Box{output.name, to_string(output.type), output.name});
+    const auto writer = writers.find({Place::Space::arena, output.activation});
     if (writer != writers.end()) box.sources.insert(writer->second);
   }
   return boxes;

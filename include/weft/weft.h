@@ -9,6 +9,7 @@
 #include "weft/dsl/printer.h"
 #include "weft/dsl/reduction.h"
 #include "weft/dsl/script.h"
+#include "weft/dsl/sizes.h"
 #include "weft/generators/jit.h"
 #include "weft/generators/show.h"
 #include "weft/graph/plugin.h"

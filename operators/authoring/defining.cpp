@@ -2,8 +2,9 @@
 
 #include "weft/operators/authoring/defining.h"
 
-#include <set>
+#include <algorithm>
 
+#include "weft/dsl/facts.h"
 #include "weft/dsl/ir.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
@@ -45,18 +46,10 @@ Operator define(const std::string& kind, TensorList inputs, TensorList outputs, 
 
 Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorList outputs,
                            const std::vector<Expr>& extents, Attributes attributes) {
-  std::set<std::string> bound;
-  for (const Tensor& tensor : inputs) {
-    for (const Dim& extent : tensor.shape()) {
-      if (extent->op == Op::size) bound.insert(extent->name);
-    }
-  }
-  for (const Expr& extent : extents) {
-    ir::visit(extent, [&](const Expr& part) {
-      if (part->op == Op::size && bound.insert(part->name).second) {
-        inputs.push_back(input(fmt::format("size{}", inputs.size()), boolean, {Dim(part), Dim(0)}));
-      }
-    });
+  const std::vector<Dim> bound = sizes_bound_by(extents_of(inputs));
+  for (const Dim& size : sizes_in(extents)) {
+    if (std::ranges::none_of(bound, [&](const Dim& each) { return ir::same(each, size); }))
+      inputs.push_back(input(fmt::format("size{}", inputs.size()), boolean, {size, Dim(0)}));
   }
   return define(kind, std::move(inputs), std::move(outputs), std::move(attributes));
 }
@@ -77,7 +70,7 @@ ReductionAxes::ReductionAxes(const std::vector<Dim>& shape, const std::vector<si
 
 bool ReductionAxes::is_long_sum_of(DType type) const {
   constexpr int64_t most_terms = 4096;
-  return type == f32 && count.as_integer() > most_terms;
+  return type == f32 && Facts().range(count).high > most_terms;
 }
 
 Expr ReductionAxes::total(const std::string& name, const Expr& term) const {
@@ -86,14 +79,17 @@ Expr ReductionAxes::total(const std::string& name, const Expr& term) const {
   return weft::cast(term.dtype(), compute(name, kept, sum(weft::cast(wide, term), reduced))(kept));
 }
 
-FlatRows::FlatRows(const Shape& result)
-    : axes(axes_for(to_dims(result))),
-      row("row", element_count({result.begin(), result.end() - 1})),
+FlatRows::FlatRows(const Extents& result)
+    : axes(axes_for(result)),
+      row("row", volume({result.begin(), result.end() - 1})),
       leading(result.size() - 1) {
-  int64_t step = 1;
-  for (size_t i = leading.size(); i-- > 0; step *= result[i]) {
-    leading[i] = row / step % result[i];
+  Expr rest = row;
+  Dim step = 1;
+  for (size_t i = leading.size(); i-- > 0;) {
+    leading[i] = i == 0 ? rest : rest % result[i];
+    rest = rest / result[i];
     row_at_axes = row_at_axes + axes[i] * step;
+    step = volume({step, result[i]});
   }
 }
 

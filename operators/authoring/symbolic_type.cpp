@@ -45,6 +45,23 @@ Dim volume(const std::vector<Dim>& shape) {
   return Facts().simplify(named * Dim(element_count(constants)));
 }
 
+std::optional<Dim> exact_quotient(const Dim& whole, const Dim& part) {
+  if (ir::same(whole, part)) return 1;
+  if (part.as_integer() == 0) return std::nullopt;
+  if (part->op == Op::multiply) {
+    const std::optional<Dim> first = exact_quotient(whole, part->args[0]);
+    return first ? exact_quotient(*first, part->args[1]) : std::nullopt;
+  }
+  // Knowing the divisor to be positive lets it cancel, and the result is checked without that.
+  const Expr quotient = Facts().assuming(part >= 1).simplify(whole / part);
+  return Facts().simplify(quotient * part - whole).as_integer() == 0 ? std::optional<Dim>(quotient)
+                                                                     : std::nullopt;
+}
+
+bool same_extents(const std::vector<Dim>& a, const std::vector<Dim>& b) {
+  return std::ranges::equal(a, b, ir::same);
+}
+
 size_t resolve_axis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
   if (axis < -count || axis >= count) fail("there is no axis {} in a tensor of rank {}", axis, rank);

@@ -46,7 +46,7 @@ ops::Pool pool(In in, At at) {
 }
 
 ops::ConvNd convolution(In in, At at) {
-  return {in[0].fixed(), in[1].fixed().shape, ops::window_from(at), at.integer("groups", 1)};
+  return {in[0], in[1].fixed().shape, ops::window_from(at), at.integer("groups", 1)};
 }
 
 ops::Conv2d conv2d(In in, At at) {
@@ -73,7 +73,7 @@ Entries quantized() {
        {"x", "w"},
        {"transposed_w", "seven_bits"},
        [](In in, At at) {
-         return ops::integer_dense(in[0].fixed(), in[1].fixed().shape, at.integer("transposed_w", 0) != 0,
+         return ops::integer_dense(in[0], in[1].fixed().shape, at.integer("transposed_w", 0) != 0,
                                    integer_weights(in[1], at));
        }},
       {"quantize",
@@ -114,14 +114,12 @@ Entries networks() {
        "Product with a matrix of weights",
        {"x", "w"},
        {"transposed_w"},
-       [](In in, At at) {
-         return ops::dense(in[0].fixed(), in[1].fixed().shape, at.integer("transposed_w", 0) != 0);
-       }},
+       [](In in, At at) { return ops::dense(in[0], in[1].shape, at.integer("transposed_w", 0) != 0); }},
       {"matmul",
        "Batched matrix product",
        {"a", "b"},
        {},
-       [](In in, At) { return ops::matmul(in[0].fixed(), in[1].fixed().shape); }},
+       [](In in, At) { return ops::matmul(in[0], in[1].shape); }},
       {"einsum",
        "Sum of products over labelled axes",
        {"a", "b"},

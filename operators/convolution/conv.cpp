@@ -11,10 +11,6 @@
 namespace weft::ops {
 namespace {
 
-int64_t padded_extent(const Conv2d& conv, size_t axis) {
-  return conv.window.pads_before[axis] + conv.image_nhwc()[1 + axis] + conv.window.pads_after[axis];
-}
-
 int64_t window_extent(const Conv2d& conv, size_t axis) {
   return (conv.weights[2 + axis] - 1) * conv.window.dilations[axis] + 1;
 }
@@ -26,14 +22,15 @@ void check(const Conv2d& conv) {
   };
   if (conv.image.shape.size() != 4 || conv.weights.size() != 4) refuse("both must have rank 4");
   // These refuse a shape that is out of range.
-  element_count(conv.image.shape);
+  volume(conv.image.shape);
   element_count(conv.weights);
   if (conv.groups < 1 || conv.groups > max_elements || conv.weights[0] % conv.groups != 0) {
     refuse(fmt::format("{} filters do not make {} groups", conv.weights[0], conv.groups));
   }
-  if (conv.weights[1] * conv.groups != conv.image_nhwc()[3]) {
-    refuse(fmt::format("the weights want {} input channels, and the image has {}",
-                       conv.weights[1] * conv.groups, conv.image_nhwc()[3]));
+  const int64_t channels = conv.weights[1] * conv.groups;
+  if (conv.image_nhwc()[3].as_integer().value_or(channels) != channels) {
+    refuse(fmt::format("the weights want {} input channels, and the image has {}", channels,
+                       conv.image_nhwc()[3]->integer));
   }
   const Window window = window_from(attributes_of(conv.window, 2));
   for (size_t axis = 0; axis < 2; ++axis) {
@@ -44,26 +41,28 @@ void check(const Conv2d& conv) {
       refuse("strides and dilations must be positive");
     if (!within(window.pads_before, 0) || !within(window.pads_after, 0))
       refuse("padding must not be negative");
-    if (conv.weights[2 + axis] < 1 || window_extent(conv, axis) > padded_extent(conv, axis)) {
+    const int64_t padded = window.pads_before[axis] + window.pads_after[axis] +
+                           conv.image_nhwc()[1 + axis].as_integer().value_or(max_elements);
+    if (conv.weights[2 + axis] < 1 || window_extent(conv, axis) > padded) {
       refuse(fmt::format("the window spans {}, and must span from 1 to the padded image's {}",
-                         window_extent(conv, axis), padded_extent(conv, axis)));
+                         window_extent(conv, axis), padded));
     }
   }
 }
 
 }  // namespace
 
-Shape Conv2d::image_nhwc() const {
-  const Shape& shape = image.shape;
-  return input_layout == Layout::nhwc ? shape : Shape{shape.at(0), shape.at(2), shape.at(3), shape.at(1)};
+std::vector<Dim> Conv2d::image_nhwc() const {
+  const std::vector<Dim>& shape = image.shape;
+  return input_layout == Layout::nhwc ? shape
+                                      : std::vector{shape.at(0), shape.at(2), shape.at(3), shape.at(1)};
 }
 
-Shape Conv2d::result_nhwc() const {
+std::vector<Dim> Conv2d::result_nhwc() const {
   check(*this);
-  const auto steps = [&](size_t axis) {
-    return (padded_extent(*this, axis) - window_extent(*this, axis)) / window.strides[axis] + 1;
-  };
-  return {image.shape[0], steps(0), steps(1), weights[0]};
+  const std::vector<Dim> source = image_nhwc();
+  const Slides slides = slides_of(window, {weights[2], weights[3]});
+  return {source[0], slides[0].places(source[1]), slides[1].places(source[2]), weights[0]};
 }
 
 bool Conv2d::is_depthwise() const { return groups > 1 && weights.at(0) == groups && weights.at(1) == 1; }
@@ -76,10 +75,10 @@ bool Conv2d::is_pointwise() const {
 
 Conv2d Conv2d::of(const Operator& op) {
   if (op.kind() != "conv2d") fail("operator '{}' is not a conv2d", op.name());
-  return conv_from(op.inputs()[0].type(), op.inputs()[1].type().shape, op.attributes());
+  return conv_from(SymbolicType::of(op.inputs()[0]), op.inputs()[1].type().shape, op.attributes());
 }
 
-Conv2d conv_from(const TensorType& image, const Shape& weights, const Attributes& attributes) {
+Conv2d conv_from(const SymbolicType& image, const Shape& weights, const Attributes& attributes) {
   return {image,
           weights,
           window_from(attributes),

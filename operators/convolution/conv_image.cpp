@@ -2,17 +2,33 @@
 
 #include "weft/operators/authoring/conv_image.h"
 
+#include "weft/dsl/facts.h"
+
 namespace weft::ops {
+
+namespace {
+
+// The weights give the channels, whatever the image calls them.
+Tensor declare_image(const Conv2d& conv) {
+  std::vector<Dim> shape = conv.image.shape;
+  shape.at(conv.input_layout == Layout::nchw ? 1 : 3) = conv.weights.at(1) * conv.groups;
+  return input("x", conv.image.dtype, shape);
+}
+
+}  // namespace
 
 PaddedImage::PaddedImage(const Conv2d& conv) : PaddedImage(conv, 0, 0, conv.input_layout) {}
 
-PaddedImage::PaddedImage(const Conv2d& conv, int64_t height, int64_t width, Layout layout)
-    : conv_(conv), input_(weft::input("x", conv.image)), padded_(input_), layout_(conv.input_layout) {
-  const Shape image = conv.image_nhwc();
+PaddedImage::PaddedImage(const Conv2d& conv, const Dim& height, const Dim& width, Layout layout)
+    : conv_(conv), input_(declare_image(conv)), padded_(input_), layout_(conv.input_layout) {
+  conv_.image = SymbolicType::of(input_);
+  const std::vector<Dim> image = conv_.image_nhwc();
   const Window& window = conv.window;
-  const Shape shape = {image[0], std::max(height, window.pads_before[0] + image[1] + window.pads_after[0]),
-                       std::max(width, window.pads_before[1] + image[2] + window.pads_after[1]), image[3]};
-  if (shape == image && layout == layout_) return;
+  const auto padded = [&](size_t axis, const Dim& least) -> Dim {
+    return Facts().simplify(max(least, image[1 + axis] + window.pads_before[axis] + window.pads_after[axis]));
+  };
+  const std::vector<Dim> shape = {image[0], padded(0, height), padded(1, width), image[3]};
+  if (same_extents(shape, image) && layout == layout_) return;
   const ImageAxes at(shape);
   const Expr h = at.h - window.pads_before[0];
   const Expr w = at.w - window.pads_before[1];

@@ -2,6 +2,7 @@
 
 #include "weft/operators/conv_nd.h"
 
+#include "weft/dsl/facts.h"
 #include "weft/operators/authoring/defining.h"
 #include "weft/operators/authoring/sliding.h"
 #include "weft/runtime/fail.h"
@@ -10,11 +11,11 @@ namespace weft::ops {
 namespace {
 
 Slides checked_slides(const ConvNd& conv, bool transposed) {
-  const Shape& image = conv.image.shape;
+  const std::vector<Dim>& image = conv.image.shape;
   const Shape& weights = conv.weights;
   const bool fits = image.size() > 2 && weights.size() == image.size() && conv.groups > 0 &&
                     conv.groups <= max_elements && weights[0] % conv.groups == 0 &&
-                    image[1] == (transposed ? weights[0] : weights[1] * conv.groups);
+                    image[1].as_integer() == (transposed ? weights[0] : weights[1] * conv.groups);
   if (!fits) {
     fail("weights {} in {} groups do not fit the image {}", to_string(weights), conv.groups,
          to_string(conv.image));
@@ -26,7 +27,7 @@ Slides checked_slides(const ConvNd& conv, bool transposed) {
 
 Operator conv_nd(const ConvNd& conv) {
   const Slides slides = checked_slides(conv, false);
-  const Tensor x = input("x", conv.image);
+  const Tensor x = declare("x", conv.image);
   const Tensor w = input("w", {x.dtype(), conv.weights});
   const Axis c("c", conv.weights[1]);
   Axes axes = {Axis("i0", x.dim(0)), Axis("i1", conv.weights[0])};
@@ -35,7 +36,7 @@ Operator conv_nd(const ConvNd& conv) {
   Indices weight_at = {axes[1], c};
   Expr inside = true;
   for (const Slide& slide : slides) {
-    const int64_t extent = conv.image.shape[axes.size()];
+    const Dim& extent = conv.image.shape[axes.size()];
     const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);
     const Axis place = axes.emplace_back(fmt::format("i{}", axes.size()), slide.places(extent));
     at.push_back(place * slide.stride + tap * slide.dilation - slide.pad_before);
@@ -47,7 +48,7 @@ Operator conv_nd(const ConvNd& conv) {
 
 Operator conv_transpose(const ConvNd& conv) {
   const Slides slides = checked_slides(conv, true);
-  const Tensor x = input("x", conv.image);
+  const Tensor x = declare("x", conv.image);
   const Tensor w = input("w", {x.dtype(), conv.weights});
   const Axis c("c", conv.weights[0] / conv.groups);
   Axes axes = {Axis("i0", x.dim(0)), Axis("i1", conv.weights[1] * conv.groups)};
@@ -61,11 +62,12 @@ Operator conv_transpose(const ConvNd& conv) {
   for (const Slide& slide : slides) {
     // Called only to refuse a bad size, stride or dilation. Pads are left out, since they may be negative.
     static_cast<void>(Slide{slide.size, slide.stride, slide.dilation}.places(max_elements));
-    const int64_t extent = conv.image.shape[axes.size()];
+    const Dim& extent = conv.image.shape[axes.size()];
     const Axis tap = taps.emplace_back(fmt::format("r{}", axes.size()), slide.size);
     const Axis place =
         axes.emplace_back(fmt::format("i{}", axes.size()),
-                          (extent - 1) * slide.stride + slide.span() - slide.pad_before - slide.pad_after);
+                          Dim(Facts().simplify((extent - 1) * slide.stride +
+                                               (slide.span() - slide.pad_before - slide.pad_after))));
     const Expr spread = place + slide.pad_before - tap * slide.dilation;
     at.push_back(spread / slide.stride);
     weight_at.push_back(tap);

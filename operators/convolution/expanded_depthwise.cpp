@@ -18,7 +18,7 @@ constexpr const char* kind = "expanded_depthwise";
 Operator expanded_depthwise(const Conv2d& expand, const Operator& activation, const Conv2d& depthwise) {
   const ImageAxes at(expand.result_nhwc());
   const Axis k("k", expand.weights[1]);
-  const Tensor x = input("x", expand.image);
+  const Tensor x = input("x", expand.image.dtype, expand.image.shape);
   const Tensor w = input("w", {expand.image.dtype, expand.weights});
   const Tensor taps = input("taps", {depthwise.image.dtype, depthwise.weights});
   const Axes pixel = at.in(Layout::nhwc);
@@ -26,8 +26,9 @@ Operator expanded_depthwise(const Conv2d& expand, const Operator& activation, co
   TensorList inputs = {x, w, taps};
   std::vector<Tensor> arguments = {
       compute("product", pixel, sum(x(at.n, at.h, at.w, k) * w(at.c, k, 0, 0), k))};
-  for (size_t i = 1; i < activation.inputs().size(); ++i) {
-    inputs.push_back(arguments.emplace_back(input(fmt::format("side{}", i), activation.inputs()[i].type())));
+  for (const Tensor& side : side_inputs(Operator("expand", {x, w}, arguments[0]), activation)) {
+    const std::string name = fmt::format("side{}", arguments.size());
+    inputs.push_back(arguments.emplace_back(input(name, side.dtype(), side.shape())));
   }
   const Tensor activated = instantiate(flatten(activation), arguments)[0];
   const Tensor expanded = compute("expanded", pixel, inline_load(activated(pixel)));
@@ -36,7 +37,7 @@ Operator expanded_depthwise(const Conv2d& expand, const Operator& activation, co
 }
 
 Conv2d expansion_of(const Operator& op) {
-  return {op.inputs()[0].type(), op.inputs()[1].type().shape, {}, 1, Layout::nhwc, Layout::nhwc};
+  return {SymbolicType::of(op.inputs()[0]), op.inputs()[1].type().shape, {}, 1, Layout::nhwc, Layout::nhwc};
 }
 
 Conv2d depthwise_of(const Operator& op) {

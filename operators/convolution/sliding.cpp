@@ -4,23 +4,33 @@
 
 #include <algorithm>
 
+#include "weft/dsl/facts.h"
+#include "weft/dsl/printer.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ops {
 
-int64_t Slide::places(int64_t extent, bool round_up) const {
+Expr Slide::fits(const Dim& extent, bool round_up) const {
+  const int64_t least = span() - pad_before - pad_after - (round_up ? stride - 1 : 0);
+  return least > max_elements ? Expr(false) : extent >= std::max<int64_t>(least, 0);
+}
+
+Dim Slide::places(const Dim& extent, bool round_up) const {
   if (std::min({size, stride, dilation}) < 1 || std::min(pad_before, pad_after) < 0 ||
       std::max({size, stride, dilation, pad_before, pad_after}) > max_elements) {
     fail("a window cannot have size {}, stride {}, dilation {} and pads {} and {}", size, stride, dilation,
          pad_before, pad_after);
   }
-  const int64_t room = extent + pad_before + pad_after - span() + (round_up ? stride - 1 : 0);
-  if (room < 0) {
-    fail("a window that spans {} does not fit in {} elements with pads {} and {}", span(), extent, pad_before,
-         pad_after);
+  if (fits(extent, round_up).as_integer() == 0) {
+    fail("a window that spans {} does not fit in {} elements with pads {} and {}", span(), to_string(extent),
+         pad_before, pad_after);
   }
-  const int64_t last = room / stride;
-  return round_up && last * stride >= extent + pad_before ? last : last + 1;
+  const int64_t spare = pad_before + pad_after - span() + (round_up ? stride - 1 : 0);
+  // With `round_up`, no window starts in the padding after the image.
+  const int64_t reach = round_up && spare >= pad_before ? std::max(spare - stride, pad_before - 1) : spare;
+  if (const std::optional<int64_t> known = extent.as_integer())
+    return {(*known + reach + stride) / stride, SourceLocation()};
+  return {Facts().simplify((extent + reach) / stride + 1), SourceLocation()};
 }
 
 std::vector<int64_t> PerAxis::for_axes(size_t axes, const char* name) const {

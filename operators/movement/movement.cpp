@@ -29,6 +29,15 @@ Expr read_part(const TensorList& parts, const std::vector<Expr>& starts, size_t 
                 read_part(parts, starts, middle, last, axis, at));
 }
 
+std::optional<std::vector<int64_t>> constants_in(const std::vector<Expr>& exprs) {
+  std::vector<int64_t> numbers;
+  for (const Expr& expr : exprs) {
+    if (expr->op != Op::constant) return std::nullopt;
+    numbers.push_back(expr->integer);
+  }
+  return numbers;
+}
+
 Expr padded_index(const Expr& index, const Expr& extent, PadMode mode) {
   if (mode == PadMode::edge) return clamp(index, 0, extent - 1);
   if (mode == PadMode::wrap) return index % extent;
@@ -116,54 +125,80 @@ Operator concat(const std::vector<SymbolicType>& parts, int64_t axis) {
 
 Operator pad(const SymbolicType& x, const std::vector<int64_t>& before, const std::vector<int64_t>& after,
              PadMode mode) {
+  const auto amounts = [](const std::vector<int64_t>& numbers) {
+    std::vector<Expr> all;
+    all.reserve(numbers.size());
+    for (const int64_t number : numbers) all.push_back(constant(i32, number));
+    return all;
+  };
+  return pad_by(x, amounts(before), amounts(after), mode);
+}
+
+Operator pad_by(const SymbolicType& x, const std::vector<Expr>& before, const std::vector<Expr>& after,
+                PadMode mode) {
   require_one_each("a pad", "amounts before", before.size(), x);
   require_one_each("a pad", "amounts after", after.size(), x);
   const Tensor source = declare("x", x);
   Axes axes;
   Indices at;
   Expr inside = true;
+  const auto may_grow = [](const Expr& amount) { return amount.as_integer().value_or(1) > 0; };
   for (size_t i = 0; i < x.rank(); ++i) {
-    const Expr extent = Facts().simplify(x.shape[i] + constant(i32, before[i]) + constant(i32, after[i]));
+    const Expr extent = Facts().simplify(x.shape[i] + before[i] + after[i]);
     if (extent.as_integer().value_or(0) < 0)
       fail("the pads crop more than axis {} of {} has", i, to_string(x));
     axes.emplace_back(fmt::format("i{}", i), extent);
     const Expr index = axes.back() - before[i];
-    const bool grows = before[i] > 0 || after[i] > 0;
+    const bool grows = may_grow(before[i]) || may_grow(after[i]);
     // As in PyTorch, a border wraps around what cropping leaves, but mirrors the whole axis.
     const bool crops_first = mode == PadMode::wrap;
-    const int64_t cropped = crops_first ? std::max<int64_t>(-before[i], 0) : 0;
-    const Expr kept = x.shape[i] - cropped + (crops_first ? std::min<int64_t>(after[i], 0) : 0);
+    const Expr cropped = crops_first ? max(-before[i], 0) : Expr(0);
+    const Expr kept = x.shape[i] - cropped + (crops_first ? min(after[i], 0) : Expr(0));
     at.push_back(grows && mode != PadMode::constant ? padded_index(index - cropped, kept, mode) + cropped
                                                     : index);
-    if (before[i] > 0) inside = inside && index >= 0;
-    if (after[i] > 0) inside = inside && index < x.shape[i];
+    if (may_grow(before[i])) inside = inside && index >= 0;
+    if (may_grow(after[i])) inside = inside && index < x.shape[i];
+  }
+  TensorList inputs = source;
+  Expr value = source(at);
+  if (mode == PadMode::constant)
+    value = select(inside, value, inputs.emplace_back(input("value", x.dtype, {}))());
+  const Tensor y = compute("y", axes, value);
+  const auto known_before = constants_in(before);
+  const auto known_after = constants_in(after);
+  if (!known_before || !known_after) {
+    std::vector<Expr> amounts = before;
+    amounts.insert(amounts.end(), after.begin(), after.end());
+    return define_with_sizes("pad", inputs, y, amounts).with_kind("");
   }
   constexpr std::array mode_names = {"constant", "edge", "reflect", "wrap"};
-  const Attributes attributes = {
-      {"before", before}, {"after", after}, {"mode", mode_names[static_cast<size_t>(mode)]}};
-  if (mode != PadMode::constant) return define("pad", source, compute("y", axes, source(at)), attributes);
-  const Tensor value = input("value", x.dtype, {});
-  return define("pad", {source, value}, compute("y", axes, select(inside, source(at), value())), attributes);
+  return define(
+      "pad", inputs, y,
+      {{"before", *known_before}, {"after", *known_after}, {"mode", mode_names[static_cast<size_t>(mode)]}});
 }
 
 Operator broadcast(const SymbolicType& x, const std::vector<Dim>& shape) {
-  const std::vector<Dim> result = broadcast_shape({x.shape, shape});
+  const std::vector<Dim> result = broadcast_shape({shape, x.shape});
   const Tensor source = declare_broadcast("x", x, result);
   const std::vector<Axis> axes = axes_for(result);
   return define_with_sizes("broadcast", source, compute("y", axes, read_broadcast(source, indices_of(axes))),
                            {result.begin(), result.end()});
 }
 
-Operator repeat(const SymbolicType& x, const std::vector<int64_t>& repeats) {
+Operator repeat(const SymbolicType& x, const Extents& repeats) {
   require_one_each("a repeat", "counts", repeats.size(), x);
   const Tensor source = declare("x", x);
   Axes axes;
   Indices at;
   for (size_t i = 0; i < x.rank(); ++i) {
     axes.emplace_back(fmt::format("i{}", i), volume({x.shape[i], repeats[i]}));
-    at.push_back(repeats[i] == 1 ? Expr(axes.back()) : axes.back() % x.shape[i]);
+    at.push_back(repeats[i].as_integer() == 1 ? Expr(axes.back()) : axes.back() % x.shape[i]);
   }
-  return define("repeat", source, compute("y", axes, source(at)), {{"repeats", repeats}});
+  const Tensor y = compute("y", axes, source(at));
+  const std::vector<Expr> counts(repeats.begin(), repeats.end());
+  const auto known = constants_in(counts);
+  return known ? define("repeat", source, y, {{"repeats", *known}})
+               : define_with_sizes("repeat", source, y, counts).with_kind("");
 }
 
 Operator triangle(const SymbolicType& x, bool upper) {

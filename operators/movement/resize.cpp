@@ -2,9 +2,7 @@
 
 #include "weft/operators/resize.h"
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "weft/operators/authoring/defining.h"
 #include "weft/runtime/fail.h"
@@ -12,18 +10,18 @@
 namespace weft::ops {
 namespace {
 
-double filter_weight(const Interpolation& interpolation, double distance) {
-  const double d = std::abs(distance) / interpolation.stretch;
-  if (interpolation.filter == Interpolation::Filter::linear) return std::max(1 - d, 0.0);
+Expr filter_weight(const Interpolation& interpolation, const Expr& distance) {
+  const Expr d = abs(distance) / interpolation.stretch;
+  if (interpolation.filter == Interpolation::Filter::linear) return max(1 - d, 0);
   // Keys's cubic convolution kernel.
   const double a = interpolation.cubic_a;
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+  return select(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1,
+                select(d < 2, a * (((d - 5) * d + 8) * d - 4), 0));
 }
 
 }  // namespace
 
-Operator resample(const SymbolicType& x, int64_t axis, int64_t extent, int64_t taps) {
+Operator resample(const SymbolicType& x, int64_t axis, const Dim& extent, int64_t taps) {
   const size_t along = resolve_axis(axis, x.rank());
   const Tensor source = declare("x", x);
   const Tensor positions = input("positions", i32, {extent, taps});
@@ -45,38 +43,28 @@ Operator resample(const SymbolicType& x, int64_t axis, int64_t extent, int64_t t
                 compute("y", axes, sum(element(t) * weights(axes[along], t), t)), attributes);
 }
 
-ResamplingTable interpolation_table(const std::vector<double>& coordinates, int64_t extent, DType dtype,
-                                    const Interpolation& interpolation) {
+std::array<Tensor, 2> interpolation_table(const Tensor& coordinates, const Dim& extent, DType dtype,
+                                          const Interpolation& interpolation) {
   const double reach =
       (interpolation.filter == Interpolation::Filter::linear ? 1 : 2) * interpolation.stretch;
-  if (!(reach >= 1 && reach < max_elements))
-    fail("a filter cannot be stretched by {}", interpolation.stretch);
-  const auto radius = static_cast<int64_t>(std::ceil(reach));
-  const Shape shape = {static_cast<int64_t>(coordinates.size()), 2 * radius};
-  if (element_count(shape) > max_known_elements) {
-    fail("{} positions of {} taps each are more than the {} that a table holds", shape[0], shape[1],
+  if (!(reach >= 1)) fail("a filter cannot be stretched by {}", interpolation.stretch);
+  const double taps = 2 * std::ceil(reach);
+  if (const int64_t count = std::max<int64_t>(coordinates.dim(0).as_integer().value_or(1), 1);
+      static_cast<double>(count) * taps > max_known_elements) {
+    fail("{} positions of {} taps each are more than the {} that a table holds", count, taps,
          max_known_elements);
   }
-  std::vector<int32_t> positions;
-  std::vector<double> weights;
-  weights.reserve(element_count(shape));
-  for (const double coordinate : coordinates) {
-    if (!(std::abs(coordinate) < max_elements)) fail("cannot interpolate at {}", coordinate);
-    const int64_t first = static_cast<int64_t>(std::floor(coordinate)) - radius + 1;
-    for (int64_t position = first; position < first + 2 * radius; ++position) {
-      const int64_t nearest = std::max<int64_t>(std::min(position, extent - 1), 0);
-      const bool excluded = interpolation.exclude_outside && nearest != position;
-      positions.push_back(static_cast<int32_t>(nearest));
-      weights.push_back(excluded ? 0
-                                 : filter_weight(interpolation, static_cast<double>(position) - coordinate));
-    }
-    const std::span<double> row = std::span(weights).last(2 * radius);
-    const double total = std::accumulate(row.begin(), row.end(), 0.0);
-    for (double& weight : row) weight /= total == 0 ? 1 : total;
-  }
-  return {Buffer::of(shape, positions),
-          dtype == f64 ? Buffer::of(shape, weights)
-                       : Buffer::of(shape, std::vector<float>(weights.begin(), weights.end()))};
+  const auto radius = static_cast<int64_t>(taps / 2);
+  const Axis i("i", coordinates.dim(0));
+  const Axis t("t", 2 * radius);
+  const Expr position = floor(coordinates(i)) + cast(f64, t - radius + 1);
+  const Expr nearest = max(min(position, cast(f64, extent - 1)), 0);
+  const Expr weight = filter_weight(interpolation, position - coordinates(i));
+  const Tensor raw =
+      compute("raw", {i, t}, interpolation.exclude_outside ? select(nearest == position, weight, 0) : weight);
+  const Tensor total = compute("total", i, sum(raw(i, t), t));
+  return {compute("positions", {i, t}, cast(i32, nearest)),
+          compute("weights", {i, t}, cast(dtype, raw(i, t) / select(total(i) == 0, 1, total(i))))};
 }
 
 }  // namespace weft::ops

@@ -24,7 +24,7 @@ void require_quantized_type(const std::string& kind, const SymbolicType& zero) {
   }
 }
 
-void require_bytes(const std::string& kind, const TensorType& x) {
+void require_bytes(const std::string& kind, const SymbolicType& x) {
   if (x.dtype != u8 && x.dtype != i8) fail("{} takes u8 or i8, not {}", kind, to_string(x));
 }
 
@@ -120,7 +120,7 @@ Conv2d integer_conv2d_of(const Operator& op) {
   return Conv2d::of(op.with_kind("conv2d", op.attributes()));
 }
 
-Operator integer_dense(const TensorType& x, const Shape& w, bool transposed_w, IntegerWeights weights) {
+Operator integer_dense(const SymbolicType& x, const Shape& w, bool transposed_w, IntegerWeights weights) {
   require_bytes("integer_dense", x);
   return in_integers("integer_dense", dense({i32, x.shape}, w, transposed_w), x.dtype, weights);
 }

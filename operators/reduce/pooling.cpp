@@ -20,7 +20,7 @@ struct Sweep {
     }
     std::vector<Dim> shape = x.shape();
     for (size_t i = 0; i < slides.size(); ++i) {
-      extents.push_back(SymbolicType(f32, {shape[first + i]}).fixed().shape[0]);
+      extents.push_back(shape[first + i]);
       shape[first + i] = slides[i].places(extents[i], pool.round_up);
       taps.emplace_back(fmt::format("r{}", i), slides[i].size);
     }
@@ -38,7 +38,7 @@ struct Sweep {
   Tensor x;
   size_t first;  // The first spatial axis.
   Slides slides;
-  Shape extents;
+  std::vector<Dim> extents;
   Axes axes, taps;
   Indices at;
   Expr inside = true;
@@ -52,7 +52,7 @@ Attributes attributes_of(const Pool& pool) {
 }
 
 // How many taps of the window at `place` fall in [low, high).
-Expr taps_within(const Slide& slide, const Expr& place, int64_t low, int64_t high) {
+Expr taps_within(const Slide& slide, const Expr& place, int64_t low, const Expr& high) {
   const Expr start = place * slide.stride - slide.pad_before;
   return min(ceil_div(high - start, slide.dilation), slide.size) -
          max(ceil_div(low - start, slide.dilation), 0);

@@ -8,18 +8,17 @@ namespace weft::recipes {
 
 RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs& knobs,
                             const std::string& knob) {
-  const int64_t width = conv.result_nhwc()[2];
   // Each pixel keeps a sum and an input in registers.
   constexpr int spare_registers = 4;
   constexpr int widest_tile = 8;
-  const int64_t most_pixels = std::min((target.vector_registers() - spare_registers) / 2, widest_tile);
-  const auto even_pixels = static_cast<int>(parts(width, parts(width, most_pixels)));
-  return {knobs.choose(knob, {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(conv.image.dtype)};
+  const int most_pixels = std::min((target.vector_registers() - spare_registers) / 2, widest_tile);
+  return {knobs.choose(knob, {2, 4, 6, 8, 12}, even_pixels(conv.result_nhwc()[2], most_pixels)), 1,
+          target.lanes(conv.image.dtype)};
 }
 
 Schedule depthwise_rows(const ops::Conv2d& conv, const Target& target) {
   const Schedule schedule = Schedule().reorder("y", {"n", "h", "w", "c"}).fuse("y", {"n", "h"}, "row");
-  const int64_t work = element_count(conv.result_nhwc()) * conv.weights[2] * conv.weights[3];
+  const int64_t work = element_count(likely_result(conv)) * conv.weights[2] * conv.weights[3];
   return target.threads > 1 && work >= least_parallel_work ? schedule.parallel("y", "row") : schedule;
 }
 
@@ -43,7 +42,7 @@ Schedule depthwise_padding(const ops::Conv2d& conv, const RegisterTile& tile, co
   if (!has_stage(variant, "padded")) return {};
   // In a short row most tiles touch an edge, so each gets code of its own, with no test along the row.
   constexpr int64_t most_unrolled_tiles = 4;
-  const bool is_short = parts(conv.result_nhwc()[2], tile.rows) <= most_unrolled_tiles;
+  const bool is_short = parts(tiled_extent(conv.result_nhwc()[2]), tile.rows) <= most_unrolled_tiles;
   const Schedule schedule = Schedule().compute_inline("padded");
   return is_short ? schedule.unroll("y", "w.outer").partition("y", "row")
                   : schedule.partition("y", "w.outer");

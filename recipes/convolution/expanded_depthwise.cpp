@@ -10,16 +10,20 @@ namespace weft::recipes {
 std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target, Knobs& knobs) {
   const ops::Conv2d expand = ops::expansion_of(op);
   const ops::Conv2d depthwise = ops::depthwise_of(op);
-  const Shape expanded = expand.result_nhwc();
-  const Shape result = depthwise.result_nhwc();
+  const std::vector<Dim> expanded = expand.result_nhwc();
+  const Shape result = likely_result(depthwise);
   constexpr TileLimits tile_limits = {.rows = 14};
-  const RegisterTile tile =
-      choose_tile(target, expand.image.dtype, expanded[2], expanded[3], tile_limits, knobs);
+  const RegisterTile tile = choose_tile(target, expand.image.dtype, tiled_extent(expanded[2]),
+                                        expand.weights[0], tile_limits, knobs);
   const RegisterTile pixels = depthwise_tile(depthwise, target, knobs, "depthwise_pixels");
   const Operator variant = ops::expanded_depthwise_packed(op, tile.columns());
 
   // Each band of rows recomputes what it shares with the one above, so use only as many as the threads need.
-  const int bands = knobs.choose("bands", {1, 2, 4, 8}, result[0] % target.threads == 0 ? 1 : target.threads);
+  // Only small bands cut any height evenly.
+  constexpr int open_bands_per_thread = 4;
+  int usual_bands = expanded[0].as_integer().value_or(1) % target.threads == 0 ? 1 : target.threads;
+  if (usual_bands > 1 && !expanded[1].as_integer()) usual_bands *= open_bands_per_thread;
+  const int bands = knobs.choose("bands", {1, 2, 4, 8}, usual_bands);
   Schedule schedule = Schedule()
                           .split("y", "h", static_cast<int>(parts(result[1], bands)))
                           .fuse("y", {"n", "h.outer"}, "band")

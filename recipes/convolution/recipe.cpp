@@ -7,7 +7,7 @@ namespace {
 
 // Estimated on one core.
 double direct_cycles(const ops::Conv2d& conv, const Target& target) {
-  const Shape result = conv.result_nhwc();
+  const Shape result = likely_result(conv);
   const int64_t pixels = result[1] * result[2];
   const int64_t depth = conv.weights[1] * conv.weights[2] * conv.weights[3];
   constexpr TileLimits most_pixels = {7};

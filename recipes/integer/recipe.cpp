@@ -100,13 +100,14 @@ Schedule direct_loops(const RegisterTile& tile, const Blocking& blocking, int64_
 
 Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Knobs& knobs) {
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
-  const Shape image = conv.image_nhwc();
-  const Shape result = conv.result_nhwc();
+  const Shape image = likely_shape(conv.image_nhwc());
+  const Shape result = likely_result(conv);
   const int64_t filters = result[3] / conv.groups;
   const int64_t pixels = result[1] * result[2];
   const bool pointwise = conv.weights[2] * conv.weights[3] == 1;
-  const RegisterTile tile = choose_integer_tile(packing, target, pixels, filters,
-                                                pointwise ? most_tile_rows : most_tile_pixels, knobs);
+  const RegisterTile tile =
+      choose_integer_tile(packing, target, tiled_count({conv.result_nhwc()[1], conv.result_nhwc()[2]}),
+                          filters, pointwise ? most_tile_rows : most_tile_pixels, knobs);
   packing.panel = tile.columns();
   const Blocking blocking = choose_blocking(
       {.images = result[0],
@@ -118,7 +119,8 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
        .panels = conv.groups * parts(filters, tile.columns()),
        .weight_bytes = element_count(conv.weights) * size_in_bytes(packing.weights),
        .multiply_adds =
-           result[0] * std::max<int64_t>(pixels, least_counted_rows) * element_count(conv.weights)},
+           result[0] * std::max<int64_t>(pixels, least_counted_rows) * element_count(conv.weights),
+       .is_open = !conv.image.is_fixed()},
       target, knobs);
 
   Schedule schedule = direct_loops(tile, blocking, filters, pointwise)
@@ -137,32 +139,26 @@ Plan direct(const Operator& op, IntegerPacking packing, const Target& target, Kn
 
 Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
-  const Shape result = conv.result_nhwc();
-  const int64_t channels = conv.weights[1];
   constexpr int side = 2;  // Of a tile of the result.
   constexpr int points = (side + 2) * (side + 2);
-  const int64_t tile_rows = result[0] * parts(result[1], side);
-  const int64_t across = parts(result[2], side);
-  const int64_t tile_bytes = points * channels * size_in_bytes(i16);
-  const int lanes = target.lanes(i32);
   const IntegerPacking packing = {i16, i16, is_x86(target) ? 2 : 1};
+  Knobs defaults;
+  RegisterTile usual =
+      choose_integer_tile(packing, target, any_extent, conv.weights[0], most_tile_rows, defaults);
+  usual.vectors = 2;
   const Blocking blocking =
-      choose_blocking({.rows = tile_rows,
-                       .row_bytes = across * tile_bytes,
-                       .panels = parts(result[3], int64_t{2} * lanes),
-                       .weight_bytes = result[3] * tile_bytes,
-                       .multiply_adds = tile_rows * across * points * channels * result[3]},
-                      target, knobs);
+      winograd_blocking(conv, side, usual, points * conv.weights[1] * size_in_bytes(i16), target, knobs);
   const RegisterTile tile =
-      choose_integer_tile(packing, target, blocking.rows * across, result[3], most_tile_rows, knobs);
+      choose_integer_tile(packing, target, conv.image.is_fixed() ? blocking.rows : any_extent,
+                          conv.weights[0], most_tile_rows, knobs);
 
-  Schedule schedule = winograd_loops(side, tile, blocking, target.lanes(i16))
+  Schedule schedule = winograd_loops(side, tile, blocking.rows, target.lanes(i16))
                           .reorder("sum", {"k", "t", "c", "j"})
                           .then(dot_products(tile, "t", packing, target))
                           .compute_inline("staged")
                           .partition("in", "t");
   if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
-  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "tiles.outer");
   if (blocking.parallel_panels) schedule = schedule.parallel("y", "c.outer").parallel("in", "t");
   return packed_plan(ops::integer_conv2d_winograd(op, packing.steps, tile.columns()), schedule);
 }
@@ -170,10 +166,8 @@ Plan winograd(const Operator& op, const Target& target, Knobs& knobs) {
 // A few pixels of one row share their taps and most of their inputs, which are converted as they are read.
 Plan depthwise(const Operator& op, const Target& target, Knobs& knobs) {
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
-  const Shape result = conv.result_nhwc();
-  const int64_t most_pixels = 7;
-  const auto even_pixels = static_cast<int>(parts(result[2], parts(result[2], most_pixels)));
-  const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, even_pixels), 1, target.lanes(i32)};
+  const int pixels = even_pixels(conv.result_nhwc()[2], most_tile_pixels);
+  const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8, 12}, pixels), 1, target.lanes(i32)};
   const Schedule schedule = depthwise_rows(conv, target)
                                 .then(depthwise_row(conv, tile))
                                 .compute_inline("staged")
@@ -187,7 +181,7 @@ std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Kno
   if (is_empty(op)) return std::nullopt;
   const ops::Conv2d conv = ops::integer_conv2d_of(op);
   if (conv.is_depthwise()) return depthwise(op, target, knobs);
-  const Shape result = conv.result_nhwc();
+  const Shape result = likely_result(conv);
   const IntegerPacking packing = choose_operands(op, result[0] * result[1] * result[2], target, knobs);
   if (ops::suits_integer_winograd(op)) {
     // Winograd cannot work on bytes. It needs enough channels to repay its transforms, and enough pixels to
@@ -204,12 +198,14 @@ std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Kno
 
 std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knobs& knobs) {
   if (is_empty(op)) return std::nullopt;
-  const Shape x = op.inputs()[0].type().shape;
+  const std::vector<Dim>& declared = op.inputs()[0].shape();
+  const Shape x = likely_shape(declared);
   const int64_t depth = x.back();
   const int64_t rows = element_count(x) / depth;
-  const int64_t columns = op.outputs()[0].type().shape.back();
+  const int64_t columns = likely_extent(op.outputs()[0].shape().back());
+  const int64_t tiled_rows = tiled_count({declared.begin(), declared.end() - 1});
   IntegerPacking packing = choose_operands(op, rows, target, knobs);
-  const RegisterTile tile = choose_integer_tile(packing, target, rows, columns, most_tile_rows, knobs);
+  const RegisterTile tile = choose_integer_tile(packing, target, tiled_rows, columns, most_tile_rows, knobs);
   packing.panel = tile.columns();
   const Blocking blocking =
       choose_blocking({.rows = rows,
@@ -217,7 +213,8 @@ std::optional<Plan> integer_dense(const Operator& op, const Target& target, Knob
                        .row_bytes = depth * size_in_bytes(packing.activations),
                        .panels = parts(columns, tile.columns()),
                        .weight_bytes = depth * columns * size_in_bytes(packing.weights),
-                       .multiply_adds = std::max<int64_t>(rows, least_counted_rows) * columns * depth},
+                       .multiply_adds = std::max<int64_t>(rows, least_counted_rows) * columns * depth,
+                       .is_open = !op.sizes().empty()},
                       target, knobs);
 
   // The rows are the leading axes, with a loop of one iteration in case there are none.

@@ -117,10 +117,10 @@ class Panels {
   Tensor input_;
 };
 
-Shape padded_image(const Conv2d& conv) {
-  Shape shape = conv.image_nhwc();
+std::vector<Dim> padded_image(const Conv2d& conv) {
+  std::vector<Dim> shape = conv.image_nhwc();
   for (size_t axis = 0; axis < 2; ++axis) {
-    shape[1 + axis] += conv.window.pads_before[axis] + conv.window.pads_after[axis];
+    shape[1 + axis] = shape[1 + axis] + (conv.window.pads_before[axis] + conv.window.pads_after[axis]);
   }
   return shape;
 }
@@ -133,7 +133,7 @@ Expr under_tap(const Window& window, size_t axis, const Expr& place, const Expr&
 
 Expr staged_pixel(const Operator& op, DType type, const std::array<Expr, 4>& nhwc, Expr exists) {
   const Conv2d conv = integer_conv2d_of(op);
-  const Shape image = conv.image_nhwc();
+  const std::vector<Dim> image = conv.image_nhwc();
   std::array<Expr, 4> at = nhwc;
   for (size_t axis = 0; axis < 2; ++axis) {
     Expr& index = at.at(1 + axis);
@@ -154,10 +154,11 @@ PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& 
   if (dense.kind() != "integer_dense") fail("operator '{}' is not an integer_dense", dense.name());
   const Tensor& x = dense.inputs()[0];
   const Tensor& w = dense.inputs()[1];
-  const Shape result = dense.outputs()[0].type().shape;
-  const int64_t channels = x.type().shape.back();
+  const std::vector<Dim>& result = dense.outputs()[0].shape();
   const bool transposed = dense.attributes().integer("transposed_w", 0) != 0;
-  const Panels panels(dense, packing, {1, result.back(), 1, channels},
+  const int64_t channels = w.type().shape[transposed ? 1 : 0];
+  const int64_t filters = w.type().shape[transposed ? 0 : 1];
+  const Panels panels(dense, packing, {1, filters, 1, channels},
                       [&](const Expr& filter, const Expr& /*tap*/, const Expr& channel) {
                         return transposed ? w(filter, channel) : w(channel, filter);
                       });
@@ -182,7 +183,7 @@ PackedVariant integer_dense_packed(const Operator& dense, const IntegerPacking& 
 
 PackedVariant integer_conv2d_direct(const Operator& conv, const IntegerPacking& packing) {
   const Conv2d shape = integer_conv2d_of(conv);
-  const Shape result = shape.result_nhwc();
+  const std::vector<Dim> result = shape.result_nhwc();
   const Shape& weights = shape.weights;
   const int64_t filters = weights[0] / shape.groups;
   const Panels panels(conv, packing, {shape.groups, filters, weights[2] * weights[3], weights[1]},
@@ -191,7 +192,7 @@ PackedVariant integer_conv2d_direct(const Operator& conv, const IntegerPacking& 
                       });
 
   const int64_t slots = panels.depth() * packing.steps;  // For the channels of one group.
-  Shape padded = padded_image(shape);
+  std::vector<Dim> padded = padded_image(shape);
   padded[3] = shape.groups * slots;
   const ImageAxes from(padded);
   const auto element = [&](const Expr& h, const Expr& w) {
@@ -202,7 +203,7 @@ PackedVariant integer_conv2d_direct(const Operator& conv, const IntegerPacking& 
   };
 
   const ImageAxes at(result);
-  const Axis pixel("pixel", result[1] * result[2]);
+  const Axis pixel("pixel", volume({result[1], result[2]}));
   const Axis group("group", shape.groups);
   const Axis c("c", filters);
   const Axis kh("kh", weights[2]);

@@ -1,6 +1,7 @@
 // A 3x3 integer convolution by Winograd's F(2, 3), whose only fractions are halves. With the weights'
 // transform doubled along each axis, all of it is exact in integers, and gives four times the result.
 
+#include "weft/dsl/facts.h"
 #include "weft/operators/authoring/conv_image.h"
 #include "weft/operators/authoring/quantized_parts.h"
 #include "weft/recipes/integer_variants.h"
@@ -68,20 +69,20 @@ PackedVariant integer_conv2d_winograd(const Operator& conv, int steps, int panel
         "channels that four times a sum fits in i32");
   }
   const Conv2d shape = integer_conv2d_of(conv);
-  const Shape result = shape.result_nhwc();
+  const std::vector<Dim> result = shape.result_nhwc();
   const Operator pack = transform_weights(conv, steps, panel);
   const Tensor w = input("w", pack.outputs()[0].type());
   const Axis k("k", w.dim(3));
   const Axis j("j", steps);
 
-  const int64_t down = (result[1] + 1) / tile;
-  const int64_t across = (result[2] + 1) / tile;
+  const Dim down = Facts().simplify((result[1] - 1) / tile + 1);
+  const Dim across = Facts().simplify((result[2] - 1) / tile + 1);
   const ImageAxes from({result[0], down * tile + 2, across * tile + 2, w.type().shape[3] * steps});
   const Expr exists = from.h < result[1] + 2 && from.w < result[2] + 2 && from.c < shape.weights[1];
   const Tensor staged = compute("staged", from.in(Layout::nhwc),
                                 staged_pixel(conv, i16, {from.n, from.h, from.w, from.c}, exists));
 
-  const Axis t("t", result[0] * down * across);
+  const Axis t("t", volume({result[0], down, across}));
   const Axis a("a", points);
   const Axis b("b", points);
   const Tensor half_in =

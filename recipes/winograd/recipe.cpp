@@ -12,7 +12,7 @@ constexpr int cache_line = 64;
 
 struct Sizes {
   Sizes(const ops::Conv2d& conv, int tile)
-      : result(conv.result_nhwc()),
+      : result(likely_result(conv)),
         points(int64_t{tile + 2} * (tile + 2)),
         tile_rows(result[0] * parts(result[1], tile)),
         across(parts(result[2], tile)),
@@ -54,7 +54,7 @@ Schedule across_channels(const std::string& stage, int lanes, const std::string&
 // Finds the uneven tiles of each block, and computes those directly, a row of one vector at a time.
 Schedule direct_where_uneven(int lanes) {
   return Schedule()
-      .compute_at("uneven", "y", "rows.outer")
+      .compute_at("uneven", "y", "tiles.outer")
       .then(across_channels("largest", lanes, "t"))
       .then(across_channels("probe", lanes, "t"))
       .reorder("largest.lanes", {"k.outer", "a", "b"})
@@ -75,13 +75,14 @@ Schedule direct_where_uneven(int lanes) {
 }
 
 // A channels-first image is transposed once for each block. Each tile would otherwise gather all its pixels.
-Schedule transposed_image(int lanes, bool parallel) {
-  const Schedule schedule = Schedule()
-                                .compute_at("padded", "y", "rows.outer")
+// Where a block may start anywhere in a row, the whole image is transposed first.
+Schedule transposed_image(int lanes, const Blocking& blocking, bool is_open) {
+  const Schedule schedule = (is_open ? Schedule() : Schedule().compute_at("padded", "y", "tiles.outer"))
                                 .vectorize("padded", "c", lanes)
                                 .reorder("padded", {"c.outer", "w"})
                                 .partition("padded", "w");
-  return parallel ? schedule.parallel("padded", "h") : schedule;
+  const bool is_parallel = blocking.parallel_panels || (is_open && blocking.parallel_blocks);
+  return is_parallel ? schedule.parallel("padded", "h") : schedule;
 }
 
 }  // namespace
@@ -99,16 +100,36 @@ double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) 
          cycles_a_vector * static_cast<double>(transformed_vectors);
 }
 
-Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& blocking, int input_lanes) {
+Blocking winograd_blocking(const ops::Conv2d& conv, int size, const RegisterTile& tile, int64_t tile_bytes,
+                           const Target& target, Knobs& knobs) {
+  const Sizes sizes(conv, size);
+  const int64_t tiles = sizes.tile_rows * sizes.across;
+  const bool is_open = !conv.image.is_fixed();
+  // A block is whole rows of the image, or else, where those may have any length, whole register tiles.
+  const int64_t unit = is_open ? 1 : sizes.across;
+  Blocking blocking =
+      choose_blocking({.rows = tiles / unit,
+                       .row_multiple = is_open ? tile.rows : 1,
+                       .row_bytes = unit * tile_bytes,
+                       .panels = parts(conv.weights[0], tile.columns()),
+                       .weight_bytes = conv.weights[0] * tile_bytes,
+                       .multiply_adds = tiles * sizes.points * conv.weights[0] * conv.weights[1],
+                       .is_open = is_open},
+                      target, knobs);
+  blocking.rows *= static_cast<int>(unit);
+  return blocking;
+}
+
+Schedule winograd_loops(int size, const RegisterTile& tile, int block, int input_lanes) {
   return Schedule()
       .reorder("y", {"n", "h", "w", "c"})
       .tile("y", {"h", "w", "c"}, {size, size, tile.columns()})
       .guard_tail("y", "h")
       .guard_tail("y", "w")
-      .fuse("y", {"n", "h.outer"}, "rows")
-      .split("y", "rows", blocking.rows)
+      .fuse("y", {"n", "h.outer", "w.outer"}, "tiles")
+      .split("y", "tiles", block)
       .vectorize("y", "c.inner", tile.lanes)
-      .reorder("y", {"c.outer", "rows.inner", "w.outer", "c.inner.outer", "h.inner", "w.inner"})
+      .reorder("y", {"c.outer", "tiles.inner", "c.inner.outer", "h.inner", "w.inner"})
       .unroll("y", "h.inner")
       .unroll("y", "w.inner")
       .compute_at("half_out", "y", "c.inner.outer")
@@ -121,7 +142,7 @@ Schedule winograd_loops(int size, const RegisterTile& tile, const Blocking& bloc
       .fuse("product", {"a", "b"}, "point")
       .then(tile.spread("product", "t.inner", "c"))
       .compute_at("sum", "product", "t.outer")
-      .compute_at("in", "y", "rows.outer")
+      .compute_at("in", "y", "tiles.outer")
       .storage_order("in", {"a", "b", "t", "c"})
       .then(unrolled_points("in", input_lanes))
       .compute_at("half_in", "in", "c.outer")
@@ -135,18 +156,15 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
   const int64_t channels = conv.weights[1];
   const int64_t tiles = sizes.tile_rows * sizes.across;
   const int lanes = target.lanes(conv.image.dtype);
-  const int usual_columns = best_tile(target, conv.image.dtype, tiles, conv.weights[0], most_rows).columns();
+  const bool is_open = !conv.image.is_fixed();
+  const RegisterTile usual =
+      best_tile(target, conv.image.dtype, is_open ? any_extent : tiles, conv.weights[0], most_rows);
   const Blocking blocking =
-      choose_blocking({.rows = sizes.tile_rows,
-                       .row_bytes = sizes.across * sizes.points * channels * sizes.bytes,
-                       .panels = parts(conv.weights[0], usual_columns),
-                       .weight_bytes = sizes.weight_bytes,
-                       .multiply_adds = tiles * sizes.weight_bytes / sizes.bytes},
-                      target, knobs);
-  const RegisterTile product =
-      choose_tile(target, conv.image.dtype, blocking.rows * sizes.across, conv.weights[0], most_rows, knobs);
+      winograd_blocking(conv, tile, usual, sizes.points * channels * sizes.bytes, target, knobs);
+  const RegisterTile product = choose_tile(target, conv.image.dtype, is_open ? any_extent : blocking.rows,
+                                           conv.weights[0], most_rows, knobs);
 
-  Schedule schedule = winograd_loops(tile, product, blocking, lanes)
+  Schedule schedule = winograd_loops(tile, product, blocking.rows, lanes)
                           .reorder("half_out", {"b", "a"})
                           .store_in_registers("sum")
                           .reorder("sum", {"k", "t", "c"})
@@ -161,13 +179,13 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
     schedule = schedule.align_storage("in", "c", static_cast<int>(padded_channels));
   }
   if (blocking.prefetches) schedule = schedule.prefetch("product", "point", "w", 1);
-  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "rows.outer");
+  if (blocking.parallel_blocks) schedule = schedule.parallel("y", "tiles.outer");
   if (blocking.parallel_panels)
     schedule = schedule.parallel("y", "c.outer").parallel("in", "t").parallel("uneven", "t");
 
   const ops::PackedVariant variant = ops::conv2d_winograd(conv, tile, product.columns());
   if (conv.input_layout == ops::Layout::nchw) {
-    schedule = schedule.then(transposed_image(lanes, blocking.parallel_panels));
+    schedule = schedule.then(transposed_image(lanes, blocking, is_open));
   } else if (has_stage(variant.op, "padded")) {
     schedule = schedule.compute_inline("padded").partition("in", "t");
   }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "weft/dsl/facts.h"
 #include "weft/operators/authoring/conv_image.h"
 #include "weft/recipes/variants.h"
 #include "weft/runtime/fail.h"
@@ -150,11 +151,11 @@ Operator transform_weights(const Conv2d& conv, const Transforms& transforms, int
 
 /// The tiles of a convolution's result, numbered along rows.
 struct Tiles {
-  Tiles(const Shape& result, int side)
+  Tiles(const std::vector<Dim>& result, int side)
       : size(side),
-        down((result[1] + side - 1) / side),
-        across((result[2] + side - 1) / side),
-        t("t", result[0] * down * across) {}
+        down(Facts().simplify((result[1] - 1) / side + 1)),
+        across(Facts().simplify((result[2] - 1) / side + 1)),
+        t("t", volume({result[0], down, across})) {}
 
   // Where tile `t` starts, in the result and in the padded image.
   [[nodiscard]] Expr image() const { return t / across / down; }
@@ -162,7 +163,7 @@ struct Tiles {
   [[nodiscard]] Expr column() const { return t % across * size; }
 
   int size;
-  int64_t down, across;
+  Dim down, across;
   Axis t;
 };
 
@@ -192,7 +193,7 @@ Tensor uneven_tiles(const Conv2d& conv, const PaddedImage& x, const Tiles& tiles
   const Axis i("a", probes);
   const Axis j("b", probes);
   const auto probed = [&](const Expr& start, const Axis& probe, size_t axis) {
-    const int64_t last = conv.window.pads_before[axis] + conv.image_nhwc()[1 + axis] - 1;
+    const Expr last = conv.image_nhwc()[1 + axis] + conv.window.pads_before[axis] - 1;
     return min(start + 2 + probe * (tiles.size - 3), last);
   };
   const Expr pixel = x(tiles.image(), probed(tiles.row(), i, 0), probed(tiles.column(), j, 1), k);
@@ -239,7 +240,7 @@ bool suits_winograd(const Conv2d& conv) {
 }
 
 PackedVariant conv2d_winograd(const Conv2d& conv, int tile, int panel) {
-  const Shape result = conv.result_nhwc();
+  const std::vector<Dim> result = conv.result_nhwc();
   if (!suits_winograd(conv) || tile < 2 || tile > 6) {
     fail(
         "conv2d_winograd needs a tile of 2 to 6, floats, 3x3 weights, one group, unit strides and dilations, "

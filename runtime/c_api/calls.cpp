@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <new>
+#include <vector>
 
 #include "weft/runtime/allocate.h"
 #include "weft/runtime/buffer.h"
@@ -37,6 +38,12 @@ int64_t count_elements(const weft_tensor& tensor) {
 std::string title(const weft_signature& signature, size_t index) {
   const std::string role = static_cast<int32_t>(index) < signature.input_count ? "input '" : "output '";
   return role + signature.parameters[index].name + "'";
+}
+
+void check_data(const weft_signature& signature, size_t index, const weft_tensor& tensor) {
+  if (tensor.data == nullptr) refuse(signature, "the data of " + title(signature, index) + " is null");
+  if (reinterpret_cast<uintptr_t>(tensor.data) % size_in_bytes(static_cast<DType>(tensor.dtype)) != 0)
+    refuse(signature, "the data of " + title(signature, index) + " is not aligned for its elements");
 }
 
 bool overlap(const weft_tensor& a, const weft_tensor& b) {
@@ -115,14 +122,50 @@ void check_shape(const weft_signature& signature, size_t index, const weft_tenso
   refuse(signature, title(signature, index) + " must be " + declared + here + ", but is " + describe(tensor));
 }
 
+void bind_inputs(const weft_signature& signature, const weft_executable& executable,
+                 const weft_tensor* const* tensors, Executor& executor, std::span<void*> blocks) {
+  executor.start(executable);
+  for (int32_t i = 0; i < signature.input_count; ++i) {
+    check_type(signature, i, tensors[i]);
+    executor.add_input(shape_of(*tensors[i]));
+    blocks[i] = tensors[i]->data;
+  }
+  const int64_t* extents = executor.values(executable.input_extents).data();
+  for (int32_t i = 0; i < signature.input_count; ++i)
+    check_shape(signature, i, *tensors[i], take_tensor(signature.parameters[i], extents));
+  for (const weft_step& step : std::span(executable.steps, executable.check_count)) {
+    if (step.kind == WEFT_STEP_REQUIRE) continue;
+    const int32_t input = executable.places[step.places.first].block;
+    check_data(signature, input, *tensors[input]);
+  }
+  if (const weft_step* failed = executor.check(blocks)) refuse(signature, executor.refusal(*failed));
+}
+
+void check_outputs(const weft_signature& signature, const weft_executable& executable,
+                   const weft_tensor* const* tensors, Executor& executor) {
+  const int64_t* extents = executor.values(executable.output_bounds).data();
+  for (size_t i = signature.input_count; i < parameters(signature).size(); ++i) {
+    check_type(signature, i, tensors[i]);
+    check_shape(signature, i, *tensors[i], take_tensor(signature.parameters[i], extents));
+  }
+}
+
+void infer_outputs(const weft_signature& signature, const weft_executable& executable,
+                   const weft_tensor* const* tensors, weft_tensor* const* outputs) {
+  Executor executor;
+  std::vector<void*> blocks(signature.input_count);
+  bind_inputs(signature, executable, tensors, executor, blocks);
+  for (int32_t i = 0; i < signature.output_count; ++i) require_pointer(outputs[i], "an output");
+  const int64_t* extents = executor.values(executable.output_bounds).data();
+  for (int32_t i = 0; i < signature.output_count; ++i)
+    *outputs[i] = take_tensor(signature.parameters[signature.input_count + i], extents);
+}
+
 void check_memory(const weft_signature& signature, const weft_tensor* const* tensors) {
   for (size_t i = 0; i < parameters(signature).size(); ++i) {
     if (tensors[i] == nullptr || weft_tensor_bytes(tensors[i]) == 0) continue;
     const weft_tensor& tensor = *tensors[i];
-    if (tensor.data == nullptr) refuse(signature, "the data of " + title(signature, i) + " is null");
-    if (reinterpret_cast<uintptr_t>(tensor.data) % size_in_bytes(static_cast<DType>(tensor.dtype)) != 0) {
-      refuse(signature, "the data of " + title(signature, i) + " is not aligned for its elements");
-    }
+    check_data(signature, i, tensor);
     for (size_t j = 0; j < i && static_cast<int32_t>(i) >= signature.input_count; ++j) {
       if (tensors[j] == nullptr) continue;
       const bool is_in_place =

@@ -7,6 +7,7 @@
 #include "weft/aot/library.h"
 #include "weft/runtime/context.h"
 #include "weft/runtime/cpu.h"
+#include "weft/runtime/executor.h"
 
 namespace weft::aot {
 
@@ -72,6 +73,19 @@ void check_type(const weft_signature& signature, size_t index, const weft_tensor
 /// Refuses a tensor of the right type and rank whose shape is not `wanted`'s.
 void check_shape(const weft_signature& signature, size_t index, const weft_tensor& tensor,
                  const weft_tensor& wanted);
+
+/// Starts a run of `executable` on these inputs, and refuses those that it does not take. Of their elements
+/// it reads only those that give sizes. `blocks` gets their addresses.
+void bind_inputs(const weft_signature& signature, const weft_executable& executable,
+                 const weft_tensor* const* tensors, Executor& executor, std::span<void*> blocks);
+
+/// After `bind_inputs`, refuses outputs of another type or shape.
+void check_outputs(const weft_signature& signature, const weft_executable& executable,
+                   const weft_tensor* const* tensors, Executor& executor);
+
+/// Gives the types and shapes of the outputs for these inputs.
+void infer_outputs(const weft_signature& signature, const weft_executable& executable,
+                   const weft_tensor* const* tensors, weft_tensor* const* outputs);
 
 /// Refuses null or misaligned data, and an output that overlaps another tensor, unless it is the input that
 /// it updates. Skips null entries.

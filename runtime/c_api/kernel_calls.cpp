@@ -15,7 +15,7 @@ struct Arguments {
   std::vector<const weft_tensor*> tensors;
   std::vector<void*> buffers;
   std::vector<int32_t> sizes;
-  std::vector<int64_t> extents;
+  Executor executor;
 };
 
 }  // namespace weft::aot
@@ -45,44 +45,16 @@ weft_context& given_or_default(weft_context* context) {
   return all_cores;
 }
 
-/// Reads the named sizes from the inputs, and leaves them and every parameter's extents in `state`.
-void bind(const weft_kernel_library& library, Arguments& state, const weft_tensor* const* tensors) {
-  const weft_signature& signature = library.signature;
-  for (int i = 0; i < signature.input_count; ++i) check_type(signature, i, tensors[i]);
-  const std::span<const weft_size> sizes(library.sizes, library.size_count);
-  state.sizes.clear();
-  for (const weft_size& size : sizes)
-    state.sizes.push_back(static_cast<int32_t>(tensors[size.input]->shape[size.axis]));
-  state.extents.resize(parameters(signature).size() * WEFT_MAX_RANK);
-  for (const weft_step& check : std::span(library.shapes.steps, library.shapes.step_count)) {
-    if (evaluate_size(library.shapes, check.operand, state.sizes) != 0) continue;
-    std::string message = check.text;
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      message.append(i == 0 ? ", with " : ", ")
-          .append(sizes[i].name)
-          .append(" = ")
-          .append(std::to_string(state.sizes[i]));
-    }
-    refuse(signature, message);
-  }
-  evaluate_extents(library.shapes, state.sizes, state.extents.data());
-  const int64_t* extents = state.extents.data();
-  for (int i = 0; i < signature.input_count; ++i) {
-    check_shape(signature, i, *tensors[i], take_tensor(signature.parameters[i], extents));
-  }
-}
-
 /// Checks every type and shape, and leaves the buffers and sizes in `state`.
 void prepare(const weft_kernel_library& library, Arguments& state, const weft_tensor* const* tensors) {
   const weft_signature& signature = library.signature;
-  bind(library, state, tensors);
-  state.buffers.clear();
-  const int64_t* extents = state.extents.data();
-  for (size_t i = 0; i < parameters(signature).size(); ++i) {
-    check_type(signature, i, tensors[i]);
-    check_shape(signature, i, *tensors[i], take_tensor(signature.parameters[i], extents));
-    state.buffers.push_back(tensors[i]->data);
-  }
+  state.buffers.resize(parameters(signature).size());
+  bind_inputs(signature, library.shapes, tensors, state.executor, state.buffers);
+  check_outputs(signature, library.shapes, tensors, state.executor);
+  for (size_t i = signature.input_count; i < state.buffers.size(); ++i) state.buffers[i] = tensors[i]->data;
+  state.sizes.clear();
+  for (const int64_t size : state.executor.values(library.shapes.named_sizes))
+    state.sizes.push_back(static_cast<int32_t>(size));
 }
 
 struct UnpackedCall {
@@ -140,27 +112,17 @@ void weft_context_destroy(weft_context* context) { delete context; }
 
 void weft_packed_destroy(weft_packed* packed) { delete packed; }
 
-const char* weft_kernel_target_v2(const weft_kernel_library* library) {
+const char* weft_kernel_target_v3(const weft_kernel_library* library) {
   const weft_kernel_variant* const variant = usable_variant(*library);
   return variant == nullptr ? nullptr : variant->target.name;
 }
 
-weft_status weft_kernel_infer_v2(const weft_kernel_library* library, const weft_tensor* const* tensors,
+weft_status weft_kernel_infer_v3(const weft_kernel_library* library, const weft_tensor* const* tensors,
                                  weft_tensor* const* outputs) {
-  return guarded([&] {
-    const weft_signature& signature = library->signature;
-    Arguments state;
-    bind(*library, state, tensors);
-    for (int i = 0; i < signature.output_count; ++i) require_pointer(outputs[i], "an output");
-    const int64_t* extents = state.extents.data();
-    for (int i = -signature.input_count; i < signature.output_count; ++i) {
-      const weft_tensor tensor = take_tensor(signature.parameters[signature.input_count + i], extents);
-      if (i >= 0) *outputs[i] = tensor;
-    }
-  });
+  return guarded([&] { infer_outputs(library->signature, library->shapes, tensors, outputs); });
 }
 
-weft_status weft_kernel_run_v2(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_v3(const weft_kernel_library* library, weft_context* context,
                                const weft_tensor* const* tensors) {
   return guarded([&] {
     weft_context& state = given_or_default(context);
@@ -172,7 +134,7 @@ weft_status weft_kernel_run_v2(const weft_kernel_library* library, weft_context*
   });
 }
 
-weft_status weft_kernel_pack_v2(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_pack_v3(const weft_kernel_library* library, weft_context* context,
                                 const weft_tensor* const* tensors, weft_packed** packed) {
   return guarded([&] {
     require_pointer(packed, "the place for the packed weights");
@@ -195,7 +157,7 @@ weft_status weft_kernel_pack_v2(const weft_kernel_library* library, weft_context
   });
 }
 
-weft_status weft_kernel_run_packed_v2(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_packed_v3(const weft_kernel_library* library, weft_context* context,
                                       const weft_packed* packed, const weft_tensor* const* tensors) {
   return guarded([&] {
     require_pointer(packed, "the packed weights");

@@ -57,6 +57,13 @@ Buffer Buffer::borrow(TensorType type, void* data, std::shared_ptr<const void> o
   return buffer;
 }
 
+void Buffer::rebind(std::span<const int64_t> extents, void* data, std::shared_ptr<const void> owner) {
+  type_.shape.assign(extents.begin(), extents.end());
+  size_ = element_count(type_.shape);
+  data_ = data;
+  owner_ = std::move(owner);
+}
+
 Buffer Buffer::reshaped(Shape shape) const {
   if (static_cast<size_t>(element_count(shape)) != size_) {
     fail("cannot reshape {} to {}: the element counts differ", to_string(type_), to_string(shape));

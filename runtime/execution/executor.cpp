@@ -4,16 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "weft/runtime/allocate.h"
 
 namespace weft {
 namespace {
-
-void* address_of(const weft_place& place, std::span<void* const> blocks) {
-  return static_cast<std::byte*>(blocks[place.block]) + place.offset;
-}
 
 std::string in_node(const weft_step& step, const Error& error) {
   return std::string("node '") + step.text + "': " + error.what();
@@ -21,22 +16,28 @@ std::string in_node(const weft_step& step, const Error& error) {
 
 }  // namespace
 
-double evaluate_size(const weft_executable& executable, int32_t position,
-                     std::span<const int32_t> dimensions) {
-  const weft_size_term& term = executable.terms[position];
-  const auto operand = [&](int i) { return evaluate_size(executable, term.operands[i], dimensions); };
+void Executor::start(const weft_executable& executable) {
+  executable_ = &executable;
+  extents_given_ = 0;
+  dimensions_.assign(executable.dimension_count, 0);
+  terms_.clear();
+  terms_.reserve(executable.term_count);
+}
+
+void Executor::add_input(std::span<const int64_t> shape) {
+  for (const int64_t extent : shape) dimensions_.at(extents_given_++) = extent;
+}
+
+double Executor::evaluate(const weft_size_term& term) const {
+  if (term.operation == WEFT_SIZE_CONSTANT) return term.value;
+  if (term.operation == WEFT_SIZE_DIMENSION) return static_cast<double>(dimensions_[term.operands[0]]);
+  const double a = terms_[term.operands[0]];
+  const double b = terms_[term.operands[1]];
   // clang-format off
   switch (term.operation) {
-    case WEFT_SIZE_CONSTANT: return term.value;
-    case WEFT_SIZE_DIMENSION: return dimensions[term.operands[0]];
-    case WEFT_SIZE_FLOOR: return std::floor(operand(0));
-    case WEFT_SIZE_TRUNCATE: return std::trunc(operand(0));
-    case WEFT_SIZE_SELECT: return operand(operand(0) != 0 ? 1 : 2);
-    default: break;
-  }
-  const double a = operand(0);
-  const double b = operand(1);
-  switch (term.operation) {
+    case WEFT_SIZE_FLOOR: return std::floor(a);
+    case WEFT_SIZE_TRUNCATE: return std::trunc(a);
+    case WEFT_SIZE_SELECT: return a != 0 ? b : terms_[term.operands[2]];
     case WEFT_SIZE_ADD: return a + b;
     case WEFT_SIZE_SUBTRACT: return a - b;
     case WEFT_SIZE_MULTIPLY: return a * b;
@@ -51,24 +52,50 @@ double evaluate_size(const weft_executable& executable, int32_t position,
   // clang-format on
 }
 
-void evaluate_extents(const weft_executable& executable, std::span<const int32_t> dimensions,
-                      int64_t* extents) {
-  for (int32_t i = 0; i < executable.extents.count; ++i) {
-    const int32_t term = executable.sizes[executable.extents.first + i];
-    extents[i] = static_cast<int64_t>(evaluate_size(executable, term, dimensions));
-  }
+int64_t Executor::value(int32_t term) {
+  while (std::ssize(terms_) <= term) terms_.push_back(evaluate(executable_->terms[terms_.size()]));
+  // Sizes that are about to be refused may have any product.
+  constexpr double widest = 0x1p62;
+  return static_cast<int64_t>(std::fmax(std::fmin(terms_[term], widest), -widest));
 }
 
-Executor::Executor(const weft_executable& executable)
-    : executable_(&executable), dimensions_(executable.dimension_count) {
-  for (const weft_step& step : steps()) {
-    buffers_.resize(std::max<size_t>(buffers_.size(), step.places.count));
-    sizes_.resize(std::max<size_t>(sizes_.size(), step.sizes.count));
+std::span<const int64_t> Executor::values(const weft_range& sizes) {
+  listed_.clear();
+  for (int32_t i = 0; i < sizes.count; ++i) listed_.push_back(value(executable_->sizes[sizes.first + i]));
+  return listed_;
+}
+
+void* Executor::address_of(const weft_place& place, std::span<void* const> blocks) {
+  return static_cast<std::byte*>(blocks[place.block]) + value(place.offset);
+}
+
+bool Executor::passes(const weft_step& step, std::span<void* const> blocks) {
+  if (step.kind == WEFT_STEP_REQUIRE) return value(step.operand) != 0;
+  const void* const source = address_of(executable_->places[step.places.first], blocks);
+  dimensions_[step.operand] = step.kind == WEFT_STEP_READ_DIMENSION ? *static_cast<const int32_t*>(source)
+                                                                    : *static_cast<const int64_t*>(source);
+  return true;
+}
+
+const weft_step* Executor::check(std::span<void* const> blocks) {
+  for (const weft_step& step : std::span(executable_->steps, executable_->check_count)) {
+    if (!passes(step, blocks)) return &step;
   }
+  return nullptr;
+}
+
+std::string Executor::refusal(const weft_step& failed) {
+  std::string message = failed.text;
+  const std::span<const int64_t> sizes = values(executable_->named_sizes);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    message.append(i == 0 ? ", with " : ", ").append(executable_->size_names[i]).append(" = ");
+    message.append(std::to_string(sizes[i]));
+  }
+  return message;
 }
 
 std::span<const weft_step> Executor::steps() const {
-  return {executable_->steps, static_cast<size_t>(executable_->step_count)};
+  return std::span(executable_->steps, executable_->step_count).subspan(executable_->check_count);
 }
 
 void Executor::run(Context& context, std::span<void* const> blocks) {
@@ -78,21 +105,17 @@ void Executor::run(Context& context, std::span<void* const> blocks) {
 void Executor::run_step(const weft_step& step, Context& context, std::span<void* const> blocks) {
   if (step.kind == WEFT_STEP_CALL) {
     call(step, context, blocks);
-  } else if (step.kind == WEFT_STEP_READ_DIMENSION) {
-    const void* const source = address_of(executable_->places[step.places.first], blocks);
-    std::memcpy(&dimensions_[step.operand], source, sizeof(int32_t));
-  } else if (evaluate_size(*executable_, step.operand, dimensions_) == 0) {
+  } else if (!passes(step, blocks)) {
     throw Error(step.text);
   }
 }
 
 void Executor::call(const weft_step& step, Context& context, std::span<void* const> blocks) {
+  buffers_.clear();
+  sizes_.clear();
   for (int32_t i = 0; i < step.places.count; ++i)
-    buffers_[i] = address_of(executable_->places[step.places.first + i], blocks);
-  for (int32_t i = 0; i < step.sizes.count; ++i) {
-    const int32_t term = executable_->sizes[step.sizes.first + i];
-    sizes_[i] = static_cast<int32_t>(evaluate_size(*executable_, term, dimensions_));
-  }
+    buffers_.push_back(address_of(executable_->places[step.places.first + i], blocks));
+  for (const int64_t size : values(step.sizes)) sizes_.push_back(static_cast<int32_t>(size));
   try {
     context.run(executable_->kernels[step.operand], buffers_.data(), sizes_.data());
   } catch (const OutOfMemory& error) {

@@ -12,23 +12,12 @@
 namespace weft {
 namespace {
 
-constexpr int likely_size = 256;
 // A step is the average over this many iterations, so that `i / 2` has a step of about a half.
 constexpr int64_t probed_iterations = 8;
 
 bool is_data(const Expr& node) { return node->op == Op::load || is_float(node.dtype()); }
 
 }  // namespace
-
-Expr with_likely_sizes(const Expr& expr) {
-  return ir::rewrite(expr,
-                     [](const Expr& node) { return node->op == Op::size ? ir::integer(likely_size) : node; });
-}
-
-int64_t likely_extent(const Expr& extent) {
-  if (const auto known = extent.as_integer()) return *known;
-  return std::max<int64_t>(evaluate(with_likely_sizes(extent))->integer, 2);
-}
 
 int64_t likely_count(const std::vector<Axis>& axes) {
   int64_t count = 1;

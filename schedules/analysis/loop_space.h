@@ -7,6 +7,7 @@
 
 #include "directives/scheduled_stage.h"
 #include "weft/dsl/facts.h"
+#include "weft/dsl/sizes.h"
 #include "weft/runtime/limits.h"
 
 namespace weft {
@@ -44,10 +45,7 @@ class LoopSpace {
   std::map<std::pair<const ExprNode*, size_t>, double> steps_;
 };
 
-/// The value of an extent, with a guess for each named size.
-int64_t likely_extent(const Expr& extent);
+/// The product of the likely extents.
 int64_t likely_count(const std::vector<Axis>& axes);
-/// `expr` with those guesses.
-Expr with_likely_sizes(const Expr& expr);
 
 }  // namespace weft

@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "directives/json_limits.h"
+#include "weft/dsl/compose.h"
 #include "weft/dsl/printer.h"
 #include "weft/runtime/digest.h"
 #include "weft/runtime/fail.h"
@@ -117,7 +118,7 @@ class Reader {
 std::string to_string(Outcome outcome) { return outcome_names[static_cast<size_t>(outcome)]; }
 
 std::string tuning_key(const Operator& op, const Target& target) {
-  return digest(fmt::format("{} {}\n{}", target.name(), target.threads, to_string(op)));
+  return digest(fmt::format("{} {}\n{}", target.name(), target.threads, to_string(with_numbered_sizes(op))));
 }
 
 TuningDatabase TuningDatabase::load(const std::filesystem::path& path, const Warn& warn) {

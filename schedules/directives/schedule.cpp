@@ -141,6 +141,12 @@ Schedule Schedule::align_storage(Name stage, Name axis, int multiple, Where wher
   return with({"align_storage", stage, {axis}, {multiple}, where});
 }
 
+Schedule Schedule::variant(Name stage, Names axes, int least, int most, Where where) const {
+  return with({"variant", stage, axes, {least, most}, where});
+}
+
+Schedule Schedule::otherwise(Where where) const { return with({"otherwise", "", {}, {}, where}); }
+
 Schedule Schedule::cache_read(Name consumer, Name tensor, Name copy, Where where) const {
   return with({"cache_read", consumer, {tensor, copy}, {}, where});
 }

@@ -23,7 +23,7 @@ std::vector<Directive> read_directives(const Json& entry) {
     if (!contains(keys, key)) fail("the key '{}' is unknown; the keys are {}", key, quoted_list(keys));
   }
   Directive directive{.name = entry.at("directive"),
-                      .stage = entry.at("stage"),
+                      .stage = entry.at("directive") == "otherwise" ? Json("") : entry.at("stage"),
                       .names = entry.value("names", std::vector<std::string>())};
   for (const Json& number : entry.value("numbers", Json::array_t()))
     directive.numbers.push_back(to_int(number));
@@ -48,7 +48,8 @@ std::string Schedule::to_json() const {
   std::string lines;
   for (const Directive& directive : directives_) {
     if (directive.intrinsic) refuse(directive, "JSON holds only the built-in intrinsics");
-    nlohmann::ordered_json entry = {{"directive", directive.name}, {"stage", directive.stage}};
+    nlohmann::ordered_json entry = {{"directive", directive.name}};
+    if (directive.name != "otherwise") entry["stage"] = directive.stage;
     if (!directive.names.empty()) entry["names"] = directive.names;
     if (!directive.numbers.empty()) entry["numbers"] = directive.numbers;
     try {

@@ -31,6 +31,20 @@ Stage without_own_copies(Stage stage, const Operator& op) {
   return stage;
 }
 
+// That the extents which all outputs have are not 0. A script runs even so, for its checks.
+Expr has_elements(const Operator& op) {
+  Expr condition = true;
+  if (contains(op.stages(), StageKind::script, &Stage::kind)) return condition;
+  for (const Dim& extent : op.outputs()[0].shape()) {
+    const auto has_it = [&](const Tensor& output) {
+      return std::ranges::any_of(output.shape(), [&](const Dim& each) { return ir::same(each, extent); });
+    };
+    if (!extent.as_integer() && std::ranges::all_of(op.outputs(), has_it))
+      condition = condition && extent >= 1;
+  }
+  return Facts().simplify(condition);
+}
+
 bool has_array(const ScheduledStage& script, const std::string& name) {
   std::vector<Tensor> arrays = script.stage.buffers;
   ir::visit(script.stage.body, [&](const Stmt& each) {
@@ -90,9 +104,10 @@ Tensor ScheduledStage::tensor_read(const std::string& tensor, const Directive& d
   return tensors[position_in(tensors, &Tensor::name, tensor, directive, name(), "operand")];
 }
 
-ScheduledStages::ScheduledStages(const Operator& op) : op(op) {
+ScheduledStages::ScheduledStages(const Operator& op) : op(op), has_work(has_elements(op)) {
+  const Facts given = Facts().assuming(has_work);
   for (const StagePtr& stage : op.stages()) {
-    Stage prepared = with_product_rounding(ir::with_index_checks(without_own_copies(*stage, op)));
+    Stage prepared = with_product_rounding(ir::with_index_checks(without_own_copies(*stage, op), given));
     prepared.body = scripts::with_plain_accumulations(prepared.body);
     all.emplace_back(std::move(prepared), contains(op.outputs(), stage, &Tensor::stage));
   }

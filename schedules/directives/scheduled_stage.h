@@ -65,6 +65,8 @@ struct ScheduledStages {
   void apply(const Directive& directive);
 
   Operator op;
+  /// A condition on the sizes without which the outputs are empty. The stages run only where it holds.
+  Expr has_work;
   std::vector<ScheduledStage> all;
   bool has_new_inlining = false;  ///< Whether some stage still reads one that is inlined.
 

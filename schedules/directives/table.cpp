@@ -48,6 +48,8 @@ constexpr auto forms = std::to_array<DirectiveForm>({
     {"distribute", "s", directives::only_for_scripts, &ScriptEditor::distribute},
     {"join", "ss", directives::only_for_scripts, &ScriptEditor::join},
     {"as_compute", "", directives::as_compute, nullptr, true},
+    {"variant", "Snn"},
+    {"otherwise", ""},
 });
 
 const DirectiveForm& form_named(const Directive& directive) {
@@ -118,7 +120,7 @@ std::string to_string(const Directive& directive) {
   if (count_of(form, 'S') != 0) brace(parts, parts.size() - std::min(parts.size(), count_of(form, 's')));
   if (count_of(form, 'N') != 0)
     brace(numbers, numbers.size() - std::min(numbers.size(), count_of(form, 'n')));
-  parts.insert(parts.begin(), literal(directive.stage));
+  if (directive.name != "otherwise") parts.insert(parts.begin(), literal(directive.stage));
   parts.insert(parts.end(), numbers.begin(), numbers.end());
   return fmt::format("{}({})", directive.name, listed(parts));
 }

@@ -22,7 +22,8 @@ struct DirectiveForm {
   /// name.
   std::string_view arguments;
   /// A loop directive serves any stage. The others are for compute stages, unless the next two say more.
-  std::variant<LoopDirective*, StageDirective*> apply;
+  /// Those that start a variant are not applied, but divide the schedule (variants.h).
+  std::variant<std::monostate, LoopDirective*, StageDirective*> apply = {};
   /// What it does instead to a script, or to one of a script's arrays.
   void (scripts::ScriptEditor::*on_script)(const Directive&) = nullptr;
   bool takes_any_stage = false;

@@ -148,10 +148,13 @@ class NestBuilder {
     return accumulator.allocated(ir::sequence({prefetch, fill, steps, empty}));
   }
 
-  Stmt enter(size_t depth, const NestPoint& at, const Progress& progress) {
+  Stmt enter(size_t depth, NestPoint at, const Progress& progress) {
     if (depth == stage_.loops.size())
       return stage_.stage.reducer ? step(at, progress) : store(at, own_elements(at), stage_.stage.values);
     const Loop& loop = stage_.loops[depth];
+    at.around.hosts_stages = std::ranges::any_of(stages_.all, [&](const ScheduledStage& each) {
+      return each.compute_site.is({stage_.name(), loop.name});
+    });
     if (!loop.is_reduction || loop.kind != LoopKind::serial || tests_.empty()) {
       return build_loop(loop, at, [&](const NestPoint& inside) {
         return finished_body(depth, from_loop(depth + 1, inside, progress), inside);
@@ -277,7 +280,8 @@ class NestBuilder {
 
 Stmt compute_nest(const ScheduledStages& stages, const ScheduledStage& stage) {
   History history;
-  return NestBuilder(stages, stage, whole_region(stage.results[0]), history).build({});
+  return NestBuilder(stages, stage, whole_region(stage.results[0]), history)
+      .build({.facts = Facts().assuming(stages.has_work), .cuts_tails = true});
 }
 
 Stmt script_nest(const ScheduledStages& stages, const ScheduledStage& script) {

@@ -6,7 +6,9 @@
 #include <bit>
 
 #include "directives/table.h"
+#include "lowering/tail_pieces.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/sizes.h"
 
 namespace weft {
 namespace {
@@ -27,12 +29,28 @@ void check_size(const Loop& loop, LoopKind kind, const Expr& extent, Surrounding
   }
 }
 
+// A long block of a size that is not constant gains little from knowing its length, and a second copy of all
+// that is in it would double the time to compile. A stage placed there needs the length, to size its buffer.
+bool is_long_open_block(const NestPoint& at, const LoopRelation& split) {
+  constexpr int least_block = 12;
+  const Expr whole = at.around.facts.simplify(at.values.extent(split.from[0]));
+  const LoopKind kind = at.values.loops_of(split.to[1]).front().kind;
+  return at.around.cuts_tails && !at.around.hosts_stages && split.factor >= least_block &&
+         !sizes_in({whole}).empty() && (kind == LoopKind::serial || kind == LoopKind::parallel);
+}
+
 // The body, under the tests that the newest counter has made possible.
 Stmt through_tails(NestPoint at, const BodyBuilder& body) {
   const std::optional<LoopValues::TailTest> test = at.values.next_test();
   if (!test) return body(at);
   const Expr condition = at.around.facts.simplify(test->condition);
   const std::optional<int64_t> known = condition.as_integer();
+
+  if (!known && test->split != nullptr && is_long_open_block(at, *test->split)) {
+    at.values = at.values.in_any_iteration(*test->split);
+    at.around.in_block_of_any_length = true;
+    return through_tails(at, body);
+  }
 
   Stmt full;
   if (known != 0) {
@@ -48,10 +66,16 @@ Stmt through_tails(NestPoint at, const BodyBuilder& body) {
   if (known != 1 && test->split != nullptr) {
     NestPoint inside = at.assuming(!condition);
     inside.values = at.values.in_last_iteration(*test->split);
-    inside.around.in_rare_tail |=
-        !at.around.facts.simplify(inside.values.extent(test->split->to[1])).as_integer();
     inside.follows_like_iteration = false;
-    last = through_tails(inside, body);
+    const auto rest = [&](const NestPoint& each) { return through_tails(each, body); };
+    const bool is_constant =
+        at.around.facts.simplify(inside.values.extent(test->split->to[1])).as_integer().has_value();
+    if (!is_constant && may_cut_tail(inside, *test->split)) {
+      last = tail_in_pieces(inside, *test->split, rest);
+    } else {
+      inside.around.in_rare_tail |= !is_constant;
+      last = rest(inside);
+    }
   }
   if (known) return *known != 0 ? full : last;
   return stmt::If{condition, full, last};
@@ -94,7 +118,8 @@ Stmt build_loop(const Loop& loop, const NestPoint& at, const BodyBuilder& body) 
       return stmt::If{runs, body(inside.assuming(runs))};
     });
   }
-  if (at.around.in_rare_tail) return loop_over(loop, extent, LoopKind::serial, at, body);
+  if (at.around.in_rare_tail || (!most && at.around.in_block_of_any_length))
+    return loop_over(loop, extent, LoopKind::serial, at, body);
   if (!most) {
     refuse(loop.kind_directive, "the extent of '{}' is {}, which is not a constant; split the loop first",
            loop.name, to_string(extent));

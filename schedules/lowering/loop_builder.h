@@ -14,6 +14,11 @@ struct Surroundings {
   bool keeps_single_iterations = false;
   /// Whether a vector loop with fewer iterations than lanes runs under a mask, and not serially.
   bool masks_tails = false;
+  /// Whether an unrolled or vector tail whose length is not constant runs as pieces of constant lengths.
+  bool cuts_tails = false;
+  int pieces_around = 0;
+  bool in_block_of_any_length = false;  ///< In one body for both the full iterations of a split and the last.
+  bool hosts_stages = false;            ///< Whether stages are placed at the loop that is being built.
 };
 
 /// A point inside a nest that is being built.

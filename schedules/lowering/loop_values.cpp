@@ -74,7 +74,7 @@ std::optional<std::pair<Expr, Expr>> LoopValues::range_ahead(const std::string& 
   const auto inner = range_ahead(relation->to[1]);
   if (!outer || !inner || (!values_.contains(relation->to[0]) && has_entered(relation->to[1])))
     return std::nullopt;
-  const Expr first = outer->first * relation->factor + inner->first;
+  const Expr first = position_in(*relation, outer->first, inner->first);
   const Expr count = (outer->second - 1) * relation->factor + inner->second;
   if (inner_extents_.contains(relation->to[1])) return std::pair(first, count);
   return std::pair(first, max(min(count, extent(loop) - first), 0));
@@ -85,6 +85,11 @@ bool LoopValues::has_own_tail(const LoopRelation& split) const {
   return tails_ == Tails::as_scheduled && !split.guards_tail &&
          std::ranges::max(nest_->positions_of(split.to[0])) <
              std::ranges::min(nest_->positions_of(split.to[1]));
+}
+
+Expr LoopValues::position_in(const LoopRelation& split, const Expr& outer, const Expr& inner) const {
+  const auto offset = offsets_.find(split.to[1]);
+  return outer * split.factor + (offset == offsets_.end() ? inner : offset->second + inner);
 }
 
 std::optional<LoopValues::TailTest> LoopValues::next_test() {
@@ -108,7 +113,7 @@ std::optional<LoopValues::TailTest> LoopValues::next_test() {
       return TailTest{divides ? Expr(true) : outer < whole / relation->factor, &*relation};
     }
     if (!values_.contains(inner)) continue;
-    set(relation->from[0], outer * relation->factor + value(inner));
+    set(relation->from[0], position_in(*relation, outer, value(inner)));
     if (!has_own_tail(*relation)) return TailTest{value(relation->from[0]) < whole};
   }
   return std::nullopt;
@@ -118,6 +123,51 @@ LoopValues LoopValues::in_full_iteration(const LoopRelation& split) const {
   LoopValues result = *this;
   result.inner_extents_[split.to[1]] = ir::integer(split.factor);
   return result;
+}
+
+LoopValues LoopValues::in_any_iteration(const LoopRelation& split) const {
+  LoopValues result = *this;
+  result.inner_extents_[split.to[1]] =
+      min(extent(split.from[0]) - value(split.to[0]) * split.factor, split.factor);
+  return result;
+}
+
+LoopValues LoopValues::in_piece(const LoopRelation& split, const Expr& offset, int64_t length) const {
+  LoopValues result = *this;
+  result.inner_extents_[split.to[1]] = ir::integer(length);
+  result.offsets_[split.to[1]] = offset;
+  return result;
+}
+
+// Undefined if no piece moves the loop.
+Expr LoopValues::moved_value(const std::string& loop, const LoopValues& outer) const {
+  const auto split = std::ranges::find_if(
+      nest_->relations, [&](const LoopRelation& each) { return each.is_split() && contains(each.to, loop); });
+  if (split == nest_->relations.end()) return {};
+  if (const Expr whole = moved_value(split->from[0], outer); whole.defined())
+    return loop == split->to[0] ? whole / split->factor : whole % split->factor;
+  return offsets_.contains(loop) && !outer.offsets_.contains(loop) ? offsets_.at(loop) + value(loop) : Expr();
+}
+
+Expr LoopValues::uncut_value(const std::string& loop, const LoopValues& outer) const {
+  const Expr moved = moved_value(loop, outer);
+  return moved.defined() ? moved : value(loop);
+}
+
+bool LoopValues::is_unfused(const std::string& loop) const {
+  return std::ranges::all_of(nest_->relations, [&](const LoopRelation& each) {
+    return !contains(each.from, loop) ||
+           (each.is_split() && is_unfused(each.to[0]) && is_unfused(each.to[1]));
+  });
+}
+
+std::vector<Loop> LoopValues::loops_of(const std::string& loop) const {
+  std::vector<size_t> positions = nest_->positions_of(loop);
+  std::ranges::sort(positions);
+  std::vector<Loop> loops;
+  loops.reserve(positions.size());
+  for (const size_t position : positions) loops.push_back(nest_->loops[position]);
+  return loops;
 }
 
 LoopValues LoopValues::in_last_iteration(const LoopRelation& split) const {

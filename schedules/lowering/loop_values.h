@@ -54,17 +54,31 @@ class LoopValues {
   [[nodiscard]] LoopValues in_full_iteration(const LoopRelation& split) const;
   [[nodiscard]] LoopValues in_last_iteration(const LoopRelation& split) const;
 
+  /// For one body that serves the full iterations and the last.
+  [[nodiscard]] LoopValues in_any_iteration(const LoopRelation& split) const;
+  /// Within the last iteration: `length` values of the inner part, from `offset`.
+  [[nodiscard]] LoopValues in_piece(const LoopRelation& split, const Expr& offset, int64_t length) const;
+  /// The counter that `loop` would have if the tails entered since `outer` were not cut into pieces.
+  [[nodiscard]] Expr uncut_value(const std::string& loop, const LoopValues& outer) const;
+  /// Whether `loop` has only been split, if anything.
+  [[nodiscard]] bool is_unfused(const std::string& loop) const;
+  /// The loops that `loop` has become, outermost first.
+  [[nodiscard]] std::vector<Loop> loops_of(const std::string& loop) const;
+
   /// Fails the run if `relation` makes a loop that cannot be counted in 32 bits.
   [[nodiscard]] Stmt overflow_check(const LoopRelation& relation, const SourceLocation& where) const;
 
  private:
   [[nodiscard]] bool has_own_tail(const LoopRelation& split) const;
+  [[nodiscard]] Expr moved_value(const std::string& loop, const LoopValues& outer) const;
+  [[nodiscard]] Expr position_in(const LoopRelation& split, const Expr& outer, const Expr& inner) const;
 
   const LoopNest* nest_;
   std::shared_ptr<const std::vector<NestAxis>> axes_;
   Tails tails_;
   std::map<std::string, Expr> inner_extents_;  ///< Of splits, once it is known whether this is their tail.
   std::map<std::string, Expr> values_;
+  std::map<std::string, Expr> offsets_;  ///< Of the inner parts that run as pieces.
 };
 
 }  // namespace weft

@@ -3,9 +3,11 @@
 #include "weft/schedules/lower.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "dependences/accesses.h"
 #include "directives/table.h"
+#include "directives/variants.h"
 #include "lowering/compute_nest.h"
 #include "lowering/in_place.h"
 #include "lowering/loop_values.h"
@@ -64,18 +66,12 @@ Stmt simplify(const Stmt& statement, const Facts& facts) {
   return ir::map_parts(statement, facts, [&](const Expr& expr) { return facts.simplify(expr); }, simplify);
 }
 
-}  // namespace
-
-LoopProgram lower(const Operator& op, const Schedule& schedule) {
+// The loops of one variant, which write `buffers`.
+Stmt loops_of(const Operator& op, const Schedule& schedule, const std::vector<Tensor>& buffers) {
   const ScheduledStages stages(op, schedule);
   check_prefetches(stages);
-  LoopProgram program{.op = op};
   std::map<std::string, Tensor> outputs;
-  for (const Tensor& output : op.outputs()) {
-    program.outputs.push_back(
-        ir::storage(output.name(), output.dtype(), {output.shape().begin(), output.shape().end()}));
-    outputs[output.name()] = program.outputs.back();
-  }
+  for (const Tensor& buffer : buffers) outputs[buffer.name()] = buffer;
 
   Stmt body;
   for (auto stage = stages.all.rbegin(); stage != stages.all.rend(); ++stage) {
@@ -89,14 +85,50 @@ LoopProgram lower(const Operator& op, const Schedule& schedule) {
   }
 
   std::vector<Stmt> statements;
-  for (const stmt::Assert& check : op.size_checks()) {
-    statements.emplace_back(stmt::Assert{check.condition, ir::escape_message(check.message)});
-  }
   for (const ScheduledStage& stage : stages.all)
     statements.insert(statements.end(), {fused_reduction_checks(stage), added_stage_check(op, stage)});
-  statements.push_back(ir::hoist_index_checks(simplify(body, Facts())));
+  if (body.defined())
+    statements.push_back(ir::hoist_index_checks(simplify(stmt::If{stages.has_work, body}, Facts())));
+  return ir::sequence(statements);
+}
+
+std::vector<Tensor> output_buffers(const Operator& op) {
+  std::vector<Tensor> buffers;
+  for (const Tensor& output : op.outputs())
+    buffers.push_back(
+        ir::storage(output.name(), output.dtype(), {output.shape().begin(), output.shape().end()}));
+  return buffers;
+}
+
+}  // namespace
+
+LoopProgram lower(const Operator& op, const Schedule& schedule) {
+  LoopProgram program{.op = op, .outputs = output_buffers(op)};
+  Stmt choice;
+  const std::vector<ScheduleVariant> variants = variants_of(op, schedule);
+  for (const ScheduleVariant& variant : variants | std::views::reverse) {
+    const std::vector<Tensor> buffers = output_buffers(variant.op);
+    // Dependence tests are exact on the variant's own constant sizes.
+    const Stmt own =
+        with_updates_in_place({variant.op, buffers, loops_of(variant.op, variant.schedule, buffers)}).body;
+    std::map<Tensor, Tensor> parameters;
+    for (size_t i = 0; i < buffers.size(); ++i) parameters.emplace(buffers[i], program.outputs[i]);
+    for (size_t i = 0; i < op.inputs().size(); ++i)
+      parameters.emplace(variant.op.inputs()[i], op.inputs()[i]);
+    if (variants.size() == 1 && variant.op.inputs() == op.inputs()) {
+      program.outputs = buffers;
+      choice = own;
+    } else {
+      const Stmt body = ir::sequence({ir::replace_tensors(own, parameters)});
+      choice = variant.condition.as_integer() == 1 ? body : stmt::If{variant.condition, body, choice};
+    }
+  }
+  std::vector<Stmt> statements;
+  for (const stmt::Assert& check : op.size_checks())
+    statements.emplace_back(stmt::Assert{check.condition, ir::escape_message(check.message)});
+  statements.push_back(choice);
   program.body = ir::sequence(statements);
-  return with_updates_in_place(std::move(program));
+  return program;
 }
 
 }  // namespace weft

@@ -110,7 +110,7 @@ Stmt reduce_lanes(const Reducer& reducer, const std::string& name,
 }
 
 Accumulator::Accumulator(const ScheduledStage& stage, size_t depth, const NestPoint& at)
-    : stage_(stage.stage) {
+    : stage_(stage.stage), outside_(at.values) {
   const Facts& facts = at.around.facts;
   const auto capacity = [&](const Loop& loop) {
     const Expr extent = facts.simplify(at.values.extent(loop.name));
@@ -153,7 +153,7 @@ Accumulator::Accumulator(const ScheduledStage& stage, size_t depth, const NestPo
 std::vector<Expr> Accumulator::elements(const NestPoint& at, const Expr& lane) const {
   std::vector<Expr> indices;
   indices.reserve(loops_.size() + 1);
-  for (const std::string& loop : loops_) indices.push_back(at.values.value(loop));
+  for (const std::string& loop : loops_) indices.push_back(at.values.uncut_value(loop, outside_));
   if (has_lanes()) indices.push_back(lane);
   return loads_at(buffers_, indices);
 }

@@ -47,6 +47,7 @@ class Accumulator {
   [[nodiscard]] std::vector<Expr> elements(const NestPoint& at, const Expr& lane) const;
 
   const Stage& stage_;
+  LoopValues outside_;
   std::vector<std::string> loops_;
   std::string lane_loop_;
   int64_t lanes_ = 1;

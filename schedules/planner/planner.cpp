@@ -111,7 +111,8 @@ bool is_safe_in_place(const Plan& plan) {
 
 Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, bool hoists) {
   Plan plan = fused_plan({op, target, knobs, hoists});
-  if (op.updates().empty() || is_safe_in_place(plan)) return plan;
+  if (op.updates().empty()) return with_single_row_variant(plan, target);
+  if (is_safe_in_place(plan)) return plan;
   Knobs defaults;
   plan = plan_stage_by_stage({op, target, defaults, hoists});
   // What is refused even as it is written is reported in those terms.

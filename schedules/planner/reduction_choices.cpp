@@ -129,7 +129,7 @@ Names factor_long_reductions(Draft& draft) {
     const Stage stage = draft.stage(name).stage;
     const int64_t tasks = int64_t{2} * draft.target.threads;
     const auto outermost = std::ranges::find_if(
-        stage.reduction_axes, [&](const Axis& axis) { return axis.extent().as_integer() >= tasks; });
+        stage.reduction_axes, [&](const Axis& axis) { return likely_extent(axis.extent()) >= tasks; });
     // The totals are reduced in a second pass, which has to be worth waking the threads for as well.
     constexpr double least_steps = 1 << 16;
     const auto has_dot = [](const NestAxis& axis) { return axis.name.find('.') != std::string::npos; };
@@ -139,7 +139,7 @@ Names factor_long_reductions(Draft& draft) {
         !draft.choose(name, "parallel_steps", true)) {
       continue;
     }
-    const int64_t extent = outermost->extent()->integer;
+    const int64_t extent = likely_extent(outermost->extent());
     constexpr int64_t whole_vectors = 64;
     const int64_t share =
         even_block(extent, parts(extent, tasks), extent >= tasks * whole_vectors ? whole_vectors : 1);

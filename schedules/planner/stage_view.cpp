@@ -9,6 +9,7 @@
 #include "weft/dsl/rewriting.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
+#include "weft/schedules/register_tile.h"
 #include "weft/schedules/vector_access.h"
 
 namespace weft::planner {
@@ -86,6 +87,10 @@ Names Run::names() const {
 
 bool Run::is_constant() const { return std::ranges::all_of(*this, &ViewLoop::is_constant); }
 
+bool Run::is_open() const { return std::ranges::any_of(*this, &ViewLoop::is_open); }
+
+int64_t Run::tiled_extent() const { return is_open() ? any_extent : extent(); }
+
 Work& Work::operator+=(const Work& other) {
   arithmetic += other.arithmetic;
   loads += other.loads;
@@ -111,8 +116,9 @@ StageView::StageView(Draft& draft, const std::string& stage_name, const Scope& s
                            i,
                            loop.is_reduction,
                            !is_part && whole.as_integer(),
+                           !is_part && !whole.as_integer(),
                            contains(phases, loop.name)};
-    if (each.extent > 1) {
+    if (each.extent > 1 || each.is_open) {
       (loop.is_reduction ? steps : results).push_back(each);
     } else {
       (loop.is_reduction ? single_steps : single_results).push_back(loop.name);
@@ -163,7 +169,11 @@ Work StageView::work_of(const Operation& operation, const ViewLoop& vector) {
 }
 
 bool StageView::runs_on(const ViewLoop& outer, const ViewLoop& inner, const std::vector<Expr>& accesses) {
-  return outer.is_constant && inner.is_constant && std::ranges::all_of(accesses, [&](const Expr& access) {
+  // No tensor bounds the product of a reduction's extents.
+  const auto is_whole = [](const ViewLoop& loop) {
+    return loop.is_constant || (loop.is_open && !loop.is_reduction);
+  };
+  return is_whole(outer) && is_whole(inner) && std::ranges::all_of(accesses, [&](const Expr& access) {
            const double step = space.step(access, inner.position);
            return std::isfinite(step) &&
                   space.step(access, outer.position) == step * static_cast<double>(inner.extent);

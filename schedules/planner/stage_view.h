@@ -11,6 +11,7 @@ struct ViewLoop : NamedLoop {
   size_t position = 0;
   bool is_reduction = false;
   bool is_constant = false;  ///< Whether `extent` is certain.
+  bool is_open = false;      ///< Whether only the call gives its extent. A part of an axis is neither.
   bool is_phase = false;     ///< The remainder of an axis that indices divide.
 };
 
@@ -22,6 +23,9 @@ struct Run : std::vector<ViewLoop> {
   [[nodiscard]] LoopSet loops() const;
   [[nodiscard]] Names names() const;
   [[nodiscard]] bool is_constant() const;
+  [[nodiscard]] bool is_open() const;
+  /// What a tile is chosen for.
+  [[nodiscard]] int64_t tiled_extent() const;
 };
 
 /// One operation of an expression.
@@ -65,7 +69,7 @@ class StageView {
   std::string name;
   ScheduledStage stage;
   LoopSpace space;
-  Run results, steps;  ///< The loops of more than one iteration.
+  Run results, steps;  ///< The loops that may have more than one iteration.
   Names single_results, single_steps;
   std::vector<Expr> terms, loads;
   Expr result;  ///< A load of the element that is written.

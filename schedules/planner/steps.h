@@ -53,6 +53,9 @@ std::optional<BlockSite> plan_reduction(Draft& draft, const std::string& stage, 
 /// The draft's schedule, for an operator that takes its hoisted copies as inputs.
 Plan with_hoisted_packs(const Draft& draft);
 
+/// `plan`, with a variant for a single row if its one product has rows that are not constant.
+Plan with_single_row_variant(Plan plan, const Target& target);
+
 /// The plan that the structure of `op` and the knobs give. Unless it `hoists`, its operator is `op`.
 Plan plan_by_structure(const Operator& op, const Target& target, Knobs& knobs, bool hoists);
 

@@ -2,6 +2,7 @@
 
 #include "analysis/trip_counts.h"
 #include "dependences/dependences.h"
+#include "directives/variants.h"
 #include "scripts/script_editor.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
@@ -64,7 +65,8 @@ std::string obstacle_in(const SeenLoop& loop, const Loop& record) {
 std::vector<std::string> script_notes(const Operator& op, const Schedule& schedule, const Target& target) {
   std::vector<std::string> notes;
   if (!contains(op.stages(), StageKind::script, &Stage::kind)) return notes;
-  const ScheduledStages stages(op, schedule);
+  const ScheduleVariant general = variants_of(op, schedule).back();
+  const ScheduledStages stages(general.op, general.schedule);
   for (const ScheduledStage& stage : stages.all) {
     if (stage.stage.kind != StageKind::script) continue;
     const scripts::ScriptEditor::Analysis analysis = scripts::ScriptEditor(stages, stage).analyzed();

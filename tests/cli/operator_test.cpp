@@ -118,5 +118,25 @@ TEST_F(Command, ATunedPlanTakesThePlaceOfADefaultSchedule) {
   EXPECT_THAT(err_, says("matched 0 of 1", "shapes, --target and --threads"));
 }
 
+TEST_F(Command, APlanThatIsTunedForOpenSizesAppliesToThem) {
+  ASSERT_EQ(weft(scale_rows({"tune", "--size", "rows=4", "--size", "columns=210", "--threads", "1", "--db",
+                             "db.jsonl", "--trials", "1"})),
+            0)
+      << err_;
+  const std::string lines = read_file(folder_ / "db.jsonl");
+  auto record = nlohmann::ordered_json::parse(lines.substr(0, lines.find('\n')));
+  record["outcome"] = "won";
+  record["schedule"] = nlohmann::ordered_json::parse(Schedule().unroll("y", "j", 3).to_json());
+  write_file(folder_ / "db.jsonl", record.dump() + "\n");
+
+  ASSERT_EQ(weft(scale_rows({"compile", "--threads", "1", "--db", "db.jsonl", "--no-archive", "-o", "out"})),
+            0)
+      << err_;
+  EXPECT_THAT(read_file(folder_ / "out/scale_rows.host.loops"),
+              says("f32[rows, columns]", "unrolled for j.inner in range(3)"));
+  EXPECT_THAT(complaint(1, scale_rows({"bench", "--size", "row=4"})), says("Did you mean 'rows'?"));
+  EXPECT_THAT(complaint(2, scale_rows({"bench", "--size", "rows=0"})), says("a positive number"));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -89,11 +89,15 @@ def write_models(source: Path, *builds: Path) -> None:
     onnx.save(network, source / "network.onnx")
     onnx.save(onnx.parser.parse_model(DIFFERENCE), source / "difference.onnx")
     image = random.standard_normal((2, 3, 16, 16), dtype=np.float32)
-    [classes] = onnxruntime.InferenceSession(source / "network.onnx").run(None, {"image": image})
+    session = onnxruntime.InferenceSession(source / "network.onnx")
+    [classes] = session.run(None, {"image": image})
+    others = [np.resize(image, shape) for shape in [(1, 3, 2, 3), (2, 3, 16, 16), (3, 3, 7, 21)]]
+    any_size = np.concatenate([session.run(None, {"image": other})[0] for other in others])
     for folder in builds:
         folder.mkdir()
         image.tofile(folder / "image.raw")
         classes.tofile(folder / "classes.raw")
+        any_size.tofile(folder / "any_size.raw")
     write_quantized_model(source, *builds)
 
 

@@ -10,7 +10,9 @@
 #include "support/temporary_folder.h"
 #include "weft/dsl/compute.h"
 #include "weft/generators/kernel_cache.h"
+#include "weft/graph/onnx_converter.h"
 #include "weft/graph/session.h"
+#include "weft/operators/elementwise.h"
 
 #if WEFT_SANITIZED
 extern "C" size_t __sanitizer_get_current_allocated_bytes();
@@ -122,11 +124,16 @@ TEST(Fork, AChildRunsKernelsOnThreadsAndExits) {
   EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
 }
 
-TEST(Session, ForgetsShapesThatItHasNotMetForLong) {
+TEST(Session, ForgetsCompilationsThatItHasNotUsedForLong) {
   int compilations = 0;
   const CompileOptions options = {
       .progress = [&](size_t done, size_t) { compilations += done == 0 ? 1 : 0; }};
-  const Session session(OnnxModel({{{{"x"}}, {{"y"}}, {{"Neg", {"x"}, {"y"}}}}, {{"", 17}}}), options);
+  const OnnxConverters needing_constants =
+      OnnxConverters::builtin().with("", "Neg", [](const OnnxCall& node) {
+        return node.apply(ops::elementwise("negate", {node.input(0).bound()}), {node.input(0)});
+      });
+  const Session session(
+      OnnxModel({{{{"x"}}, {{"y"}}, {{"Neg", {"x"}, {"y"}}}}, {{"", 17}}}, needing_constants), options);
   const auto compiles = [&](int size) {
     const int before = compilations;
     static_cast<void>(session({Buffer(f32, {size})}));

@@ -33,19 +33,22 @@ TensorType type_of(const weft_tensor& tensor) {
 
 std::vector<Buffer> run(const weft_model_library& library, weft_workspace* workspace,
                         std::vector<Buffer> buffers) {
-  std::vector<weft_tensor> tensors;
-  const int64_t* extents = library.extents;
-  for (const weft_parameter& parameter : aot::parameters(library.signature)) {
-    const size_t index = tensors.size();
-    weft_tensor& tensor = tensors.emplace_back(aot::take_tensor(parameter, extents));
-    if (index == buffers.size()) buffers.emplace_back(type_of(tensor));
-    buffers[index] = fenced(buffers[index], fence_at_end);
-    tensor.data = buffers[index].data();
+  std::vector<weft_tensor> tensors(aot::parameters(library.signature).size());
+  std::vector<weft_tensor*> pointers;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    pointers.push_back(&tensors[i]);
+    if (i >= buffers.size()) continue;
+    const int64_t* extents = buffers[i].shape().data();
+    tensors[i] = aot::take_tensor(library.signature.parameters[i], extents);
+    tensors[i].data = buffers[i].data();
   }
-  std::vector<const weft_tensor*> pointers;
-  pointers.reserve(tensors.size());
-  for (const weft_tensor& tensor : tensors) pointers.push_back(&tensor);
-  require_ok(weft_model_run_v2(&library, workspace, pointers.data()));
+  require_ok(weft_model_infer_v3(&library, pointers.data(), pointers.data() + buffers.size()));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (i == buffers.size()) buffers.emplace_back(type_of(tensors[i]));
+    buffers[i] = fenced(buffers[i], fence_at_end);
+    tensors[i].data = buffers[i].data();
+  }
+  require_ok(weft_model_run_v3(&library, workspace, pointers.data()));
 
   std::vector<Buffer> outputs;
   for (int i = 0; i < library.signature.output_count; ++i) {
@@ -62,7 +65,7 @@ void check(const fs::path& folder) {
   const auto& library = **static_cast<const weft_model_library* const*>(dlsym(code, "checked_library"));
 
   weft_model* model = nullptr;
-  require_ok(weft_model_load_v2(&library, (folder / "model.weights").c_str(), &model));
+  require_ok(weft_model_load_v3(&library, (folder / "model.weights").c_str(), &model));
   const std::shared_ptr<weft_model> owned_model(model, weft_model_destroy);
   weft_workspace* workspace = nullptr;
   require_ok(weft_workspace_create(model, 2, &workspace));

@@ -1,8 +1,10 @@
 // guarded_check FOLDER...: runs ONNX test folders under passes, a target and threads that are drawn from each
 // folder's name. The interpreter, a workspace, and a run between guard pages must all give what is expected.
+// A model with several data sets is compiled once, with its sizes open.
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "checks.h"
@@ -10,8 +12,9 @@
 #include "support/random_options.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/graph/compile.h"
+#include "weft/graph/input_check.h"
 #include "weft/graph/interpret.h"
-#include "weft/graph/onnx.h"
+#include "weft/graph/session.h"
 
 namespace weft::test {
 namespace {
@@ -21,12 +24,22 @@ namespace fs = std::filesystem;
 // Follows a program as a workspace does, but hands each kernel its buffers between guard pages.
 class GuardedRun {
  public:
-  GuardedRun(const Program& program, const std::vector<Kernel>& kernels, const std::vector<Buffer>& inputs)
+  GuardedRun(const Program& program, const std::vector<Kernel>& kernels, const std::vector<Buffer>& inputs,
+             ir::Substitution sizes)
       : program_(program),
         kernels_(kernels),
         inputs_(inputs),
         context_(program.target.threads),
-        arena_(u8, {static_cast<int64_t>(program.arena_bytes)}) {
+        dimensions_(std::move(sizes)) {
+    std::vector<int64_t> ends = {0};
+    for (const Activation& activation : program.activations) {
+      auto offset = static_cast<int64_t>(activation.offset);
+      for (const size_t below : activation.below) offset = std::max(offset, ends[below + 1]);
+      offsets_.push_back(offset);
+      const auto bytes = static_cast<int64_t>(evaluate(ir::substitute(activation.bytes, dimensions_))->real);
+      ends.push_back(offset + (bytes + 7) / 8 * 8);
+    }
+    arena_ = Buffer(u8, {std::ranges::max(ends)});
     for (const ProgramConstant& constant : program.constants)
       constants_.push_back(constant.data ? *constant.data : Buffer(constant.type));
   }
@@ -42,7 +55,7 @@ class GuardedRun {
     std::vector<Buffer> results;
     for (const ProgramOutput& output : program_.outputs)
       results.push_back(
-          view({Place::Space::arena, output.offset}, output.bound.dtype, output.extents, dimensions_)
+          view({Place::Space::arena, output.activation}, output.type.dtype, output.type.shape, dimensions_)
               .clone());
     return results;
   }
@@ -53,7 +66,7 @@ class GuardedRun {
     Shape shape;
     for (const Dim& extent : extents) shape.push_back(evaluate(ir::substitute(extent, sizes))->integer);
     if (place.space == Place::Space::arena)
-      return Buffer::borrow({dtype, shape}, arena_.values<uint8_t>().data() + place.position);
+      return Buffer::borrow({dtype, shape}, arena_.values<uint8_t>().data() + offsets_[place.position]);
     return Buffer::borrow({dtype, shape},
                           (place.space == Place::Space::input ? inputs_ : constants_)[place.position].data());
   }
@@ -80,14 +93,15 @@ class GuardedRun {
   const std::vector<Kernel>& kernels_;
   const std::vector<Buffer>& inputs_;
   Context context_;
+  ir::Substitution dimensions_;
+  std::vector<int64_t> offsets_;
   Buffer arena_;
   std::vector<Buffer> constants_;
-  ir::Substitution dimensions_;
 };
 
-std::vector<Buffer> tensors(const fs::path& folder, const char* role) {
+std::vector<Buffer> tensors(const fs::path& data_set, const char* role) {
   std::vector<Buffer> all;
-  const auto next = [&] { return folder / fmt::format("test_data_set_0/{}_{}.pb", role, all.size()); };
+  const auto next = [&] { return data_set / fmt::format("{}_{}.pb", role, all.size()); };
   while (fs::exists(next())) all.push_back(read_onnx_tensor(next()));
   return all;
 }
@@ -103,22 +117,42 @@ void check(const fs::path& folder) {
             << std::flush;
 
   const OnnxModel model = OnnxModel::load(folder / "model.onnx");
-  const std::vector<Buffer> given = tensors(folder, "input");
-  const std::vector<Argument> arguments = model.bind({given.begin(), given.end()});
-  const std::vector<Buffer> inputs = values_of(arguments);
-  const std::vector<Buffer> expected = tensors(folder, "output");
-  const Graph graph = model.specialize(arguments).graph;
-  const std::vector<Buffer> interpreted = interpret(graph, inputs);
-  require_same("the interpreter", interpreted, expected);
-
+  const auto data_set = [&](int number) { return folder / fmt::format("test_data_set_{}", number); };
+  const auto arguments_of = [&](int number) {
+    const std::vector<Buffer> given = tensors(data_set(number), "input");
+    return model.bind({given.begin(), given.end()});
+  };
+  const Graph graph =
+      model.specialize(arguments_of(0), fs::exists(data_set(1)) ? OpenSizes::all : OpenSizes::none).graph;
   const Program program = lower(optimize(graph, options), options);
   const std::vector<Kernel> kernels = compile_kernels(program, options);
-  const std::vector<Buffer> compiled = CompiledModel(program, kernels)(inputs);
-  require_same("the compiled model", compiled, expected);
-  require_same("the compiled model, beside the interpreter,", compiled, interpreted);
-  for (const bool at_end : {false, true}) {
-    fence_at_end = at_end;
-    require_same("the guarded run", GuardedRun(program, kernels, inputs).outputs(), expected);
+  Workspace workspace(CompiledModel(program, kernels));
+  const InputCheck input_check(graph);
+
+  for (int number = 0; fs::exists(data_set(number)); ++number) {
+    const std::vector<Buffer> inputs = values_of(arguments_of(number));
+    const std::vector<Buffer> expected = tensors(data_set(number), "output");
+    std::cout << fmt::format("  {}\n", inputs.empty() ? "" : to_string(inputs[0].type())) << std::flush;
+    ir::Substitution sizes;
+    try {
+      sizes = input_check.sizes_for(inputs);
+    } catch (const Error& error) {
+      // Only a size of 0 or 1 can break what was taken to hold for all, and a session then compiles for it.
+      if (number == 0 || std::ranges::min(inputs.at(0).shape()) > 1) throw;
+      std::cout << fmt::format("  refused: {}\n", error.what());
+      if (inputs[0].size() > 0)
+        require_same("the session", Session(model, options)(arguments_of(number)), expected);
+      continue;
+    }
+    const std::vector<Buffer> interpreted = interpret(graph, inputs);
+    require_same("the interpreter", interpreted, expected);
+    const std::vector<Buffer>& compiled = workspace.run(inputs);
+    require_same("the compiled model", compiled, expected);
+    require_same("the compiled model, beside the interpreter,", compiled, interpreted);
+    for (const bool at_end : {false, true}) {
+      fence_at_end = at_end;
+      require_same("the guarded run", GuardedRun(program, kernels, inputs, sizes).outputs(), expected);
+    }
   }
 }
 

@@ -149,7 +149,7 @@ TEST(UseIntegers, ANetworkStaysInBytesAndKeepsItsResult) {
   const Graph in_integers = optimized(graph);
   for (const NodePtr& node : in_integers.nodes()) {
     if (node->known_at_load) continue;
-    EXPECT_EQ(node->results[0].bound.dtype, i8) << to_string(in_integers);
+    EXPECT_EQ(node->results[0].dtype, i8) << to_string(in_integers);
     if (!node->op) continue;
     EXPECT_THAT(node->op->name(), testing::Not(testing::HasSubstr("dequantize")));
   }

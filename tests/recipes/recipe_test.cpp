@@ -22,8 +22,8 @@ using ops::Layout;
 
 // In plain loops and doubles.
 Buffer reference_conv(const Conv2d& conv, const Buffer& image, const Buffer& weights) {
-  const Shape in = conv.image_nhwc();
-  const Shape out = conv.result_nhwc();
+  const Shape in = likely_shape(conv.image_nhwc());
+  const Shape out = likely_shape(conv.result_nhwc());
   const Shape& w = conv.weights;
   const auto offset = [](Layout layout, const Shape& s, int64_t n, int64_t y, int64_t x, int64_t c) {
     return layout == Layout::nhwc ? ((n * s[1] + y) * s[2] + x) * s[3] + c

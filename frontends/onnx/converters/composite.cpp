@@ -48,25 +48,26 @@ Values center_crop_pad(Call c) {
 }
 
 Values rotary_embedding(Call c) {
-  Shape shape = c.input(0).type().fixed().shape;
+  std::vector<Dim> shape = c.input(0).type().shape;
   if (shape.size() == 3) {
     const int64_t heads = required_integer(c, "num_heads");
     if (heads < 1) fail("'num_heads' cannot be {}", heads);
     shape = {shape[0], shape[1], heads, shape[2] / heads};
   }
   if (shape.size() != 4) fail("its input needs rank 3 or 4, unlike {}", type_text(c.input(0)));
-  const Value x = reshape(c, c.input(0), to_dims(shape));
+  const Value x = reshape(c, c.input(0), shape);
+  const int64_t head = SymbolicType(f32, {shape[3]}).fixed().shape[0];
   const int64_t given = c.attributes().integer("rotary_embedding_dim", 0);
-  const int64_t turned = given == 0 ? shape[3] : given;
-  if (turned < 0 || turned > shape[3] || turned % 2 != 0)
-    fail("it cannot turn {} of a head's {} elements in pairs", turned, shape[3]);
+  const int64_t turned = given == 0 ? head : given;
+  if (turned < 0 || turned > head || turned % 2 != 0)
+    fail("it cannot turn {} of a head's {} elements in pairs", turned, head);
 
   // Each pair gets an axis of its own.
   const bool interleaved = flag(c, "interleaved");
   const int64_t pair_axis = interleaved ? 4 : 3;
-  Shape pairs = {shape[0], shape[1], shape[2], turned / 2};
-  pairs.insert(pairs.begin() + pair_axis, 2);
-  const Value paired = reshape(c, slice_axis(c, x, 3, 0, turned), to_dims(pairs));
+  std::vector<Dim> pairs = {shape[0], shape[1], shape[2], turned / 2};
+  pairs.insert(pairs.begin() + pair_axis, Dim(2));
+  const Value paired = reshape(c, slice_axis(c, x, 3, 0, turned), pairs);
   const Value first = slice_axis(c, paired, pair_axis, 0, 1);
   const Value second = slice_axis(c, paired, pair_axis, 1, 1);
   const auto times = [&](const Value& part, size_t cache) {
@@ -77,7 +78,7 @@ Values rotary_embedding(Call c) {
   const Value real = map(c, "subtract", {times(first, 1), times(second, 2)});
   const Value imaginary = map(c, "add", {times(first, 2), times(second, 1)});
   Value y = reshape(c, concat(c, {real, imaginary}, pair_axis), {shape[0], shape[1], shape[2], turned});
-  if (turned < shape[3]) y = concat(c, {y, slice_axis(c, x, 3, constant(i32, turned), shape[3] - turned)}, 3);
+  if (turned < head) y = concat(c, {y, slice_axis(c, x, 3, constant(i32, turned), head - turned)}, 3);
   return reshape(c, y, c.input(0).type().shape);
 }
 

@@ -30,6 +30,8 @@ Values branch(Call c) {
   const Value condition = scalar(c, c.input(0));
   if (condition.node()->known_at_load)
     return c.subgraph(holds(c, condition) ? "then_branch" : "else_branch", {});
+  if (const std::optional<Expr> on_shapes = c.condition_on_shapes(condition))
+    return c.subgraph(c.holds(*on_shapes) ? "then_branch" : "else_branch", {});
   Values results = c.subgraph("then_branch", {});
   const Values others = c.subgraph("else_branch", {});
   if (results.size() != others.size())

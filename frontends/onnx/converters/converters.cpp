@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "weft/dsl/ir.h"
+#include "weft/dsl/printer.h"
 #include "weft/graph/building.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/contains.h"
@@ -46,6 +48,26 @@ T only(const std::vector<T>& values, size_t input) {
 
 }  // namespace
 
+std::vector<Dim> extents_in_sizes(const Value& x) {
+  std::vector<Dim> extents = x.extents();
+  for (Dim& extent : extents) extent = is_from_data(extent) ? named(extent) : extent;
+  return extents;
+}
+
+Dim as_extent(const Expr& size) {
+  return is_from_data(size) ? Dim(size, SourceLocation()) : named(Dim(spelled_out(size), SourceLocation()));
+}
+
+Expr in_terms_of(const Value& x, const Expr& size) {
+  const auto own =
+      std::ranges::find_if(x.extents(), [&](const Dim& extent) { return ir::same(extent, size); });
+  return own == x.extents().end() ? size : named(*own);
+}
+
+void require_of_inputs(Call c, const Expr& condition, const std::string& message) {
+  if (!is_from_data(condition)) c.require(condition, message);
+}
+
 Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
           const Attributes& attributes) {
   for (const Value& input : inputs) {
@@ -61,8 +83,21 @@ Value convert(Call c, const Value& x, DType dtype) {
 }
 
 Value reshape(Call c, const Value& x, const std::vector<Dim>& shape) {
-  return std::ranges::equal(x.type().shape, shape, ir::same) ? x
-                                                             : c.apply(ops::reshape(x.type(), shape), {x})[0];
+  std::vector<Dim> extents = shape;
+  for (Dim& extent : extents) extent = as_extent(extent);
+  return same_extents(x.type().shape, extents) ? x : c.apply(ops::reshape(x.type(), extents), {x})[0];
+}
+
+Value broadcast(Call c, const Value& x, const std::vector<Dim>& shape) {
+  std::vector<Dim> extents = shape;
+  for (Dim& extent : extents) extent = as_extent(extent);
+  const Value y = c.apply(ops::broadcast(x.type(), extents), {x});
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const Dim& result = y.extents()[y.rank() - extents.size() + i];
+    require_of_inputs(c, extents[i] == result || extents[i] == 1,
+                      fmt::format("{} does not broadcast to {}", type_text(x), to_string(shape)));
+  }
+  return y;
 }
 
 Value transpose(Call c, const Value& x, const std::vector<int64_t>& order) {
@@ -72,7 +107,7 @@ Value transpose(Call c, const Value& x, const std::vector<int64_t>& order) {
 Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
   // Parts with a dynamic dimension, such as a detector's list for each class, are joined in pairs. One small
   // kernel then serves every join, where one with a size for each part would be slow to compile.
-  if (parts.size() > 2 && !parts[0].extents()[resolve_axis(axis, parts[0].rank())].as_integer()) {
+  if (parts.size() > 2 && is_from_data(parts[0].extents()[resolve_axis(axis, parts[0].rank())])) {
     const auto middle = parts.begin() + std::ssize(parts) / 2;
     const auto joined = [&](const std::vector<Value>& half) {
       return half.size() == 1 ? half[0] : concat(c, half, axis);
@@ -95,7 +130,7 @@ Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
 Value slice_axis(Call c, const Value& x, size_t axis, const Expr& start, const Dim& count) {
   std::vector<ops::Stride> strides;
   for (const Dim& extent : x.type().shape) strides.push_back({0, extent});
-  strides.at(axis) = {start, count};
+  strides.at(axis) = {in_terms_of(x, start), in_terms_of(x, count)};
   return c.apply(ops::slice(x.type(), strides), {x});
 }
 

@@ -22,6 +22,16 @@ Family selection_family();
 Family quantized_family();
 Family composite_family();
 
+/// The extents of `x`, in the terms of `OnnxCall::sizes`.
+std::vector<Dim> extents_in_sizes(const Value& x);
+/// Such an extent as an operator takes it.
+Dim as_extent(const Expr& size);
+/// `size`, under the name that it has in the type of `x` if it is one of its extents.
+Expr in_terms_of(const Value& x, const Expr& size);
+/// `OnnxCall::require`, but for a condition on a dynamic dimension, which is left to the operator's own
+/// checks.
+void require_of_inputs(Call c, const Expr& condition, const std::string& message);
+
 /// One of `ops::element_functions`.
 Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
           const Attributes& attributes = {});
@@ -34,6 +44,8 @@ Value slice_axis(Call c, const Value& x, size_t axis, const Expr& start, const D
 /// Without these axes, which have one element each.
 Value squeeze(Call c, const Value& x, const std::vector<size_t>& axes);
 Value unsqueeze(Call c, const Value& x, const std::vector<int64_t>& axes);
+/// `x` and `shape`, broadcast against each other.
+Value broadcast(Call c, const Value& x, const std::vector<Dim>& shape);
 /// NumPy's matmul.
 Value matrix_product(Call c, const Value& a, const Value& b);
 /// The window of a convolution of input 0 with the weights `w`.

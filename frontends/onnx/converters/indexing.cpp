@@ -4,7 +4,9 @@
 
 #include "converters/converters.h"
 #include "weft/dsl/facts.h"
+#include "weft/dsl/printer.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
@@ -43,8 +45,14 @@ Values slice(Call c) {
   std::vector<ops::Stride> strides;
   for (const Dim& extent : x.shape) strides.push_back({0, extent});
   const std::vector<size_t> places = resolve_axes(axes, x.rank());
-  for (size_t i = 0; i < places.size(); ++i)
-    strides[places[i]] = stride(starts[i], ends[i], steps[i], x.shape[places[i]]);
+  for (size_t i = 0; i < places.size(); ++i) {
+    ops::Stride& own = strides[places[i]];
+    own = stride(in_terms_of(c.input(0), starts[i]), in_terms_of(c.input(0), ends[i]), steps[i],
+                 x.shape[places[i]]);
+    // Only a constant 1 broadcasts, and a slice of one element seldom meets an empty axis.
+    if (!own.count.as_integer() && !is_from_data(own.count) && Facts().proves(spelled_out(own.count) <= 1))
+      own.count = c.holds(own.count == 1) ? 1 : 0;
+  }
   return c.apply(ops::slice(x, strides), {c.input(0)});
 }
 
@@ -67,24 +75,30 @@ Values split(Call c) {
   if (start.as_integer() && extent.as_integer() && start.as_integer() != extent.as_integer()) {
     fail("its lengths add up to {}, but axis {} of {} does not", *start.as_integer(), axis, type_text(x));
   }
+  require_of_inputs(c, start == extent,
+                    fmt::format("its lengths do not add up to axis {} of {}", axis, type_text(x)));
   return parts;
 }
 
 Values pad(Call c) {
   const Value& x = c.input(0);
-  const std::vector<int64_t> pads = integers(c, 1, c.opset() < 2 ? "paddings" : "pads");
+  const std::vector<Expr> pads = bounds(c, 1, c.opset() < 2 ? "paddings" : "pads");
   const std::vector<size_t> axes =
       resolve_axes(c.has_input(3) ? c.integers(3) : counting(0, x.rank()), x.rank());
+  const auto saturates = [](const Expr& each) {
+    return std::abs(each.as_integer().value_or(0)) == max_elements;
+  };
+  if (std::ranges::any_of(pads, saturates)) fail("a pad must be less than {} elements", max_elements);
   if (pads.size() != 2 * axes.size()) fail("it has {} pads for {} axes", pads.size(), axes.size());
-  std::vector<int64_t> before(x.rank());
-  std::vector<int64_t> after(x.rank());
+  std::vector<Expr> before(x.rank(), Dim(0));
+  std::vector<Expr> after = before;
   for (size_t i = 0; i < axes.size(); ++i) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];
   }
   const auto mode =
       static_cast<ops::PadMode>(c.attributes().choice("mode", {"constant", "edge", "reflect", "wrap"}));
-  const Operator op = ops::pad(x.type(), before, after, mode);
+  const Operator op = ops::pad_by(x.type(), before, after, mode);
   if (mode != ops::PadMode::constant) return c.apply(op, {x});
   return c.apply(
       op, {x, c.has_input(2) ? scalar(c, c.input(2)) : number(x.dtype(), c.attributes().real("value", 0))});

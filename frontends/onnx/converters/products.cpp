@@ -1,9 +1,12 @@
 // Converts MatMul, Gemm, Einsum and Attention.
 
+#include <algorithm>
 #include <cmath>
 
 #include "converters/converters.h"
+#include "weft/dsl/compute.h"
 #include "weft/graph/building.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/normalization.h"
@@ -21,14 +24,9 @@ Value swap_last_axes(Call c, const Value& x) {
 
 // Of matrices, or batches of them.
 Value product(Call c, const Value& a, const Value& b, bool transposed_b = false) {
-  if (!a.type().is_fixed() || !b.type().is_fixed()) {
-    return c.apply(
-        ops::einsum(transposed_b ? "...mk,...nk->...mn" : "...mk,...kn->...mn", {a.type(), b.type()}),
-        {a, b});
-  }
-  if (b.rank() == 2) return c.apply(ops::dense(a.bound(), b.bound().shape, transposed_b), {a, b});
+  if (b.rank() == 2) return c.apply(ops::dense(a.type(), b.type().shape, transposed_b), {a, b});
   const Value right = transposed_b ? swap_last_axes(c, b) : b;
-  return c.apply(ops::matmul(a.bound(), right.bound().shape), {a, right});
+  return c.apply(ops::matmul(a.type(), right.type().shape), {a, right});
 }
 
 Value scaled(Call c, const Value& x, double factor) {
@@ -68,36 +66,48 @@ Value by_head(Call c, const Value& x, const char* head_count) {
 // Each head of keys or values serves a group of query heads.
 Value for_each_head(Call c, const Value& x, const Dim& heads) {
   const std::vector<Dim> shape = x.type().shape;
-  if (heads.as_integer() == shape[1].as_integer()) return x;
+  if (c.holds(heads == shape[1])) return x;
   const Value single = unsqueeze(c, x, {2});
-  const Value spread = c.apply(
-      ops::broadcast(single.type(), {shape[0], shape[1], heads / shape[1], shape[2], shape[3]}), {single});
+  const Value spread = broadcast(c, single, {shape[0], shape[1], heads / shape[1], shape[2], shape[3]});
   return reshape(c, spread, {shape[0], heads, shape[2], shape[3]});
 }
 
 // Keys beyond the end of a mask are hidden.
-Value padded_mask(Call c, const Value& mask, int64_t keys) {
-  const Shape shape = mask.type().fixed().shape;
-  if (shape.empty() || shape.back() >= keys) return mask;
-  Shape after(shape.size());
-  after.back() = keys - shape.back();
+Value padded_mask(Call c, const Value& mask, const Dim& keys) {
+  if (mask.rank() == 0) return mask;
+  const Expr missing = spelled_out(max(keys - mask.extents().back(), 0));
+  if (missing.as_integer() == 0) return mask;
+  const std::vector<Expr> before(mask.rank(), Dim(0));
+  std::vector<Expr> after = before;
+  after.back() = missing;
   const Value hidden = number(mask.dtype(), is_float(mask.dtype()) ? -INFINITY : 0);
-  return c.apply(ops::pad(mask.type(), Shape(shape.size()), after), {mask, hidden});
+  return c.apply(ops::pad_by(mask.type(), before, after), {mask, hidden});
 }
 
-Value masked_scores(Call c, Value scores, int64_t past) {
+// The number of keys from earlier runs, as an i64.
+Value past_length(Call c) {
+  if (!c.has_input(past_key)) return number(i64, 0);
+  const Value& past = c.input(past_key);
+  if (const std::optional<int64_t> length = past.extents().at(2).as_integer())
+    return number(i64, static_cast<double>(*length));
+  return scalar(c, slice_axis(c, c.apply(ops::shape_of(past.type()), {past}), 0, 2, 1));
+}
+
+Value masked_scores(Call c, Value scores) {
   const Value never = number(scores.dtype(), -INFINITY);
-  const Shape shape = scores.type().fixed().shape;
+  const std::vector<Dim> shape = scores.extents();
   if (c.has_input(attn_mask)) {
     const Value mask = c.opset() >= 24 ? padded_mask(c, c.input(attn_mask), shape[3]) : c.input(attn_mask);
     scores = mask.dtype() == boolean ? map(c, "where", {mask, scores, never}) : map(c, "add", {scores, mask});
   }
   if (!flag(c, "is_causal")) return scores;
-  const Value yes = number(boolean, 1);
-  const Value all = c.apply(ops::broadcast(yes.type(), {shape[2], shape[3]}), {yes});
-  return map(c, "where",
-             {c.apply(ops::triangle(all.type(), false), {all, number(i64, static_cast<double>(past))}),
-              scores, never});
+  // Ones in the shape of the scores, whose sizes may come from data.
+  const Tensor like = input("x", scores.dtype(), scores.type().shape);
+  const Operator ones("ones", like, compute("y", axes_for({like.dim(2), like.dim(3)}), Expr(true)));
+  const Value all = std::ranges::any_of(shape, is_from_data)
+                        ? Value(c.apply(ones, {scores}))
+                        : broadcast(c, number(boolean, 1), {shape[2], shape[3]});
+  return map(c, "where", {c.apply(ops::triangle(all.type(), false), {all, past_length(c)}), scores, never});
 }
 
 Values attention(Call c) {
@@ -113,12 +123,13 @@ Values attention(Call c) {
   };
   const Value k = with_past(1, past_key);
   const Value v = with_past(2, past_value);
-  const Shape shape = q.type().fixed().shape;
+  const std::vector<Dim> shape = q.type().shape;
+  const int64_t head_size = SymbolicType(f32, {shape[3]}).fixed().shape[0];
   Value scores = scaled(c, product(c, q, for_each_head(c, k, shape[1]), true),
-                        given.real("scale", 1 / std::sqrt(shape[3])));
+                        given.real("scale", 1 / std::sqrt(head_size)));
   if (const double cap = given.real("softcap", 0); cap != 0)
     scores = scaled(c, map(c, "tanh", {scaled(c, scores, 1 / cap)}), cap);
-  scores = masked_scores(c, scores, c.has_input(past_key) ? c.input(past_key).bound().shape[2] : 0);
+  scores = masked_scores(c, scores);
 
   // A query that may see no key gives zeros, where a plain softmax gives NaN.
   const Value blind = map(
@@ -127,7 +138,7 @@ Values attention(Call c) {
       map(c, "where", {blind, number(q.dtype(), 0), c.apply(ops::softmax(scores.type()), {scores})});
   const Value y = product(c, weights, for_each_head(c, v, shape[1]));
   if (c.input(0).rank() == 4) return {y, k, v};
-  return {reshape(c, transpose(c, y, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * y.bound().shape[3]}), k,
+  return {reshape(c, transpose(c, y, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * y.type().shape[3]}), k,
           v};
 }
 

@@ -108,7 +108,7 @@ Value product_of_bytes(Call c, QuantizedValues a, QuantizedValues b) {
   a.zero = of_rows(c, a.zero, a.values);
   b.zero = of_columns(c, b.zero, b.values);
   const bool is_dense = a.values.rank() > 0 && b.values.rank() == 2 && a.zero.rank() == 0 &&
-                        b.zero.rank() <= 2 && a.values.type().is_fixed() && b.values.type().is_fixed();
+                        b.zero.rank() <= 2 && b.values.type().is_fixed();
   if (is_dense) return integer_product(a, b, false, c.name());
   return matrix_product(c, centered(a, c.name()), centered(b, c.name()));
 }
@@ -122,7 +122,7 @@ Value convolution_of_bytes(Call c, QuantizedValues x, QuantizedValues w) {
     w.values = unsqueeze(c, w.values, {2});
   }
   w.zero = along(c, w.zero, w.values, 0);
-  const TensorType image = x.values.type().fixed();
+  const SymbolicType image = x.values.type();
   const Shape weights = w.values.type().fixed().shape;
   if (slides.size() > 2) {
     return c.apply(ops::conv_nd({{i32, image.shape}, weights, ops::window_of(slides), groups}),

@@ -1,4 +1,4 @@
-// Converts Resize and Upsample to one resampling for each axis, from tables that are computed here.
+// Converts Resize and Upsample to one resampling for each axis, with an operator that computes its table.
 
 #include "weft/operators/resize.h"
 
@@ -6,8 +6,12 @@
 #include <cmath>
 
 #include "converters/converters.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/facts.h"
 #include "weft/dsl/ir.h"
 #include "weft/graph/building.h"
+#include "weft/graph/sizes.h"
+#include "weft/operators/authoring/defining.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::onnx_import {
@@ -29,8 +33,8 @@ enum class AspectPolicy : uint8_t { stretch, not_larger, not_smaller };
 // How one axis changes.
 struct Scaling {
   size_t axis = 0;
-  int64_t from = 0, to = 0;
-  double scale = 1;
+  Dim from = 0, to = 0;
+  std::optional<double> scale = {};  ///< Absent where it is the ratio of sizes that are not constant.
   double crop_start = 0, crop_end = 1;
 };
 
@@ -45,121 +49,164 @@ Mapping mapping(Call c) {
                              "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
 }
 
-template <class Real>
-Real source_coordinate(Mapping how, const Scaling& s, Real x) {
-  const auto from = static_cast<Real>(s.from);
-  const auto to = static_cast<Real>(s.to);
-  const auto scale = static_cast<Real>(s.scale);
-  const Real half = 0.5;
-  const Real exact = scale * from;  // The new extent before rounding.
-  const Real centered = (x + half) / scale - half;
+Expr source_coordinate(Mapping how, const Scaling& s, const Expr& x) {
+  const DType real = x.dtype();
+  const Expr from = cast(real, s.from);
+  const Expr to = cast(real, s.to);
+  const Expr scale = cast(real, s.scale ? Expr(*s.scale) : cast(f64, s.to) / cast(f64, s.from));
+  // A stage of its own keeps a product from fusing with the sum after it, which would round differently.
+  const auto offset = [](const Expr& value) { return compute("offset", {}, value)(); };
+  const Expr centered = (x + 0.5) / scale - 0.5;
   // clang-format off
   switch (how) {
     case Mapping::half_pixel: return centered;
-    case Mapping::half_pixel_symmetric: return from / 2 * (1 - to / exact) + centered;
-    case Mapping::pytorch_half_pixel: return s.to == 1 ? 0 : centered;
-    case Mapping::align_corners: return s.to == 1 ? 0 : x * (from - 1) / (to - 1);
+    case Mapping::half_pixel_symmetric: return offset(from / 2 * (1 - to / (scale * from))) + centered;
+    case Mapping::pytorch_half_pixel: return select(s.to == 1, 0, centered);
+    case Mapping::align_corners: return select(s.to == 1, 0, x * (from - 1) / (to - 1));
     case Mapping::asymmetric: return x / scale;
-    case Mapping::tf_half_pixel_for_nn: return (x + half) / scale;
+    case Mapping::tf_half_pixel_for_nn: return (x + 0.5) / scale;
     case Mapping::tf_crop_and_resize: break;
   }
   // clang-format on
-  const auto start = static_cast<Real>(s.crop_start);
-  const Real length = (static_cast<Real>(s.crop_end) - start) * (from - 1);
-  return start * (from - 1) + (s.to == 1 ? length / 2 : x * length / (to - 1));
+  const Expr start = cast(real, s.crop_start);
+  const Expr length = (cast(real, s.crop_end) - start) * (from - 1);
+  return offset(start * (from - 1)) + select(s.to == 1, length / 2, x * length / (to - 1));
 }
 
-Rounding rounding_rule(Call c, const Scaling& s) {
-  if (is_old(c)) return s.scale < 1 ? Rounding::ceil : Rounding::floor;
-  return static_cast<Rounding>(
-      c.attributes().choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
+double constant_scale(const Scaling& s) {
+  if (!s.scale) fail("a constant scale is needed here, but the extents of axis {} vary", s.axis);
+  return *s.scale;
 }
 
 // The coordinate is computed in f32, as in PyTorch and ONNX Runtime. There 3 / float(1 / 3.0) is 9, as the
 // model's author meant. In exact arithmetic it is a little less, and would round down.
-int32_t nearest(Rounding rule, Mapping how, const Scaling& s, size_t place) {
-  const double x = source_coordinate(how, s, static_cast<float>(place));
+Expr nearest(Call c, const Scaling& s, const Axis& place) {
+  const Expr x = cast(f64, source_coordinate(mapping(c), s, cast(f32, place)));
+  const auto rule = is_old(c)
+                        ? (constant_scale(s) < 1 ? Rounding::ceil : Rounding::floor)
+                        : static_cast<Rounding>(c.attributes().choice(
+                              "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
   // ONNX Runtime treats a fraction this close to a half as a tie, and PyTorch's results agree.
   constexpr double half = 0.5 + 1e-6;
-  const std::array<double, 4> rounded = {std::ceil(x - half), std::floor(x + half), std::floor(x),
-                                         std::ceil(x)};
-  const double position = rounded[static_cast<size_t>(rule)];
-  return static_cast<int32_t>(std::fmax(std::fmin(position, static_cast<double>(s.from - 1)), 0));
+  const std::array rounded = {ceil(x - half), floor(x + half), floor(x), ceil(x)};
+  return cast(i32, max(min(rounded.at(static_cast<size_t>(rule)), cast(f64, s.from - 1)), 0));
 }
 
-bool has_elements(Call c, size_t input) { return c.has_input(input) && c.input(input).bound().bytes() > 0; }
+bool has_elements(Call c, size_t input) {
+  return c.has_input(input) && volume(c.input(input).extents()).as_integer() != 0;
+}
 
-void set_sizes(Call c, std::vector<Scaling>& all, const std::vector<int64_t>& sizes) {
+void set_sizes(Call c, std::vector<Scaling>& all, const std::vector<Expr>& sizes) {
   if (sizes.size() != all.size()) fail("it has {} sizes for {} axes", sizes.size(), all.size());
   for (size_t i = 0; i < all.size(); ++i) {
-    all[i].to = sizes[i];
-    all[i].scale =
-        sizes[i] == all[i].from ? 1 : static_cast<double>(sizes[i]) / static_cast<double>(all[i].from);
+    Scaling& s = all[i];
+    s.to = as_extent(sizes[i]);
+    if (ir::same(s.to, s.from)) {
+      s.scale = 1;
+    } else if (s.to.as_integer() && s.from.as_integer()) {
+      s.scale = static_cast<double>(s.to->integer) / static_cast<double>(s.from->integer);
+    }
   }
   const auto policy = static_cast<AspectPolicy>(
       c.attributes().choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
   if (policy == AspectPolicy::stretch || all.empty()) return;
-  const auto [least, greatest] = std::ranges::minmax(all, {}, &Scaling::scale);
+  const auto [least, greatest] = std::ranges::minmax(all, {}, constant_scale);
   for (Scaling& s : all) {
     s.scale = policy == AspectPolicy::not_larger ? least.scale : greatest.scale;
-    s.to = std::llround(s.scale * static_cast<double>(s.from));
+    const int64_t from = SymbolicType(f32, {s.from}).fixed().shape[0];
+    s.to = Dim(std::llround(constant_scale(s) * static_cast<double>(from)), SourceLocation());
   }
 }
 
-void set_scales(std::vector<Scaling>& all, const std::vector<double>& scales) {
-  if (scales.size() != all.size()) fail("it has {} scales for {} axes", scales.size(), all.size());
-  for (size_t i = 0; i < all.size(); ++i) {
-    // The product is rounded as a float is, so that 10 times the float nearest 0.7 is 7.
-    const float extent = static_cast<float>(scales[i]) * static_cast<float>(all[i].from);
-    if (!(scales[i] > 0 && extent < 0x1p31)) fail("an axis cannot be scaled by {}", scales[i]);
-    all[i].scale = scales[i];
-    all[i].to = scales[i] == 1 ? all[i].from : static_cast<int64_t>(extent);
+// The product is rounded as a float is, so that 10 times the float nearest 0.7 is 7.
+Dim scaled_extent(Call c, const Dim& from, double scale) {
+  if (scale == 1) return from;
+  const float extent = static_cast<float>(scale) * static_cast<float>(from.as_integer().value_or(1));
+  if (!(scale > 0 && extent < 0x1p31)) fail("an axis cannot be scaled by {}", scale);
+  if (from.as_integer()) return static_cast<int64_t>(extent);
+  // A size is integer arithmetic, which only a scale of a few bits does not round.
+  constexpr int64_t largest_denominator = 64;
+  constexpr int64_t widest_exact = int64_t{1} << 24;
+  for (int64_t below = 1; below <= largest_denominator; below *= 2) {
+    const double above = scale * static_cast<double>(below);
+    if (above != std::trunc(above) || above >= widest_exact) continue;
+    const auto factor = static_cast<int64_t>(above);
+    require_of_inputs(c, from <= widest_exact / factor, "an axis is too long to be scaled exactly");
+    return Facts().simplify(from * factor / below);
   }
+  fail("an axis whose extent varies cannot be scaled by {}, but only by a multiple of 1/{}", scale,
+       largest_denominator);
 }
 
 std::vector<Scaling> scalings(Call c) {
   const Value& x = c.input(0);
   std::vector<Scaling> all;
   for (const size_t axis : resolve_axes(c.attributes().integers("axes", counting(0, x.rank())), x.rank())) {
-    all.push_back({axis, x.bound().shape[axis]});
+    all.push_back({axis, x.type().shape[axis]});
   }
   if (mapping(c) == Mapping::tf_crop_and_resize && has_elements(c, 1)) {
     const std::vector<double> region = c.reals(1);
     if (region.size() != 2 * all.size())
       fail("its region has {} numbers for {} axes", region.size(), all.size());
+    if (!std::ranges::all_of(region, [](double each) { return std::abs(each) < max_elements; }))
+      fail("its region must have finite numbers");
     for (size_t i = 0; i < all.size(); ++i) {
       all[i].crop_start = region[i];
       all[i].crop_end = region[all.size() + i];
     }
   }
   if (has_elements(c, 3)) {
-    set_sizes(c, all, c.integers(3));
-  } else {
-    set_scales(all,
-               c.attributes().has("scales") ? c.attributes().reals("scales") : c.reals(is_old(c) ? 1 : 2));
+    set_sizes(c, all, c.sizes(3));
+    return all;
+  }
+  const std::vector<double> scales =
+      c.attributes().has("scales") ? c.attributes().reals("scales") : c.reals(is_old(c) ? 1 : 2);
+  if (scales.size() != all.size()) fail("it has {} scales for {} axes", scales.size(), all.size());
+  for (size_t i = 0; i < all.size(); ++i) {
+    all[i].scale = scales[i];
+    all[i].to = scaled_extent(c, all[i].from, scales[i]);
   }
   return all;
 }
 
-Value resized(Call c, const Value& x, const Scaling& s, Mode mode, const std::vector<double>& coordinates) {
-  const auto axis = static_cast<int64_t>(s.axis);
+// A table depends on the two extents alone. A dynamic dimension has to come from the image itself.
+Values table_of(Call c, const Value& x, const Scaling& s, const TensorList& stages) {
+  const bool needs_image = is_from_data(s.from);
+  const TensorList inputs = needs_image ? TensorList(ops::declare("x", x.type())) : TensorList();
+  return c.apply(ops::define_with_sizes("resize_table", inputs, stages, {s.from, s.to}).with_kind(""),
+                 needs_image ? std::vector{x} : std::vector<Value>());
+}
+
+Tensor coordinates_of(Call c, const Scaling& s) {
+  const Axis place("i", s.to);
+  return compute("coordinates", place, source_coordinate(mapping(c), s, cast(f64, place)));
+}
+
+Value resized(Call c, const Value& x, const Scaling& s, Mode mode) {
+  Values inputs;
   if (mode == Mode::nearest) {
-    std::vector<int32_t> positions;
-    positions.reserve(coordinates.size());
-    const Rounding rule = rounding_rule(c, s);
-    const Mapping how = mapping(c);
-    for (size_t place = 0; place < coordinates.size(); ++place)
-      positions.push_back(nearest(rule, how, s, place));
-    return c.apply(ops::resample(x.type(), axis, s.to, 1),
-                   {x, Value::constant(Buffer::of({s.to, 1}, positions))});
+    const Axis place("i", s.to);
+    inputs = table_of(c, x, s, compute("positions", {place, Axis("t", 1)}, nearest(c, s, place)));
+  } else {
+    using Filter = ops::Interpolation::Filter;
+    const ops::Interpolation interpolation = {
+        mode == Mode::linear ? Filter::linear : Filter::cubic, c.attributes().real("cubic_coeff_a", -0.75),
+        flag(c, "antialias") ? std::max(1 / constant_scale(s), 1.0) : 1, flag(c, "exclude_outside")};
+    inputs =
+        table_of(c, x, s, ops::interpolation_table(coordinates_of(c, s), s.from, x.dtype(), interpolation));
   }
-  using Filter = ops::Interpolation::Filter;
-  const ops::Interpolation interpolation = {
-      mode == Mode::linear ? Filter::linear : Filter::cubic, c.attributes().real("cubic_coeff_a", -0.75),
-      flag(c, "antialias") ? std::max(1 / s.scale, 1.0) : 1, flag(c, "exclude_outside")};
-  const ops::ResamplingTable table = ops::interpolation_table(coordinates, s.from, x.dtype(), interpolation);
-  return c.apply(ops::resample(x.type(), axis, s.to, table.positions.shape()[1]),
-                 {x, Value::constant(table.positions), Value::constant(table.weights)});
+  const std::vector<Dim> table = inputs[0].type().shape;
+  inputs.insert(inputs.begin(), x);
+  return c.apply(ops::resample(x.type(), static_cast<int64_t>(s.axis), table[0], table[1]->integer), inputs);
+}
+
+// Where the coordinates along that axis lie in the image.
+Value within_image(Call c, const Value& x, const Scaling& s) {
+  const Tensor coordinates = coordinates_of(c, s);
+  const Axis place("i", s.to);
+  const Tensor within =
+      compute("within", place, coordinates(place) >= 0 && coordinates(place) <= cast(f64, s.from - 1));
+  return along_axis(table_of(c, x, s, within), s.axis, x.rank(), c.name());
 }
 
 Values resize(Call c) {
@@ -169,24 +216,15 @@ Values resize(Call c) {
   Value y = through_floats ? convert(c, x, f64) : x;
   std::vector<Value> inside;
   for (const Scaling& s : scalings(c)) {
-    // Of an axis that depends on data, `from` is only the bound, so a size that equals it may still be new.
-    const bool is_fixed = x.extents()[s.axis].as_integer().has_value();
-    const bool stays = s.from == s.to && s.scale == 1 && s.crop_start == 0 && s.crop_end == 1;
-    if (stays && (is_fixed || !has_elements(c, 3))) continue;
-    if (!is_fixed || s.from == 0) fail("axis {} of {} cannot be resized", s.axis, type_text(x));
-    if (s.to > max_known_elements)
-      fail("an axis is resized to at most {} elements, not {}", max_known_elements, s.to);
-    const Mapping how = mapping(c);
-    std::vector<double> coordinates(element_count({s.to}));
-    std::vector<bool> within;
-    for (size_t i = 0; i < coordinates.size(); ++i) {
-      coordinates[i] = source_coordinate(how, s, static_cast<double>(i));
-      within.push_back(coordinates[i] >= 0 && coordinates[i] <= static_cast<double>(s.from - 1));
-    }
-    y = resized(c, y, s, mode, coordinates);
-    if (how == Mapping::tf_crop_and_resize) {
-      inside.push_back(along_axis(Value::constant(Buffer::of({s.to}, within)), s.axis, x.rank(), c.name()));
-    }
+    if (ir::same(s.from, s.to) && s.scale == 1 && s.crop_start == 0 && s.crop_end == 1) continue;
+    const std::string refusal =
+        fmt::format("axis {} of {} cannot be resized, since it is empty", s.axis, type_text(x));
+    if (s.from.as_integer() == 0) fail("{}", refusal);
+    require_of_inputs(c, s.from > 0, refusal);
+    if (s.to.as_integer() > max_known_elements)
+      fail("an axis is resized to at most {} elements, not {}", max_known_elements, s.to->integer);
+    if (mapping(c) == Mapping::tf_crop_and_resize) inside.push_back(within_image(c, y, s));
+    y = resized(c, y, s, mode);
   }
   for (const Value& mask : inside)
     y = map(c, "where", {mask, y, number(y.dtype(), c.attributes().real("extrapolation_value", 0))});

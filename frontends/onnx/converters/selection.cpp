@@ -22,8 +22,9 @@ Values top_k(Call c) {
   const ops::Direction direction =
       flag(c, "largest", true) ? ops::Direction::descending : ops::Direction::ascending;
   const Value& x = c.input(0);
-  return c.apply(
-      ops::top_k(x.type(), Dim(k[0], SourceLocation()), c.attributes().integer("axis", -1), direction), {x});
+  return c.apply(ops::top_k(x.type(), Dim(in_terms_of(x, k[0]), SourceLocation()),
+                            c.attributes().integer("axis", -1), direction),
+                 {x});
 }
 
 Values nonzero(Call c) {

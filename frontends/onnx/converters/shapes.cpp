@@ -8,6 +8,7 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/script.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
@@ -46,7 +47,7 @@ Values constant_of_shape(Call c) {
   const auto& tensors = c.node().attributes.tensors;
   const Value value =
       tensors.contains("value") ? scalar(c, Value::constant(tensors.at("value"))) : number(f32, 0);
-  return c.apply(ops::broadcast(value.type(), extents(c, 0)), {value});
+  return broadcast(c, value, extents(c, 0));
 }
 
 Value shape_of(Call c, const Value& x) {
@@ -71,7 +72,7 @@ Values size_node(Call c) {
 }
 
 Values reshape_node(Call c) {
-  const SymbolicType x = c.input(0).type();
+  const SymbolicType x(c.input(0).dtype(), extents_in_sizes(c.input(0)));
   std::vector<Dim> shape;
   std::optional<size_t> open;
   for (const Expr& size : bounds(c, 1, "shape")) {
@@ -81,6 +82,12 @@ Values reshape_node(Call c) {
     } else if (size.as_integer() == 0 && !flag(c, "allowzero") && shape.size() < x.rank()) {
       shape.push_back(x.shape[shape.size()]);
     } else {
+      if (!size.as_integer() && !flag(c, "allowzero") && shape.size() < x.rank() &&
+          !ir::same(size, x.shape[shape.size()])) {
+        require_of_inputs(
+            c, size != 0 || x.shape[shape.size()] == 0,
+            fmt::format("the size {} is 0, which would stand for an extent of its input", to_string(size)));
+      }
       shape.emplace_back(size, SourceLocation());
     }
   }
@@ -97,7 +104,9 @@ Values reshape_node(Call c) {
         above.erase(twin);
       }
     }
-    shape[*open] = Facts().simplify(volume(above) / volume(below));
+    Dim rest = volume(above);
+    for (const Dim& part : below) rest = exact_quotient(rest, part).value_or(Facts().simplify(rest / part));
+    shape[*open] = rest;
   }
   return reshape(c, c.input(0), shape);
 }
@@ -134,7 +143,12 @@ Values squeeze_node(Call c) {
   if (axes.empty()) {
     for (size_t axis = 0; axis < x.rank(); ++axis) {
       if (x.extents()[axis].as_integer() == 1) axes.push_back(axis);
-      if (!x.extents()[axis].as_integer()) x = unless_single(c, x, axis);
+      if (x.extents()[axis].as_integer()) continue;
+      if (is_from_data(x.extents()[axis])) {
+        x = unless_single(c, x, axis);
+      } else if (c.holds(x.extents()[axis] == 1)) {
+        axes.push_back(axis);
+      }
     }
   }
   return squeeze(c, x, axes);
@@ -197,6 +211,7 @@ Dim range_count(Call c) {
   if (std::ranges::any_of(operands, saturates))
     fail("a range that depends on data must have 32-bit bounds and steps");
   const auto& [start, limit, step] = operands;
+  require_of_inputs(c, step != 0, "the step of a range cannot be 0");
   const auto count = [](const Expr& distance, const Expr& stride) {
     return max(ceil_div(distance, stride), 0);
   };
@@ -211,14 +226,16 @@ Dim range_count(Call c) {
 Values range_node(Call c) {
   const std::vector<Value> inputs = {scalar(c, c.input(0)), scalar(c, c.input(2))};
   static_cast<void>(scalar(c, c.input(1)));
-  return c.apply(ops::range(c.input(0).dtype(), range_count(c)), inputs);
+  return c.apply(ops::range(c.input(0).dtype(), as_extent(range_count(c))), inputs);
 }
 
 }  // namespace
 
 Values tile(Call c) {
   if (c.opset() < 6) fail("before opset 6 it repeats along one axis, which is not supported");
-  return c.apply(ops::repeat(c.input(0).type(), c.integers(1)), {c.input(0)});
+  std::vector<Dim> repeats = extents(c, 1);
+  for (Dim& count : repeats) count = as_extent(count);
+  return c.apply(ops::repeat(c.input(0).type(), repeats), {c.input(0)});
 }
 
 Family shape_family() {
@@ -235,8 +252,7 @@ Family shape_family() {
       {"Transpose", transpose_node},
       {"DepthToSpace", depth_to_space},
       {"SpaceToDepth", space_to_depth},
-      {"Expand",
-       [](Call c) { return c.apply(ops::broadcast(c.input(0).type(), extents(c, 1)), {c.input(0)}); }},
+      {"Expand", [](Call c) { return broadcast(c, c.input(0), extents(c, 1)); }},
       {"Tile", tile},
   };
 }

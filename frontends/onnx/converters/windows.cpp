@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "converters/converters.h"
+#include "weft/dsl/facts.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/conv_nd.h"
 #include "weft/operators/gather.h"
@@ -36,11 +38,15 @@ std::vector<int64_t> list(Call c, const char* name, size_t count, int64_t if_abs
   return values;
 }
 
-Shape spatial_extents(const Value& x) {
+std::vector<Dim> spatial_extents(const Value& x) {
   if (x.rank() < 3) fail("it needs a batch, channels and a spatial axis, unlike {}", type_text(x));
-  const std::vector<Dim>& shape = x.extents();
-  return SymbolicType(f32, {shape.begin() + 2, shape.end()}).fixed().shape;
+  const std::vector<Dim> shape = x.type().shape;
+  return {shape.begin() + 2, shape.end()};
 }
+
+int64_t constant_extent(const Dim& extent) { return SymbolicType(f32, {extent}).fixed().shape[0]; }
+
+Shape kernel_of(const Value& w) { return SymbolicType(f32, spatial_extents(w)).fixed().shape; }
 
 // The window with the pads that are written out.
 ops::Slides written_window(Call c, const Shape& sizes) {
@@ -63,14 +69,47 @@ void share_padding(ops::Slide& slide, int64_t total, bool more_after) {
   slide.pad_after = total - slide.pad_before;
 }
 
-ops::Slides window(Call c, const Shape& sizes) {
+// Whether the pads that keep the size depend on an extent that is not constant.
+bool has_varying_pads(Call c, const ops::Slide& slide, const Dim& extent) {
+  return keeps_size(c) && !extent.as_integer() && slide.stride > 1 && slide.span() > 1;
+}
+
+// With `pads_apart`, pads that vary are left to `with_varying_pads`.
+ops::Slides window(Call c, const Shape& sizes, bool pads_apart = false) {
   ops::Slides slides = written_window(c, sizes);
-  for (size_t i = 0; keeps_size(c) && i < slides.size(); ++i) {
-    const int64_t extent = spatial_extents(c.input(0))[i];
-    const int64_t reach = (extent - 1) / slides[i].stride * slides[i].stride + slides[i].span();
-    share_padding(slides[i], std::max<int64_t>(reach - extent, 0), auto_pad(c) == AutoPad::same_upper);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    ops::Slide& slide = slides[i];
+    const Dim size = spatial_extents(c.input(0))[i];
+    if (has_varying_pads(c, slide, size) && pads_apart) continue;
+    if (keeps_size(c)) {
+      const int64_t extent =
+          has_varying_pads(c, slide, size) ? constant_extent(size) : size.as_integer().value_or(1);
+      const int64_t reach = (extent - 1) / slide.stride * slide.stride + slide.span();
+      share_padding(slide, std::max<int64_t>(reach - extent, 0), auto_pad(c) == AutoPad::same_upper);
+    }
+    if (!size.as_integer()) {
+      require_of_inputs(c, slide.fits(size, flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given),
+                        fmt::format("its window does not fit axis {} of {}", i + 2, type_text(c.input(0))));
+    }
   }
   return slides;
+}
+
+Value with_varying_pads(Call c, const ops::Slides& slides, const Expr& border) {
+  const Value& x = c.input(0);
+  std::vector<Expr> before(x.rank(), Dim(0));
+  std::vector<Expr> after = before;
+  bool varies = false;
+  for (size_t i = 0; i < slides.size(); ++i) {
+    const Dim extent = spatial_extents(x)[i];
+    if (!has_varying_pads(c, slides[i], extent)) continue;
+    varies = true;
+    const Expr total = (extent - 1) / slides[i].stride * slides[i].stride + slides[i].span() - extent;
+    before[i + 2] = Facts().simplify(max(auto_pad(c) == AutoPad::same_upper ? total : total + 1, 0) / 2);
+    after[i + 2] = Facts().simplify(total - before[i + 2]);
+  }
+  if (!varies) return x;
+  return c.apply(ops::pad_by(x.type(), before, after), {x, number(x.dtype(), cast(f64, border)->real)});
 }
 
 Value with_bias(Call c, const Value& y) {
@@ -80,13 +119,13 @@ Value with_bias(Call c, const Value& y) {
 Value conv2d(Call c, const Value& x, const Value& w, const ops::Slide& down, const ops::Slide& across,
              int64_t groups) {
   const ops::Window window = ops::window_of({down, across});
-  return c.apply(ops::conv2d({x.type().fixed(), w.type().fixed().shape, window, groups}), {x, w});
+  return c.apply(ops::conv2d({x.type(), w.type().fixed().shape, window, groups}), {x, w});
 }
 
 Values conv(Call c) {
-  const Value& x = c.input(0);
   const Value& w = c.input(1);
-  const ops::Slides slides = window(c, spatial_extents(w));
+  const ops::Slides slides = window(c, kernel_of(w), true);
+  const Value x = with_varying_pads(c, slides, 0);
   const int64_t groups = c.attributes().integer("group", 1);
   if (slides.size() == 2) return with_bias(c, conv2d(c, x, w, slides[0], slides[1], groups));
   if (slides.size() == 1) {
@@ -94,8 +133,7 @@ Values conv(Call c) {
         c, with_bias(c, conv2d(c, unsqueeze(c, x, {2}), unsqueeze(c, w, {2}), {}, slides[0], groups)), {2});
   }
   return with_bias(
-      c, c.apply(ops::conv_nd({x.type().fixed(), w.type().fixed().shape, ops::window_of(slides), groups}),
-                 {x, w}));
+      c, c.apply(ops::conv_nd({x.type(), w.type().fixed().shape, ops::window_of(slides), groups}), {x, w}));
 }
 
 /// The phases of a stride that have the same number of taps: those from `first`, `count` in all.
@@ -127,20 +165,18 @@ Value taps_by_phase(Call c, const Value& w, int64_t axis, const Phases& phases, 
 Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const ops::Slide& across,
                       const Phases& columns) {
   const Value& x = c.input(0);
-  const Shape& image = x.bound().shape;
+  const std::vector<Dim> image = x.type().shape;
   const int64_t outputs = c.input(1).bound().shape[1];
   const int64_t extra_rows = (down.size - 1) / down.stride;
   const int64_t extra_columns = (across.size - 1) / across.stride;
-  const int64_t height = image[2] + extra_rows;
-  const int64_t width = image[3] + extra_columns;
+  const Dim height = image[2] + extra_rows;
+  const Dim width = image[3] + extra_columns;
   if (rows.taps == 0 || columns.taps == 0) {
-    const Value zero = number(x.dtype(), 0);
-    return c.apply(ops::broadcast(zero.type(), {image[0], height, rows.count, width, columns.count, outputs}),
-                   {zero});
+    return broadcast(c, number(x.dtype(), 0), {image[0], height, rows.count, width, columns.count, outputs});
   }
   Value w = taps_by_phase(c, taps_by_phase(c, c.input(1), 3, columns, across.stride), 2, rows, down.stride);
   w = reshape(c, transpose(c, w, {2, 4, 1, 0, 3, 5}),
-              {rows.count * columns.count * outputs, image[1], rows.taps, columns.taps});
+              {rows.count * columns.count * outputs, c.input(1).bound().shape[0], rows.taps, columns.taps});
   const Value y = conv2d(c, x, w, {rows.taps, 1, 1, rows.taps - 1, extra_rows},
                          {columns.taps, 1, 1, columns.taps - 1, extra_columns}, 1);
   return transpose(c, reshape(c, y, {image[0], rows.count, columns.count, outputs, height, width}),
@@ -150,7 +186,7 @@ Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const 
 // Each phase of the stride is an ordinary convolution, and the results are interleaved. That skips the zeros
 // between the pixels, and has a recipe.
 Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide& across,
-                               const Shape& wanted) {
+                               const std::vector<Dim>& wanted) {
   const auto joined = [&](const std::vector<Value>& parts, int64_t axis) {
     return parts.size() == 1 ? parts[0] : concat(c, parts, axis);
   };
@@ -162,44 +198,50 @@ Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide&
     by_rows.push_back(joined(by_columns, 4));
   }
   const Value all = joined(by_rows, 2);
-  const int64_t height = all.bound().shape[1] * down.stride;
-  const int64_t width = all.bound().shape[3] * across.stride;
+  const Dim height = all.extents()[1] * down.stride;
+  const Dim width = all.extents()[3] * across.stride;
   const Value y = transpose(c, reshape(c, all, {wanted[0], height, width, wanted[1]}), {0, 3, 1, 2});
   const Shape before = {0, 0, -down.pad_before, -across.pad_before};
-  const Shape after = {0, 0, wanted[2] + down.pad_before - height, wanted[3] + across.pad_before - width};
+  const Shape after = {0, 0, Facts().simplify(wanted[2] + down.pad_before - height).as_integer().value(),
+                       Facts().simplify(wanted[3] + across.pad_before - width).as_integer().value()};
   return c.apply(ops::pad(y.type(), before, after), {y, number(y.dtype(), 0)});
 }
 
 Values conv_transpose(Call c) {
   const Value& x = c.input(0);
   const Value& w = c.input(1);
-  ops::Slides slides = written_window(c, spatial_extents(w));
-  const Shape extents = spatial_extents(x);
+  ops::Slides slides = written_window(c, kernel_of(w));
   const std::vector<int64_t> extra = list(c, "output_padding", slides.size(), 0);
   for (size_t i = 0; i < slides.size(); ++i) {
-    const int64_t full = (extents[i] - 1) * slides[i].stride + slides[i].span() + extra[i];
     if (c.attributes().has("output_shape") || keeps_size(c)) {
+      // The pads that keep the size are the same for any extent.
+      const Dim size = spatial_extents(x)[i];
+      const int64_t extent =
+          c.attributes().has("output_shape") ? constant_extent(size) : size.as_integer().value_or(1);
+      const int64_t full = (extent - 1) * slides[i].stride + slides[i].span() + extra[i];
       const int64_t wanted = c.attributes().has("output_shape") ? list(c, "output_shape", slides.size(), 0)[i]
-                                                                : extents[i] * slides[i].stride;
+                                                                : extent * slides[i].stride;
       share_padding(slides[i], std::max<int64_t>(full - wanted, 0), auto_pad(c) == AutoPad::same_upper);
       slides[i].pad_after -= std::max<int64_t>(wanted - full, 0);
     }
     slides[i].pad_after -= extra[i];
   }
-  const ops::ConvNd conv = {x.type().fixed(), w.type().fixed().shape, ops::window_of(slides),
+  const ops::ConvNd conv = {x.type(), w.type().fixed().shape, ops::window_of(slides),
                             c.attributes().integer("group", 1)};
   const Value y = c.apply(ops::conv_transpose(conv), {x, w});
   // The phases pad the image with zeros, which an infinite weight would turn into NaN.
   const std::optional<Magnitudes> weights = magnitudes_of(w);
   const bool by_phases = slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 &&
-                         slides[1].dilation == 1 && !(weights && std::isinf(weights->greatest));
-  return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.bound().shape) : y);
+                         slides[1].dilation == 1 && std::ranges::none_of(x.extents(), is_from_data) &&
+                         !(weights && std::isinf(weights->greatest));
+  return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.extents()) : y);
 }
 
-ops::Pool pool(Call c) {
+ops::Pool pool(Call c, bool pads_apart = false) {
   const bool round_up = flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given;
   const Shape kernel = list(c, "kernel_shape", spatial_extents(c.input(0)).size(), 0);
-  return {c.input(0).type(), kernel, ops::window_of(window(c, kernel)), ops::Layout::nchw, round_up};
+  return {c.input(0).type(), kernel, ops::window_of(window(c, kernel, pads_apart)), ops::Layout::nchw,
+          round_up};
 }
 
 // Where ceil_mode lets a window overhang the padding, ONNX's reference counts the overhang, and PyTorch and
@@ -210,9 +252,10 @@ Values average_pool(Call c) {
   const ops::Slides slides = ops::slides_of(pooling.window, pooling.kernel);
   for (size_t i = 0; count_padding && pooling.round_up && i < slides.size(); ++i) {
     const ops::Slide& slide = slides[i];
-    const int64_t extent = spatial_extents(c.input(0))[i];
-    if (slide.dilation > 1 && (slide.places(extent, true) - 1) * slide.stride + slide.span() >
-                                  extent + slide.pad_before + slide.pad_after) {
+    if (slide.dilation == 1) continue;
+    const int64_t extent = constant_extent(spatial_extents(c.input(0))[i]);
+    if ((slide.places(extent, true)->integer - 1) * slide.stride + slide.span() >
+        extent + slide.pad_before + slide.pad_after) {
       fail("a dilated window that overhangs by ceil_mode has no agreed meaning with count_include_pad");
     }
   }
@@ -220,14 +263,18 @@ Values average_pool(Call c) {
 }
 
 Values max_pool(Call c) {
-  const Value y = c.apply(ops::max_pool(pool(c)), c.inputs());
+  ops::Pool pooling = pool(c, !c.wants_output(1));
+  const Value x =
+      with_varying_pads(c, ops::slides_of(pooling.window, pooling.kernel), lowest(c.input(0).dtype()));
+  pooling.image = x.type();
+  const Value y = c.apply(ops::max_pool(pooling), {x});
   if (!c.wants_output(1)) return y;
   return {y, c.apply(ops::max_pool_positions(pool(c), flag(c, "storage_order")), c.inputs())};
 }
 
 }  // namespace
 
-ops::Slides convolution_window(Call c, const Value& w) { return window(c, spatial_extents(w)); }
+ops::Slides convolution_window(Call c, const Value& w) { return window(c, kernel_of(w)); }
 
 Family window_family() {
   return {

@@ -5,8 +5,12 @@
 #include "import/half_precision.h"
 #include "import/importer.h"
 #include "reader/element_types.h"
+#include "weft/dsl/facts.h"
+#include "weft/dsl/interpreter.h"
 #include "weft/dsl/ir.h"
+#include "weft/dsl/printer.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
@@ -55,14 +59,38 @@ std::vector<double> OnnxCall::reals(size_t i) const {
 }
 
 std::vector<Expr> OnnxCall::sizes(size_t i) const {
-  return scope_.import().known.sizes(list_input(*this, i));
+  std::vector<Expr> conditions;
+  std::vector<Expr> sizes = scope_.import().known.sizes(list_input(*this, i), conditions);
+  for (const Expr& condition : conditions) require(condition, "a size is too large for arithmetic in floats");
+  return sizes;
+}
+
+void OnnxCall::require(const Expr& condition, const std::string& message) const {
+  if (is_from_data(condition))
+    fail("{} depends on data, so it cannot be required of the inputs", to_string(condition));
+  if (const Expr spelled = spelled_out(condition); spelled.as_integer() != 1)
+    scope_.import().requirements.push_back({spelled, fmt::format("node '{}': {}", name(), message)});
+}
+
+bool OnnxCall::holds(const Expr& condition) const {
+  const Expr spelled = spelled_out(condition);
+  const bool result =
+      evaluate(with_likely_sizes(ir::substitute(spelled, scope_.import().size_values)))->integer != 0;
+  require(result ? spelled : !spelled,
+          fmt::format("it was compiled for sizes at which {} is {}", to_string(spelled), result));
+  return result;
+}
+
+std::optional<Expr> OnnxCall::condition_on_shapes(const Value& value) const {
+  return scope_.import().known.condition_on_shapes(value);
 }
 
 Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
   while (inputs.size() < op.inputs().size()) {
     const Tensor& next = op.inputs()[inputs.size()];
     if (next.rank() != 2 || next.dim(0)->op != Op::size || next.dim(1).as_integer() != 0) break;
-    inputs.push_back(scope_.import().known.carrier(next.dim(0)->name));
+    inputs.push_back(is_from_data(next.dim(0)) ? scope_.import().known.carrier(next.dim(0)->name)
+                                               : size_carrier(spelled_out(next.dim(0)), SourceLocation()));
   }
   return call(op, inputs, name(), SourceLocation());
 }

@@ -13,6 +13,9 @@ struct OnnxImport {
   KnownValues known = {};
   /// The element type of each f32 value that is of half precision in the model.
   std::map<Value, int64_t> halves = {};
+  /// What the named sizes are in the inputs for which the model is imported. Any other is as likely.
+  ir::Substitution size_values = {};
+  std::vector<Requirement> requirements = {};
   size_t dynamic_dimensions = 0;
   size_t nodes = 0;
 };

@@ -4,13 +4,14 @@
 
 #include <algorithm>
 
+#include "import/size_arithmetic.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/stage.h"
 #include "weft/generators/jit.h"
 #include "weft/graph/analysis.h"
-#include "weft/runtime/contains.h"
+#include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -77,39 +78,6 @@ bool run_symbolically(const Operator& op, Elements& tensors) {
   return true;
 }
 
-// The same integer arithmetic on i32 sizes. Undefined for any other arithmetic. A large number saturates
-// only where it is just compared or passed on.
-Expr narrowed(const Expr& expr, bool may_saturate = true) {
-  if (is_float(expr.dtype())) return {};
-  if (expr->op == Op::size || (expr->op == Op::constant && expr.dtype() == boolean)) return expr;
-  if (expr->op == Op::constant) {
-    const int64_t value = expr.dtype() == u64 && expr->integer < 0 ? INT64_MAX : expr->integer;
-    const int64_t nearest = std::clamp(value, -max_elements, max_elements);
-    return may_saturate || nearest == value ? ir::integer(nearest) : Expr();
-  }
-  // Other types wrap where sizes do not.
-  if (expr.dtype() != boolean && expr.dtype() != i32 && expr.dtype() != i64) return {};
-  const bool passes_on = expr->op == Op::min || expr->op == Op::max || expr->op == Op::select;
-  std::vector<Expr> args;
-  for (const Expr& arg : expr->args) {
-    const bool always_loses = arg->op == Op::constant && expr->op == (arg->integer > 0 ? Op::min : Op::max);
-    args.push_back(narrowed(arg, expr.dtype() == boolean || always_loses || (passes_on && may_saturate)));
-  }
-  if (!std::ranges::all_of(args, &Expr::defined)) return {};
-  if (expr->op == Op::cast && expr.dtype() == boolean)
-    return args[0].dtype() == boolean ? args[0] : args[0] != 0;
-  if (expr->op == Op::cast) return args[0].dtype() == boolean ? select(args[0], 1, 0) : args[0];
-  if (expr->op == Op::trunc_divide) {
-    // `/` rounds down, so both operands are made positive first.
-    const Facts facts;
-    const Expr divisor = facts.simplify(max(args[1], -args[1]));
-    const Expr quotient = select(args[0] < 0, -(-args[0] / divisor), args[0] / divisor);
-    return facts.simplify(select(args[1] < 0, -quotient, quotient));
-  }
-  const Expr result = ir::make(expr->op, expr.dtype() == boolean ? boolean : i32, args);
-  return result->is_index ? result : Expr();
-}
-
 std::vector<Expr> elements_of(const Buffer& buffer) {
   std::vector<Expr> elements;
   elements.reserve(buffer.size());
@@ -137,21 +105,25 @@ Buffer KnownValues::constant(const Value& value) {
   const std::vector<NodePtr> nodes =
       ancestors({value}, [&](const NodePtr& node) { return computed_.contains(Value(node)); });
   // An extent that is constant may have been picked from a shape in which others are not.
-  if (contains(nodes, NodeKind::trim, &Node::kind)) {
+  const auto varies = [](const NodePtr& node) {
+    return std::ranges::any_of(results_of(node), [](const Value& each) { return !each.type().is_fixed(); });
+  };
+  if (std::ranges::any_of(nodes, varies)) {
     if (const std::optional<Buffer> known = as_buffer(value, symbolic(value))) return *known;
   }
   for (const NodePtr& node : nodes) {
-    if (node->kind == NodeKind::trim || (node->kind == NodeKind::input &&
-                                         element_count(node->results[0].bound.shape) > most_elements_fixed)) {
+    if (varies(node) && std::ranges::none_of(node->results[0].extents, is_from_data))
+      fail("'{}' must be known to compile, but depends on a size that is left open", value.node()->name);
+    if (node->kind == NodeKind::trim ||
+        (node->kind == NodeKind::input && likely_elements(Value(node)) > most_elements_fixed)) {
       fail("'{}' must be known to compile, but depends on data", value.node()->name);
     }
     if (node->kind == NodeKind::input && !offered_.contains(Value(node))) {
       fail("the elements of the input '{}' must be known to compile, not only its shape", node->name);
     }
-    const auto is_large = [](const Node::Result& result) {
-      return element_count(result.bound.shape) > max_known_elements;
-    };
-    if (node->op && (std::ranges::any_of(node->results, is_large) || arithmetic(*node) > most_known_work)) {
+    const auto is_large = [](const Value& result) { return likely_elements(result) > max_known_elements; };
+    if (node->op &&
+        (std::ranges::any_of(results_of(node), is_large) || arithmetic(*node) > most_known_work)) {
       fail(
           "'{}' must be known to compile, but comes from '{}', which is too large to compute then: "
           "the limit is {} elements",
@@ -184,17 +156,16 @@ std::optional<std::vector<Expr>> KnownValues::symbolic(const Value& value) {
     if (is_new && known.node()->known_at_load) place->second = elements_of(constant(known));
     if (is_new && !known.node()->known_at_load) {
       const Value& measured = known.node()->inputs[0];
-      for (const Dim& extent : measured.type().shape) {
-        place->second.push_back(cast(i64, extent));
-        if (extent->op == Op::size) sized_.emplace(extent->name, measured);
+      for (const Dim& extent : measured.extents()) {
+        // An operator gets a dynamic dimension only from a value that has it, and so by its name there.
+        place->second.push_back(cast(i64, is_from_data(extent) ? named(extent) : extent));
+        if (is_from_data(extent)) sized_.emplace(named(extent)->name, measured);
       }
     }
     return place->second;
   };
   const std::vector<NodePtr> nodes = ancestors({value}, is_leaf);
-  const auto is_long = [](const Value& input) {
-    return element_count(input.bound().shape) > int64_t{max_operands};
-  };
+  const auto is_long = [](const Value& input) { return likely_elements(input) > int64_t{max_operands}; };
   for (const NodePtr& node : nodes) {
     if (std::ranges::any_of(node->inputs, is_long) || !node->op || !node->sizes.empty() ||
         !node->equalities.empty() || !is_declarative(*node->op) || arithmetic(*node) > most_symbolic_work) {
@@ -212,20 +183,47 @@ std::optional<std::vector<Expr>> KnownValues::symbolic(const Value& value) {
   return elements(value);
 }
 
-std::vector<Expr> KnownValues::sizes(const Value& value) {
+void KnownValues::open_elements(const Value& input, ir::Substitution& values) {
+  if (!may_give_sizes(input)) return;
+  const auto offered = offered_.find(input);
+  const std::vector<Expr> numbers =
+      offered == offered_.end() ? std::vector<Expr>() : elements_of(offered->second);
+  // The greatest i32 stands for "to the end".
+  if (std::ranges::any_of(
+          numbers, [](const Expr& each) { return each->integer < 0 || each->integer >= max_elements; }))
+    return;
+  std::vector<Expr>& elements = symbolic_[input];
+  for (int64_t i = 0; i < element_count(input.bound().shape); ++i) {
+    const Dim size = size_from(input, i);
+    element_sizes_.insert(size);
+    elements.push_back(input.dtype() == i32 ? Expr(size) : cast(i64, size));
+    if (!numbers.empty()) values.emplace(size, Dim(numbers[i]->integer));
+  }
+}
+
+std::vector<Expr> KnownValues::sizes(const Value& value, std::vector<Expr>& conditions) {
   if (is_float(value.dtype()))
     fail("'{}' must hold integers, but is {}", value.node()->name, type_text(value));
   std::optional<std::vector<Expr>> elements = symbolic(value);
   if (!elements) elements = elements_of(constant(value));
   for (Expr& element : *elements) {
-    element = narrowed(element);
-    if (!element.defined()) {
+    element = as_size_arithmetic(element, conditions);
+    if (!element.defined() || std::ranges::any_of(conditions, is_from_data)) {
       fail("'{}' is a size that depends on data through more than 32-bit integer arithmetic",
            value.node()->name);
     }
     element = Facts().simplify(element);
   }
   return *elements;
+}
+
+std::optional<Expr> KnownValues::condition_on_shapes(const Value& value) {
+  const std::optional<std::vector<Expr>> elements = symbolic(value);
+  std::vector<Expr> conditions;
+  const Expr condition = elements ? as_size_arithmetic(elements->at(0), conditions) : Expr();
+  const auto is_data = [&](const Expr& node) { return node->is_from_data || element_sizes_.contains(node); };
+  if (!condition.defined() || !conditions.empty() || ir::contains(condition, is_data)) return std::nullopt;
+  return condition;
 }
 
 Value KnownValues::carrier(const std::string& size) const {

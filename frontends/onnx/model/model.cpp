@@ -6,6 +6,7 @@
 #include "import/importer.h"
 #include "import/survey.h"
 #include "model/binding.h"
+#include "model/input_sizes.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"
 
@@ -84,16 +85,29 @@ std::vector<Argument> OnnxModel::bind_shapes(const std::map<std::string, Shape>&
       inputs(), with_shapes(inputs(), named_arguments(inputs(), std::move(arguments)), shapes, warn), warn);
 }
 
-Specialization OnnxModel::specialize(const std::vector<Argument>& arguments) const {
+Specialization OnnxModel::specialize(const std::vector<Argument>& arguments, OpenSizes open) const {
+  const std::vector<Argument> bound = bind(arguments);
+  return imported(bound, sizes_like(inputs(), bound, open));
+}
+
+Graph OnnxModel::open_graph(const std::map<std::string, Shape>& shapes,
+                            const std::map<std::string, int64_t>& likely) const {
+  const std::vector<Argument> bound = bind_shapes(shapes);
+  return imported(bound, sizes_beside(inputs(), bound, shapes, likely)).graph;
+}
+
+Specialization OnnxModel::imported(const std::vector<Argument>& arguments, const InputSizes& sizes) const {
   const OnnxGraph& source = contents_->definition.graph;
   OnnxImport import{contents_->definition, contents_->converters};
+  import.size_values = sizes.values;
   std::vector<Value> given;
   std::vector<Value> declared(source.inputs.size());
-  for (const Argument& argument : bind(arguments)) {
-    given.push_back(Value::input(argument.name, argument.type));
+  for (const Argument& argument : arguments) {
+    given.push_back(Value::input(argument.name, sizes.types[given.size()]));
     declared[std::ranges::find(source.inputs, argument.name, &OnnxType::name) - source.inputs.begin()] =
         given.back();
     if (argument.value) import.known.offer(given.back(), *argument.value);
+    if (sizes.has_open_elements) import.known.open_elements(given.back(), import.size_values);
   }
   const Values results = OnnxScope(import).convert(source, declared);
 
@@ -103,7 +117,7 @@ Specialization OnnxModel::specialize(const std::vector<Argument>& arguments) con
   for (size_t i = 0; i < given.size(); ++i) {
     if (import.known.fixed_inputs().contains(given[i])) fixed.push_back(i);
   }
-  return {Graph(given, outputs, SourceLocation()), fixed};
+  return {Graph(given, outputs, SourceLocation()).with_requirements(import.requirements), fixed};
 }
 
 Graph OnnxModel::graph(const std::map<std::string, Shape>& shapes) const {

@@ -1,4 +1,5 @@
-// Caches a model's compiled forms by their inputs, and evicts the least recently used.
+// Compiles a model as openly as its inputs allow, keeps the compiled forms that were used last, and lends
+// workspaces.
 
 #include "weft/graph/session.h"
 
@@ -6,66 +7,148 @@
 #include <cstring>
 #include <list>
 #include <mutex>
+#include <utility>
+
+#include "weft/graph/input_check.h"
 #include "weft/graph/running_passes.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
 
-// Each compiled model holds packed weights of its own. Two are always kept, so that taking turns between two
-// shapes never compiles.
+// Two are always kept, so that taking turns between two shapes never compiles.
 constexpr size_t fewest_kept = 2;
 constexpr size_t most_kept = 32;
+// Of the weights that the newest entry does not have. Those that several share count once.
 constexpr size_t most_bytes_kept = size_t{256} << 20;
 
-size_t weight_bytes(const CompiledModel& model) {
-  size_t bytes = 0;
-  for (const ProgramConstant& constant : model.program().constants)
-    bytes += constant.data ? constant.data->bytes() : 0;
-  return bytes;
-}
+/// The inputs that a graph serves.
+class Coverage {
+ public:
+  Coverage(const Specialization& specialized, const std::vector<Argument>& arguments)
+      : check_(std::make_shared<const InputCheck>(specialized.graph)) {
+    for (const Argument& argument : arguments) names_.push_back(argument.name);
+    for (const size_t i : specialized.fixed_inputs) fixed_.emplace(i, arguments[i].value.value().clone());
+  }
 
-// An argument keeps its elements only if the model was specialized on them.
-struct Entry {
-  std::vector<Argument> arguments;
-  CompiledModel model;
+  [[nodiscard]] bool has(const std::vector<Argument>& arguments) const {
+    if (!std::ranges::equal(names_, arguments, {}, {}, &Argument::name)) return false;
+    std::vector<TensorType> types;
+    std::vector<void*> data;
+    for (const Argument& argument : arguments) {
+      types.push_back(argument.type);
+      data.push_back(argument.value ? argument.value->data() : nullptr);
+    }
+    return check_->accepts(types, data) && std::ranges::all_of(fixed_, [&](const auto& each) {
+             const auto& [i, elements] = each;
+             return elements.size() == 0 ||
+                    (data[i] != nullptr && std::memcmp(elements.data(), data[i], elements.bytes()) == 0);
+           });
+  }
+
+ private:
+  std::vector<std::string> names_;
+  std::shared_ptr<const InputCheck> check_;
+  std::map<size_t, Buffer> fixed_;
 };
 
-bool serves(const Argument& cached, const Argument& given) {
-  if (cached.name != given.name || cached.type != given.type) return false;
-  if (!cached.value || cached.value->size() == 0) return true;
-  return given.value && std::memcmp(cached.value->data(), given.value->data(), cached.value->bytes()) == 0;
-}
+struct Entry {
+  Coverage coverage;
+  CompiledModel model;
+};
+using EntryPtr = std::shared_ptr<const Entry>;
+
+struct IdleWorkspace {
+  EntryPtr entry;
+  Workspace workspace;
+};
 
 }  // namespace
 
 struct Session::State {
-  State(OnnxModel source, CompileOptions settings) : model(std::move(source)), options(std::move(settings)) {}
-
-  std::optional<CompiledModel> find(const std::vector<Argument>& arguments) {
-    const std::lock_guard lock(listing);
-    const auto found = std::ranges::find_if(
-        entries, [&](const Entry& entry) { return std::ranges::equal(entry.arguments, arguments, serves); });
-    if (found == entries.end()) return std::nullopt;
-    entries.splice(entries.begin(), entries, found);
-    return found->model;
+  State(OnnxModel source, CompileOptions settings) : model(std::move(source)), options(std::move(settings)) {
+    if (!options.shared_weights) options.shared_weights = make_shared_weights();
   }
 
-  void keep(Entry entry) {
+  EntryPtr entry_for(const std::vector<Argument>& arguments) {
+    if (EntryPtr known = find(arguments)) return known;
+    const std::lock_guard one_at_a_time(compiling);
+    if (EntryPtr known = find(arguments)) return known;
+    EntryPtr entry = compiled(arguments);
+    keep(entry);
+    return entry;
+  }
+
+  // Whatever needs a constant shape, a plugin's code included, refuses an open one. A fault of the model or
+  // of the inputs shows again with constants, and is reported in those terms.
+  [[nodiscard]] EntryPtr compiled(const std::vector<Argument>& arguments) const {
+    std::string tried;
+    for (const OpenSizes open : {OpenSizes::all, OpenSizes::above_one}) {
+      try {
+        const Specialization specialized = model.specialize(arguments, open);
+        std::string types;
+        for (const Value& input : specialized.graph.inputs()) types += type_text(input);
+        const Coverage coverage(specialized, arguments);
+        if (std::exchange(tried, types) != types && coverage.has(arguments))
+          return std::make_shared<const Entry>(Entry{coverage, compile(specialized.graph, options)});
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    const Specialization specialized = model.specialize(arguments);
+    return std::make_shared<const Entry>(
+        Entry{{specialized, arguments}, compile(specialized.graph, options)});
+  }
+
+  EntryPtr find(const std::vector<Argument>& arguments) {
     const std::lock_guard lock(listing);
-    entries.push_front(std::move(entry));
+    const auto found =
+        std::ranges::find_if(entries, [&](const EntryPtr& entry) { return entry->coverage.has(arguments); });
+    if (found == entries.end()) return nullptr;
+    entries.splice(entries.begin(), entries, found);
+    return *found;
+  }
+
+  void keep(const EntryPtr& entry) {
+    const std::lock_guard lock(listing);
+    entries.push_front(entry);
     size_t count = 0;
     size_t bytes = 0;
-    entries.remove_if([&](const Entry& each) {
-      bytes += weight_bytes(each.model);
+    std::set<const void*> counted;
+    entries.remove_if([&](const EntryPtr& each) {
+      for (const ProgramConstant& constant : each->model.program().constants) {
+        if (constant.data && counted.insert(constant.data->data()).second && count > 0)
+          bytes += constant.data->bytes();
+      }
       return ++count > fewest_kept && (count > most_kept || bytes > most_bytes_kept);
     });
+    idle.remove_if(
+        [&](const IdleWorkspace& each) { return std::ranges::find(entries, each.entry) == entries.end(); });
+  }
+
+  // There are never more workspaces than runs have been under way at once.
+  Workspace borrow_workspace(const EntryPtr& entry) {
+    std::list<IdleWorkspace> taken;
+    {
+      const std::lock_guard lock(listing);
+      const auto own = std::ranges::find(idle, entry, &IdleWorkspace::entry);
+      if (!idle.empty()) taken.splice(taken.end(), idle, own == idle.end() ? idle.begin() : own);
+    }
+    return !taken.empty() && taken.front().entry == entry ? std::move(taken.front().workspace)
+                                                          : Workspace(entry->model);
+  }
+
+  void give_back(const EntryPtr& entry, Workspace workspace) {
+    const std::lock_guard lock(listing);
+    idle.push_back({entry, std::move(workspace)});
   }
 
   const OnnxModel model;
-  const CompileOptions options;
-  std::mutex compiling;  // Held apart from `listing`, so that shapes already compiled do not wait.
+  CompileOptions options;
+  std::mutex compiling;  // Held apart from `listing`, so that what is compiled already does not wait.
   std::mutex listing;
-  std::list<Entry> entries;  // The most recently used first.
+  std::list<EntryPtr> entries;  // The most recently used first.
+  std::list<IdleWorkspace> idle;
 };
 
 Session::Session(OnnxModel model, CompileOptions options) {
@@ -74,23 +157,17 @@ Session::Session(OnnxModel model, CompileOptions options) {
 }
 
 CompiledModel Session::compiled_for(const std::vector<Argument>& arguments) const {
-  const std::vector<Argument> bound = state_->model.bind(arguments);
-  if (const auto known = state_->find(bound)) return *known;
-  const std::lock_guard one_at_a_time(state_->compiling);
-  if (const auto known = state_->find(bound)) return *known;
-
-  const Specialization specialized = state_->model.specialize(bound);
-  const CompiledModel model = compile(specialized.graph, state_->options);
-  Entry entry{{}, model};
-  for (const Argument& argument : bound) entry.arguments.emplace_back(argument.name, argument.type);
-  for (const size_t i : specialized.fixed_inputs) entry.arguments[i].value = bound[i].value->clone();
-  state_->keep(std::move(entry));
-  return model;
+  return state_->entry_for(state_->model.bind(arguments))->model;
 }
 
 std::vector<Buffer> Session::operator()(const std::vector<Argument>& arguments) const {
   const std::vector<Argument> bound = state_->model.bind(arguments);
-  return compiled_for(bound)(values_of(bound));
+  const EntryPtr entry = state_->entry_for(bound);
+  Workspace workspace = state_->borrow_workspace(entry);
+  std::vector<Buffer> outputs = workspace.run(values_of(bound));
+  for (Buffer& output : outputs) output = output.clone();
+  state_->give_back(entry, std::move(workspace));
+  return outputs;
 }
 
 }  // namespace weft

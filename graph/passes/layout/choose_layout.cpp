@@ -5,6 +5,7 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/quantized.h"
 
@@ -21,7 +22,7 @@ std::optional<Values> channels_last(const Node& node) {
   if (conv.input_layout == ops::Layout::nchw &&
       (image.node()->is("transpose") || moves_nothing(image.extents(), to_last))) {
     image = transposed(image, to_last, node.name);
-    conv.image = image.bound();
+    conv.image = image.type();
     conv.input_layout = ops::Layout::nhwc;
   }
   const bool was_last = conv.output_layout == ops::Layout::nhwc;
@@ -38,7 +39,7 @@ std::optional<Values> channels_last(const Node& node) {
 
 Graph choose_layout(const Graph& graph, const PassContext& context) {
   return rewrite(graph, [&](const NodePtr& node, const IsShared&) -> std::optional<Values> {
-    if (!node->op || node->known_at_load || !node->equalities.empty()) return std::nullopt;
+    if (!node->op || node->known_at_load || checks_data(*node)) return std::nullopt;
     if (node->is("conv2d") || node->is("integer_conv2d")) return channels_last(*node);
     if (node->is("transpose")) return transposed(node->inputs[0], order_of(*node), node->name);
     if (node->is("reshape")) return sink_transpose_through_reshape(*node);

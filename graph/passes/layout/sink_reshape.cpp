@@ -6,27 +6,28 @@
 #include "weft/dsl/compose.h"
 #include "weft/dsl/stage.h"
 #include "weft/graph/building.h"
+#include "weft/graph/sizes.h"
 #include "weft/operators/elementwise.h"
 
 namespace weft {
 
 std::optional<Values> sink_reshape(const Node& node) {
-  const Shape& shape = node.results[0].bound.shape;
+  const std::vector<Dim>& shape = node.results[0].extents;
   const auto reshape = std::ranges::find_if(node.inputs, [&](const Value& input) {
     const Node& maker = *input.node();
-    return maker.is("reshape") && !maker.known_at_load && maker.sizes.empty() &&
-           input.bound().shape == shape && maker.inputs[0].node()->op &&
+    return maker.is("reshape") && !maker.known_at_load && std::ranges::none_of(maker.sizes, is_from_data) &&
+           same_extents(input.extents(), shape) && maker.inputs[0].node()->op &&
            !maker.inputs[0].node()->is("transpose");
   });
-  if (reshape == node.inputs.end() || !node.sizes.empty() || !is_injective(*node.op)) return std::nullopt;
+  if (reshape == node.inputs.end() || !is_injective(*node.op)) return std::nullopt;
 
   const Operator op = flatten(*node.op);
   std::vector<Value> inputs = node.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_scalar = element_count(inputs[i].bound().shape) == 1 && element_count(shape) != 1;
+    const bool is_scalar = volume(inputs[i].extents()).as_integer() == 1 && volume(shape).as_integer() != 1;
     if (!is_scalar && !is_elementwise_in(op, i)) return std::nullopt;
     inputs[i] =
-        reshaped(inputs[i], is_scalar ? Shape() : reshape->node()->inputs[0].bound().shape, node.name);
+        reshaped(inputs[i], is_scalar ? std::vector<Dim>() : reshape->node()->inputs[0].extents(), node.name);
   }
   const Expr& value = op.outputs()[0].stage()->values[0];
   const auto element_rule = [&](const ops::Elements& elements) {
@@ -44,8 +45,9 @@ std::optional<Values> sink_reshape(const Node& node) {
     return expr->op == Op::load &&
            !std::ranges::all_of(expr->args, [](const Expr& index) { return index->is_index; });
   });
-  if (reads_by_data ||
-      ir::contains(element_rule(placeholders), [](const Expr& expr) { return expr->op == Op::variable; })) {
+  if (reads_by_data || ir::contains(element_rule(placeholders), [](const Expr& expr) {
+        return expr->op == Op::variable || expr->op == Op::size;
+      })) {
     return std::nullopt;
   }
   const Operator moved = ops::map(op.name(), types_of(inputs), element_rule).with_kind("");

@@ -7,6 +7,7 @@
 #include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
+#include "weft/graph/sizes.h"
 
 namespace weft {
 namespace {
@@ -79,21 +80,23 @@ const Node* leading_transpose(const Node& node, size_t rank) {
 // Axes of a transpose's result that lie side by side in its input too, and what a reshape makes of them.
 struct Run {
   int64_t source_axis = 0;
-  int64_t elements = 1;
+  Dim elements = 1;
   std::vector<int64_t> new_axes = {};
   std::vector<int64_t> source_axes = {};
 };
 
-std::vector<Run> runs_of(const Shape& source, const std::vector<int64_t>& order) {
+bool is_one(const Dim& extent) { return extent.as_integer() == 1; }
+
+std::vector<Run> runs_of(const std::vector<Dim>& source, const std::vector<int64_t>& order) {
   std::vector<Run> runs;
   int64_t follower = -1;
   for (const int64_t axis : order) {
-    if (source[axis] == 1) continue;
+    if (is_one(source[axis])) continue;
     if (axis != follower) runs.push_back({axis});
-    runs.back().elements *= source[axis];
+    runs.back().elements = volume({runs.back().elements, source[axis]});
     runs.back().source_axes.push_back(axis);
     follower = axis + 1;
-    while (follower < std::ssize(source) && source[follower] == 1) ++follower;
+    while (follower < std::ssize(source) && is_one(source[follower])) ++follower;
   }
   return runs;
 }
@@ -103,7 +106,7 @@ void join_next(std::vector<Run>& runs, size_t position) {
   Run& run = runs[position];
   const Run& next = runs.at(position + 1);
   run.source_axis = std::max(run.source_axis, next.source_axis);
-  run.elements *= next.elements;
+  run.elements = volume({run.elements, next.elements});
   run.source_axes.insert(run.source_axes.end(), next.source_axes.begin(), next.source_axes.end());
   runs.erase(runs.begin() + static_cast<ptrdiff_t>(position) + 1);
 }
@@ -141,26 +144,32 @@ std::optional<Values> sink_transpose(const Node& node) {
 
 std::optional<Values> sink_transpose_through_reshape(const Node& reshape) {
   const Node& transpose = *reshape.inputs[0].node();
-  const Shape& shape = reshape.results[0].bound.shape;
-  if (!transpose.is("transpose") || !reshape.sizes.empty() || !reshape.equalities.empty() ||
-      element_count(shape) == 0) {
+  const std::vector<Dim>& shape = reshape.results[0].extents;
+  if (!transpose.is("transpose") || std::ranges::any_of(reshape.sizes, is_from_data) ||
+      volume(shape).as_integer() == 0 || !ir::same(volume(shape), volume(reshape.inputs[0].extents()))) {
     return std::nullopt;
   }
   const Value& source = transpose.inputs[0];
-  std::vector<Run> runs = runs_of(source.bound().shape, order_of(transpose));
+  std::vector<Run> runs = runs_of(source.extents(), order_of(transpose));
   if (runs.size() < 2) return reshaped(source, shape, reshape.name);
 
   std::vector<int64_t> stored;  // The new axes, in the order that memory has them.
   size_t current = 0;
   bool joined = false;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 1 && runs[0].new_axes.empty()) {
+    if (is_one(shape[axis]) && runs[0].new_axes.empty()) {
       stored.push_back(axis);
       continue;
     }
-    if (shape[axis] != 1 && runs[current].elements == 1) ++current;
-    for (; runs[current].elements % shape[axis] != 0; joined = true) join_next(runs, current);
-    runs[current].elements /= shape[axis];
+    if (!is_one(shape[axis]) && is_one(runs[current].elements)) ++current;
+    std::optional<Dim> rest;
+    while (current < runs.size() && !(rest = exact_quotient(runs[current].elements, shape[axis])) &&
+           current + 1 < runs.size()) {
+      join_next(runs, current);
+      joined = true;
+    }
+    if (!rest) return std::nullopt;
+    runs[current].elements = *rest;
     runs[current].new_axes.push_back(axis);
   }
   const int64_t innermost = runs.back().source_axis;
@@ -170,7 +179,7 @@ std::optional<Values> sink_transpose_through_reshape(const Node& reshape) {
 
   std::vector<int64_t> order;
   for (int64_t axis = 0; axis < static_cast<int64_t>(source.rank()); ++axis) {
-    if (source.bound().shape[axis] == 1) order.push_back(axis);
+    if (is_one(source.extents()[axis])) order.push_back(axis);
   }
   for (const Run& run : runs) {
     order.insert(order.end(), run.source_axes.begin(), run.source_axes.end());

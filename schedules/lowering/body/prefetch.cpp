@@ -74,40 +74,56 @@ std::optional<int64_t> run_length(const Tensor& tensor, const std::vector<Expr>&
 // of the run.
 class Spreader {
  public:
+  /// A part of the run. Where a loop's extent is not constant, nor is the length of each iteration's part. It
+  /// then gets the prefetches for `length`, as far apart as it takes to span `reach`.
+  struct Part {
+    Expr offset;
+    int64_t length;
+    Expr reach;
+  };
+
   Spreader(Tensor tensor, std::vector<Expr> first) : tensor_(std::move(tensor)), first_(std::move(first)) {}
 
-  [[nodiscard]] Stmt spread(const Stmt& body, const Expr& offset, int64_t length) const {
-    if (has_reading_loop(body)) return descend(body, offset, length);
+  [[nodiscard]] Stmt spread(const Stmt& body, const Part& part, const Facts& facts) const {
+    if (has_reading_loop(body, facts)) return descend(body, part, facts);
     std::vector<Expr> first = first_;
     std::vector<Expr> extents(first.size(), ir::integer(1));
-    first.back() = first.back() + offset;
-    extents.back() = ir::integer(length);
+    first.back() = first.back() + part.offset;
+    extents.back() = ir::integer(part.length);
     return ir::sequence({prefetch_region(tensor_, first, extents), body});
   }
 
  private:
-  [[nodiscard]] bool has_reading_loop(const Stmt& statement) const {
+  // Of a serial loop, or 0.
+  static int64_t most_iterations(const stmt::For& loop, const Facts& facts) {
+    if (loop.kind != LoopKind::serial) return 0;
+    if (const std::optional<int64_t> count = loop.extent.as_integer()) return *count;
+    return facts.at_most(loop.extent, largest_rounded_extent).value_or(0);
+  }
+
+  [[nodiscard]] bool has_reading_loop(const Stmt& statement, const Facts& facts) const {
     const auto* loop = statement.as<stmt::For>();
     bool found = false;
     if (loop == nullptr) {
-      ir::map_parts(statement, std::identity(), [&](const Stmt& inner) {
-        found = found || has_reading_loop(inner);
+      ir::map_parts(statement, facts, std::identity(), [&](const Stmt& inner, const Facts& known) {
+        found = found || has_reading_loop(inner, known);
         return inner;
       });
-    } else if (loop->kind == LoopKind::serial && loop->extent.as_integer() > 0) {
+    } else if (most_iterations(*loop, facts) > 0) {
       ir::visit_exprs(loop->body,
                       [&](const Expr& node) { found |= node->op == Op::load && node->tensor == tensor_; });
     }
     return found;
   }
 
-  [[nodiscard]] Stmt descend(const Stmt& statement, const Expr& offset, int64_t length) const {
-    if (!has_reading_loop(statement)) return statement;
+  [[nodiscard]] Stmt descend(const Stmt& statement, const Part& part, const Facts& facts) const {
+    if (!has_reading_loop(statement, facts)) return statement;
     const auto* loop = statement.as<stmt::For>();
-    const int64_t share = loop == nullptr ? length : parts(length, loop->extent->integer);
-    return ir::map_parts(statement, std::identity(), [&](const Stmt& inner) {
-      return loop == nullptr ? descend(inner, offset, share)
-                             : spread(inner, offset + loop->counter * share, share);
+    return ir::map_parts(statement, facts, std::identity(), [&](const Stmt& inner, const Facts& known) {
+      if (loop == nullptr) return descend(inner, part, known);
+      const Expr reach = known.simplify((part.reach - 1) / loop->extent + 1);
+      const int64_t length = parts(part.length, most_iterations(*loop, facts));
+      return spread(inner, {part.offset + loop->counter * reach, length, reach}, known);
     });
   }
 
@@ -149,7 +165,7 @@ Stmt with_prefetch(const Stmt& body, const Facts& facts, const Expr& counter, co
                           : interval.low);
   }
   if (const auto length = run_length(tensor, extents))
-    return Spreader(tensor, first).spread(body, ir::integer(0), *length);
+    return Spreader(tensor, first).spread(body, {ir::integer(0), *length, ir::integer(*length)}, facts);
   return ir::sequence({prefetch_region(tensor, first, extents), body});
 }
 

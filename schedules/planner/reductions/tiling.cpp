@@ -69,8 +69,9 @@ class Tiler {
       return !columns.loops()[loop.position] && !barred_[loop.position];
     };
     const auto are_alike = [&](const ViewLoop& a, const ViewLoop& b) {
-      return is_free(a) && is_free(b) && a.is_constant && b.is_constant && !tested_[a.position] &&
-             !tested_[b.position] && std::ranges::all_of(view_.loads, [&](const Expr& load) {
+      return is_free(a) && is_free(b) && (a.is_constant || a.is_open) && (b.is_constant || b.is_open) &&
+             !tested_[a.position] && !tested_[b.position] &&
+             std::ranges::all_of(view_.loads, [&](const Expr& load) {
                return view_.space.loops_used(load)[a.position] == view_.space.loops_used(load)[b.position];
              });
     };
@@ -124,7 +125,7 @@ class Tiler {
     cost.latency *= are_totals_coupled_ ? 3 : 1;
     const bool is_even = tiling.rows.size() < 2 || view_.runs_on(tiling.rows[0], tiling.rows[1], view_.loads);
     limits.rows = is_even ? most_even_rows : most_uneven_rows;
-    if (!is_even && tiling.columns.extent() <= int64_t{2} * view_.lanes &&
+    if (!is_even && tiling.rows.is_constant() && tiling.columns.extent() <= int64_t{2} * view_.lanes &&
         draft_.target.vector_registers() > 16) {
       // So few columns need many rows, and a tile that divides a line never spans two.
       for (int height = most_uneven_rows + 1; height <= most_even_rows; ++height)
@@ -235,7 +236,8 @@ class Tiler {
     tiling.limits.lanes = view_.lanes;
     const int64_t rows = tiling.rows.extent();
     const int64_t columns = tiling.columns.extent();
-    tiling.tile = best_tile(draft_.target, f32, rows, columns, tiling.limits);
+    tiling.tile = best_tile(draft_.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_extent(),
+                            tiling.limits);
     const double batches = count_over(view_.results.loops() & ~tiling.rows.loops() & ~tiling.columns.loops());
     double steps = batches * count_over(view_.steps.loops()) /
                    (tiling.intrinsic != nullptr ? tiling.intrinsic->steps() : 1);
@@ -273,7 +275,7 @@ class Tiler {
     tiling.limits.rows = std::min(tiling.limits.rows, most_unshared);
     // A long dot product hides latency with several vectors of its own.
     if (lanes.extent() >= int64_t{8} * view_.lanes) tiling.limits.cost.latency /= 2;
-    tiling.tile = best_tile(draft_.target, f32, rows.extent(), columns.extent(), tiling.limits);
+    tiling.tile = best_tile(draft_.target, f32, rows.tiled_extent(), columns.tiled_extent(), tiling.limits);
 
     const double batches = count_over(view_.results.loops() & ~rows.loops() & ~columns.loops());
     const double steps = count_over(view_.steps.loops() & ~lanes.loops()) *
@@ -336,8 +338,8 @@ Tiling choose_tiling(Draft& draft, StageView& view, const Scope& scope, const st
     forms.push_back(static_cast<int>(i));
   Tiling tiling = tilings[draft.choose(view.name, "form", forms, 0)];
   if (!tiling.columns.empty())
-    tiling.tile = choose_tile(draft.target, f32, tiling.rows.extent(), tiling.columns.extent(), tiling.limits,
-                              draft.knobs, draft.knob_prefix(view.name));
+    tiling.tile = choose_tile(draft.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_extent(),
+                              tiling.limits, draft.knobs, draft.knob_prefix(view.name));
   return tiling;
 }
 

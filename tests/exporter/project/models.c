@@ -1,4 +1,4 @@
-/* Calls model libraries from C: threads, dynamic dimensions, bad weights files and fork.
+/* Calls model libraries from C: threads, open sizes, dynamic dimensions, bad weights files and fork.
  * Runs in the build folder, where the test has put the files that it reads. */
 #include <math.h>
 #include <pthread.h>
@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "any_size.h"
 #include "check.h"
 #include "difference.h"
 #include "network.h"
@@ -53,6 +54,33 @@ static void check_shared_by_threads(void) {
   }
   weft_model_destroy(model);
   for (int i = 0; i < 3; ++i) pthread_join(threads[i], NULL);
+}
+
+/* The same network, on the first pixels taken as images of other shapes. */
+static void check_open_sizes(void) {
+  const int64_t shapes[3][3] = {{1, 2, 3}, {2, 16, 16}, {3, 7, 21}};
+  float expected[6 * 10];
+  const float* next = expected;
+  weft_model* model;
+  weft_workspace* workspace;
+  CHECK(read_file("any_size.raw", expected, sizeof(expected)) == sizeof(expected));
+  OK(any_size_load("any_size.weft/any_size.weights", &model));
+  OK(weft_workspace_create(model, 2, &workspace));
+  for (int i = 0; i < 3; ++i) {
+    float scores[3 * 10];
+    weft_tensor image = {pixels, WEFT_F32, 4, {shapes[i][0], 3, shapes[i][1], shapes[i][2]}};
+    weft_tensor classes = {scores, WEFT_F32, 0, {0}};
+    OK(any_size_infer(&image, &classes));
+    CHECK(classes.rank == 2 && classes.shape[0] == shapes[i][0] && classes.shape[1] == 10);
+    OK(any_size_run(workspace, &image, &classes));
+    for (int j = 0; j < shapes[i][0] * 10; ++j) CHECK(fabsf(scores[j] - *next++) < 1e-5f);
+    ++classes.shape[0];
+    REFUSED(any_size_run(workspace, &image, &classes), WEFT_BAD_ARGUMENT, "output 'classes' must be");
+    image.shape[1] = 1;
+    REFUSED(any_size_infer(&image, &classes), WEFT_BAD_ARGUMENT, "input 'image' must be");
+  }
+  weft_workspace_destroy(workspace);
+  weft_model_destroy(model);
 }
 
 /* The inputs are named "x:0" and "x-0". The second output lists where their difference is not zero. */
@@ -144,6 +172,7 @@ static void check_fork(void) {
 
 void check_models(void) {
   check_shared_by_threads();
+  check_open_sizes();
   check_names_and_dynamic_dimensions();
   check_bad_weights();
   check_independence_of_the_file();

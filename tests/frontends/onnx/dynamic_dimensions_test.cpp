@@ -117,10 +117,10 @@ TEST(Onnx, ADynamicDimensionThatWouldChangeAShapeFailsTheRun) {
               says("of its inputs differ"));
 }
 
-TEST(Onnx, ResizeRefusesADynamicDimensionEvenIfTheNewSizeIsItsBound) {
+TEST(Onnx, ResizeChangesADynamicDimensionEvenIfTheNewSizeIsItsBound) {
   const OnnxModel model =
       model_of(after_filtering({{"Resize", {"kept", "", "", "four"}, {"y"}}}), 1, {{"four", ints({4})}});
-  EXPECT_THAT(refusal([&] { return Session(model)({floats({1, 0, 3, 0})}); }), says("cannot be resized"));
+  EXPECT_THAT(Session(model)({floats({1, 0, 3, 0})})[0].to_vector<float>(), ElementsAre(1, 1, 3, 3));
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ TEST(Models, KerasVggGivesOneAnswerAtEachLevelAndWithoutEachPass) {
   }
 }
 
-TEST(Models, ASessionServesASecondBatchSizeAndCompilesEachOnce) {
+TEST(Models, ASessionServesASecondBatchSizeWithTheSameKernels) {
   const TestFolder first("keras_vgg16_cifar", 0);
   const TestFolder second("keras_vgg16_cifar", 1);
   ASSERT_NE(first.inputs[0].shape(), second.inputs[0].shape());
@@ -94,7 +94,7 @@ TEST(Models, ASessionServesASecondBatchSizeAndCompilesEachOnce) {
                         {.progress = [&](size_t done, size_t) { compiles += done == 0 ? 1 : 0; }});
   for (const TestFolder* folder : {&first, &second, &first})
     EXPECT_TRUE(all_agree(session(folder->arguments()), folder->outputs));
-  EXPECT_EQ(compiles, 2);
+  EXPECT_EQ(compiles, 1);
 }
 
 TEST(Models, EfficientNetIsBuiltTwiceForTwoTargetsAndFromTwoThreads) {

@@ -18,6 +18,9 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values);
 /// `op` with the constant sizes that `inputs` give it.
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs);
 
+/// `op` with its sizes named "n0", "n1", ..., so that operators which differ only in those names are equal.
+Operator with_numbered_sizes(const Operator& op);
+
 /// Whether the two are written alike, but for their kinds and the names of their tensors and axes.
 bool have_one_definition(const Operator& a, const Operator& b);
 
@@ -32,6 +35,9 @@ bool is_elementwise_in(const Operator& op, size_t position);
 
 /// Whether `op` has one output, which is a compute stage with no reduction.
 bool takes_epilogue(const Operator& op);
+
+/// The inputs of `epilogue` after its first, in the sizes of `op` and with names that `op` does not use.
+std::vector<Tensor> side_inputs(const Operator& op, const Operator& epilogue, const std::string& prefix = "");
 
 /// `op` followed by `epilogue`, which is elementwise in its first input. That work joins the output stage of
 /// `op`, which must be able to take it, and keeps its name and axes, so a schedule for `op` still applies.

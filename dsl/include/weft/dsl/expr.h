@@ -2,6 +2,7 @@
 // Scalar expressions, extents and axes, with the operators and math functions that build them.
 
 #include <concepts>
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -98,6 +99,16 @@ struct LazyOperands : std::vector<Expr> {
   RecordingMark end;
 };
 
+/// What is known of a named size. A call that breaks the range or the divisor is refused.
+struct SizeTraits {
+  int32_t least = 0;
+  int32_t most = INT32_MAX;
+  int32_t likely = 0;  ///< What plans are made for. With 0, that is about 256.
+  int32_t divisor = 1;
+
+  bool operator==(const SizeTraits&) const = default;
+};
+
 /// An extent: a constant, a named size that is bound when a kernel is called, or arithmetic on those.
 class Dim : public Expr {
  public:
@@ -105,6 +116,7 @@ class Dim : public Expr {
   Dim(T extent, SourceLocation where = SourceLocation::current()) : Dim(Expr(extent), where) {}
   Dim(const char* name) : Dim(std::string(name)) {}
   Dim(std::string name);
+  Dim(std::string name, const SizeTraits& traits, SourceLocation where = SourceLocation::current());
   Dim(const Expr& extent, SourceLocation where = SourceLocation::current());
 };
 

@@ -37,13 +37,16 @@ struct ExprNode {
   double real = 0;      ///< A float constant, rounded to its type.
   std::string name;
   Tensor tensor;
-  Expr extent;  ///< Of a variable that is an `Axis`.
+  /// Of a variable that is an `Axis`. Of a size, the arithmetic on a graph's sizes that it is a name for.
+  Expr extent;
+  SizeTraits traits;
   SourceLocation where;
-  bool is_literal = false;  ///< A constant that may still take another type.
-  bool is_index = false;    ///< See `Expr`.
-  uint32_t depth = 1;       ///< The nodes on the longest way down to a leaf.
-  uint64_t serial = 0;      ///< Orders variables by when they were made.
-  uint64_t hash = 0;        ///< Equal for trees that are `same`.
+  bool is_literal = false;    ///< A constant that may still take another type.
+  bool is_from_data = false;  ///< A size of a graph that is known only once some kernel has run.
+  bool is_index = false;      ///< See `Expr`.
+  uint32_t depth = 1;         ///< The nodes on the longest way down to a leaf.
+  uint64_t serial = 0;        ///< Orders variables by when they were made.
+  uint64_t hash = 0;          ///< Equal for trees that are `same`.
 };
 
 namespace ir {

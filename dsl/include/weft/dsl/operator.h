@@ -74,8 +74,10 @@ class Operator {
   [[nodiscard]] std::optional<size_t> input_updated_by(size_t output) const;
   /// Every stage but the inputs, each after those that it reads.
   [[nodiscard]] const std::vector<std::shared_ptr<const Stage>>& stages() const;
-  /// The named sizes, in the order that the inputs first have them.
+  /// The named sizes, in the order that the inputs first have them. Those bound through arithmetic come last.
   [[nodiscard]] const std::vector<std::string>& sizes() const;
+  /// The same sizes, with their traits.
+  [[nodiscard]] const std::vector<Dim>& size_dims() const;
   /// What the named sizes must satisfy, such as that no index overflows. The messages are plain text.
   [[nodiscard]] const std::vector<stmt::Assert>& size_checks() const;
   [[nodiscard]] const SourceLocation& where() const;

@@ -21,8 +21,8 @@ Expr checked_index(const Tensor& tensor, size_t axis, const Expr& index, const S
 using LoadRule = std::function<Expr(const Expr& load, const Facts& facts, const Expr& guard)>;
 Expr rewrite_loads(const Expr& expr, const Facts& facts, const LoadRule& rule);
 
-/// `stage` with a `checked_index` around each index that cannot be proven in range.
-Stage with_index_checks(Stage stage);
+/// `stage` with a `checked_index` around each index that cannot be proven in range from `given`.
+Stage with_index_checks(Stage stage, const Facts& given = {});
 
 /// Turns each `checked_index` into an `Assert` ahead of its statement.
 Stmt hoist_index_checks(const Stmt& statement);

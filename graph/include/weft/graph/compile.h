@@ -9,7 +9,7 @@ namespace weft {
 class CompiledModel {
  public:
   /// `kernels` are as from `compile_kernels`. The weights get packed here, and the unpacked ones let go.
-  CompiledModel(Program program, std::vector<Kernel> kernels);
+  CompiledModel(Program program, std::vector<Kernel> kernels, SharedWeights* shared_weights = nullptr);
 
   /// Each constant that a step reads has its data, and no other has.
   [[nodiscard]] const Program& program() const;
@@ -19,6 +19,7 @@ class CompiledModel {
   std::vector<Buffer> operator()(const std::vector<Buffer>& inputs) const;
 
  private:
+  friend class Workspace;
   struct Contents;
   std::shared_ptr<const Contents> contents_;
 };
@@ -33,8 +34,8 @@ struct CallTime {
   double start = 0, duration = 0;
 };
 
-/// The memory and threads with which one thread runs a model. A warm run allocates nothing, but for the shape
-/// of an output whose dynamic dimension has changed.
+/// The memory and threads with which one thread runs a model. It grows to the largest sizes that it has met,
+/// and allocates nothing for those or smaller ones.
 class Workspace {
  public:
   /// With as many threads as the model's target has.
@@ -47,6 +48,9 @@ class Workspace {
   /// Reads the inputs in place, after checking them. The outputs are views of the workspace, which the next
   /// run overwrites.
   const std::vector<Buffer>& run(const std::vector<Buffer>& inputs);
+
+  /// What it holds for activations.
+  [[nodiscard]] size_t arena_bytes() const;
 
   /// Runs, and times each `step::Call` in order.
   std::vector<CallTime> profile(const std::vector<Buffer>& inputs);

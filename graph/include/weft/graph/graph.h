@@ -18,7 +18,8 @@ class Value {
   Value() = default;
   explicit Value(NodePtr node, size_t index = 0) : node_(std::move(node)), index_(index) {}
 
-  static Value input(std::string name, const TensorType& type);
+  /// Its extents may have named sizes, which each run binds as a call of an operator does.
+  static Value input(std::string name, const SymbolicType& type);
   /// Shares the elements of `data`, which must not change afterwards.
   static Value constant(Buffer data, std::string name = "");
 
@@ -26,14 +27,16 @@ class Value {
   [[nodiscard]] const NodePtr& node() const { return node_; }
   [[nodiscard]] size_t index() const { return index_; }
 
-  /// What to make an operator for. An extent that depends on data is a named size.
+  /// What to make an operator for. An extent that is not constant is a named size.
   [[nodiscard]] SymbolicType type() const;
-  [[nodiscard]] DType dtype() const { return bound().dtype; }
-  [[nodiscard]] size_t rank() const { return bound().shape.size(); }
-  /// The type with each extent at its greatest.
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] size_t rank() const { return extents().size(); }
+  /// The type with each extent at its greatest. Refuses a value whose size follows the sizes of the inputs.
   [[nodiscard]] const TensorType& bound() const;
-  /// The extents in terms of the graph's dynamic dimensions.
+  /// The extents in terms of the graph's named sizes.
   [[nodiscard]] const std::vector<Dim>& extents() const;
+  /// The same with each dynamic dimension at its greatest.
+  [[nodiscard]] const std::vector<Dim>& greatest_extents() const;
 
   bool operator==(const Value&) const = default;
   auto operator<=>(const Value&) const = default;
@@ -53,18 +56,19 @@ struct Values : std::vector<Value> {
   operator Value() const;
 };
 
-enum class NodeKind : uint8_t { input, constant, call, trim };
+enum class NodeKind : uint8_t { input, constant, call, trim, size };
 
 /// What a fused node was made of. Its inputs are the anchor's, and then the epilogue's after the first.
 struct Fusion {
   Operator anchor, epilogue;
 };
 
-/// Made by `Value::input`, `Value::constant`, `call` and `trim`.
+/// Made by `Value::input`, `Value::constant`, `call`, `trim` and `size_carrier`.
 struct Node {
   struct Result {
-    TensorType bound;
-    std::vector<Dim> extents;
+    DType dtype = f32;
+    std::vector<Dim> extents, greatest_extents;
+    std::optional<TensorType> bound;  ///< If those are constants.
   };
 
   NodeKind kind = NodeKind::input;
@@ -76,8 +80,8 @@ struct Node {
   std::optional<Buffer> data;  ///< Of a constant.
   std::optional<Operator> op;  ///< Of a call.
   std::optional<Fusion> fusion;
-  std::vector<Expr> sizes;  ///< The values of `op->sizes()`, in terms of the graph's dynamic dimensions.
-  /// Extents that depend on data, with what each must equal when the graph runs.
+  std::vector<Expr> sizes;  ///< The values of `op->sizes()`, in terms of the graph's named sizes.
+  /// Extents that are not constant, with what each must equal when the graph runs.
   std::vector<std::pair<Expr, Expr>> equalities;
 
   /// Whether this calls an operator of that kind, which for one of the library's means the library's
@@ -97,6 +101,13 @@ Values call(const Operator& op, const std::vector<Value>& inputs, const std::vec
 Value trim(const Value& buffer, const Value& count, const std::string& name, int64_t axis = 0,
            SourceLocation where = SourceLocation::current());
 
+/// Element `position` of a small integer input, as a named size. A run refuses one that is negative.
+Dim size_from(const Value& input, size_t position = 0, SourceLocation where = SourceLocation::current());
+
+/// An empty tensor, bool[extent, 0], through which an operator gets a size that its other inputs lack.
+/// `extent` is arithmetic on the sizes that the graph's inputs give.
+Value size_carrier(const Dim& extent, SourceLocation where = SourceLocation::current());
+
 Values results_of(const NodePtr& node);
 /// The same node on other inputs.
 NodePtr with_inputs(const NodePtr& node, const std::vector<Value>& inputs);
@@ -106,12 +117,21 @@ struct Output {
   Value value;
 };
 
+/// A condition on the sizes that the inputs give. A run that breaks it is refused with `message`.
+struct Requirement {
+  Expr condition;
+  std::string message;
+};
+
 class Graph {
  public:
-  /// Refuses an undeclared input, and two inputs or two dynamic dimensions of one name. Any value may be an
+  /// Refuses an undeclared input, and two inputs or two sizes of one name. Any value may be an
   /// output, any number of times.
   Graph(std::vector<Value> inputs, std::vector<Output> outputs,
         SourceLocation where = SourceLocation::current());
+
+  /// The same graph, with these in place of its requirements. A pipeline keeps them from pass to pass.
+  [[nodiscard]] Graph with_requirements(std::vector<Requirement> requirements) const;
 
   [[nodiscard]] const std::vector<Value>& inputs() const;
   [[nodiscard]] const std::vector<Output>& outputs() const;
@@ -119,10 +139,13 @@ class Graph {
   [[nodiscard]] const std::vector<NodePtr>& nodes() const;
   /// How many times nodes and outputs name `value`.
   [[nodiscard]] size_t uses(const Value& value) const;
+  /// Those beyond what its nodes ask of their inputs.
+  [[nodiscard]] const std::vector<Requirement>& requirements() const { return *requirements_; }
 
  private:
   struct Contents;
   std::shared_ptr<const Contents> contents_;
+  std::shared_ptr<const std::vector<Requirement>> requirements_;
 };
 
 /// "f32[kept, 4]"

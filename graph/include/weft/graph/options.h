@@ -14,6 +14,10 @@ struct LoopPass {
   std::function<LoopProgram(const LoopProgram&)> run;
 };
 
+/// Lets the models that are compiled with it share their equal weights, packed or not. It keeps none alive.
+class SharedWeights;
+std::shared_ptr<SharedWeights> make_shared_weights();
+
 /// Everything that steers the way from a graph to machine code.
 struct CompileOptions {
   Target target = Target::host();
@@ -26,6 +30,7 @@ struct CompileOptions {
   std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
   /// Told as kernels finish compiling, by one thread at a time.
   std::function<void(size_t done, size_t total)> progress = {};
+  std::shared_ptr<SharedWeights> shared_weights = {};
 };
 
 }  // namespace weft

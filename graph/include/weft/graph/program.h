@@ -12,7 +12,7 @@ struct Place {
   enum class Space : uint8_t { input, constant, arena };
 
   Space space = Space::arena;
-  size_t position = 0;  ///< Which input or constant, or the offset in the arena in bytes.
+  size_t position = 0;  ///< Which input, constant or activation.
 };
 
 /// The loops that one or more calls share.
@@ -23,7 +23,8 @@ struct ProgramKernel {
   LoopProgram loops;
 };
 
-// In steps and outputs, a named size is a dynamic dimension that an earlier `ReadDimension` has read.
+// In steps and outputs, a named size is one that the inputs' extents bind, or that an earlier
+// `ReadDimension` has read.
 namespace step {
 
 struct Call {
@@ -36,17 +37,15 @@ struct Call {
   size_t bytes = 0;       ///< Of all its buffers.
 };
 
-/// Gives the size `name` the value of the i32 at `place`.
+/// Gives the size `name` the value of an element at `place`, which holds i32 or i64.
 struct ReadDimension {
   std::string name;
   Place place;
+  DType dtype = i32;
+  size_t element = 0;
 };
 
-/// Fails the run with `message` unless `condition`, which is on sizes alone, holds.
-struct Require {
-  Expr condition;
-  std::string message;
-};
+using Require = Requirement;
 
 }  // namespace step
 
@@ -54,14 +53,21 @@ using Step = std::variant<step::Call, step::ReadDimension, step::Require>;
 
 struct ProgramInput {
   std::string name;
-  TensorType type;
+  SymbolicType type;
 };
 
 struct ProgramOutput {
   std::string name;
-  TensorType bound;  ///< Its type, with each extent at its greatest.
-  std::vector<Dim> extents;
-  size_t offset = 0;  ///< In the arena. Two outputs may have the same.
+  SymbolicType type;
+  std::vector<Dim> greatest_extents;
+  size_t activation = 0;  ///< Two outputs may have the same.
+};
+
+/// A stretch of the arena. It starts at `offset`, or past the ends of those `below` it if that is further.
+struct Activation {
+  Expr bytes;  ///< An f64, in terms of the sizes that the inputs give.
+  size_t offset = 0;
+  std::vector<size_t> below = {};  ///< Each comes before this one in the list.
 };
 
 struct ProgramConstant {
@@ -75,10 +81,13 @@ struct Program {
   std::vector<ProgramOutput> outputs;
   std::vector<ProgramKernel> kernels;
   std::vector<ProgramConstant> constants;
-  std::vector<step::Call> setup;  ///< Runs once, on constants alone. This is where weights get packed.
-  std::vector<Step> steps;        ///< One run.
-  size_t arena_bytes = 0;         ///< Every offset is a multiple of 64.
-  size_t live_bytes = 0;          ///< The largest set of activations that is needed at once.
+  std::vector<step::Call> setup;        ///< Runs once, on constants alone. This is where weights get packed.
+  std::vector<Activation> activations;  ///< Each starts at a multiple of 64.
+  std::vector<Step> checks;             ///< Start each run, and need only its inputs.
+  std::vector<Step> steps;              ///< The rest of the run.
+  // These two, and the work of each call, are for the likely sizes.
+  size_t arena_bytes = 0;
+  size_t live_bytes = 0;  ///< The largest set of activations that is needed at once.
 };
 
 /// Runs the graph passes that the options choose.

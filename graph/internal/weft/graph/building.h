@@ -10,8 +10,9 @@ std::vector<SymbolicType> types_of(const std::vector<Value>& values);
 /// One of `ops::element_functions`.
 Value mapped(const std::string& function, const std::vector<Value>& inputs, const std::string& name);
 
-/// A reshape to a constant shape. It merges with one before it, and adds nothing if the shape is already so.
-Value reshaped(const Value& x, const Shape& shape, const std::string& name);
+/// A reshape, whose new extents are in the graph's sizes. It merges with one before it, and adds nothing if
+/// the shape is already so.
+Value reshaped(const Value& x, const Extents& shape, const std::string& name);
 
 /// A transpose, which likewise merges with one before it.
 Value transposed(const Value& x, const std::vector<int64_t>& order, const std::string& name);

@@ -2,12 +2,13 @@
 // The two-dimensional convolution and its parameters.
 
 #include "weft/dsl/operator.h"
+#include "weft/operators/symbolic_type.h"
 #include "weft/operators/window.h"
 
 namespace weft::ops {
 
 struct Conv2d {
-  TensorType image;
+  SymbolicType image;
   Shape weights;  ///< (outputs, inputs / groups, height, width), in either layout.
   Window window = {};
   int64_t groups = 1;
@@ -17,8 +18,8 @@ struct Conv2d {
 
   /// The extents of the image and of the result, in the order (batch, height, width, channels) whatever the
   /// layout.
-  [[nodiscard]] Shape image_nhwc() const;
-  [[nodiscard]] Shape result_nhwc() const;
+  [[nodiscard]] std::vector<Dim> image_nhwc() const;
+  [[nodiscard]] std::vector<Dim> result_nhwc() const;
 
   /// Whether each of several channels has one filter of its own.
   [[nodiscard]] bool is_depthwise() const;

@@ -2,12 +2,13 @@
 // Convolutions over any number of spatial axes, channels first. Inputs "x" and "w", output "y".
 
 #include "weft/dsl/operator.h"
+#include "weft/operators/symbolic_type.h"
 #include "weft/operators/window.h"
 
 namespace weft::ops {
 
 struct ConvNd {
-  TensorType image;
+  SymbolicType image;
   Shape weights;
   Window window = {};
   int64_t groups = 1;

@@ -35,11 +35,16 @@ enum class PadMode : uint8_t { constant, edge, reflect, wrap };
 Operator pad(const SymbolicType& x, const std::vector<int64_t>& before, const std::vector<int64_t>& after,
              PadMode mode = PadMode::constant);
 
+/// The same with amounts that may have named sizes. Unless all are constants, it has no kind.
+Operator pad_by(const SymbolicType& x, const std::vector<Expr>& before, const std::vector<Expr>& after,
+                PadMode mode = PadMode::constant);
+
 /// Kind "broadcast": `x` and `shape` broadcast against each other.
 Operator broadcast(const SymbolicType& x, const std::vector<Dim>& shape);
 
-/// Kind "repeat": `x`, as a whole, that many times along each axis.
-Operator repeat(const SymbolicType& x, const std::vector<int64_t>& repeats);
+/// Kind "repeat": `x`, as a whole, that many times along each axis. Unless all the counts are constants,
+/// it has no kind.
+Operator repeat(const SymbolicType& x, const Extents& repeats);
 
 /// Kind "triangle": zeros below (`upper`) or above the diagonal that the rank-0 i64 input "k" gives.
 Operator triangle(const SymbolicType& x, bool upper);

@@ -42,7 +42,7 @@ Operator integer_conv2d(const Conv2d& conv, IntegerWeights weights = IntegerWeig
 Conv2d integer_conv2d_of(const Operator& op);
 
 /// Kind "integer_dense": likewise for `dense`.
-Operator integer_dense(const TensorType& x, const Shape& w, bool transposed_w = false,
+Operator integer_dense(const SymbolicType& x, const Shape& w, bool transposed_w = false,
                        IntegerWeights weights = IntegerWeights::bytes);
 
 }  // namespace weft::ops

@@ -1,6 +1,8 @@
 #pragma once
 // Resizing, one axis at a time: a table says which elements each new one is mixed from.
 
+#include <array>
+
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"
 
@@ -9,7 +11,7 @@ namespace weft::ops {
 /// Kind "resample": element `i` along `axis` of "y" is the sum over `t` of `weights(i, t)` times element
 /// `positions(i, t)` of "x". Positions are i32 and are clamped into the axis. With one tap the operator only
 /// picks, takes any type and has no "weights".
-Operator resample(const SymbolicType& x, int64_t axis, int64_t extent, int64_t taps);
+Operator resample(const SymbolicType& x, int64_t axis, const Dim& extent, int64_t taps);
 
 struct Interpolation {
   enum class Filter : uint8_t { linear, cubic };
@@ -22,13 +24,9 @@ struct Interpolation {
   bool exclude_outside = false;
 };
 
-/// The inputs of `resample`.
-struct ResamplingTable {
-  Buffer positions, weights;
-};
-
-/// The table that interpolates an axis of `extent` elements at `coordinates`.
-ResamplingTable interpolation_table(const std::vector<double>& coordinates, int64_t extent, DType dtype,
-                                    const Interpolation& interpolation);
+/// The inputs "positions" and "weights" of `resample`, as stages. They interpolate an axis of `extent`
+/// elements at `coordinates`, which is a vector of f64.
+std::array<Tensor, 2> interpolation_table(const Tensor& coordinates, const Dim& extent, DType dtype,
+                                          const Interpolation& interpolation);
 
 }  // namespace weft::ops

@@ -40,6 +40,9 @@ class Buffer {
   /// A view of the caller's memory, which need only be aligned for one element. `owner` is kept alive.
   static Buffer borrow(TensorType type, void* data, std::shared_ptr<const void> owner = nullptr);
 
+  /// Makes this handle a view of other memory with other extents, of the same rank. Allocates nothing.
+  void rebind(std::span<const int64_t> extents, void* data, std::shared_ptr<const void> owner);
+
   /// A copy of `values`, whose count must fit `shape`.
   template <class T>
   static Buffer of(Shape shape, const std::vector<T>& values) {

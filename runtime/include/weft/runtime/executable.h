@@ -5,7 +5,7 @@
 
 typedef enum weft_size_operation {
   WEFT_SIZE_CONSTANT,   ///< `value`
-  WEFT_SIZE_DIMENSION,  ///< The dynamic dimension with the number `operands[0]`.
+  WEFT_SIZE_DIMENSION,  ///< The dimension with the number `operands[0]`.
   WEFT_SIZE_ADD,
   WEFT_SIZE_SUBTRACT,
   WEFT_SIZE_MULTIPLY,
@@ -25,14 +25,14 @@ typedef enum weft_size_operation {
 /// overflow.
 typedef struct weft_size_term {
   int32_t operation;
-  int32_t operands[3];  ///< Positions of other terms.
+  int32_t operands[3];  ///< Positions of earlier terms.
   double value;
 } weft_size_term;
 
 /// An address: so many bytes into one of the blocks of memory that a run is given.
 typedef struct weft_place {
   int32_t block;
-  int64_t offset;
+  int32_t offset;  ///< A term.
 } weft_place;
 
 /// A stretch of one of the tables.
@@ -42,9 +42,10 @@ typedef struct weft_range {
 } weft_range;
 
 typedef enum weft_step_kind {
-  WEFT_STEP_CALL,            ///< Calls the kernel `operand`. `text` names the node, should that fail.
-  WEFT_STEP_READ_DIMENSION,  ///< Sets the dynamic dimension `operand` to the i32 at its one place.
-  WEFT_STEP_REQUIRE          ///< Fails with `text` if the term `operand` is 0.
+  WEFT_STEP_CALL,                 ///< Calls the kernel `operand`. `text` names the node, should that fail.
+  WEFT_STEP_READ_DIMENSION,       ///< Sets the dimension `operand` to the i32 at its one place.
+  WEFT_STEP_READ_WIDE_DIMENSION,  ///< The same from an i64.
+  WEFT_STEP_REQUIRE               ///< Fails with `text` if the term `operand` is 0.
 } weft_step_kind;
 
 typedef struct weft_step {
@@ -55,13 +56,25 @@ typedef struct weft_step {
   const char* text;
 } weft_step;
 
+/// The first dimensions are the extents of the inputs, one axis after another, and steps set the others.
+/// Terms are evaluated in order, so one that uses a dimension comes after all that are needed before its
+/// step.
 typedef struct weft_executable {
   const weft_step* steps;
   const weft_kernel_function* kernels;
   const weft_place* places;
   const weft_size_term* terms;
-  const int32_t* sizes;  ///< Positions of terms.
+  const int32_t* sizes;           ///< Positions of terms.
+  const char* const* size_names;  ///< Of `named_sizes`.
   int32_t step_count;
+  int32_t check_count;  ///< So many steps at the start need only the inputs, and no arena.
+  int32_t term_count;
   int32_t dimension_count;
-  weft_range extents;  ///< In `sizes`: those of the results, one axis after another.
+  int32_t arena_bytes;  ///< A term.
+  // These are in `sizes`. Extents run one axis after another.
+  weft_range input_extents;  ///< What they have to be.
+  weft_range named_sizes;    ///< Those that the inputs give.
+  weft_range output_bounds;  ///< The extents, where one depends on data at its greatest.
+  weft_range output_offsets;
+  weft_range output_extents;  ///< Known only after the last step.
 } weft_executable;

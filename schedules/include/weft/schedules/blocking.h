@@ -22,6 +22,7 @@ struct Product {
   int64_t panels = 1;
   int64_t weight_bytes = 1;
   int64_t multiply_adds = 1;
+  bool is_open = false;  ///< Whether the counts of images and rows are only likely.
 };
 
 /// Under the knobs "block_rows", "parallel_panels" and "prefetch", each after `prefix`.

@@ -52,6 +52,11 @@ RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t c
 RegisterTile choose_tile(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
                          Knobs& knobs, const std::string& prefix = "");
 
+/// Stands for an extent that is not constant, when a tile is chosen. Nearly every tile divides it, so that
+/// the choice does not rest on the tail of one likely value.
+inline constexpr int64_t any_extent = 13440;
+inline int64_t tiled_extent(const Dim& extent) { return extent.as_integer().value_or(any_extent); }
+
 /// How many parts of size `b` cover `a`.
 constexpr int64_t parts(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

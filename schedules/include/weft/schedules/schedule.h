@@ -31,6 +31,9 @@ class [[nodiscard]] Schedule {
   using Names = const std::vector<std::string>&;
   using Where = SourceLocation;
 
+  Schedule() = default;
+  explicit Schedule(std::vector<Directive> directives) : directives_(std::move(directives)) {}
+
   /// `for i < 10`  becomes  `for i.outer < 3: for i.inner < 4`. Any factor suits any extent: a short last
   /// iteration gets code of its own.
   Schedule split(Name stage, Name loop, int factor, Where = Where::current()) const;
@@ -121,6 +124,13 @@ class [[nodiscard]] Schedule {
   /// In each iteration of `loop`, asks the cache for what the iteration `distance` later reads of `tensor`.
   /// If that is one run of memory, the requests are spread evenly over the inner loops that read the tensor.
   Schedule prefetch(Name stage, Name loop, Name tensor, int distance, Where = Where::current()) const;
+
+  /// Starts a variant: the directives that follow, up to the next variant, serve the calls in which these
+  /// axes of the stage have `least` to `most` elements together. The first variant that fits is taken.
+  /// Directives before the first variant belong to all of them.
+  Schedule variant(Name stage, Names axes, int least, int most, Where = Where::current()) const;
+  /// Starts the variant for all other calls.
+  Schedule otherwise(Where = Where::current()) const;
 
   /// This schedule's directives and then those of `other`.
   Schedule then(const Schedule& other) const;

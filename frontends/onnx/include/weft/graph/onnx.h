@@ -17,11 +17,20 @@ struct Argument {
   std::optional<Buffer> value;
 };
 
-/// A model for one set of input types.
+/// Which of the sizes that a model leaves open stay so in its graph.
+enum class OpenSizes : uint8_t {
+  none,
+  above_one,  ///< Those that are neither 0 nor 1, which may broadcast or be squeezed.
+  all,
+};
+
+/// A model for one set of input types, or for all that differ from those in open sizes.
 struct Specialization {
   Graph graph;
   std::vector<size_t> fixed_inputs;  ///< The inputs whose elements it holds for, too.
 };
+
+struct InputSizes;
 
 /// An ONNX model before its input sizes are known. Immutable and cheap to copy.
 class OnnxModel {
@@ -49,13 +58,21 @@ class OnnxModel {
                                                   std::vector<Argument> arguments = {},
                                                   const Warn& warn = {}) const;
 
-  /// The graph whose inputs are `bind(arguments)`.
-  [[nodiscard]] Specialization specialize(const std::vector<Argument>& arguments) const;
+  /// The graph whose inputs are `bind(arguments)`. With open sizes, it is planned for sizes like theirs.
+  [[nodiscard]] Specialization specialize(const std::vector<Argument>& arguments,
+                                          OpenSizes open = OpenSizes::none) const;
 
   /// The graph for `bind_shapes(shapes)`.
   [[nodiscard]] Graph graph(const std::map<std::string, Shape>& shapes = {}) const;
 
+  /// The graph in which each size that `shapes` does not fix is named. `likely` has values for such names.
+  [[nodiscard]] Graph open_graph(const std::map<std::string, Shape>& shapes = {},
+                                 const std::map<std::string, int64_t>& likely = {}) const;
+
  private:
+  [[nodiscard]] Specialization imported(const std::vector<Argument>& arguments,
+                                        const InputSizes& sizes) const;
+
   struct Contents;
   std::shared_ptr<const Contents> contents_;
 };

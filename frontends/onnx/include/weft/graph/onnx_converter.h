@@ -44,6 +44,14 @@ class OnnxCall {
   /// Like `integers`, as i32 expressions that may use named sizes. Numbers saturate.
   [[nodiscard]] std::vector<Expr> sizes(size_t input) const;
 
+  /// Refuses each run that breaks `condition`, which is on the sizes that the model's inputs give. A
+  /// `Session` then compiles for that run's own sizes.
+  void require(const Expr& condition, const std::string& message) const;
+  /// Whether such a condition holds at the sizes for which the model is imported. Every run must then agree.
+  [[nodiscard]] bool holds(const Expr& condition) const;
+  /// The value of one bool, if the extents of the model's inputs decide it.
+  [[nodiscard]] std::optional<Expr> condition_on_shapes(const Value& value) const;
+
   /// `call`, under the node's name. Inputs that only bind a size may be left out.
   [[nodiscard]] Values apply(const Operator& op, std::vector<Value> inputs) const;
   /// The `TensorProto.DataType` that `value` has in the model. Half precision is computed in f32.

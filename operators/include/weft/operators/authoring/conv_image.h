@@ -7,11 +7,11 @@
 namespace weft::ops {
 
 /// The convolution that has these attributes, as `conv2d` writes them.
-Conv2d conv_from(const TensorType& image, const Shape& weights, const Attributes& attributes);
+Conv2d conv_from(const SymbolicType& image, const Shape& weights, const Attributes& attributes);
 
 /// The axes "n", "h", "w" and "c" of an image.
 struct ImageAxes {
-  explicit ImageAxes(const Shape& nhwc)
+  explicit ImageAxes(const Extents& nhwc)
       : n("n", nhwc[0]), h("h", nhwc[1]), w("w", nhwc[2]), c("c", nhwc[3]) {}
 
   [[nodiscard]] Axes in(Layout layout) const {
@@ -26,7 +26,7 @@ class PaddedImage {
  public:
   explicit PaddedImage(const Conv2d& conv);
   /// Padded further, to at least this height and width, and as a stage in this layout.
-  PaddedImage(const Conv2d& conv, int64_t height, int64_t width, Layout layout);
+  PaddedImage(const Conv2d& conv, const Dim& height, const Dim& width, Layout layout);
 
   [[nodiscard]] const Tensor& input() const { return input_; }
   Expr operator()(const Expr& n, const Expr& h, const Expr& w, const Expr& c) const;

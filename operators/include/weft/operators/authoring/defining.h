@@ -42,7 +42,7 @@ Operator define_with_sizes(const std::string& kind, TensorList inputs, TensorLis
 struct ReductionAxes {
   ReductionAxes(const std::vector<Dim>& shape, const std::vector<size_t>& reduced_axes);
 
-  /// Whether this is a sum of so many f32 terms that it needs f64. In f32 its error would grow past 1e-4.
+  /// Whether this may be a sum of so many f32 terms that it needs f64. In f32 its error would grow past 1e-4.
   [[nodiscard]] bool is_long_sum_of(DType type) const;
   /// The sum of `term` as the stage `name`, read at `kept`.
   [[nodiscard]] Expr total(const std::string& name, const Expr& term) const;
@@ -55,7 +55,7 @@ struct ReductionAxes {
 
 /// The leading axes of a product as one, for a `result` whose last axis has the columns.
 struct FlatRows {
-  explicit FlatRows(const Shape& result);
+  explicit FlatRows(const Extents& result);
   /// Where element `k` of `row` is in a tensor that has the result's leading axes.
   [[nodiscard]] Indices element(const Expr& k) const;
 

@@ -2,6 +2,7 @@
 // A `Window`, one axis at a time.
 
 #include "weft/dsl/attributes.h"
+#include "weft/dsl/expr.h"
 #include "weft/operators/window.h"
 #include "weft/runtime/buffer.h"
 
@@ -19,7 +20,9 @@ struct Slide {
   [[nodiscard]] int64_t span() const { return (size - 1) * dilation + 1; }
   /// The number of places for the window in `extent` elements. With `round_up`, a last window may overhang if
   /// it starts before the padding does. Refuses values out of range.
-  [[nodiscard]] int64_t places(int64_t extent, bool round_up = false) const;
+  [[nodiscard]] Dim places(const Dim& extent, bool round_up = false) const;
+  /// Whether there is at least one place. `places` itself refuses only a constant extent that is too short.
+  [[nodiscard]] Expr fits(const Dim& extent, bool round_up = false) const;
 };
 
 /// One for each spatial axis.

@@ -31,13 +31,6 @@ typedef struct weft_target {
   int32_t instructions; /* A weft::InstructionSet. */
 } weft_target;
 
-/* Where a named size is read from. */
-typedef struct weft_size {
-  const char* name;
-  int32_t input;
-  int32_t axis;
-} weft_size;
-
 typedef struct weft_packer {
   weft_kernel_function run; /* Null for an input that the variant reads as it is. */
   int64_t bytes;
@@ -51,8 +44,6 @@ typedef struct weft_kernel_variant {
 
 typedef struct weft_kernel_library {
   weft_signature signature;
-  int32_t size_count;
-  const weft_size* sizes;
   weft_executable shapes; /* Checks on the sizes, and the extents of every parameter. */
   int32_t variant_count;
   const weft_kernel_variant* variants; /* The best first. */
@@ -60,14 +51,11 @@ typedef struct weft_kernel_library {
 
 typedef struct weft_model_variant {
   weft_target target;
-  weft_executable run;           /* Its blocks are the inputs, the workspace and the weights. */
-  const int64_t* output_offsets; /* In the workspace. */
-  int64_t workspace_bytes;
+  weft_executable run; /* Its blocks are the inputs, the workspace and the weights. */
 } weft_model_variant;
 
 typedef struct weft_model_library {
   weft_signature signature;
-  const int64_t* extents; /* Of every parameter; where one depends on data, its bound. */
   uint64_t weights_bytes;
   uint64_t weights_checksum;
   int32_t variant_count;
@@ -88,21 +76,23 @@ typedef struct weft_weights_header {
 
 /* `tensors` has an entry for each parameter; those that a call does not take are null. The number in these
    names changes with the structures above, so a library and a runtime that disagree do not link. */
-weft_status weft_kernel_infer_v2(const weft_kernel_library* library, const weft_tensor* const* tensors,
+weft_status weft_kernel_infer_v3(const weft_kernel_library* library, const weft_tensor* const* tensors,
                                  weft_tensor* const* outputs);
-weft_status weft_kernel_run_v2(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_v3(const weft_kernel_library* library, weft_context* context,
                                const weft_tensor* const* tensors);
-weft_status weft_kernel_pack_v2(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_pack_v3(const weft_kernel_library* library, weft_context* context,
                                 const weft_tensor* const* tensors, weft_packed** packed);
-weft_status weft_kernel_run_packed_v2(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_packed_v3(const weft_kernel_library* library, weft_context* context,
                                       const weft_packed* packed, const weft_tensor* const* tensors);
-const char* weft_kernel_target_v2(const weft_kernel_library* library);
+const char* weft_kernel_target_v3(const weft_kernel_library* library);
 
-weft_status weft_model_load_v2(const weft_model_library* library, const char* path, weft_model** model);
-weft_status weft_model_map_v2(const weft_model_library* library, const char* path, weft_model** model);
-weft_status weft_model_run_v2(const weft_model_library* library, weft_workspace* workspace,
+weft_status weft_model_load_v3(const weft_model_library* library, const char* path, weft_model** model);
+weft_status weft_model_map_v3(const weft_model_library* library, const char* path, weft_model** model);
+weft_status weft_model_infer_v3(const weft_model_library* library, const weft_tensor* const* tensors,
+                                weft_tensor* const* outputs);
+weft_status weft_model_run_v3(const weft_model_library* library, weft_workspace* workspace,
                               const weft_tensor* const* tensors);
-const char* weft_model_target_v2(const weft_model_library* library);
+const char* weft_model_target_v3(const weft_model_library* library);
 
 #ifdef __cplusplus
 }

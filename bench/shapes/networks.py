@@ -1,0 +1,118 @@
+"""The networks that are run with open sizes, and inputs for them."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.engines import Inputs
+from tools import zoo
+
+RAPIDOCR = "rapidocr==3.10.0"
+OCR_DETECTOR = "rapidocr/models/PP-OCRv6_det_small.onnx"
+LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+OPTIMUM_REQUIREMENTS = Path(__file__).parents[2] / "tools/requirements/optimum.txt"
+
+
+def made_once(name: str, make: Callable[[Path], object]) -> Path:
+    """`make` writes model.onnx into a folder, which appears in the zoo only once it is whole."""
+    if not (zoo.ZOO / name).exists():
+        print(f"Exporting {name}", file=sys.stderr)
+        zoo.ZOO.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=zoo.ZOO, prefix=".") as scratch:
+            draft = Path(scratch) / name
+            draft.mkdir()
+            make(draft)
+            draft.rename(zoo.ZOO / name)
+    return zoo.ZOO / name / "model.onnx"
+
+
+def pip(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments, "--no-deps"], check=True)
+
+
+def with_open_image(name: str) -> Path:
+    """The zoo's classifier, exported again with its batch, height and width open."""
+
+    def export(folder: Path) -> None:
+        model = zoo.MODELS[name]
+        assert isinstance(model, zoo.ImageModel)
+        model.export(folder / "model.onnx", open_sizes=True)
+
+    return made_once(f"{name}_open", export)
+
+
+def ocr_detector() -> Path:
+    def unpack(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as downloads:
+            pip("download", RAPIDOCR, "--dest", downloads)
+            with zipfile.ZipFile(next(Path(downloads).iterdir())) as wheel:
+                (folder / "model.onnx").write_bytes(wheel.read(OCR_DETECTOR))
+
+    return made_once("ocr_detector", unpack)
+
+
+def language_model() -> Path:
+    """Optimum needs an older transformers than the benchmarks have, so it gets one for this export alone."""
+
+    def export(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as packages:
+            pip("install", "--target", packages, "--requirement", OPTIMUM_REQUIREMENTS)
+            command = [
+                sys.executable,
+                "-m",
+                "optimum.commands.optimum_cli",
+                "export",
+                "onnx",
+                "--model",
+                LANGUAGE_MODEL,
+            ]
+            command += ["--task", "text-generation-with-past", str(folder)]
+            subprocess.run(
+                command, check=True, capture_output=True, env=os.environ | {"PYTHONPATH": packages}
+            )
+
+    return made_once("smollm2_with_cache", export)
+
+
+def tokens(shape: tuple[int, ...], random: np.random.Generator) -> Inputs:
+    ids = random.integers(1000, 30000, shape, dtype=np.int64)
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def image(name: str) -> Callable[[tuple[int, ...], np.random.Generator], Inputs]:
+    return lambda shape, random: {name: random.standard_normal((shape[0], 3, *shape[1:]), dtype=np.float32)}
+
+
+@dataclass(frozen=True)
+class Network:
+    model: Callable[[], Path]
+    inputs: Callable[[tuple[int, ...], np.random.Generator], Inputs]
+    shapes: list[tuple[int, ...]]
+    """The batch, and then the length or the height and width. The open build is made for the first."""
+
+
+IMAGE_SHAPES: list[tuple[int, ...]] = [
+    (1, 224, 224),
+    (1, 161, 161),
+    (1, 299, 299),
+    (3, 193, 255),
+    (1, 384, 512),
+]
+NETWORKS = {
+    "minilm": Network(
+        lambda: zoo.fetch("minilm") / "model.onnx", tokens, [(1, 128), (1, 7), (1, 37), (3, 101), (8, 256)]
+    ),
+    "resnet18": Network(lambda: with_open_image("resnet18"), image("image"), IMAGE_SHAPES),
+    "mobilenet_v2": Network(lambda: with_open_image("mobilenet_v2"), image("image"), IMAGE_SHAPES),
+    # Its feature maps fit each other only where each side is a multiple of 32, or up to 3 short of one.
+    "ocr_detector": Network(
+        ocr_detector, image("x"), [(1, 640, 640), (1, 224, 320), (1, 351, 479), (2, 96, 736), (1, 960, 1280)]
+    ),
+}

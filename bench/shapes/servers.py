@@ -1,0 +1,99 @@
+"""Weft and its peers, each loaded once with the model's sizes left open, and run on inputs of any shape."""
+
+import ctypes
+import sys
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from bench.engines import Array, Inputs
+
+DTYPE_NAMES = {np.dtype(np.float32): b"f32", np.dtype(np.int64): b"i64"}
+
+
+class Server(Protocol):
+    version: str
+
+    def serve(self, inputs: Inputs) -> list[Array]: ...
+
+
+class ArrayView(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("dtype", ctypes.c_char_p),
+        ("data", ctypes.c_void_p),
+        ("rank", ctypes.c_int64),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+    )
+
+
+class WeftSession:
+    """Reached through session_shim.cpp. The outputs are valid until the next call has ended."""
+
+    version = "Weft"
+
+    def __init__(self, model: Path, threads: int, shim: Path) -> None:
+        self._handle = ctypes.c_void_p()
+        self._library = ctypes.CDLL(str(shim.resolve()))
+        self._library.session_open.restype = self._library.session_run.restype = ctypes.c_char_p
+        self._library.session_output.restype = ctypes.c_bool
+        self._check(self._library.session_open(bytes(model), threads, ctypes.byref(self._handle)))
+
+    def __del__(self) -> None:
+        if self._handle:
+            self._library.session_close(self._handle)
+
+    @staticmethod
+    def _check(message: bytes | None) -> None:
+        if message is not None:
+            raise RuntimeError(message.decode())
+
+    def kernels_compiled(self) -> int:
+        return int(self._library.session_kernels_compiled(self._handle))
+
+    def serve(self, inputs: Inputs) -> list[Array]:
+        views = [
+            ArrayView(name.encode(), DTYPE_NAMES[each.dtype], each.ctypes.data, each.ndim, each.ctypes.shape)
+            for name, each in inputs.items()
+        ]
+        self._check(self._library.session_run(self._handle, (ArrayView * len(views))(*views), len(views)))
+        outputs: list[Array] = []
+        view = ArrayView()
+        while self._library.session_output(self._handle, ctypes.c_size_t(len(outputs)), ctypes.byref(view)):
+            shape = view.shape[: view.rank]
+            elements = (ctypes.c_float * int(np.prod(shape))).from_address(view.data)
+            outputs.append(np.frombuffer(elements, np.float32).reshape(shape))
+        return outputs
+
+
+class OnnxRuntimeSession:
+    def __init__(self, model: Path, threads: int) -> None:
+        import onnxruntime
+
+        self.version = f"ONNX Runtime {onnxruntime.__version__}"
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(model, options)
+
+    def serve(self, inputs: Inputs) -> list[Array]:
+        return list(self._session.run(None, inputs))
+
+
+class OpenVinoSession:
+    def __init__(self, model: Path, threads: int) -> None:
+        # Without this module OpenVINO reports nothing to its makers.
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        import openvino
+
+        self.version = f"OpenVINO {openvino.__version__.split('-')[0]}"
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
+        self._request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+    def serve(self, inputs: Inputs) -> list[Array]:
+        return list(self._request.infer(inputs, share_inputs=True, share_outputs=True).values())

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import helper
 
 from bench.engines import Inputs
 from tools import zoo
@@ -58,6 +60,26 @@ def ocr_detector() -> Path:
     return made_once("ocr_detector", unpack)
 
 
+def with_exact_means(model: Path) -> bytes:
+    """ONNX Runtime sums a mean in f32, which over a large image puts the detector's result off by 2e-4."""
+    proto = onnx.load(model)
+    nodes = []
+    for node in proto.graph.node:
+        if node.op_type not in ("GlobalAveragePool", "ReduceMean"):
+            nodes.append(node)
+            continue
+        wide, mean = (f"{node.output[0]}.{part}" for part in ("wide", "mean"))
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        nodes += [
+            helper.make_node("Cast", node.input, [wide], to=onnx.TensorProto.DOUBLE),
+            helper.make_node("ReduceMean", [wide], [mean], **({"axes": [2, 3]} | attributes)),
+            helper.make_node("Cast", [mean], node.output, to=onnx.TensorProto.FLOAT),
+        ]
+    graph = helper.make_graph(nodes, "exact", proto.graph.input, proto.graph.output, proto.graph.initializer)
+    proto.graph.CopyFrom(graph)
+    return bytes(proto.SerializeToString())
+
+
 def language_model() -> Path:
     """Optimum needs an older transformers than the benchmarks have, so it gets one for this export alone."""
 
@@ -96,6 +118,8 @@ class Network:
     inputs: Callable[[tuple[int, ...], np.random.Generator], Inputs]
     shapes: list[tuple[int, ...]]
     """The batch, and then the length or the height and width. The open build is made for the first."""
+    reference: Callable[[Path], Path | bytes] = Path
+    """The model whose results in ONNX Runtime count as right."""
 
 
 IMAGE_SHAPES: list[tuple[int, ...]] = [
@@ -113,6 +137,9 @@ NETWORKS = {
     "mobilenet_v2": Network(lambda: with_open_image("mobilenet_v2"), image("image"), IMAGE_SHAPES),
     # Its feature maps fit each other only where each side is a multiple of 32, or up to 3 short of one.
     "ocr_detector": Network(
-        ocr_detector, image("x"), [(1, 640, 640), (1, 224, 320), (1, 351, 479), (2, 96, 736), (1, 960, 1280)]
+        ocr_detector,
+        image("x"),
+        [(1, 640, 640), (1, 224, 320), (1, 351, 479), (2, 96, 736), (1, 960, 1280)],
+        with_exact_means,
     ),
 }

@@ -41,7 +41,7 @@ def run_networks(arguments: argparse.Namespace) -> None:
         if arguments.names and name not in arguments.names:
             continue
         model = network.model()
-        reference = OnnxRuntimeSession(model, 1)
+        reference = OnnxRuntimeSession(network.reference(model), 1)
         for threads in arguments.threads:
             session = WeftSession(model, threads, arguments.shim)
             requests = [network.inputs(shape, np.random.default_rng(0)) for shape in network.shapes]

@@ -68,7 +68,7 @@ class WeftSession:
 
 
 class OnnxRuntimeSession:
-    def __init__(self, model: Path, threads: int) -> None:
+    def __init__(self, model: Path | bytes, threads: int) -> None:
         import onnxruntime
 
         self.version = f"ONNX Runtime {onnxruntime.__version__}"

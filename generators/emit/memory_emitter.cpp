@@ -54,6 +54,29 @@ std::pair<Expr, int> without_constants(const Expr& load) {
   return {ir::with_args(load, indices), static_cast<int>(distance)};
 }
 
+int terms_of(const Expr& sum) {
+  return sum->op == Op::add || sum->op == Op::subtract ? terms_of(sum->args[0]) + terms_of(sum->args[1]) : 1;
+}
+
+// An extent such as `w + 2` multiplies out into terms that each take a register. So it is kept whole, unless
+// the terms of `offset` have cancelled.
+Expr with_whole_extents(const Expr& load, const Expr& offset, const Facts& facts) {
+  ir::Substitution whole;
+  Expr sum = ir::integer(0);
+  for (size_t axis = 0; axis < load->tensor.rank(); ++axis) {
+    Expr extent = load->tensor.dim(axis);
+    if (axis > 0 && terms_of(extent) > 1) {
+      const Expr name = ir::index_variable("extent");
+      whole.emplace(name, ir::make(Op::max, i32, {extent, ir::integer(0)}));
+      extent = name;
+    }
+    sum = ir::make(Op::add, i32, {ir::make(Op::multiply, i32, {sum, extent}), load->args[axis]});
+  }
+  if (whole.empty()) return offset;
+  sum = facts.simplify(sum);
+  return terms_of(sum) < terms_of(offset) ? ir::substitute(sum, whole) : offset;
+}
+
 }  // namespace
 
 std::optional<int64_t> ExprEmitter::stride_of(const Expr& expr) const {
@@ -100,7 +123,8 @@ ExprEmitter::OffsetParts ExprEmitter::offset_parts(const Expr& load) const {
     sum = sum.defined() ? ir::make(Op::add, i32, {sum, term}) : term;
     if (axis > 0) step = at_.facts.simplify(step * load->tensor.dim(axis));
   }
-  return {to_primitives(at_.facts.simplify(exact)), data};
+  exact = at_.facts.simplify(exact);
+  return {to_primitives(data.defined() ? exact : with_whole_extents(load, exact, at_.facts)), data};
 }
 
 Halide::Expr ExprEmitter::offset(const Expr& load, const OffsetParts& parts) {

@@ -2,6 +2,8 @@
 
 #include "weft/graph/compile.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <mutex>
 
@@ -68,7 +70,10 @@ CompiledModel compile(Program program, const CompileOptions& options) {
 }
 
 CompiledModel compile(const Graph& graph, const CompileOptions& options) {
-  return compile(lower(optimize(graph, options), options), options);
+  CompiledModel model = compile(lower(optimize(graph, options), options), options);
+  // The compiler's threads leave tens of megabytes of freed heap, which a server would hold for good.
+  malloc_trim(0);
+  return model;
 }
 
 }  // namespace weft

@@ -19,10 +19,16 @@ Blocking choose_blocking(const Product& product, const Target& target, Knobs& kn
   constexpr double favoring_blocks = 0.9;
   const double margin = weights_are_larger ? favoring_panels : favoring_blocks;
   const int64_t most_block_bytes = target.caches.l2 / 2;
+  // Each block reads all the weights, which costs more than a block that spills from the cache.
+  const int64_t least_units = product.is_open && product.weight_bytes > 4 * target.caches.l2 ? 3 : 1;
+  const int64_t units_that_fit =
+      std::max(most_block_bytes / (product.row_bytes * product.row_multiple), least_units);
   // Threads share any number of rows evenly only in small blocks, each of which reads all the weights.
   constexpr int64_t open_blocks_per_thread = 6;
-  const bool suits_small_blocks = product.weight_bytes <= most_block_bytes &&
-                                  product.images * units >= open_blocks_per_thread * target.threads;
+  const int64_t wanted_blocks = open_blocks_per_thread * target.threads;
+  const bool suits_small_blocks = product.images * units >= wanted_blocks &&
+                                  (product.weight_bytes <= most_block_bytes ||
+                                   2 * product.images * units >= wanted_blocks * units_that_fit);
   const bool by_panels =
       product.is_open ? (weights_are_larger || !suits_small_blocks) && waste(product.panels) < favoring_panels
                       : waste(product.panels) < waste(product.images * units) * margin;
@@ -31,13 +37,8 @@ Blocking choose_blocking(const Product& product, const Target& target, Knobs& kn
       parallel && knobs.choose(prefix + "parallel_panels", {0, 1}, by_panels ? 1 : 0) == 1;
   blocking.parallel_blocks = parallel && !blocking.parallel_panels;
 
-  // Each block reads all the weights, which costs more than a block that spills from the cache.
-  const int64_t least_units = product.is_open && product.weight_bytes > 4 * target.caches.l2 ? 3 : 1;
-  const int64_t units_that_fit =
-      std::max(most_block_bytes / (product.row_bytes * product.row_multiple), least_units);
   int64_t blocks = parts(units, units_that_fit);
-  if (product.is_open && blocking.parallel_blocks)
-    blocks = std::max(blocks, open_blocks_per_thread * target.threads);
+  if (product.is_open && blocking.parallel_blocks) blocks = std::max(blocks, wanted_blocks);
   // A call may have more rows than is likely, so a block is then as large as fits.
   const int64_t covered = product.is_open && !blocking.parallel_blocks ? blocks * units_that_fit : units;
   const auto rows_for = [&](int64_t count) {

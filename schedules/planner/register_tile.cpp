@@ -64,6 +64,14 @@ double StepCost::Counts::of(int64_t rows, int64_t vectors) const {
 }
 
 double RegisterTile::cycles(int64_t all_rows, int64_t all_columns, const StepCost& cost) const {
+  if (all_rows == any_extent) {
+    // Every tail is as likely, and short calls show theirs most.
+    constexpr int64_t short_call = 24;
+    double per_row = 0;
+    for (int64_t count = short_call; count < short_call + rows; ++count)
+      per_row += cycles(count, all_columns, cost) / static_cast<double>(count * rows);
+    return per_row * any_extent;
+  }
   const int64_t all_vectors = parts(all_columns, lanes);
   const int64_t full_rows = all_rows / rows;
   const int64_t full_panels = all_vectors / vectors;

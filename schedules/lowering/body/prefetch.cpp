@@ -122,7 +122,8 @@ class Spreader {
     return ir::map_parts(statement, facts, std::identity(), [&](const Stmt& inner, const Facts& known) {
       if (loop == nullptr) return descend(inner, part, known);
       const Expr reach = known.simplify((part.reach - 1) / loop->extent + 1);
-      const int64_t length = parts(part.length, most_iterations(*loop, facts));
+      // Short calls wait most for memory, so two iterations are to cover the run.
+      const int64_t length = parts(part.length, loop->extent.as_integer().value_or(2));
       return spread(inner, {part.offset + loop->counter * reach, length, reach}, known);
     });
   }

@@ -1,6 +1,6 @@
 #pragma once
-// Reductions of the input "x". The output "y" keeps a 1 in place of each reduced axis. A sum of over 4,096
-// f32 is taken in f64, here and in the normalizations, if its length is a constant.
+// Reductions of the input "x". The output "y" keeps a 1 in place of each reduced axis. A sum that may have
+// over 4,096 f32 is taken in f64, here and in the normalizations.
 
 #include "weft/dsl/operator.h"
 #include "weft/operators/symbolic_type.h"

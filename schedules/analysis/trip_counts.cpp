@@ -7,6 +7,7 @@
 #include "analysis/loop_space.h"
 #include "dependences/accumulations.h"
 #include "weft/dsl/interpreter.h"
+#include "weft/dsl/stage_parts.h"
 
 namespace weft {
 namespace {
@@ -60,6 +61,11 @@ Counter at_end_of(const scripts::Path& path) {
 }
 
 }  // namespace
+
+bool is_set(const Expr& extent) {
+  return is_pure_index(extent) &&
+         !ir::contains(extent, [](const Expr& node) { return node->op == Op::variable; });
+}
 
 double likely_trips(const Stmt& loop, const scripts::Path& path) { return at_end_of(path).enter(loop); }
 

@@ -34,9 +34,10 @@ void check_size(const Loop& loop, LoopKind kind, const Expr& extent, Surrounding
 bool is_long_open_block(const NestPoint& at, const LoopRelation& split) {
   constexpr int least_block = 12;
   const Expr whole = at.around.facts.simplify(at.values.extent(split.from[0]));
-  const LoopKind kind = at.values.loops_of(split.to[1]).front().kind;
+  const Loop first = at.values.loops_of(split.to[1]).front();
   return at.around.cuts_tails && !at.around.hosts_stages && split.factor >= least_block &&
-         !sizes_in({whole}).empty() && (kind == LoopKind::serial || kind == LoopKind::parallel);
+         !sizes_in({whole}).empty() && !first.is_reduction &&
+         (first.kind == LoopKind::serial || first.kind == LoopKind::parallel);
 }
 
 // The body, under the tests that the newest counter has made possible.

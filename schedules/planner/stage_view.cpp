@@ -91,6 +91,12 @@ bool Run::is_open() const { return std::ranges::any_of(*this, &ViewLoop::is_open
 
 int64_t Run::tiled_extent() const { return is_open() ? any_extent : extent(); }
 
+// A tile whose width is a power of two has the fewest and cheapest tails at common sizes.
+int64_t Run::tiled_width() const {
+  constexpr int64_t whole_tiles = 64;
+  return is_open() ? parts(extent(), whole_tiles) * whole_tiles : extent();
+}
+
 Work& Work::operator+=(const Work& other) {
   arithmetic += other.arithmetic;
   loads += other.loads;

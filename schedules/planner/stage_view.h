@@ -26,6 +26,8 @@ struct Run : std::vector<ViewLoop> {
   [[nodiscard]] bool is_open() const;
   /// What a tile is chosen for.
   [[nodiscard]] int64_t tiled_extent() const;
+  /// The same for the loops that a tile's vectors run along.
+  [[nodiscard]] int64_t tiled_width() const;
 };
 
 /// One operation of an expression.

@@ -47,8 +47,8 @@ int dot_product_vectors(const Draft& draft, const StageView& view, const Tiling&
 // Whether a step moves a window by one lane, as in a filter, so that each step loads all its vectors anew.
 bool slides_along_lanes(StageView& view, const Tiling& tiling, const std::string& loop) {
   const auto step = std::ranges::find(view.steps, loop, &ViewLoop::name);
-  return step != view.steps.end() && step->is_constant && tiling.tile.rows == 1 && tiling.tile.vectors > 1 &&
-         view.stage.stage.reducer->order() == Order::any &&
+  return step != view.steps.end() && (step->is_constant || step->is_open) && tiling.tile.rows == 1 &&
+         tiling.tile.vectors > 1 && view.stage.stage.reducer->order() == Order::any &&
          std::ranges::any_of(view.loads, [&](const Expr& load) {
            return std::abs(view.space.step(load, step->position)) == 1 &&
                   view.space.step(load, tiling.columns.back().position) == 1;

@@ -252,9 +252,13 @@ void TileNest::gather_phases() {
   const auto is_contiguous = [&](const ViewLoop& loop) {
     return view_.space.step(view_.result, loop.position) == 1;
   };
+  const auto is_first_constant = [&] {
+    const auto first = std::ranges::find(view_.steps, steps_.loops[0].name, &NamedLoop::name);
+    return first == view_.steps.end() ? view_.steps.is_constant() : first->is_constant;
+  };
   if (phases_.size() != 1 || phases_[0].extent < transposed_together ||
       phases_[0].extent > most_interleaved || !tiling_.lanes.empty() ||
-      steps_.loops.size() == steps_.unrolled || !view_.steps.is_constant() ||
+      steps_.loops.size() == steps_.unrolled || !is_first_constant() ||
       view_.stage.stage.reducer->order() != Order::any ||
       !is_contiguous(*std::ranges::find(view_.results, phases_[0].name, &NamedLoop::name)) ||
       !draft_.choose(name_, "gather_phases", true)) {

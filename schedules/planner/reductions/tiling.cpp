@@ -236,7 +236,7 @@ class Tiler {
     tiling.limits.lanes = view_.lanes;
     const int64_t rows = tiling.rows.extent();
     const int64_t columns = tiling.columns.extent();
-    tiling.tile = best_tile(draft_.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_extent(),
+    tiling.tile = best_tile(draft_.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_width(),
                             tiling.limits);
     const double batches = count_over(view_.results.loops() & ~tiling.rows.loops() & ~tiling.columns.loops());
     double steps = batches * count_over(view_.steps.loops()) /
@@ -338,7 +338,7 @@ Tiling choose_tiling(Draft& draft, StageView& view, const Scope& scope, const st
     forms.push_back(static_cast<int>(i));
   Tiling tiling = tilings[draft.choose(view.name, "form", forms, 0)];
   if (!tiling.columns.empty())
-    tiling.tile = choose_tile(draft.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_extent(),
+    tiling.tile = choose_tile(draft.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_width(),
                               tiling.limits, draft.knobs, draft.knob_prefix(view.name));
   return tiling;
 }

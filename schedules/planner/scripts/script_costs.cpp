@@ -12,6 +12,7 @@
 #include "analysis/trip_counts.h"
 #include "dependences/accumulations.h"
 #include "weft/dsl/rewriting.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
 #include "weft/schedules/vector_access.h"
@@ -231,7 +232,8 @@ class Estimator {
       return &estimate_.copies.emplace_back(StridedOperand{tensor, StridedOperand::Copy::whole, axis});
     const stmt::For& steps = *innermost.as<stmt::For>();
     const bool walks_row = loops_.size() > 1 && ir::same(load->args.back(), steps.counter) &&
-                           steps.kind == LoopKind::serial && steps.extent.as_integer() >= cache_line &&
+                           steps.kind == LoopKind::serial && is_set(steps.extent) &&
+                           likely_extent(steps.extent) >= cache_line &&
                            !scripts::find_jump(steps.body, true).defined();
     if (!walks_row || !is_by_lane || !is_only_here || is_masked_ || bytes != sizeof(float)) return nullptr;
     return &estimate_.copies.emplace_back(

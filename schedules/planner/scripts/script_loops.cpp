@@ -9,6 +9,7 @@
 #include "planner/steps.h"
 #include "scripts/loop_names.h"
 #include "scripts/script_editor.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
@@ -71,7 +72,7 @@ class ScriptPlanner {
   static Tensor repeated_row(const ScriptLoop& loop, const ScriptLoop& around) {
     Stmt between = around.loop().body;
     while (between.as<stmt::Let>() != nullptr) between = Stmt(between.as<stmt::Let>()->body);
-    if (between.operator->() != loop.statement.operator->() || !loop.extent() ||
+    if (between.operator->() != loop.statement.operator->() || !loop.has_set_extent() ||
         loop.vector->has_inner_loops || around.loop().kind != LoopKind::serial || around.trips < 4)
       return {};
     const std::vector<scripts::Access> accesses = scripts::accesses_in(around.statement);
@@ -99,7 +100,7 @@ class ScriptPlanner {
     constexpr double long_body = 12;  // In cycles.
     int vectors = 4;
     // Where an extent is not constant, a wide vector has a costly tail.
-    double least_trips = loop.extent() ? 1 : 8;
+    double least_trips = loop.has_set_extent() ? 1 : 8;
     if (is_tile) {
       vectors = registers / 2;
     } else if (estimate.has_inner_loops) {
@@ -164,12 +165,15 @@ class ScriptPlanner {
     const std::string name = loop.is_split() ? loop.name + ".outer" : loop.name;
     const auto steps = static_cast<int64_t>(loop.width > 0 ? std::ceil(loop.trips / loop.width) : loop.trips);
     // Each task has a copy of the totals.
-    const int64_t tasks = int64_t{draft_.target.threads} *
-                          (copied_elements(loop) > static_cast<double>(loop.sharing->totals.size()) ? 1 : 8);
+    const bool copies_arrays = copied_elements(loop) > static_cast<double>(loop.sharing->totals.size());
+    const int64_t tasks = int64_t{draft_.target.threads} * (copies_arrays ? 1 : 8);
+    // Short tasks suit any size, but sweeps that repeat should leave each thread the same part.
+    const bool is_even =
+        loop.extent() || (loop.has_set_extent() && (copies_arrays || likely_runs(loop.path) > 1));
     const double least_steps =
         std::min(least_shared_cycles / 2 * static_cast<double>(steps) / loop.cycles, 1e6);
     const int64_t each =
-        loop.extent() ? even_block(steps, parts(steps, tasks)) : static_cast<int64_t>(std::ceil(least_steps));
+        is_even ? even_block(steps, parts(steps, tasks)) : static_cast<int64_t>(std::ceil(least_steps));
     loops_ = each > 1 ? loops_.split(name_, name, static_cast<int>(each)).parallel(name_, name + ".outer")
                       : loops_.parallel(name_, name);
     return each > 1 ? name + ".inner" : "";
@@ -198,7 +202,7 @@ class ScriptPlanner {
     if (!is_hot(loop) || taken_.contains(loop.name)) return;
     // A short step waits for the one before, unless there are this many totals.
     constexpr int busy_totals = 8;
-    const bool waits = is_tight(loop) && loop.extent() >= 4 * busy_totals && vectors < busy_totals &&
+    const bool waits = is_tight(loop) && loop.trips >= 4 * busy_totals && vectors < busy_totals &&
                        sharing_of(loop) != nullptr && loop.sharing->totals.size() == 1 &&
                        copied_elements(loop) == 1 &&
                        is_float(scripts::accumulators_in(loop.statement).begin()->first.dtype());
@@ -213,7 +217,7 @@ class ScriptPlanner {
   // Whether counting takes much of its time.
   static bool is_tight(const ScriptLoop& loop) {
     constexpr double short_body = 4.6;
-    return loop.extent() >= 16 && loop.serial_cycles <= short_body * loop.trips &&
+    return loop.has_set_extent() && loop.trips >= 16 && loop.serial_cycles <= short_body * loop.trips &&
            !scripts::has_loop(loop.loop().body);
   }
 
@@ -268,7 +272,7 @@ class ScriptPlanner {
     if (tensor.stage()->kind == StageKind::storage) return extras_.push_back(cached(tensor, copy, loop));
     Schedule& copying =
         extras_.emplace_back(Schedule().cache_read(name_, tensor.name(), copy).compute_at(copy, name_, loop));
-    if (tensor.shape().back().as_integer() >= transposed_together)
+    if (likely_extent(tensor.shape().back()) >= transposed_together)
       copying = copying.unroll(copy, fmt::format("i{}", tensor.rank() - 1), transposed_together);
   }
 

@@ -9,6 +9,7 @@
 #include "dependences/accumulations.h"
 #include "scripts/loop_names.h"
 #include "scripts/private_totals.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
 
@@ -34,7 +35,7 @@ class Surveyor {
     const double step = scalar_cycles(statement, path, [&](const Stmt& inner, const Path& at) {
       return loop.inner.emplace_back(survey(inner, at)).cycles;
     });
-    loop.cycles = loop.serial_cycles = loop.trips * step + (loop.extent() ? 1 : loop_exit);
+    loop.cycles = loop.serial_cycles = loop.trips * step + (loop.has_set_extent() ? 1 : loop_exit);
     const bool is_given = loop.loop().kind == LoopKind::vectorized;
     if (!is_given &&
         (holds(statement, LoopKind::vectorized) || holds(statement, LoopKind::parallel) || loop.trips < 2))
@@ -101,7 +102,7 @@ double copied_elements(const ScriptLoop& loop) {
   for (const auto& [total, op] : scripts::accumulators_in(loop.statement)) {
     double size = contains(loop.sharing->totals, total.name()) ? 1 : 0;
     for (const Expr& extent : scripts::copied_extents(loop.statement, total))
-      size *= static_cast<double>(extent.as_integer().value_or(max_elements));
+      size *= static_cast<double>(is_set(extent) ? likely_extent(extent) : max_elements);
     elements += size;
   }
   return elements;

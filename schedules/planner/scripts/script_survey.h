@@ -1,6 +1,7 @@
 #pragma once
 // A script's loops as a tree, with what each would gain from vectors.
 
+#include "analysis/trip_counts.h"
 #include "dependences/dependences.h"
 #include "planner/scripts/script_costs.h"
 #include "weft/runtime/limits.h"
@@ -25,6 +26,8 @@ struct ScriptLoop {
 
   [[nodiscard]] const stmt::For& loop() const { return *statement.as<stmt::For>(); }
   [[nodiscard]] std::optional<int64_t> extent() const { return loop().extent.as_integer(); }
+  /// Whether its extent is a constant or follows from named sizes, so that `trips` is more than a guess.
+  [[nodiscard]] bool has_set_extent() const { return is_set(loop().extent); }
   [[nodiscard]] bool is_split() const { return width > 0 && extent().value_or(max_elements) > width; }
 };
 

@@ -93,8 +93,13 @@ class RandomOpenModel(RandomModel):
 
     def data_sets(self) -> list[tuple[Any, list[Any]]]:
         sets = [(x, self.run(self.outputs, x)) for x in self.ordinary]
+        # The maximum of nothing is infinite, and ONNX Runtime's MaxPool and Resize mishandle infinities.
+        read = {name for node in self.nodes for name in node.input}
+        extremes = [node.output[0] for node in self.nodes if node.op_type in ("ReduceMax", "ReduceMin")]
+        read_extremes = [name for name in extremes if name in read]
         for sides in [(1, 1, 1), (1, 9, 1), (2, 1, 18), (0, 5, 6), (2, 0, 6), (1, 7, 0)]:
             x = self.image(*sides)
             with suppress(*REFUSALS):
-                sets.append((x, self.run(self.outputs, x)))
+                if not read_extremes or all(np.isfinite(each).all() for each in self.run(read_extremes, x)):
+                    sets.append((x, self.run(self.outputs, x)))
         return sets

@@ -68,7 +68,7 @@ Operator reduce_mean(const SymbolicType& x, const std::vector<int64_t>& axes) {
   // Narrow integers hold neither their sum nor the count.
   const DType wide = is_float(x.dtype) ? x.dtype : widest_like(x.dtype);
   const Expr total = loops.total("total", cast(wide, source(loops.at)));
-  const Expr count = cast(wide, loops.count);
+  const Expr count = cast(wide, max(loops.count, 1));
   const Expr mean = is_float(wide) ? total / count : cast(x.dtype, trunc_div(total, count));
   return define("reduce_mean", source, compute("y", loops.kept, mean), {{"axes", axes}});
 }

@@ -82,6 +82,10 @@ TEST_F(OpenSession, ASizeOfOneThatBroadcastsGetsItsOwnKernels) {
   EXPECT_THAT(refusal([&] { return session({ints({1, 2, 3}), ints({1, 2})}); }), says("[3]", "[2]"));
 }
 
+TEST_F(OpenSession, TheMeanOfNothingIsZero) {
+  EXPECT_THAT(run("ReduceMean", {Buffer(f32, {2, 0})}).to_vector<float>(), ElementsAre(0));
+}
+
 TEST_F(OpenSession, APluginGetsConstantShapesAndTheirKernelsShareWeights) {
   const Buffer weights = random_buffer({f32, {64, 32}});
   const Session session = session_of(projected_rotary(weights));

@@ -9,6 +9,7 @@ namespace weft::ops {
 
 // Kinds "reduce_sum" and so on.
 Operator reduce_sum(const SymbolicType& x, const std::vector<int64_t>& axes);
+/// The mean of no elements is 0, as in ONNX Runtime.
 Operator reduce_mean(const SymbolicType& x, const std::vector<int64_t>& axes);
 Operator reduce_product(const SymbolicType& x, const std::vector<int64_t>& axes);
 Operator reduce_min(const SymbolicType& x, const std::vector<int64_t>& axes);

@@ -19,10 +19,14 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
   const Operator variant = ops::expanded_depthwise_packed(op, tile.columns());
 
   // Each band of rows recomputes what it shares with the one above, so use only as many as the threads need.
-  // Only small bands cut any height evenly.
-  constexpr int open_bands_per_thread = 4;
+  // More bands cut any height more evenly, as long as each has many rows.
+  constexpr int64_t most_bands_per_thread = 4;
+  constexpr int64_t least_rows = 12;
   int usual_bands = expanded[0].as_integer().value_or(1) % target.threads == 0 ? 1 : target.threads;
-  if (usual_bands > 1 && !expanded[1].as_integer()) usual_bands *= open_bands_per_thread;
+  if (usual_bands > 1 && !expanded[1].as_integer()) {
+    usual_bands *= static_cast<int>(
+        std::clamp<int64_t>(result[1] / (usual_bands * least_rows), 1, most_bands_per_thread));
+  }
   const int bands = knobs.choose("bands", {1, 2, 4, 8}, usual_bands);
   Schedule schedule = Schedule()
                           .split("y", "h", static_cast<int>(parts(result[1], bands)))

@@ -58,7 +58,7 @@ def growth(model: Path, shim: Path) -> str:
     for _ in range(TOKENS - 1):
         decoder.step()
     gain, cache_gain = resident_megabytes("VmRSS") - before, decoder.cache_megabytes() - cache_before
-    return f"{before:.0f} MB are resident after the first token. They grow by {gain:.1f} MB, and the cache by {cache_gain:.1f}."
+    return f"After one token, {before:.0f} MB. They grow by {gain:.1f}, and the cache by {cache_gain:.1f}."
 
 
 def run(arguments: argparse.Namespace) -> None:

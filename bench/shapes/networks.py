@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -69,10 +70,11 @@ def with_exact_means(model: Path) -> bytes:
             nodes.append(node)
             continue
         wide, mean = (f"{node.output[0]}.{part}" for part in ("wide", "mean"))
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        attributes: dict[str, Any] = {"axes": [2, 3]}
+        attributes |= {each.name: helper.get_attribute_value(each) for each in node.attribute}
         nodes += [
             helper.make_node("Cast", node.input, [wide], to=onnx.TensorProto.DOUBLE),
-            helper.make_node("ReduceMean", [wide], [mean], **({"axes": [2, 3]} | attributes)),
+            helper.make_node("ReduceMean", [wide], [mean], **attributes),
             helper.make_node("Cast", [mean], node.output, to=onnx.TensorProto.FLOAT),
         ]
     graph = helper.make_graph(nodes, "exact", proto.graph.input, proto.graph.output, proto.graph.initializer)

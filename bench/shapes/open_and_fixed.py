@@ -1,5 +1,5 @@
-"""Races one build with open sizes against a build with constants for each size. A ratio is the fixed build's time
-over the open one's."""
+"""Races one build with open sizes against a build with constants for each size. A ratio is the fixed
+build's time over the open one's."""
 
 import argparse
 import time

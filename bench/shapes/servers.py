@@ -63,7 +63,7 @@ class WeftSession:
         while self._library.session_output(self._handle, ctypes.c_size_t(len(outputs)), ctypes.byref(view)):
             shape = view.shape[: view.rank]
             elements = (ctypes.c_float * int(np.prod(shape))).from_address(view.data)
-            outputs.append(np.frombuffer(elements, np.float32).reshape(shape))
+            outputs.append(np.frombuffer(memoryview(elements), np.float32).reshape(shape))
         return outputs
 
 

@@ -59,8 +59,8 @@ def total_seconds(servers: list[Server], served: list[Inputs]) -> Array:
 
 
 def megabytes(model: Path, shim: Path | None) -> tuple[float, float]:
-    """What a process gains by loading and a first short request, and by the largest request. It has run a model
-    of one node before, so that neither side's code counts."""
+    """What a process gains by loading and a first short request, and by the largest request. It has run
+    a model of one node before, so that neither side's code counts."""
 
     def load(path: Path) -> Server:
         return WeftSession(path, 1, shim) if shim else OnnxRuntimeSession(path, 1)
@@ -83,7 +83,8 @@ def megabytes(model: Path, shim: Path | None) -> tuple[float, float]:
 def run(arguments: argparse.Namespace) -> None:
     served = requests()
     print(
-        f"{'served':14}{'threads':>8}{'first s':>9}{'kernels':>9}{'later':>7}{'Weft s':>8}{'ONNX Runtime':>14}{'OpenVINO':>10}"
+        f"{'served':14}{'threads':>8}{'first s':>9}{'kernels':>9}{'later':>7}"
+        f"{'Weft s':>8}{'ONNX Runtime':>14}{'OpenVINO':>10}"
     )
     models = {name: zoo.fetch(name) / "model.onnx" for name in ("minilm", "minilm_int8")}
     for name, model in models.items():

@@ -76,6 +76,12 @@ class Surveyor {
   std::map<Expr, std::string, ir::Before> names_;
 };
 
+// A size that has no likely value may be huge.
+bool is_foreseen(const Expr& extent) {
+  return is_set(extent) &&
+         std::ranges::all_of(sizes_in({extent}), [](const Dim& size) { return size->traits.likely != 0; });
+}
+
 }  // namespace
 
 std::vector<ScriptLoop> survey_loops(const Stmt& body, const Target& target) {
@@ -102,7 +108,7 @@ double copied_elements(const ScriptLoop& loop) {
   for (const auto& [total, op] : scripts::accumulators_in(loop.statement)) {
     double size = contains(loop.sharing->totals, total.name()) ? 1 : 0;
     for (const Expr& extent : scripts::copied_extents(loop.statement, total))
-      size *= static_cast<double>(is_set(extent) ? likely_extent(extent) : max_elements);
+      size *= static_cast<double>(is_foreseen(extent) ? likely_extent(extent) : max_elements);
     elements += size;
   }
   return elements;

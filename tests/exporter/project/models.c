@@ -69,9 +69,10 @@ static void check_open_sizes(void) {
   for (int i = 0; i < 3; ++i) {
     float scores[3 * 10];
     weft_tensor image = {pixels, WEFT_F32, 4, {shapes[i][0], 3, shapes[i][1], shapes[i][2]}};
-    weft_tensor classes = {scores, WEFT_F32, 0, {0}};
+    weft_tensor classes;
     OK(any_size_infer(&image, &classes));
     CHECK(classes.rank == 2 && classes.shape[0] == shapes[i][0] && classes.shape[1] == 10);
+    classes.data = scores;
     OK(any_size_run(workspace, &image, &classes));
     for (int j = 0; j < shapes[i][0] * 10; ++j) CHECK(fabsf(scores[j] - *next++) < 1e-5f);
     ++classes.shape[0];

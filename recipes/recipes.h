@@ -12,6 +12,9 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
 Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs);
 
+/// Where padding makes an image of open size grow, lowering cannot tell that each iteration reads one tile.
+bool has_known_tiles(const ops::Conv2d& conv);
+
 /// Estimated cycles on one core, for choosing between variants.
 double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target);
 

@@ -26,7 +26,7 @@ std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knob
 
   int best_tile = 0;
   std::vector<int> tiles = {0};
-  if (ops::suits_winograd(conv)) {
+  if (ops::suits_winograd(conv) && has_known_tiles(conv)) {
     tiles = {0, 2, 3, 4, 5, 6};
     double least = direct_cycles(conv, target);
     // Larger tiles lose accuracy, so only a user or the tuner, which checks results, picks one.

@@ -183,7 +183,7 @@ std::optional<Plan> integer_conv2d(const Operator& op, const Target& target, Kno
   if (conv.is_depthwise()) return depthwise(op, target, knobs);
   const Shape result = likely_result(conv);
   const IntegerPacking packing = choose_operands(op, result[0] * result[1] * result[2], target, knobs);
-  if (ops::suits_integer_winograd(op)) {
+  if (ops::suits_integer_winograd(op) && has_known_tiles(conv)) {
     // Winograd cannot work on bytes. It needs enough channels to repay its transforms, and enough pixels to
     // repay reading its larger weights.
     constexpr int64_t least_channels = 32;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recipes.h"
+#include "weft/dsl/facts.h"
 
 namespace weft::recipes {
 namespace {
@@ -86,6 +87,13 @@ Schedule transposed_image(int lanes, const Blocking& blocking, bool is_open) {
 }
 
 }  // namespace
+
+bool has_known_tiles(const ops::Conv2d& conv) {
+  const auto grows = [&](size_t axis) {
+    return Facts().proves(conv.result_nhwc()[axis] > conv.image_nhwc()[axis]);
+  };
+  return conv.image.is_fixed() || !(grows(1) || grows(2));
+}
 
 double winograd_cycles(const ops::Conv2d& conv, int tile, const Target& target) {
   const Sizes sizes(conv, tile);

@@ -37,6 +37,14 @@ TEST(OpenGraphs, ConvolutionsServeEveryImageSize) {
   }
 }
 
+TEST(OpenGraphs, AConvolutionMayPadItsImageToALargerOne) {
+  const Value x = Value::input("x", {f32, {Dim("n"), 16, Dim("h"), Dim("w")}});
+  const ops::Conv2d shapes = {x.type(), {32, 16, 3, 3}, {.pads_before = {2, 2}, .pads_after = {2, 2}}};
+  const Graph graph = graph_of({x}, {call(ops::conv2d(shapes), {x, weights(shapes.weights)})});
+  const Buffer image = random_buffer({f32, {2, 16, 5, 6}});
+  EXPECT_TRUE(all_agree(compile(graph)({image}), interpret(graph, {image})));
+}
+
 TEST(OpenGraphs, TenThousandShapesNeedOnlyTheMemoryOfTheLargest) {
   Workspace workspace(compile(perceptron()));
   const Buffer largest = random_buffer({f32, {100, 100, 8}});

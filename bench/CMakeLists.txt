@@ -12,16 +12,17 @@ if(benchmark_FOUND AND CLI11_FOUND AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY AND
   weft_own_code(kernels_bench)
   # oneDNN may need a newer libstdc++ than the compiler's. It finds the one beside it when it is loaded.
   target_link_options(kernels_bench PRIVATE LINKER:--allow-shlib-undefined)
-  set_source_files_properties(kernels/fma_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
   target_compile_definitions(kernels_bench PRIVATE WEFT_BENCH_SHAPES="${CMAKE_CURRENT_SOURCE_DIR}/kernels/shapes")
   target_include_directories(kernels_bench SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
   target_link_libraries(kernels_bench PRIVATE weft::weft weft_internal fmt::fmt benchmark::benchmark CLI11::CLI11
                                               ${ONEDNN_LIBRARY} ${ONEDNN_OPENMP_LIBRARY})
 endif()
 
-add_library(model_shim MODULE model_shim.cpp session_shim.cpp)
+add_library(model_shim MODULE model_shim.cpp session_shim.cpp kernels/fma_peak.cpp)
 weft_own_code(model_shim)
-target_link_libraries(model_shim PRIVATE weft::weft)
+target_include_directories(model_shim PRIVATE .)
+target_link_libraries(model_shim PRIVATE weft::weft weft_internal fmt::fmt)
+set_source_files_properties(kernels/fma_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 if(benchmark_FOUND AND CLI11_FOUND)
   add_executable(library_bench library/main.cpp library/script_cases.cpp race.cpp)
@@ -49,6 +50,12 @@ foreach(kind operator script)
   endif()
 endforeach()
 
+foreach(plugin tuning_problems operator_definitions)
+  target_sources(${plugin} PRIVATE halide_runner.cpp)
+  target_link_libraries(${plugin} PRIVATE Halide::Halide)
+  target_compile_definitions(${plugin} PRIVATE HALIDE_LIBRARIES="$<TARGET_FILE_DIR:Halide::Halide>")
+endforeach()
+
 if(ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
   add_library(onednn_operators MODULE operators/onednn.cpp)
   weft_own_code(onednn_operators)
@@ -61,3 +68,7 @@ add_executable(demo demo/main.cpp demo/plain.cpp)
 weft_own_code(demo)
 set_source_files_properties(demo/plain.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
 target_link_libraries(demo PRIVATE weft::weft weft_internal fmt::fmt)
+
+add_executable(exported_product exported_product.cpp race.cpp)
+weft_own_code(exported_product)
+target_link_libraries(exported_product PRIVATE weft::weft fmt::fmt Halide::Halide)

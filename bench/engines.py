@@ -13,6 +13,12 @@ Array = npt.NDArray[Any]
 Inputs = dict[str, Array]
 
 
+def require_success(message: bytes | None) -> None:
+    """A function of a shim returns null or an error's message."""
+    if message is not None:
+        raise RuntimeError(message.decode())
+
+
 class Engine(Protocol):
     version: str
 
@@ -34,7 +40,7 @@ class Weft:
         with tempfile.TemporaryDirectory() as folder:
             for position, value in enumerate(inputs.values()):
                 np.save(Path(folder) / f"{position}.npy", value)
-            self._check(
+            require_success(
                 self._library.shim_open(
                     bytes(model), bytes(Path(folder)), threads, ctypes.byref(self._handle)
                 )
@@ -44,17 +50,12 @@ class Weft:
         if self._handle:
             self._library.shim_close(self._handle)
 
-    @staticmethod
-    def _check(message: bytes | None) -> None:
-        if message is not None:
-            raise RuntimeError(message.decode())
-
     def run(self) -> None:
-        self._check(self._library.shim_run(self._handle))
+        require_success(self._library.shim_run(self._handle))
 
     def outputs(self) -> list[Array]:
         with tempfile.TemporaryDirectory() as folder:
-            self._check(self._library.shim_save_outputs(self._handle, bytes(Path(folder))))
+            require_success(self._library.shim_save_outputs(self._handle, bytes(Path(folder))))
             return [np.load(path) for path in sorted(Path(folder).iterdir(), key=lambda path: int(path.stem))]
 
 

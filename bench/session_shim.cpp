@@ -3,8 +3,13 @@
 #include <algorithm>
 #include <atomic>
 
+#include <cmath>
+#include "kernels/fma_peak.h"
 #include "shim.h"
+#include "weft/generators/kernel_cache.h"
 #include "weft/graph/session.h"
+#include "weft/graph/state.h"
+#include "weft/runtime/timing.h"
 
 namespace {
 
@@ -19,7 +24,8 @@ struct ArrayView {
 
 struct Server {
   std::shared_ptr<std::atomic<int>> kernels_compiled;
-  weft::Session session;
+  std::optional<weft::Session> session = {};
+  std::optional<weft::Workspace> with_cache = {};  ///< In place of the session, for a language model.
   std::vector<weft::Buffer> outputs = {};
 };
 
@@ -47,23 +53,56 @@ const char* session_open(const char* model_path, int threads, Server** server) {
   });
 }
 
+/// The workspace keeps the model's cache. An empty `kernel_folder` stands for no kernel cache.
+const char* decoder_open(const char* model_path, int threads, const char* kernel_folder, Server** server) {
+  return guarded([&] {
+    weft::CompileOptions options{.target = weft::Target::host().with_threads(threads)};
+    if (*kernel_folder != '\0')
+      options.compile_kernel = std::bind_front(&weft::KernelCache::jit, weft::KernelCache(kernel_folder));
+    // The graph ends before packing starts, which lets go of each weight once it is packed.
+    weft::Program program = lower(optimize(with_state(weft::OnnxModel::load(model_path).open_graph(),
+                                                      {{"present.*", "past_key_values.*"}}),
+                                           options),
+                                  options);
+    *server = new Server{std::make_shared<std::atomic<int>>(), std::nullopt,
+                         weft::Workspace(compile(std::move(program), options))};
+  });
+}
+
+void decoder_reset(Server* server) { server->with_cache.value().reset_state(); }
+
 const char* session_run(Server* server, const ArrayView* inputs, int count) {
   return guarded([&] {
     std::vector<weft::Argument> arguments;
     for (const ArrayView& input : std::span(inputs, count)) arguments.push_back(argument_of(input));
-    server->outputs = server->session(arguments);
+    server->outputs = server->session ? (*server->session)(arguments)
+                                      : server->with_cache.value().run(values_of(arguments));
   });
 }
 
-/// Points `output` at an f32 output of the last run, until the next has ended. False if there is no such one.
+/// Points `output` at a float output of the last run, until the next has ended. False if there is no such
+/// one.
 bool session_output(const Server* server, size_t index, ArrayView* output) {
   if (index >= server->outputs.size()) return false;
   const weft::Buffer& buffer = server->outputs[index];
-  *output = {"", "f32", buffer.values<float>().data(), std::ssize(buffer.shape()), buffer.shape().data()};
+  *output = {"", buffer.dtype() == weft::f16 ? "f16" : "f32", buffer.data(), std::ssize(buffer.shape()),
+             buffer.shape().data()};
   return true;
 }
 
 int session_kernels_compiled(const Server* server) { return *server->kernels_compiled; }
+
+/// One core's peak, in floating-point operations a second.
+double peak_flops() {
+  const weft::bench::FmaLoop loop = weft::bench::fma_peak();
+  double least = INFINITY;
+  for (const weft::Stopwatch all; all.seconds() < 0.2;) {
+    const weft::Stopwatch one;
+    loop.work();
+    least = std::min(least, one.seconds());
+  }
+  return loop.flops / least;
+}
 
 void session_close(Server* server) { delete server; }
 

@@ -1,14 +1,15 @@
 """Calls that write arrays in place, as engines for a race, and the call of an operator in a plugin."""
 
 import ctypes
-from collections.abc import Callable, Collection
+import sys
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 
-from bench.engines import Array
+from bench.engines import Array, require_success
 
 CACHE_LINE = 64
 
@@ -59,3 +60,40 @@ def plugin_side(
     addresses = [array.ctypes.data for array in inputs + outputs]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)
     return Side("Weft", lambda: library.problem_run(prepared, buffers), outputs)
+
+
+def halide_side(
+    plugin: Path, name: str, inputs: list[Array], outputs: list[Array], threads: int, autoscheduler: str
+) -> Side:
+    """The operator through `to_halide`. Reached through halide_runner.cpp."""
+    library = ctypes.CDLL(str(plugin.resolve()))
+    library.halide_side_prepare.restype = library.halide_side_run.restype = ctypes.c_char_p
+    addresses = [array.ctypes.data for array in inputs + outputs]
+    buffers = (ctypes.c_void_p * len(addresses))(*addresses)
+    prepared = ctypes.c_void_p()
+    require_success(
+        library.halide_side_prepare(
+            name.encode(), autoscheduler.encode(), threads, buffers, ctypes.byref(prepared)
+        )
+    )
+    return Side(autoscheduler, lambda: require_success(library.halide_side_run(prepared)), outputs)
+
+
+def autoscheduled_sides(
+    plugin: Path, name: str, inputs: list[Array], like: list[Array], threads: int
+) -> Iterator[Side]:
+    """One for each of Halide's CPU autoschedulers that accepts the operator."""
+    for autoscheduler in ("Adams2019", "Mullapudi2016", "Li2018"):
+        try:
+            yield halide_side(
+                plugin,
+                name,
+                inputs,
+                [aligned(each.shape, each.dtype) for each in like],
+                threads,
+                autoscheduler,
+            )
+        except RuntimeError as error:
+            print(
+                f"{name}: {autoscheduler} is left out: {str(error).strip().splitlines()[0]}", file=sys.stderr
+            )

@@ -46,6 +46,7 @@ bool is_system_header(std::string_view name) {
 
 std::string c_type(DType type) {
   if (type == boolean) return "bool";
+  if (is_half(type)) return type == f16 ? "weft::aot::Float16" : "weft::aot::BFloat16";
   if (is_float(type)) return type == f32 ? "float" : "double";
   return fmt::format("{}int{}_t", is_signed_integer(type) ? "" : "u", 8 * size_in_bytes(type));
 }

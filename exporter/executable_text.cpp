@@ -19,6 +19,10 @@ std::string entry(const weft_size_term& term) {
   return fmt::format("{{{}, {{{}}}, {:#}}}", term.operation, fmt::join(term.operands, ", "), term.value);
 }
 
+std::string entry(const weft_state& state) {
+  return fmt::format("{{{}, {}, {}, {}}}", c_string(state.name), state.dtype, state.rank, state.axis);
+}
+
 std::string entry(const weft_step& step) {
   return fmt::format("{{{}, {}, {}, {}, {}}}", step.kind, step.operand, entry(step.places), entry(step.sizes),
                      c_string(step.text));
@@ -43,11 +47,12 @@ ExecutableText executable_text(const ExecutableTables& tables, const std::vector
   add_array("weft_size_term", "terms", tables.terms);
   add_array("int32_t", "sizes", tables.sizes);
   add_array("char* const", "size_names", tables.size_names);
+  add_array("weft_state", "states", tables.states);
   const weft_executable all = tables.view(nullptr);
-  text.initializer +=
-      fmt::format("{}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}", all.step_count, all.check_count, all.term_count,
-                  all.dimension_count, all.arena_bytes, entry(all.input_extents), entry(all.named_sizes),
-                  entry(all.output_bounds), entry(all.output_offsets), entry(all.output_extents));
+  text.initializer += fmt::format(
+      "{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}", all.state_count, all.step_count, all.check_count,
+      all.term_count, all.dimension_count, all.arena_bytes, entry(all.input_extents), entry(all.named_sizes),
+      entry(all.output_bounds), entry(all.output_offsets), entry(all.output_extents));
   return text;
 }
 

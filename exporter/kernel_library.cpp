@@ -80,15 +80,15 @@ std::string definitions(const Interface& interface, const Functions& functions) 
     return fmt::format("\n{} {{\n{}  {};\n}}\n", interface.prototype(function),
                        interface.tensor_list(function), rest);
   };
-  std::string text = define(functions.run, "return weft_kernel_run_v3(&library, context, tensors)") +
-                     define(functions.infer, "return weft_kernel_infer_v3(&library, tensors, " +
+  std::string text = define(functions.run, "return weft_kernel_run_v4(&library, context, tensors)") +
+                     define(functions.infer, "return weft_kernel_infer_v4(&library, tensors, " +
                                                  interface.output_list() + ")");
   if (functions.packs()) {
     text +=
-        define(functions.pack, "return weft_kernel_pack_v3(&library, context, tensors, packed)") +
-        define(functions.run_packed, "return weft_kernel_run_packed_v3(&library, context, packed, tensors)");
+        define(functions.pack, "return weft_kernel_pack_v4(&library, context, tensors, packed)") +
+        define(functions.run_packed, "return weft_kernel_run_packed_v4(&library, context, packed, tensors)");
   }
-  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v3(&library); }}\n",
+  return text + fmt::format("\nconst char* {}_target(void) {{ return weft_kernel_target_v4(&library); }}\n",
                             interface.name());
 }
 

@@ -64,7 +64,7 @@ class WeightsFile {
 };
 
 /// Packing runs here, so for a target that this CPU lacks its loops are compiled for this CPU.
-std::vector<Buffer> packed_constants(const Program& program) {
+std::vector<Buffer> packed_constants(Program program) {
   const Target target = cpu_supports(program.target.instructions) ? program.target : Target::host();
   std::map<size_t, Kernel> kernels;
   return compute_constants(program, [&](size_t index) {
@@ -104,22 +104,22 @@ std::string definitions(const Interface& interface, const Function& load, const 
                         const Function& run, const Function& infer) {
   return fmt::format(R"(
 {} {{
-  return weft_model_load_v3(&library, weights_path, model);
+  return weft_model_load_v4(&library, weights_path, model);
 }}
 
 {} {{
-  return weft_model_map_v3(&library, weights_path, model);
+  return weft_model_map_v4(&library, weights_path, model);
 }}
 
 {} {{
-{}  return weft_model_run_v3(&library, workspace, tensors);
+{}  return weft_model_run_v4(&library, workspace, tensors);
 }}
 
 {} {{
-{}  return weft_model_infer_v3(&library, tensors, {});
+{}  return weft_model_infer_v4(&library, tensors, {});
 }}
 
-const char* {}_target(void) {{ return weft_model_target_v3(&library); }}
+const char* {}_target(void) {{ return weft_model_target_v4(&library); }}
 )",
                      interface.prototype(load), interface.prototype(map), interface.prototype(run),
                      interface.tensor_list(run), interface.prototype(infer), interface.tensor_list(infer),
@@ -134,8 +134,20 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
   const auto add_parameter = [&](const std::string& tensor, const SymbolicType& type, bool is_output) {
     parameters.push_back({tensor, type.dtype, type.shape.size(), to_string(type), is_output});
   };
-  for (const ProgramInput& input : variants[0].program.inputs) add_parameter(input.name, input.type, false);
-  for (const ProgramOutput& output : variants[0].program.outputs)
+  const Program& any = variants[0].program;
+  std::string states;
+  for (size_t i = 0; i < any.inputs.size(); ++i) {
+    const ProgramInput& input = any.inputs[i];
+    if (!input.state_axis) {
+      add_parameter(input.name, input.type, false);
+    } else if (input.type.rank() > WEFT_MAX_RANK) {
+      fail("'{}' has rank {}, and the C interface takes at most {}", input.name, input.type.rank(),
+           WEFT_MAX_RANK);
+    } else {
+      states += fmt::format("\n * State {} is {}.", i - parameters.size(), aot::c_string(input.name));
+    }
+  }
+  for (const ProgramOutput& output : std::span(any.outputs).first(any.outputs.size() - any.state_count()))
     add_parameter(output.name, {output.type.dtype, output.greatest_extents}, true);
   const Interface interface(name, parameters);
   const Function load{"load",
@@ -149,7 +161,8 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
       "The same, but processes share the file's pages. Nothing may write into the file while it is in use.";
   const Function run{
       "run",
-      "An output whose shape depends on data has its bound above; weft_workspace_output gives its shape.",
+      "An output whose shape depends on data has its bound above; weft_workspace_output gives its shape." +
+          states,
       {{"weft_workspace*", "workspace", "const weft::aot::Workspace&", ".get()"}},
       interface.parameters()};
   const Function infer = interface.infer_function("Reads only the elements that give sizes.");

@@ -14,6 +14,8 @@ namespace weft {
 const RecipeBook& RecipeBook::builtin() {
   static const RecipeBook book = [] {
     const std::vector<std::pair<std::string, Recipe>> all = {
+        {"attention", recipes::attention},
+        {"block_dense", recipes::block_dense},
         {"conv2d", recipes::conv2d},
         {"expanded_depthwise", recipes::expanded_depthwise},
         {"integer_dense", recipes::integer_dense},
@@ -38,6 +40,15 @@ double with_streaming(double cycles, int64_t weight_bytes) {
   constexpr double bytes_a_cycle = 5;
   // Prefetching hides most of whichever is shorter.
   return std::hypot(cycles, static_cast<double>(weight_bytes) / bytes_a_cycle);
+}
+
+bool has_vnni(const Target& target) {
+  return !is_arm(target.instructions) && target.instructions >= InstructionSet::avx512_vnni;
+}
+
+std::string byte_intrinsic(const Target& target) {
+  if (is_arm(target.instructions)) return "sdot";
+  return has_vnni(target) ? "vpdpbusd" : "pmaddubsw";
 }
 
 bool is_empty(const Operator& op) {

@@ -9,6 +9,9 @@ namespace weft::recipes {
 std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knobs);
 std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target, Knobs& knobs);
 
+std::optional<Plan> attention(const Operator& op, const Target& target, Knobs& knobs);
+std::optional<Plan> block_dense(const Operator& op, const Target& target, Knobs& knobs);
+
 Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs);
 
@@ -42,6 +45,10 @@ Shape likely_result(const ops::Conv2d& conv);
 int even_pixels(const Dim& width, int most);
 /// The `tiled_extent` of all these together.
 int64_t tiled_count(const std::vector<Dim>& extents);
+
+bool has_vnni(const Target& target);
+/// The target's dot product of bytes, if it has one.
+std::string byte_intrinsic(const Target& target);
 
 bool is_empty(const Operator& op);
 bool has_stage(const Operator& op, const std::string& name);

@@ -39,6 +39,13 @@ if(WEFT_INSTALL)
                    "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
                    --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error)
   set_tests_properties(installed_tutorials PROPERTIES FIXTURES_REQUIRED installed TIMEOUT 900 COST 400)
+  add_test(NAME halide_example
+           COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${prefix}/share/weft/examples/halide
+                   ${CMAKE_CURRENT_BINARY_DIR}/halide_example --build-generator ${CMAKE_GENERATOR} --build-noclean
+                   --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                   "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
+                   --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error)
+  set_tests_properties(halide_example PROPERTIES FIXTURES_REQUIRED installed TIMEOUT 900 COST 300)
   add_test(NAME manual COMMAND Python3::Interpreter -B -m tests.manual.manual_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(manual PROPERTIES
     TIMEOUT 900 COST 500 ENVIRONMENT "WEFT_BUILD=${PROJECT_BINARY_DIR};HALIDE_INCLUDE_DIR=${Halide_DIR}/../../../include")
@@ -71,11 +78,24 @@ target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cl
 
 add_test(NAME cli_images COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli/image_test.py)
 add_test(NAME onnx_numbers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/numbers_test.py)
-set_tests_properties(cli_images onnx_numbers PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
+add_test(NAME onnx_transformers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/transformers_test.py)
+set_tests_properties(cli_images onnx_numbers onnx_transformers PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
 
 find_package(benchmark REQUIRED)
 target_link_libraries(tuner_tests PRIVATE benchmark::benchmark)
 target_link_libraries(generators_tests PRIVATE Halide::Halide)
+
+# The operators that other tests draw, and those of the benchmark, go through Halide too.
+target_sources(halide_tests PRIVATE schedules/sample_operators.cpp schedules/planner/random_operator.cpp
+               schedules/script/random_script.cpp schedules/script/random_directives.cpp ../bench/operators/definitions.cpp)
+target_link_libraries(halide_tests PRIVATE Halide::Halide)
+target_compile_definitions(halide_tests PRIVATE CXX_COMPILER="${CMAKE_CXX_COMPILER}" HALIDE_PREFIX="${Halide_DIR}/../../.."
+                           HALIDE_LIBRARIES="$<TARGET_FILE_DIR:Halide::Halide>")
+
+# Never built. It puts the examples' C++ before clang-tidy.
+add_library(example_sources OBJECT EXCLUDE_FROM_ALL ../examples/app/operators.cpp ../examples/halide/blur_plugin.cpp
+            ../examples/halide/runs_generator.cpp)
+target_link_libraries(example_sources PRIVATE weft::weft Halide::Halide)
 
 add_subdirectory(fuzz)
 add_subdirectory(faults)

@@ -34,9 +34,9 @@ poweroff -f
 
 
 def misreads(code: Path) -> bool:
-    """Bochs doubles the one-byte offset of a `vpinsrb` that is EVEX-encoded."""
+    """Bochs doubles the one-byte offset of an EVEX `vpinsrb`, and shifts a mask by 15 to 0."""
     listing = subprocess.run(["objdump", "-dw", code], capture_output=True, text=True, check=True).stdout
-    return re.search(r"\t62 .. .. .. 20 [4-7].*\tvpinsrb", listing) is not None
+    return re.search(r"\t62 .. .. .. 20 [4-7].*\tvpinsrb|\tkshiftrw \$0xf,", listing) is not None
 
 
 def install(program: Path, root: Path) -> None:

@@ -21,13 +21,13 @@ def write(folder: Path, model: Any, inputs: list[Any], outputs: list[Any], **opt
             onnx.save_tensor(tensor, folder / "test_data_set_0" / f"{role}_{position}.pb")
 
 
-def external_data() -> None:
-    model = parser.parse_model("""
+def external_data(name: str, extent: str) -> None:
+    model = parser.parse_model(f"""
         <ir_version: 8, opset_import: ["" : 17]>
-        add (float[2] x) => (float[2] y) { y = Add(x, w) }""")
+        add (float[{extent}] x) => (float[2] y) {{ y = Add(x, w) }}""")
     model.graph.initializer.append(numpy_helper.from_array(np.array([10, 20], np.float32), "w"))
     options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
-    write(ROOT / "tests/models/external_data", model, [[1, 2]], [[11, 22]], **options)
+    write(ROOT / "tests/models" / name, model, [[1, 2]], [[11, 22]], **options)
 
 
 def half_weights_in_a_function() -> None:
@@ -64,6 +64,7 @@ def plugin_model() -> None:
 
 
 if __name__ == "__main__":
-    external_data()
+    external_data("external_data", "2")
+    external_data("open_external_data", "n")
     half_weights_in_a_function()
     plugin_model()

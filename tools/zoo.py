@@ -6,6 +6,7 @@ ONNX Runtime with its optimizations off.
 
 import argparse
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -175,19 +176,30 @@ def write_test_data(folder: Path, inputs: Inputs) -> None:
             onnx.save_tensor(onnx.numpy_helper.from_array(value, name), data / f"{role}_{position}.pb")
 
 
-def fetch(name: str, model: Exportable | None = None) -> Path:
-    """The folder appears only once it is whole, so an interrupted export is simply done again."""
+def made_once(name: str, make: Callable[[Path], object]) -> Path:
+    """`make` writes model.onnx into a folder, which appears in the zoo only once it is whole."""
     if not (ZOO / name).exists():
         print(f"Exporting {name}", file=sys.stderr)
         ZOO.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=ZOO, prefix=".") as scratch:
             draft = Path(scratch) / name
             draft.mkdir()
-            model = model or MODELS[name]
-            model.export(draft / "model.onnx")
-            write_test_data(draft, model.inputs())
+            make(draft)
             draft.rename(ZOO / name)
-    return ZOO / name
+    return ZOO / name / "model.onnx"
+
+
+def fetch(name: str, model: Exportable | None = None) -> Path:
+    def make(folder: Path) -> None:
+        chosen = model or MODELS[name]
+        chosen.export(folder / "model.onnx")
+        write_test_data(folder, chosen.inputs())
+
+    return made_once(name, make).parent
+
+
+def pip(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments, "--no-deps"], check=True)
 
 
 def main() -> None:

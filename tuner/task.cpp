@@ -41,7 +41,7 @@ Task::Task(Operator logical, Sample sample, double flops, const TuningOptions& o
       compiler_(compiler),
       blank_{.key = tuning_key(logical_, options.compile.target),
              .operator_name = logical_.name(),
-             .target = options.compile.target.name(),
+             .target = tuning_target(options.compile.target),
              .threads = options.compile.target.threads,
              .flops = flops},
       best_plan_(options.compile.recipes.plan(logical_, options.compile.target, default_knobs_)),

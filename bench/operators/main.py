@@ -1,6 +1,7 @@
 """Times operators that have no schedule beside the fastest peer that can do each.
 
-The peers are ONNX Runtime, OpenVINO, oneDNN, PyTorch, NumPy and plain C++. Each result is first checked
+The peers are ONNX Runtime, OpenVINO, oneDNN, PyTorch, NumPy and plain C++. The column for Halide has the
+best of its autoschedulers, through `to_halide`. Each result is first checked
 against PyTorch in float64. A ratio is the other side's time over that of Weft's default plan. Models and
 tuning databases that are in --folder already are used as they are.
 """
@@ -22,11 +23,11 @@ from bench.engines import Array, Engine
 from bench.models import check, cpu_name, race, time_burst
 from bench.operators.peers import compiled_by_torch, expected_results, peers_for
 from bench.operators.problems import PROBLEMS, Problem
-from bench.sides import aligned, plugin_side
+from bench.sides import aligned, autoscheduled_sides, plugin_side
 
 # A peer that is this much slower than another in a first look stays out of the race.
 HOPELESS = 1.6
-COLUMNS = ["fastest peer", "torch.compile", "tuned"]
+COLUMNS = ["fastest peer", "torch.compile", "Halide", "tuned"]
 
 
 def inputs_of(problem: Problem) -> list[Array]:
@@ -94,11 +95,22 @@ def measure(arguments: argparse.Namespace, problem: Problem, threads: int) -> di
     peers = list(peers_for(problem, inputs, expected, threads, arguments.folder, arguments.build / "lib"))
     racing = {peer.version: peer for peer in contenders(peers, problem.name, expected)}
     sides |= racing
+    autoscheduled = []
+    if arguments.halide:
+        found = autoscheduled_sides(
+            arguments.plugin, problem.name, inputs, sides["default"].outputs(), threads
+        )
+        autoscheduled = contenders([*found], problem.name, expected)
+        sides |= {side.version: side for side in autoscheduled}
 
     seconds = race(list(sides.values()), arguments.seconds)
     ratios = dict(zip(sides, np.median(seconds / seconds[:, :1], axis=0).tolist(), strict=True))
     fastest = min(racing, key=ratios.__getitem__)
     ratios["fastest peer"] = ratios[fastest]
+    if autoscheduled:
+        best = min((side.version for side in autoscheduled), key=ratios.__getitem__)
+        ratios["Halide"] = ratios[best]
+        fastest += f"; {best}"
     times = f"{compile_seconds:10.2f}{1000 * np.median(seconds[:, 0]):10.3f}"
     print(f"{problem.name:20}{threads:8}{times}{cells(ratios)}  {fastest}", flush=True)
     return ratios
@@ -115,6 +127,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=2, help="time spent racing, for each row")
     parser.add_argument("--tune", type=float, default=60, help="seconds of `weft tune` for each row, or 0")
     parser.add_argument("--no-torch-compile", dest="torch_compile", action="store_false")
+    parser.add_argument("--no-halide", dest="halide", action="store_false")
     parser.add_argument("--pack-weights", action="store_true", help="Weft too gets weights as constants")
     parser.add_argument("--target", default="host", help="for Weft alone, such as avx2")
     parser.add_argument("--folder", type=Path, default=Path("build/operators-bench"))

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,8 @@ import numpy as np
 from bench.engines import Inputs
 from bench.memory import resident_megabytes
 from bench.models import wait_for_pools_to_sleep
-from bench.shapes.networks import language_model
 from bench.shapes.servers import OnnxRuntimeSession, Server, WeftSession
+from tools import transformer_zoo
 
 TOKENS = 200
 TOKENS_IN_A_TURN = 10
@@ -51,19 +53,25 @@ class Decoder:
         return sum(each.nbytes for each in self.cache.values()) / 1e6
 
 
-def growth(model: Path, shim: Path) -> str:
-    decoder = Decoder(WeftSession(model, 1, shim), model.parent)
+def growth(model: Path, shim: Path | None) -> str:
+    server = WeftSession(model, 1, shim) if shim else OnnxRuntimeSession(model, 1)
+    decoder = Decoder(server, model.parent)
     decoder.step()
     before, cache_before = resident_megabytes("VmRSS"), decoder.cache_megabytes()
     for _ in range(TOKENS - 1):
         decoder.step()
     gain, cache_gain = resident_megabytes("VmRSS") - before, decoder.cache_megabytes() - cache_before
-    return f"After one token, {before:.0f} MB. They grow by {gain:.1f}, and the cache by {cache_gain:.1f}."
+    return (
+        f"{server.version} holds {before:.0f} MB after one token. "
+        f"They grow by {gain:.1f}, and the cache by {cache_gain:.1f}."
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model = language_model()
-    print(growth(model, arguments.shim))
+    model = transformer_zoo.fetch("smollm2_optimum_f32")
+    for shim in (arguments.shim, None):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            print(process.submit(growth, model, shim).result())
     print(
         f"{'threads':>7}{'first s':>9}{'kernels':>9}{'later':>7}{'Weft ms a token':>17}{'ONNX Runtime':>14}"
     )

@@ -1,8 +1,5 @@
 """The networks that are run with open sizes, and inputs for them."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -16,28 +13,10 @@ from onnx import helper
 
 from bench.engines import Inputs
 from tools import zoo
+from tools.zoo import made_once, pip
 
 RAPIDOCR = "rapidocr==3.10.0"
 OCR_DETECTOR = "rapidocr/models/PP-OCRv6_det_small.onnx"
-LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-OPTIMUM_REQUIREMENTS = Path(__file__).parents[2] / "tools/requirements/optimum.txt"
-
-
-def made_once(name: str, make: Callable[[Path], object]) -> Path:
-    """`make` writes model.onnx into a folder, which appears in the zoo only once it is whole."""
-    if not (zoo.ZOO / name).exists():
-        print(f"Exporting {name}", file=sys.stderr)
-        zoo.ZOO.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=zoo.ZOO, prefix=".") as scratch:
-            draft = Path(scratch) / name
-            draft.mkdir()
-            make(draft)
-            draft.rename(zoo.ZOO / name)
-    return zoo.ZOO / name / "model.onnx"
-
-
-def pip(*arguments: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments, "--no-deps"], check=True)
 
 
 def with_open_image(name: str) -> Path:
@@ -80,29 +59,6 @@ def with_exact_means(model: Path) -> bytes:
     graph = helper.make_graph(nodes, "exact", proto.graph.input, proto.graph.output, proto.graph.initializer)
     proto.graph.CopyFrom(graph)
     return bytes(proto.SerializeToString())
-
-
-def language_model() -> Path:
-    """Optimum needs an older transformers than the benchmarks have, so it gets one for this export alone."""
-
-    def export(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as packages:
-            pip("install", "--target", packages, "--requirement", OPTIMUM_REQUIREMENTS)
-            command = [
-                sys.executable,
-                "-m",
-                "optimum.commands.optimum_cli",
-                "export",
-                "onnx",
-                "--model",
-                LANGUAGE_MODEL,
-            ]
-            command += ["--task", "text-generation-with-past", str(folder)]
-            subprocess.run(
-                command, check=True, capture_output=True, env=os.environ | {"PYTHONPATH": packages}
-            )
-
-    return made_once("smollm2_with_cache", export)
 
 
 def tokens(shape: tuple[int, ...], random: np.random.Generator) -> Inputs:

@@ -1,15 +1,16 @@
 """Weft and its peers, each loaded once with the model's sizes left open, and run on inputs of any shape."""
 
 import ctypes
+import math
 import sys
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from bench.engines import Array, Inputs
+from bench.engines import Array, Inputs, require_success
 
-DTYPE_NAMES = {np.dtype(np.float32): b"f32", np.dtype(np.int64): b"i64"}
+DTYPE_NAMES = {np.dtype(np.float32): b"f32", np.dtype(np.float16): b"f16", np.dtype(np.int64): b"i64"}
 
 
 class Server(Protocol):
@@ -38,16 +39,14 @@ class WeftSession:
         self._library = ctypes.CDLL(str(shim.resolve()))
         self._library.session_open.restype = self._library.session_run.restype = ctypes.c_char_p
         self._library.session_output.restype = ctypes.c_bool
-        self._check(self._library.session_open(bytes(model), threads, ctypes.byref(self._handle)))
+        self._open(model, threads)
+
+    def _open(self, model: Path, threads: int) -> None:
+        require_success(self._library.session_open(bytes(model), threads, ctypes.byref(self._handle)))
 
     def __del__(self) -> None:
         if self._handle:
             self._library.session_close(self._handle)
-
-    @staticmethod
-    def _check(message: bytes | None) -> None:
-        if message is not None:
-            raise RuntimeError(message.decode())
 
     def kernels_compiled(self) -> int:
         return int(self._library.session_kernels_compiled(self._handle))
@@ -57,13 +56,14 @@ class WeftSession:
             ArrayView(name.encode(), DTYPE_NAMES[each.dtype], each.ctypes.data, each.ndim, each.ctypes.shape)
             for name, each in inputs.items()
         ]
-        self._check(self._library.session_run(self._handle, (ArrayView * len(views))(*views), len(views)))
+        require_success(self._library.session_run(self._handle, (ArrayView * len(views))(*views), len(views)))
         outputs: list[Array] = []
         view = ArrayView()
         while self._library.session_output(self._handle, ctypes.c_size_t(len(outputs)), ctypes.byref(view)):
             shape = view.shape[: view.rank]
-            elements = (ctypes.c_float * int(np.prod(shape))).from_address(view.data)
-            outputs.append(np.frombuffer(memoryview(elements), np.float32).reshape(shape))
+            dtype = np.dtype(np.float16 if view.dtype == b"f16" else np.float32)
+            elements = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(view.data)
+            outputs.append(np.frombuffer(memoryview(elements), dtype).reshape(shape))
         return outputs
 
 

@@ -58,25 +58,29 @@ def total_seconds(servers: list[Server], served: list[Inputs]) -> Array:
     return seconds
 
 
-def megabytes(model: Path, shim: Path | None) -> tuple[float, float]:
-    """What a process gains by loading and a first short request, and by the largest request. It has run
-    a model of one node before, so that neither side's code counts."""
+def load(path: Path, shim: Path | None) -> Server:
+    return WeftSession(path, 1, shim) if shim else OnnxRuntimeSession(path, 1)
 
-    def load(path: Path) -> Server:
-        return WeftSession(path, 1, shim) if shim else OnnxRuntimeSession(path, 1)
 
+def run_a_small_model(shim: Path | None) -> None:
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", "n"]) for name in "xy")
     graph = helper.make_graph([helper.make_node("MatMul", ["x", "x"], ["y"])], "small", [x], [y])
     with tempfile.TemporaryDirectory() as folder:
         small = Path(folder) / "small.onnx"
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), small)
-        load(small).serve({"x": np.ones((4, 4), np.float32)})
-    before = resident_megabytes("VmRSS")
-    server = load(model)
+        load(small, shim).serve({"x": np.ones((4, 4), np.float32)})
+
+
+def megabytes(model: Path, shim: Path | None) -> tuple[float, float]:
+    """What a process gains by loading and a first short request, and by the largest request. Neither
+    side's code counts: pages of libraries are left out, and the process has run a one-node model before."""
+    run_a_small_model(shim)
+    before = resident_megabytes("RssAnon")
+    server = load(model, shim)
     gains = []
     for shape in ((1, 8), (8, 256)):
         server.serve(tokens(shape, np.random.default_rng(0)))
-        gains.append(resident_megabytes("VmRSS") - before)
+        gains.append(resident_megabytes("RssAnon") - before)
     return gains[0], gains[1]
 
 

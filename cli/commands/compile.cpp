@@ -7,6 +7,7 @@
 #include "weft/exporter/library.h"
 #include "weft/graph/input_check.h"
 #include "weft/graph/onnx.h"
+#include "weft/graph/state.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 
@@ -56,11 +57,22 @@ Graph graph_for_library(const OnnxModel& model, const std::map<std::string, Shap
   return model.specialize(model.bind_shapes(shapes, {}, note)).graph;
 }
 
+std::vector<StatePair> parse_states(const std::vector<std::string>& texts) {
+  std::vector<StatePair> pairs;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos)
+      throw UsageError(fmt::format("--state takes OUTPUT=INPUT, not '{}'", text));
+    pairs.push_back({text.substr(0, equals), text.substr(equals + 1)});
+  }
+  return pairs;
+}
+
 struct Compile {
   CompileFlags compiling;
   OperatorFlags one_operator;
   std::string model, folder, name;
-  std::vector<std::string> shapes;
+  std::vector<std::string> shapes, states;
   bool no_archive = false;
 
   [[nodiscard]] GeneratedFiles kernel_files(const std::string& library,
@@ -81,7 +93,9 @@ struct Compile {
     std::map<std::string, Shape> fixed;
     for (const auto& [input, type] : parse_shapes(shapes)) fixed.emplace(input, type.shape);
     const OnnxModel source = OnnxModel::load(model, targets[0].extensions.converters);
-    const Graph graph = graph_for_library(source, fixed, one_operator.likely_sizes());
+    const std::map<std::string, int64_t> likely = one_operator.likely_sizes();
+    const Graph graph = states.empty() ? graph_for_library(source, fixed, likely)
+                                       : with_state(source.open_graph(fixed, likely), parse_states(states));
     std::vector<ModelVariant> variants;
     for (const Settings& each : targets)
       variants.push_back({each.target_name, lower(optimize(graph, each.options), each.options)});
@@ -90,6 +104,7 @@ struct Compile {
 
   [[nodiscard]] int run() const {
     const std::string& operator_name = one_operator.name_unless(model);
+    if (model.empty() && !states.empty()) throw UsageError("--state applies to a model, not to --op");
     const std::vector<Settings> targets = compiling.settings_for_each_target();
     const std::string default_name = model.empty() ? operator_name : fs::path(model).stem().string();
     const std::string wanted = name.empty() ? default_name : name;
@@ -115,6 +130,8 @@ Command compile_command() {
        &state->name},
       {"--shape", "INPUT=1x128", "The shape of an input. With --op, a word is a named size: x=rows,8:i32",
        &state->shapes},
+      {"--state", "OUTPUT=INPUT",
+       "An output that a workspace keeps as the next run's input; * stands for any text", &state->states},
       state->one_operator.schedule_flag(),
       {"--no-archive", "", "Leave C source and objects for a build system, and run no C++ compiler",
        &state->no_archive}};

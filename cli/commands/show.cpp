@@ -16,16 +16,15 @@ namespace weft::cli {
 namespace {
 
 std::optional<KernelView> kernel_view(const std::string& level) {
-  const std::map<std::string, KernelView> views = {{"definition", KernelView::definition},
-                                                   {"schedule", KernelView::schedule},
-                                                   {"loops", KernelView::loops},
-                                                   {"halide", KernelView::halide},
-                                                   {"llvm", KernelView::llvm},
-                                                   {"asm", KernelView::assembly}};
+  const std::map<std::string, KernelView> views = {
+      {"definition", KernelView::definition}, {"schedule", KernelView::schedule},
+      {"loops", KernelView::loops},           {"funcs", KernelView::funcs},
+      {"halide", KernelView::halide},         {"llvm", KernelView::llvm},
+      {"asm", KernelView::assembly}};
   if (views.contains(level)) return views.at(level);
   if (level.empty() || level == "graph" || level == "dot") return std::nullopt;
   throw UsageError(fmt::format(
-      "--ir takes graph, dot, definition, schedule, loops, halide, llvm or asm, not '{}'", level));
+      "--ir takes graph, dot, definition, schedule, loops, funcs, halide, llvm or asm, not '{}'", level));
 }
 
 struct Show {
@@ -70,7 +69,7 @@ Command show_command() {
   const auto state = std::make_shared<Show>();
   const Flags own = {
       state->subject.schedule_flag(),
-      {"--ir", "LEVEL", "graph (the default), dot, definition, schedule, loops, halide, llvm or asm",
+      {"--ir", "LEVEL", "graph (the default), dot, definition, schedule, loops, funcs, halide, llvm or asm",
        &state->level},
       {"--kernel", "NAME", "Only this kernel, such as k3, or the one that computes this node",
        &state->kernel},

@@ -85,7 +85,8 @@ Flags CompileFlags::flags() {
                   "or for compile those of --db, or 4 for a named target",
                   &threads_}
                  .within(1, max_threads),
-             {"--target", "T", "host, sse4.1, avx2, avx512, avx512-vnni, neon or neon-dot", &target_},
+             {"--target", "T", "host, sse4.1, avx2, avx512, avx512-vnni, avx512-bf16, neon or neon-dot",
+              &target_},
              Flag{"--opt-level", "0..3", "Which passes run; 3 by default", &level_}.within(0, highest_level),
              {"--disable-pass", "PASS", "Leave a pass out", &disabled_},
              {"--require-pass", "PASS", "Run a pass whatever the level", &required_},
@@ -143,7 +144,7 @@ std::vector<Settings> CompileFlags::settings_for_each_target() const {
   std::vector<Settings> all;
   std::istringstream names(target_ + ",");
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
-    const int threads = database.threads_for(target_named(name).name())
+    const int threads = database.threads_for(tuning_target(target_named(name)))
                             .value_or(name == "host" ? available_cores() : portable_threads);
     all.push_back(with_database(settings_for(extensions, name, threads), database));
   }

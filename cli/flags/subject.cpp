@@ -26,8 +26,7 @@ Buffer made_up(const TensorType& type, int integer) {
   Buffer buffer(type);
   visit_dtype(type.dtype, [&]<class T>(T) {
     std::uniform_real_distribution<double> real(-1, 1);
-    for (T& value : buffer.values<T>())
-      value = static_cast<T>(std::is_floating_point_v<T> ? real(random) : integer);
+    for (T& value : buffer.values<T>()) value = static_cast<T>(is_float(type.dtype) ? real(random) : integer);
   });
   return buffer;
 }

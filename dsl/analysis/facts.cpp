@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "analysis/reasoner.h"
+#include "weft/dsl/sizes.h"
 #include "weft/dsl/stage.h"
 
 namespace weft {
@@ -36,12 +37,17 @@ FactPtr with_not_negative(const FactPtr& older, const Polynomial& value) {
   const Range range = count > 0 ? Range{-edge, INT64_MAX} : Range{INT64_MIN, edge};
   // A quotient of sizes, such as a count of tiles, also says how large its dividend is.
   const int64_t divisor = constant_divisor(atom, Op::divide);
-  const bool bounds_sizes = count > 0 && divisor > 0 && atom->is_index &&
-                            !ir::contains(atom, [](const Expr& node) { return node->op == Op::variable; });
-  const FactPtr before =
+  const bool bounds_sizes = count > 0 && divisor > 0 && is_made_of_sizes(atom);
+  FactPtr before =
       bounds_sizes
           ? with_not_negative(older, Polynomial::of(atom->args[0]).plus(saturating_multiply(edge, divisor)))
           : older;
+  // No size of a positive product is 0.
+  if (atom->op == Op::multiply && atom->is_index && range.low > 0) {
+    for (const Expr& factor : factors_of(atom)) {
+      if (factor->op == Op::size) before = with_not_negative(before, Polynomial::atom(factor).plus(-1));
+    }
+  }
   return linked({.kind = Fact::Kind::range, .subject = atom, .range = range, .older = before});
 }
 

@@ -47,6 +47,8 @@ std::optional<Range> exact_range(const Expr& expr) {
       return Range{std::min(a.low, b.low), std::min(a.high, b.high)};
     case Op::max:
       return Range{std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Op::bitwise_and:
+      return a.low >= 0 && b.low >= 0 ? std::optional(Range{0, std::min(a.high, b.high)}) : std::nullopt;
     case Op::multiply: {
       if (!fits(a, i32) || !fits(b, i32)) return std::nullopt;
       const auto [low, high] = std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
@@ -132,11 +134,17 @@ std::optional<Operands> match_term(const Intrinsic& intrinsic, const Expr& term)
       !unify(intrinsic.definition, pattern, term, found)) {
     return std::nullopt;
   }
-  if (pattern.dtype() != i16) return found;
-  // The instruction's own sum is narrower than the total, and must not overflow.
+  // The instruction's own sum may be narrower than the total, and must not overflow.
+  return pattern.dtype() != i16 || narrow_sums_that_fit(intrinsic, term) > 0 ? std::optional(found)
+                                                                             : std::nullopt;
+}
+
+int64_t narrow_sums_that_fit(const Intrinsic& intrinsic, const Expr& term) {
   const int64_t steps = intrinsic.definition.stages()[0]->reduction_axes[0].extent()->integer;
   const Range range = value_range(term);
-  return fits({steps * range.low, steps * range.high}, i16) ? std::optional(found) : std::nullopt;
+  return std::min(INT16_MIN / std::min<int64_t>(range.low, -1),
+                  INT16_MAX / std::max<int64_t>(range.high, 1)) /
+         steps;
 }
 
 bool includes(InstructionSet wider, InstructionSet narrower) {

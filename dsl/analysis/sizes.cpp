@@ -7,6 +7,7 @@
 #include "analysis/polynomial.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/interpreter.h"
+#include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -80,6 +81,11 @@ Shape likely_shape(const std::vector<Dim>& shape) {
   likely.reserve(shape.size());
   for (const Dim& extent : shape) likely.push_back(likely_extent(extent));
   return likely;
+}
+
+bool is_made_of_sizes(const Expr& expr) {
+  return is_pure_index(expr) &&
+         !ir::contains(expr, [](const Expr& node) { return node->op == Op::variable; });
 }
 
 std::vector<Dim> sizes_in(const std::vector<Expr>& exprs) {

@@ -2,6 +2,7 @@
 
 #include "interpreter/statement_runner.h"
 
+#include "weft/dsl/external.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -130,6 +131,18 @@ class Translator {
       if (state->value(condition) == 0) {
         fail_with_values({}, message, state->value(first), state->value(second));
       }
+      return Flow::onward;
+    };
+  }
+
+  Action translate(const stmt::Call& call, Where /*where*/) {
+    return [state = evaluator_, call] {
+      std::vector<Buffer> inputs;
+      std::vector<Buffer> outputs;
+      for (const Tensor& tensor : call.inputs) inputs.push_back(state->cells(tensor).buffer);
+      for (const Tensor& tensor : call.outputs) outputs.push_back(state->cells(tensor).buffer);
+      call.code->run(inputs, outputs);
+      for (const Tensor& tensor : call.outputs) state->cells(tensor).unwritten.clear();
       return Flow::onward;
     };
   }

@@ -20,7 +20,11 @@ Signed cut(double value) {
 
 template <class To, class From>
 To convert(From value) {
-  if constexpr (std::is_same_v<To, bool>) {
+  if constexpr (HalfElement<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (HalfElement<To>) {
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
   } else if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To>) {
     return static_cast<To>(value);
@@ -156,7 +160,9 @@ Scalar apply(Op op, DType result, Scalar first, Scalar second) {
     default: break;
   }
   // clang-format on
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (HalfElement<T>) {
+    internal_error("arithmetic on a storage type");
+  } else if constexpr (std::is_floating_point_v<T>) {
     return pack(on_floats(op, a, b));
   } else {
     return pack(on_integers<T>(op, first, second));
@@ -166,13 +172,13 @@ Scalar apply(Op op, DType result, Scalar first, Scalar second) {
 }  // namespace
 
 Scalar value_of_constant(const Expr& constant) {
-  if (constant->dtype == f32) return pack(static_cast<float>(constant->real));
-  return constant->dtype == f64 ? pack(constant->real) : constant->integer;
+  if (!is_float(constant->dtype)) return constant->integer;
+  return visit_dtype(constant->dtype, [&]<class T>(T) { return pack(static_cast<T>(constant->real)); });
 }
 
 Expr constant_of(Scalar value, DType type) {
-  if (type == f32) return ir::real(unpack<float>(value), f32);
-  return type == f64 ? ir::real(unpack<double>(value), f64) : ir::integer(value, type);
+  if (!is_float(type)) return ir::integer(value, type);
+  return visit_dtype(type, [&]<class T>(T) { return ir::real(static_cast<double>(unpack<T>(value)), type); });
 }
 
 Arithmetic arithmetic_on(DType operand) {

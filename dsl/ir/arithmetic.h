@@ -16,6 +16,8 @@ Scalar pack(T value) {
     return std::bit_cast<uint32_t>(value);
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<Scalar>(value);
+  } else if constexpr (HalfElement<T>) {
+    return value.bits;
   } else {
     return static_cast<Scalar>(value);
   }
@@ -27,6 +29,8 @@ T unpack(Scalar value) {
     return std::bit_cast<float>(static_cast<uint32_t>(value));
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<double>(value);
+  } else if constexpr (HalfElement<T>) {
+    return std::bit_cast<T>(static_cast<uint16_t>(value));
   } else {
     return static_cast<T>(value);
   }

@@ -112,6 +112,7 @@ Expr make(Op op, DType type, std::vector<Expr> args) {
 Expr integer(int64_t value, DType type) { return make({.dtype = type, .integer = value}); }
 
 Expr real(double value, DType type) {
+  if (is_half(type)) value = type == f16 ? float{Float16(value)} : float{BFloat16(value)};
   return make({.dtype = type, .real = type == f32 ? static_cast<float>(value) : value});
 }
 

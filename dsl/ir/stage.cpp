@@ -3,6 +3,7 @@
 #include "weft/dsl/stage.h"
 
 #include <algorithm>
+#include "weft/dsl/external.h"
 #include "weft/dsl/rewriting.h"
 #include "weft/runtime/contains.h"
 
@@ -17,10 +18,13 @@ std::vector<Tensor> results_of(const StagePtr& stage) {
 
 std::vector<Tensor> tensors_read(const Stage& stage) {
   std::vector<Tensor> tensors;
-  const auto note = [&](const Expr& node) {
-    if (node->op != Op::load || node->tensor.stage()->kind == StageKind::storage) return;
-    if (!contains(tensors, node->tensor)) tensors.push_back(node->tensor);
+  const auto add = [&](const Tensor& tensor) {
+    if (tensor.stage()->kind != StageKind::storage && !contains(tensors, tensor)) tensors.push_back(tensor);
   };
+  const auto note = [&](const Expr& node) {
+    if (node->op == Op::load) add(node->tensor);
+  };
+  if (const auto* call = stage.body.as<stmt::Call>()) std::ranges::for_each(call->inputs, add);
   for (const Expr& value : stage.values) ir::visit(value, note);
   ir::visit_exprs(stage.body, note);
   return tensors;
@@ -50,6 +54,7 @@ std::vector<Tensor> rebuild_stages(const Operator& op, std::map<Tensor, Tensor> 
       if (node->op != Op::load || !replacements.contains(node->tensor)) return node;
       return ir::load(replaced(node->tensor), node->args, node->where);
     });
+    if (is_external(stage)) stage.body = rewrite_operands(stage.body, replaced);
     const StagePtr rebuilt = std::make_shared<const Stage>(edit ? edit(std::move(stage)) : std::move(stage));
     for (size_t i = 0; i < old->results.size(); ++i) replacements.try_emplace(Tensor(old, i), rebuilt, i);
   }

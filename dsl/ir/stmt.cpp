@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weft/dsl/external.h"
 #include "weft/dsl/stage.h"
 
 namespace weft::ir {
@@ -53,6 +54,7 @@ struct PartMapper {
     for (Expr& value : check.values) map(value);
   }
   void operator()(stmt::Prefetch& prefetch) const { map(prefetch.tensor, prefetch.indices); }
+  void operator()(stmt::Call& /*unused*/) const {}
   void operator()(stmt::Block& block) const {
     for (Stmt& statement : block.statements) map(statement);
     std::erase_if(block.statements, [](const Stmt& statement) { return !statement.defined(); });
@@ -152,6 +154,10 @@ Stmt replace_tensors(const Stmt& statement, const std::map<Tensor, Tensor>& repl
     return found == replacements.end() ? node : load(found->second, node->args, node->where);
   });
   return rewrite(accesses_replaced, [&](const Stmt& each) {
+    if (each.as<stmt::Call>() != nullptr) {
+      return rewrite_operands(
+          each, [&](const Tensor& old) { return replacements.contains(old) ? replacements.at(old) : old; });
+    }
     const auto* allocation = each.as<stmt::Allocate>();
     if (allocation == nullptr || !replacements.contains(allocation->tensor)) return each;
     return Stmt(stmt::Allocate{replacements.at(allocation->tensor), allocation->memory, allocation->body},

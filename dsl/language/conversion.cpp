@@ -15,7 +15,7 @@ namespace {
 
 bool fits(const Expr& integer, DType type) {
   return visit_dtype(type, [&]<class T>(T) {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (is_float(dtype_of<T>())) {
       return true;
     } else if constexpr (std::is_same_v<T, bool>) {
       return integer->integer == 0 || integer->integer == 1;
@@ -85,7 +85,8 @@ std::vector<Expr> unify(std::string_view what, std::vector<Expr> values, const S
             to_string(wanted));
   }
   // The user may not know where the f64 came from, so the message names a likely source.
-  const bool mixes_floats = is_float(wanted) && is_float(odd.dtype());
+  const bool mixes_floats =
+      is_float(wanted) && is_float(odd.dtype()) && (wanted == f64 || odd.dtype() == f64);
   fail_at(where, "{} needs operands of one type, but has {} and {}; cast() one of them{}", what,
           to_string(wanted), to_string(odd.dtype()),
           mixes_floats ? ". An index with a C++ double, as in i * 0.5, is f64; i * 0.5F is f32" : "");
@@ -121,12 +122,12 @@ Expr constant(DType type, const Operand& value) {
 
 Expr lowest(DType type) {
   if (is_float(type)) return ir::real(-std::numeric_limits<double>::infinity(), type);
-  return visit_dtype(type, [&]<class T>(T) { return constant(type, std::numeric_limits<T>::lowest()); });
+  return visit_dtype(type, [&]<class T>(T) { return constant(type, +std::numeric_limits<T>::lowest()); });
 }
 
 Expr highest(DType type) {
   if (is_float(type)) return ir::real(std::numeric_limits<double>::infinity(), type);
-  return visit_dtype(type, [&]<class T>(T) { return constant(type, std::numeric_limits<T>::max()); });
+  return visit_dtype(type, [&]<class T>(T) { return constant(type, +std::numeric_limits<T>::max()); });
 }
 
 Expr cast(DType type, const Operand& value) {

@@ -27,6 +27,11 @@ constexpr Domain bools{[](DType type) { return type == boolean; }, "bools"};
 
 std::vector<Expr> operands(std::string_view what, const Domain& domain, std::vector<Expr> values,
                            const SourceLocation& where) {
+  for (const Expr& value : values) {
+    if (const DType type = require_defined(value, where).dtype(); is_half(type))
+      fail_at(where, "{} cannot take {}, which is only a storage type; cast() it to f32", what,
+              to_string(type));
+  }
   values = unify(what, std::move(values), where);
   const DType type = values[0].dtype();
   if (!domain.has(type)) fail_at(where, "{} takes {}, not {}", what, domain.name, to_string(type));
@@ -46,7 +51,7 @@ Expr binary(Op op, std::string_view what, const Domain& domain, const Operand& a
 }
 
 Expr comparison(Op op, std::string_view what, const Operand& a, const Operand& b) {
-  return make_folded(op, boolean, unify(what, {a.expr, b.expr}, a.where), a.where);
+  return make_folded(op, boolean, operands(what, anything, {a.expr, b.expr}, a.where), a.where);
 }
 
 Expr rounding(Op op, std::string_view what, const Operand& x) {

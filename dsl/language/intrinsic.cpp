@@ -48,6 +48,12 @@ const std::vector<Intrinsic>& Intrinsic::builtin() {
        {{sse41, 4, "llvm.x86.sse2.pmadd.wd"},
         {avx2, 8, "llvm.x86.avx2.pmadd.wd"},
         {avx512, 16, "llvm.x86.avx512.pmaddw.d.512"}}},
+      {"vdpbf16ps",
+       dot_product(bf16, bf16, 2, f32),
+       {{avx512_bf16, 4, "llvm.x86.avx512bf16.dpbf16ps.128"},
+        {avx512_bf16, 8, "llvm.x86.avx512bf16.dpbf16ps.256"},
+        {avx512_bf16, 16, "llvm.x86.avx512bf16.dpbf16ps.512"}},
+       Form::total},
   };
   return all;
 }

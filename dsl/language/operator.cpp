@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "weft/dsl/external.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/sizes.h"
@@ -208,6 +209,12 @@ Operator Operator::with_updates(std::map<std::string, std::string> inputs_by_out
     if (!matches(after, {after.name, before.dtype, before.shape})) {
       fail_at(where, "operator '{}': {} cannot update {}, since their types or shapes differ", name(),
               to_string(after), to_string(before));
+    }
+    if (std::ranges::any_of(stages(), [](const StagePtr& stage) { return is_external(*stage); })) {
+      fail_at(
+          where,
+          "operator '{}': '{}' cannot update '{}', since Weft cannot tell when a Halide pipeline reads it",
+          name(), output_name, input_name);
     }
     if (!updated.insert(input_name).second)
       fail_at(where, "operator '{}': two outputs update '{}'", name(), input_name);

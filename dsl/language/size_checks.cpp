@@ -7,6 +7,7 @@
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/sizes.h"
+#include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::ir {
@@ -43,7 +44,7 @@ class SizeChecks {
     }
   }
 
-  void add_tensor(const TensorSpec& spec, const SourceLocation& where) {
+  void add_tensor(const TensorSpec& spec, const SourceLocation& where, bool is_held_whole = true) {
     if (spec.shape.size() > max_rank) {
       fail_at(where, "operator '{}': a tensor has at most {} axes, but '{}' has {}", op_.name(), max_rank,
               spec.name, spec.shape.size());
@@ -55,9 +56,10 @@ class SizeChecks {
       }
       count = count * max(widen(extent), 1);
     }
-    require(
-        count <= max_elements, where,
-        fmt::format("{} is too large: a tensor holds at most {} elements", to_string(spec), max_elements));
+    if (is_held_whole)
+      require(
+          count <= max_elements, where,
+          fmt::format("{} is too large: a tensor holds at most {} elements", to_string(spec), max_elements));
     for (const Dim& extent : spec.shape) add_extent(extent, where);
   }
 
@@ -107,7 +109,10 @@ std::vector<stmt::Assert> size_checks(const Operator& op) {
   for (const Tensor& tensor : op.inputs())
     checks.add_tensor(tensor.stage()->results[0], tensor.stage()->where);
   for (const StagePtr& stage : op.stages()) {
-    for (const TensorSpec& result : stage->results) checks.add_tensor(result, stage->where);
+    // A schedule may hold an inner stage a part at a time, and that part is checked where it is allocated.
+    const bool is_held_whole =
+        stage->kind != StageKind::compute || weft::contains(op.outputs(), stage, &Tensor::stage);
+    for (const TensorSpec& result : stage->results) checks.add_tensor(result, stage->where, is_held_whole);
     ir::visit(stage->body, [&](const Stmt& statement) {
       const auto* allocation = statement.as<stmt::Allocate>();
       if (allocation != nullptr && allocation->tensor.rank() > 0)

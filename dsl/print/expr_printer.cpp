@@ -94,7 +94,8 @@ std::string constant_text(const ExprNode& node) {
   if (node.dtype == i32) return std::to_string(node.integer);
   if (node.dtype == u64) return fmt::format("u64({})", static_cast<uint64_t>(node.integer));
   if (is_integer(node.dtype)) return fmt::format("{}({})", to_string(node.dtype), node.integer);
-  if (!std::isfinite(node.real)) return fmt::format("{}({})", to_string(node.dtype), node.real);
+  if (!std::isfinite(node.real) || is_half(node.dtype))
+    return fmt::format("{}({})", to_string(node.dtype), node.real);
   // The shortest digits that read back as the same value.
   std::string digits =
       node.dtype == f32 ? fmt::format("{}", static_cast<float>(node.real)) : fmt::format("{}", node.real);

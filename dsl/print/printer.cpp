@@ -3,6 +3,7 @@
 #include "weft/dsl/printer.h"
 
 #include "print/expr_printer.h"
+#include "weft/dsl/external.h"
 #include "weft/dsl/loop_program.h"
 #include "weft/dsl/sizes.h"
 #include "weft/dsl/stage.h"
@@ -209,6 +210,15 @@ class Printer {
 
   void print(const stmt::Prefetch& hint) {
     line("prefetch {}", exprs_.print(ir::load(hint.tensor, hint.indices)));
+  }
+
+  void print(const stmt::Call& call) {
+    const auto names = [&](const std::vector<Tensor>& tensors) {
+      return listed(tensors, [&](const Tensor& tensor) { return exprs_.name_of(tensor); });
+    };
+    const std::string outputs = names(call.outputs);
+    line("{} = call {}({})  # {}", outputs, printed_name(call.code->name), names(call.inputs),
+         call.code->digest);
   }
 
   void print(const stmt::Block& block) {

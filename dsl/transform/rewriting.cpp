@@ -19,7 +19,7 @@ bool is_choice(const Expr& value) { return value->op == Op::select || value->op 
 bool may_be_product(const Expr& value) {
   const auto multiplies = [](const Expr& each) { return each->op == Op::multiply || each->op >= Op::exp; };
   const auto may_multiply = [&](const Expr& arm) { return multiplies(arm) || is_choice(arm); };
-  return is_float(value.dtype()) &&
+  return is_float(value.dtype()) && !is_half(value.dtype()) &&
          (multiplies(value) ||
           (is_choice(value) && std::any_of(value->args.begin() + 1, value->args.end(), may_multiply)));
 }

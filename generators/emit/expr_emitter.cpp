@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <span>
 
+#include "intrinsics/half_casts.h"
 #include "intrinsics/native_call.h"
 #include "intrinsics/primitives.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/rewriting.h"
+#include "weft/dsl/sizes.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -17,7 +19,8 @@ namespace {
 namespace hl = Halide::Internal;
 
 Halide::Expr constant_of(const Expr& constant) {
-  const Halide::Type type = halide_type(constant.dtype());
+  const Halide::Type type = register_type(constant.dtype());
+  if (is_half(constant.dtype())) return hl::UIntImm::make(type, bits_of_half(constant));
   if (type.is_float()) return hl::FloatImm::make(type, constant->real);
   if (type.is_uint()) return hl::UIntImm::make(type, static_cast<uint64_t>(constant->integer));
   return hl::IntImm::make(type, constant->integer);
@@ -63,17 +66,21 @@ const char* libm_function(Op op) {
 bool needs_no_rounding(const Expr& division, const Facts& facts) {
   const Expr& by = division->args[1];
   return division->is_index && by->op != Op::constant && facts.range(division->args[0]).low >= 0 &&
-         !ir::contains(by, [](const Expr& node) { return node->op == Op::variable; }) &&
-         facts.range(by).low > 0;
+         is_made_of_sizes(by) && facts.range(by).low > 0;
 }
 
 }  // namespace
 
 Halide::Type halide_type(DType type) {
-  return visit_dtype(type, []<class T>(T) { return Halide::type_of<T>(); });
+  if (type == boolean) return Halide::Bool();
+  const int bits = 8 * size_in_bytes(type);
+  if (is_float(type)) return type == bf16 ? Halide::BFloat(bits) : Halide::Float(bits);
+  return is_signed_integer(type) ? Halide::Int(bits) : Halide::UInt(bits);
 }
 
-Halide::Type stored_type(DType type) { return halide_type(type == boolean ? u8 : type); }
+Halide::Type register_type(DType type) { return halide_type(is_half(type) ? u16 : type); }
+
+Halide::Type stored_type(DType type) { return register_type(type == boolean ? u8 : type); }
 
 std::string Symbols::fresh(const std::string& hint) {
   constexpr size_t longest_hint = 24;
@@ -86,7 +93,9 @@ Halide::Expr ExprEmitter::emit(const Expr& expr) { return value(prepare(expr)); 
 
 Expr ExprEmitter::prepare(const Expr& expr) const {
   const auto differs = [this](const Expr& part) { return varies(part); };
-  return to_primitives(with_safe_loads(at_.facts.simplify(expr), at_.facts, differs));
+  const bool converts_f16 =
+      at_.target.arch == Halide::Target::ARM || at_.target.has_feature(Halide::Target::F16C);
+  return to_primitives(with_safe_loads(at_.facts.simplify(expr), at_.facts, differs), converts_f16);
 }
 
 bool ExprEmitter::varies(const Expr& expr) const {
@@ -160,6 +169,36 @@ Halide::Expr ExprEmitter::divisor(const Expr& expr, const Halide::Expr& emitted)
                                   : named(native_call("llvm.arithmetic.fence", value.type(), {value}));
 }
 
+Halide::Expr ExprEmitter::call_in_parts(const std::string& name, int width, Halide::Type result,
+                                        const std::vector<Halide::Expr>& args) {
+  const int lanes = result.lanes();
+  std::vector<Halide::Expr> parts;
+  for (int begin = 0; begin < lanes; begin += width) {
+    const int used = std::min(width, lanes - begin);
+    std::vector<Halide::Expr> operands;
+    for (const Halide::Expr& arg : args) {
+      const int each = arg.type().lanes() / lanes;
+      Halide::Expr part = used == lanes ? arg : hl::Shuffle::make_slice(arg, begin * each, 1, used * each);
+      if (used < width)
+        part = hl::Shuffle::make_concat({part, hl::make_zero(arg.type().with_lanes((width - used) * each))});
+      operands.push_back(bind(part));
+    }
+    const Halide::Expr whole = bind(named_native_call(name, result.with_lanes(width), operands));
+    parts.push_back(used == width ? whole : hl::Shuffle::make_slice(whole, 0, 1, used));
+  }
+  return bind(parts.size() == 1 ? parts[0] : hl::Shuffle::make_concat(parts));
+}
+
+// Between f32 and the bits of f16. Halide emulates that on any Arm that lacks arithmetic in f16.
+Halide::Expr ExprEmitter::cast_of_f16(const Halide::Type& type, const Halide::Expr& value) {
+  if (at_.target.arch == Halide::Target::ARM)
+    return call_in_parts(type.is_float() ? "llvm.aarch64.neon.vcvthf2fp" : "llvm.aarch64.neon.vcvtfp2hf", 4,
+                         type, {value});
+  const Halide::Type half = Halide::Float(16, type.lanes());
+  return type.is_float() ? hl::Cast::make(type, hl::Reinterpret::make(half, value))
+                         : hl::Reinterpret::make(type, hl::Cast::make(half, value));
+}
+
 Halide::Expr ExprEmitter::operation(const Expr& expr) {
   if (Halide::Expr fused = multiply_add(expr); fused.defined()) return fused;
   if (is_extreme(expr)) {
@@ -171,7 +210,7 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
   const std::vector<Halide::Expr> args = operands(expr->args);
   const Halide::Expr& a = args[0];
   const Halide::Expr& b = args.back();
-  const Halide::Type type = halide_type(expr.dtype()).with_lanes(a.type().lanes());
+  const Halide::Type type = register_type(expr.dtype()).with_lanes(a.type().lanes());
   const auto intrinsic = [&](hl::Call::IntrinsicOp op) {
     return hl::Call::make(type, op, args, hl::Call::PureIntrinsic);
   };
@@ -185,8 +224,8 @@ Halide::Expr ExprEmitter::operation(const Expr& expr) {
     return with_masks(expr->op == Op::bitwise_and ? Op::logical_and : Op::logical_or, args);
   // clang-format off
   switch (expr->op) {
-    case Op::cast: return converted(type, a);
-    case Op::reinterpret: return hl::Reinterpret::make(type, a);
+    case Op::cast: return (expr.dtype() == f16) != (expr->args[0].dtype() == f16) ? cast_of_f16(type, a) : converted(type, a);
+    case Op::reinterpret: return type == a.type() ? a : hl::Reinterpret::make(type, a);
     case Op::add: return arithmetic<hl::Add>(expr, a, b);
     case Op::subtract: return arithmetic<hl::Sub>(expr, a, b);
     case Op::multiply: return arithmetic<hl::Mul>(expr, a, b);

@@ -10,6 +10,8 @@
 namespace weft {
 
 Halide::Type halide_type(DType type);
+/// Halves are held as their bits.
+Halide::Type register_type(DType type);
 /// Bools take a byte.
 Halide::Type stored_type(DType type);
 
@@ -70,6 +72,10 @@ class ExprEmitter {
   Halide::Expr bind(const Halide::Expr& value);
   [[nodiscard]] Halide::Expr widen(const Halide::Expr& value) const;
 
+  /// Calls an LLVM intrinsic whose result has `width` lanes, as often as it takes. Zeros fill the last part.
+  Halide::Expr call_in_parts(const std::string& name, int width, Halide::Type result,
+                             const std::vector<Halide::Expr>& args);
+
   // masks.cpp
   /// `condition`, in the lanes that run.
   Halide::Expr masked(const Halide::Expr& condition);
@@ -93,6 +99,7 @@ class ExprEmitter {
   Halide::Expr value(const Expr& expr);
   Halide::Expr operation(const Expr& expr);
   Halide::Expr multiply_add(const Expr& expr);
+  Halide::Expr cast_of_f16(const Halide::Type& type, const Halide::Expr& value);
   Halide::Expr divisor(const Expr& expr, const Halide::Expr& emitted);
   Halide::Expr load(const Expr& expr);
   [[nodiscard]] OffsetParts offset_parts(const Expr& load) const;

@@ -33,25 +33,27 @@ bool may_leave_one_lane(DType type, int lanes) {
 }
 
 // The load without the small constants that are added to its data indices, and the elements that those add.
-// Both parts of an offset have to fit an i32, so a tensor of unknown or huge size keeps them.
-std::pair<Expr, int> without_constants(const Expr& load) {
+// What is left has to fit an i32. So in a tensor of unknown or huge size, only the next row and column do.
+std::pair<Expr, Expr> without_constants(const Expr& load) {
   constexpr int64_t largest_tensor = int64_t{1} << 26;
+  const std::vector<Dim>& shape = load->tensor.shape();
+  int64_t count = 1;
+  for (const Dim& extent : shape)
+    count = std::min(count * extent.as_integer().value_or(largest_tensor + 1), largest_tensor + 1);
   std::vector<Expr> indices = load->args;
-  int64_t distance = 0;
-  int64_t step = 1;
-  for (size_t axis = indices.size(); axis-- > 0;) {
-    const int64_t extent = load->tensor.dim(axis).as_integer().value_or(largest_tensor + 1);
-    if (step * extent > largest_tensor) return {load, 0};
+  Expr distance = ir::integer(0);
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    distance = distance * shape[axis];
     const Expr index = indices[axis];
-    if (!index->is_index && (index->op == Op::add || index->op == Op::subtract)) {
-      if (const auto added = index->args[1].as_integer(); added && std::abs(*added) < extent) {
-        distance += (index->op == Op::add ? step : -step) * *added;
-        indices[axis] = index->args[0];
-      }
-    }
-    step *= extent;
+    if (index->is_index || (index->op != Op::add && index->op != Op::subtract)) continue;
+    const int64_t added = index->args[1].as_integer().value_or(0) * (index->op == Op::add ? 1 : -1);
+    const bool is_small = count <= largest_tensor ? added != 0 && std::abs(added) < shape[axis].as_integer()
+                                                  : added == 1 && axis + 2 >= shape.size();
+    if (!is_small) continue;
+    distance = distance + ir::integer(added);
+    indices[axis] = index->args[0];
   }
-  return {ir::with_args(load, indices), static_cast<int>(distance)};
+  return {ir::with_args(load, indices), distance};
 }
 
 int terms_of(const Expr& sum) {
@@ -210,13 +212,15 @@ Halide::Expr ExprEmitter::gathered_load(const Expr& load, const OffsetParts& par
   if (!data.defined() || varies(exact) || stride_of(data)) return {};
   const auto [nearby, distance] = without_constants(load);
   const Halide::Expr own = bind(value(offset_parts(nearby).data));
-  const Halide::Expr shared =
-      index_tree(exact) + distance + hl::Variable::make(Halide::Int(32), Symbols::zero);
+  // Only the whole sum is sure to fit an i32, and the distance is at most one more than an i32 holds.
+  const auto wide = [](const Halide::Expr& part) { return hl::Cast::make(Halide::Int(64), part); };
+  const Halide::Expr shared = wide(index_tree(exact) + hl::Variable::make(Halide::Int(32), Symbols::zero)) +
+                              wide(index_tree(at_.facts.simplify(distance - 1))) + 1;
   std::vector<Halide::Expr> lanes;
   lanes.reserve(at_.lanes);
   for (int lane = 0; lane < at_.lanes; ++lane) {
     lanes.push_back(load_from(symbols_.buffers.at(load->tensor).name, load.dtype(),
-                              shared + bind(hl::Shuffle::make_extract_element(own, lane))));
+                              shared + wide(bind(hl::Shuffle::make_extract_element(own, lane)))));
   }
   return hl::Shuffle::make_concat(lanes);
 }

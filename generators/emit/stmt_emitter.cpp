@@ -8,6 +8,7 @@
 #include "emit/transposes.h"
 #include "intrinsics/native_call.h"
 #include "intrinsics/tensorized.h"
+#include "weft/dsl/external.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
@@ -285,6 +286,20 @@ class StmtEmitter {
                            offset);
   }
 
+  hl::Stmt emit_kind(const stmt::Call& call, const EmitPoint& /*at*/, ExprEmitter& exprs) {
+    std::vector<Halide::Expr> addresses;
+    std::vector<Halide::Expr> extents;
+    for (const std::vector<Tensor>* tensors : {&call.inputs, &call.outputs}) {
+      for (const Tensor& tensor : *tensors) {
+        addresses.push_back(hl::Variable::make(Halide::Handle(), symbols_.buffers.at(tensor).name));
+        for (const Dim& extent : tensor.shape()) extents.push_back(exprs.emit(extent));
+      }
+    }
+    const Halide::Expr status = exprs.bind(
+        call_runtime(Halide::Int(32), symbol_of(*call.code), {array_of(addresses), array_of(extents)}));
+    return hl::AssertStmt::make(status == 0, status);
+  }
+
   template <class Jump>
   static hl::Stmt emit_kind(const Jump& /*jump*/, const EmitPoint& /*at*/, ExprEmitter& /*exprs*/) {
     internal_error("a break or continue outside any loop");
@@ -294,10 +309,6 @@ class StmtEmitter {
   const std::set<Tensor>& lockstep_;
   int64_t register_bytes_ = 0;
 };
-
-Halide::Expr parameter_element(const char* parameter, Halide::Type type, size_t position) {
-  return hl::Load::make(type, parameter, static_cast<int>(position), {}, {}, hl::const_true(), {});
-}
 
 // An output that updates an input starts with its elements, even if the caller keeps the two apart.
 hl::Stmt copy_unless_same(const Tensor& input, const Tensor& output, Symbols& symbols) {
@@ -316,6 +327,16 @@ hl::Stmt copy_unless_same(const Tensor& input, const Tensor& output, Symbols& sy
 }
 
 }  // namespace
+
+Halide::Expr array_of(const std::vector<Halide::Expr>& elements) {
+  return hl::Call::make(Halide::Handle(), hl::Call::make_struct, elements, hl::Call::Intrinsic);
+}
+
+Halide::Expr parameter_element(const char* parameter, Halide::Type type, size_t position) {
+  return hl::Load::make(type, parameter, static_cast<int>(position), {}, {}, hl::const_true(), {});
+}
+
+std::string symbol_of(const ExternalCode& code) { return "weft_external_" + code.digest; }
 
 hl::Stmt emit_kernel_body(const LoopProgram& program, const Halide::Target& target) {
   Symbols symbols;

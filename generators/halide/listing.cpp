@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "bridge/print/source.h"
 #include "intrinsics/vnni.h"
 #include "weft/dsl/printer.h"
 #include "weft/schedules/lower.h"
@@ -12,8 +13,10 @@
 namespace weft {
 
 std::string listing(const LoopProgram& program, const Schedule& schedule, const Target& target,
-                    KernelView view) {
+                    KernelView view, const std::string& name) {
   if (view == KernelView::definition) return to_string(program.op);
+  if (view == KernelView::funcs)
+    return funcs_source(program.op, schedule, name.empty() ? program.op.name() : name);
   const auto notes = [&](const char* before, const char* after) {
     std::string text;
     for (const std::string& note : script_notes(program.op, schedule, target)) text += before + note + after;

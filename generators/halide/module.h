@@ -12,10 +12,20 @@ namespace weft {
 
 Halide::Target halide_target(const Target& target);
 
+/// The kernel's body, ready for its parallel loops to be split off.
+Halide::Internal::Stmt kernel_statement(const LoopProgram& program, const Halide::Target& target,
+                                        const HalidePass& pass = {});
+
+/// The parameters of a `weft_kernel_function`.
+std::vector<Halide::Argument> kernel_parameters();
+
 /// A module with the function `symbol`, a `weft_kernel_function`. It calls only kernel_abi.h and the C
 /// library.
 Halide::Module make_module(const LoopProgram& program, const Halide::Target& target,
                            const std::string& symbol, const HalidePass& pass = {});
+
+/// Adds the functions and constants of `part` that `whole` lacks.
+void merge(const Halide::Module& part, Halide::Module& whole);
 
 /// One of the files that Halide can make of `module`.
 std::string compile_module(const Halide::Module& module, Halide::OutputFileType kind);

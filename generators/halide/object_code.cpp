@@ -46,10 +46,7 @@ std::string object_code(const std::vector<NamedProgram>& programs, const Target&
   Halide::Module all("weft", machine);
   all.set_any_strict_float(true);
   for (const NamedProgram& each : programs) {
-    const Halide::Module one =
-        with_halide(each.program.op, [&] { return make_module(each.program, machine, each.symbol); });
-    for (const auto& function : one.functions()) all.append(function);
-    for (const auto& buffer : one.buffers()) all.append(buffer);
+    merge(with_halide(each.program.op, [&] { return make_module(each.program, machine, each.symbol); }), all);
   }
   const auto compile = [&] { return compile_module(all, Halide::OutputFileType::object); };
   return programs.empty() ? compile() : with_halide(programs[0].program.op, compile);

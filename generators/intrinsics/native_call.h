@@ -16,4 +16,11 @@ Halide::Expr named_native_call(const std::string& name, Halide::Type result, std
 Halide::Internal::Stmt native_prefetch(const std::string& buffer, Halide::Type element,
                                        const Halide::Expr& offset);
 
+/// `a * b + c` under strict rules, and fused where the target has an instruction for that.
+Halide::Expr native_multiply_add(const Halide::Expr& a, const Halide::Expr& b, const Halide::Expr& c);
+
+/// `body` with all its float arithmetic strict, in a module whose other arithmetic need not be. The module
+/// must have `any_strict_float` set.
+Halide::Internal::Stmt with_strict_floats(const Halide::Internal::Stmt& body);
+
 }  // namespace weft

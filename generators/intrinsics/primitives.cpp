@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "intrinsics/half_casts.h"
 #include "intrinsics/vector_math.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/rewriting.h"
@@ -129,10 +130,10 @@ Expr primitive(const Expr& node) {
 
 }  // namespace
 
-Expr to_primitives(const Expr& expr) {
-  const Expr without_math = ir::rewrite(expr, [](const Expr& node) {
+Expr to_primitives(const Expr& expr, bool keeps_f16_casts) {
+  const Expr without_math = ir::rewrite(expr, [&](const Expr& node) {
     const Expr expanded = node.dtype() == f32 && node->op >= Op::exp ? expand_math(node) : Expr();
-    return expanded.defined() ? expanded : node;
+    return expanded.defined() ? expanded : expand_half_cast(node, keeps_f16_casts);
   });
   return ir::rewrite(without_math, primitive);
 }

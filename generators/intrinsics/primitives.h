@@ -9,8 +9,9 @@ namespace weft {
 ///  - a shift's count is in range, and a float cast to an integer is either in range or not used;
 ///  - integers are divided only by a positive constant or an index that is not negative, or with
 ///  `trunc_divide` by a divisor that cannot trap;
-///  - there is no `pick`, no `less_equal` or `min` or `max` of floats, and no arithmetic on bools.
-Expr to_primitives(const Expr& expr);
+///  - there is no `pick`, no `less_equal` or `min` or `max` of floats, and no arithmetic on bools;
+///  - halves are only reinterpreted and selected, but for casts between f16 and f32 with `keeps_f16_casts`.
+Expr to_primitives(const Expr& expr, bool keeps_f16_casts = false);
 
 /// `expr` with every load safe to run whether or not its `select` chooses it. Where clamping would not do, or
 /// would break up a vector, the load gets the condition under which it may run as one more argument.

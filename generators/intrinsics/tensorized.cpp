@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <climits>
 #include "emit/unrolled_loop.h"
 #include "intrinsics/native_call.h"
 #include "weft/dsl/intrinsic_match.h"
@@ -17,7 +18,7 @@ InstructionSet instructions_of(const Halide::Target& target) {
   using enum InstructionSet;
   if (target.arch == Halide::Target::ARM)
     return target.has_feature(Halide::Target::ARMDotProd) ? neon_dot : neon;
-  if (target.has_feature(Halide::Target::AVX512_Zen4)) return avx512_vnni;
+  if (target.has_feature(Halide::Target::AVX512_Zen4)) return avx512_bf16;
   if (target.has_feature(Halide::Target::AVX512_Skylake)) return avx512;
   return target.has_feature(Halide::Target::AVX2) ? avx2 : sse41;
 }
@@ -56,15 +57,26 @@ class IntrinsicEmitter {
     // Integer totals are unsigned here, so that they wrap.
     const DType type = is_float(element.dtype()) ? element.dtype() : u32;
     Halide::Expr total = exprs_.emit(cast(type, element));
+    const int64_t held_steps = is_narrow ? narrow_sums_that_fit(intrinsic, term) * steps : 0;
+    Halide::Expr held;  // Sums of 16 bits, which are widened only once more could overflow.
     for (int first = 0; first < loop_.extent->integer; first += steps) {
       const auto operand = [&](size_t position) {
-        const Halide::Expr value = grouped((*operands)[position], first, steps);
-        const Halide::Type wanted = halide_type(intrinsic.definition.inputs()[position].dtype());
+        const Halide::Expr value = grouped(from_iteration((*operands)[position], first, steps), steps);
+        const Halide::Type wanted = register_type(intrinsic.definition.inputs()[position].dtype());
         return exprs_.bind(Halide::cast(wanted.with_lanes(value.type().lanes()), value));
       };
       const Halide::Expr a = operand(0);
       const Halide::Expr b = operand(1);
-      total = exprs_.bind(is_narrow ? add_narrow_sums(intrinsic, total, a, b) : add(intrinsic, total, a, b));
+      if (!is_narrow) {
+        total = exprs_.bind(add(intrinsic, total, a, b));
+        continue;
+      }
+      const Halide::Expr sums = call(intrinsic, Halide::Int(16, 2 * at_.lanes), {a, b});
+      held = held.defined() ? exprs_.bind(hl::Add::make(held, sums)) : sums;
+      if ((first + steps) % held_steps != 0 && first + steps < loop_.extent->integer) continue;
+      // Two neighbouring sums make one of 32 bits, as their dot product with ones.
+      total = exprs_.bind(add(*Intrinsic::named("pmaddwd"), total, held, hl::make_one(held.type())));
+      held = {};
     }
     const Expr result = ir::variable("total", type);
     symbols_.variables[result] = total;
@@ -82,34 +94,45 @@ class IntrinsicEmitter {
                 {total, hl::Reinterpret::make(total.type(), a), hl::Reinterpret::make(total.type(), b)});
   }
 
-  // Two neighbouring sums of 16 bits make one of 32, as their dot product with ones.
-  Halide::Expr add_narrow_sums(const Intrinsic& intrinsic, const Halide::Expr& total, const Halide::Expr& a,
-                               const Halide::Expr& b) {
-    const Halide::Expr sums = call(intrinsic, Halide::Int(16, 2 * at_.lanes), {a, b});
-    return add(*Intrinsic::named("pmaddwd"), total, sums, hl::make_one(sums.type()));
+  // `expr` for the `group` iterations from `first`, with the counter running from 0.
+  [[nodiscard]] Expr from_iteration(const Expr& expr, int first, int group) const {
+    return at_.facts.with_loop(loop_.counter, ir::integer(0), ir::integer(group))
+        .simplify(ir::substitute(expr, {{loop_.counter, loop_.counter + first}}));
   }
 
-  // The values of `group` iterations, side by side for each lane.
-  Halide::Expr grouped(const Expr& expr, int first, int group) {
-    if (expr->op == Op::constant) return hl::Broadcast::make(exprs_.emit(expr), group * at_.lanes);
-    if (expr->op == Op::min || expr->op == Op::max) {
-      const Halide::Expr a = exprs_.bind(grouped(expr->args[0], first, group));
-      const Halide::Expr b = exprs_.bind(grouped(expr->args[1], first, group));
+  // The values of the first `group` iterations, side by side for each lane.
+  Halide::Expr grouped(const Expr& expr, int group) {
+    if (!ir::uses(expr, loop_.counter) && !exprs_.varies(expr))
+      return hl::Broadcast::make(exprs_.emit(expr), group * at_.lanes);
+    const auto operand = [&](size_t position) { return exprs_.bind(grouped(expr->args[position], group)); };
+    if (expr->op == Op::min || expr->op == Op::max || expr->op == Op::bitwise_and) {
+      const Halide::Expr a = operand(0);
+      const Halide::Expr b = operand(1);
+      if (expr->op == Op::bitwise_and) return a & b;
       return expr->op == Op::min ? hl::Min::make(a, b) : hl::Max::make(a, b);
     }
+    if (expr->op == Op::shift_right && expr.dtype() == u8 &&
+        expr->args[1].as_integer().value_or(CHAR_BIT) < CHAR_BIT) {
+      // x86 shifts no bytes, so pairs are shifted, in the same way on every target.
+      const Halide::Expr bytes = operand(0);
+      const auto bits = static_cast<int>(expr->args[1]->integer);
+      const Halide::Expr pairs = Halide::reinterpret(Halide::UInt(16, bytes.type().lanes() / 2), bytes);
+      return Halide::reinterpret(bytes.type(), pairs >> bits) &
+             hl::make_const(bytes.type(), UINT8_MAX >> bits);
+    }
     if (expr->op == Op::load && unrolled_.has_step(expr, loop_.counter, 1)) {
-      if (Halide::Expr loaded = load_group(expr, first, group); loaded.defined()) return loaded;
+      if (Halide::Expr loaded = load_group(expr, group); loaded.defined()) return loaded;
     }
     std::vector<Halide::Expr> iterations;
-    for (int iteration = first; iteration < first + group; ++iteration) {
+    iterations.reserve(group);
+    for (int iteration = 0; iteration < group; ++iteration)
       iterations.push_back(exprs_.bind(exprs_.widen(exprs_.emit(unrolled_.in_iteration(expr, iteration)))));
-    }
     return hl::Shuffle::make_interleave(iterations);
   }
 
-  Halide::Expr load_group(const Expr& load, int first, int group) {
-    const Halide::Type element = halide_type(load.dtype());
-    const Halide::Expr offset = exprs_.emit_offset(unrolled_.in_iteration(load, first));
+  Halide::Expr load_group(const Expr& load, int group) {
+    const Halide::Type element = register_type(load.dtype());
+    const Halide::Expr offset = exprs_.emit_offset(unrolled_.in_iteration(load, 0));
     if (const auto* ramp = offset.as<hl::Ramp>(); ramp != nullptr && hl::is_const(ramp->stride, group)) {
       return exprs_.load_run(load->tensor, ramp->base, group * at_.lanes);
     }
@@ -121,7 +144,6 @@ class IntrinsicEmitter {
                                  exprs_.bind(hl::Broadcast::make(exprs_.bind(word), at_.lanes)));
   }
 
-  // An instruction has set widths, so a vector is cut into such parts, and the last is filled with zeros.
   Halide::Expr call(const Intrinsic& intrinsic, Halide::Type result, const std::vector<Halide::Expr>& args) {
     const int lanes = result.lanes();
     std::vector<Intrinsic::Instruction> widths = intrinsic.instructions;
@@ -130,23 +152,7 @@ class IntrinsicEmitter {
     const auto wide_enough =
         std::ranges::find_if(widths, [&](const auto& each) { return each.lanes >= lanes; });
     const auto& [needs, width, name] = wide_enough == widths.end() ? widths.back() : *wide_enough;
-    std::vector<Halide::Expr> parts;
-    for (int begin = 0; begin < lanes; begin += width) {
-      const int used = std::min(width, lanes - begin);
-      std::vector<Halide::Expr> operands;
-      for (const Halide::Expr& arg : args) {
-        const int each = arg.type().lanes() / lanes;
-        Halide::Expr part = used == lanes ? arg : hl::Shuffle::make_slice(arg, begin * each, 1, used * each);
-        if (used < width) {
-          part =
-              hl::Shuffle::make_concat({part, hl::make_zero(arg.type().with_lanes((width - used) * each))});
-        }
-        operands.push_back(exprs_.bind(part));
-      }
-      const Halide::Expr whole = exprs_.bind(named_native_call(name, result.with_lanes(width), operands));
-      parts.push_back(used == width ? whole : hl::Shuffle::make_slice(whole, 0, 1, used));
-    }
-    return exprs_.bind(parts.size() == 1 ? parts[0] : hl::Shuffle::make_concat(parts));
+    return exprs_.call_in_parts(name, width, result, args);
   }
 
   const stmt::For& loop_;
@@ -158,24 +164,27 @@ class IntrinsicEmitter {
 
 }  // namespace
 
-bool may_become(const stmt::For& loop, const Intrinsic& intrinsic) {
+std::vector<const Intrinsic*> intrinsics_for(const stmt::For& loop) {
   const Expr term = loop.kind == LoopKind::unrolled ? added_term(loop) : Expr();
-  return term.defined() && match_term(intrinsic, term);
+  if (!term.defined()) return {};
+  std::vector<const Intrinsic*> all;
+  if (loop.intrinsic) all.push_back(&*loop.intrinsic);
+  for (const Intrinsic& each : Intrinsic::builtin()) {
+    if (is_integer(term.dtype())) all.push_back(&each);
+  }
+  std::erase_if(all, [&](const Intrinsic* each) { return !match_term(*each, term); });
+  return all;
 }
 
 hl::Stmt emit_tensorized(const stmt::For& loop, const EmitPoint& at, Symbols& symbols) {
-  if (loop.kind != LoopKind::unrolled || at.lanes == 1 || at.mask.defined() || loop.begin.as_integer() != 0 ||
-      !loop.extent.as_integer()) {
+  if (at.lanes == 1 || at.mask.defined() || loop.begin.as_integer() != 0 || !loop.extent.as_integer())
     return {};
+  for (const Intrinsic* intrinsic : intrinsics_for(loop)) {
+    if (hl::Stmt whole = IntrinsicEmitter(loop, at, symbols).emit(*intrinsic, added_term(loop));
+        whole.defined())
+      return whole;
   }
-  const Expr term = added_term(loop);
-  if (!term.defined()) return {};
-  hl::Stmt whole =
-      loop.intrinsic ? IntrinsicEmitter(loop, at, symbols).emit(*loop.intrinsic, term) : hl::Stmt();
-  for (const Intrinsic& other : Intrinsic::builtin()) {
-    if (!whole.defined()) whole = IntrinsicEmitter(loop, at, symbols).emit(other, term);
-  }
-  return whole;
+  return {};
 }
 
 }  // namespace weft

@@ -10,7 +10,8 @@ namespace weft {
 /// written.
 Halide::Internal::Stmt emit_tensorized(const stmt::For& loop, const EmitPoint& at, Symbols& symbols);
 
-/// Whether `loop` could become calls of `intrinsic`, on a target that has it.
-bool may_become(const stmt::For& loop, const Intrinsic& intrinsic);
+/// The intrinsics whose terms `loop` sums, best first: the one that it names, and the built-in ones for
+/// integers.
+std::vector<const Intrinsic*> intrinsics_for(const stmt::For& loop);
 
 }  // namespace weft

@@ -1,28 +1,27 @@
-// Turns on Halide's Zen 4 feature for kernels that need VNNI, if their code stays valid on Intel.
+// Turns on Halide's Zen 4 feature for kernels that need VNNI or BF16, if their code stays valid on Intel.
 
 #include "intrinsics/vnni.h"
 
 #include <algorithm>
 #include <array>
 
+#include "bridge/import/imported_pipeline.h"
 #include "intrinsics/tensorized.h"
 #include "weft/dsl/intrinsic.h"
+#include "weft/dsl/intrinsic_match.h"
 
 namespace weft {
 namespace {
 
-bool needs_vnni(const Stmt& statement) {
+// Whether a loop may become an instruction that `set` has and `lesser` lacks.
+bool needs(const std::vector<LoopProgram>& programs, InstructionSet set, InstructionSet lesser) {
   bool found = false;
-  ir::visit(statement, [&](const Stmt& part) {
+  const auto look_at = [&](const Stmt& part) {
     const auto* loop = part.as<stmt::For>();
     if (loop == nullptr) return;
-    const auto is_vnni = [&](const Intrinsic& each) {
-      return each.runs_on(InstructionSet::avx512_vnni) && !each.runs_on(InstructionSet::avx512) &&
-             may_become(*loop, each);
-    };
-    found |=
-        (loop->intrinsic && is_vnni(*loop->intrinsic)) || std::ranges::any_of(Intrinsic::builtin(), is_vnni);
-  });
+    for (const Intrinsic* each : intrinsics_for(*loop)) found |= each->runs_on(set) && !each->runs_on(lesser);
+  };
+  for (const LoopProgram& program : programs) ir::visit(program.body, look_at);
   return found;
 }
 
@@ -37,12 +36,17 @@ bool uses_sse4a(const LoopProgram& program, const Halide::Target& machine) {
 }  // namespace
 
 // Halide allows VNNI only as part of a Zen 4, where LLVM may also shuffle bytes with SSE4A, which Intel
-// lacks. Zen 4's other extras need types or intrinsics that Weft never emits. So the code is generated once
+// lacks. Zen 4's other extras come only with intrinsics that a loop names. So the code is generated once
 // on trial, and goes without VNNI if it has such an instruction.
 Halide::Target halide_target_for(const std::vector<LoopProgram>& programs, const Target& target) {
-  const Halide::Target plain = halide_target(target);
-  if (target.instructions != InstructionSet::avx512_vnni ||
-      std::ranges::none_of(programs, needs_vnni, &LoopProgram::body)) {
+  Halide::Target plain = halide_target(target);
+  // A Halide pipeline keeps its own float rules, so only Weft's statements are then made strict.
+  if (std::ranges::any_of(programs,
+                          [](const LoopProgram& each) { return !pipelines_called_by(each).empty(); }))
+    plain.set_feature(Halide::Target::StrictFloat, false);
+  using enum InstructionSet;
+  if (!includes(target.instructions, avx512_vnni) || !needs(programs, target.instructions, avx512) ||
+      needs(programs, avx512_bf16, target.instructions)) {
     return plain;
   }
   const Halide::Target zen4 = plain.with_feature(Halide::Target::AVX512_Zen4);

@@ -2,6 +2,7 @@
 
 #include "weft/generators/jit.h"
 
+#include "bridge/import/imported_pipeline.h"
 #include "intrinsics/vnni.h"
 #include "jit/object_loader.h"
 #include "weft/generators/kernel_code.h"
@@ -45,6 +46,13 @@ void require_runnable(const Operator& op, const Target& target) {
 
 std::string kernel_code(const LoopProgram& program, const Target& target) {
   return code_with(program, target, {}, false);
+}
+
+std::string external_code_digest(const LoopProgram& program, const Target& target) {
+  std::string digests;
+  for (const ImportedPipeline* pipeline : pipelines_called_by(program))
+    digests += digest_of(pipeline->module_for(halide_target(target)));
+  return digests;
 }
 
 Kernel load_kernel(const Operator& op, std::string_view code) {

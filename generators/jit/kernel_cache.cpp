@@ -55,7 +55,7 @@ std::string key_of(const LoopProgram& program, const Target& target) {
   ir::visit(program.body, [&](const Stmt& statement) {
     if (statement.as<stmt::Repeat>() != nullptr) key += to_string(statement->where) + '\n';
   });
-  return digest(key);
+  return digest(key + external_code_digest(program, target));
 }
 
 std::string entry_bytes(const std::string& key, const std::string& code) {

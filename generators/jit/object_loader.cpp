@@ -151,7 +151,8 @@ std::shared_ptr<const void> load_object(std::string_view object, std::string_vie
     const void* address = nullptr;
     if (symbols[i].st_shndx == SHN_UNDEF) {
       address = dlsym(RTLD_DEFAULT, name);
-      if (address == nullptr) unexpected(std::string("it calls ") + name);
+      if (address == nullptr)
+        throw Error(std::string("a kernel calls '") + name + "', which this process does not export");
     } else if (symbols[i].st_shndx < sections.size()) {
       address = memory.get() + sections[symbols[i].st_shndx].sh_addr + symbols[i].st_value;
     }

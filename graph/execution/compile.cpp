@@ -59,21 +59,22 @@ const Program& CompiledModel::program() const { return contents_->program; }
 const std::vector<Kernel>& CompiledModel::kernels() const { return contents_->kernels; }
 
 std::vector<Buffer> CompiledModel::operator()(const std::vector<Buffer>& inputs) const {
-  std::vector<Buffer> outputs = Workspace(*this).run(inputs);
-  for (Buffer& output : outputs) output = output.clone();
-  return outputs;
+  Workspace workspace(*this);
+  workspace.run(inputs);
+  return workspace.take_outputs();
 }
 
 CompiledModel compile(Program program, const CompileOptions& options) {
   std::vector<Kernel> kernels = compile_kernels(program, options);
-  return {std::move(program), std::move(kernels), options.shared_weights.get()};
+  // The compiler's threads leave tens of megabytes of freed heap, which a server would hold for good.
+  malloc_trim(0);
+  CompiledModel model(std::move(program), std::move(kernels), options.shared_weights.get());
+  malloc_trim(0);
+  return model;
 }
 
 CompiledModel compile(const Graph& graph, const CompileOptions& options) {
-  CompiledModel model = compile(lower(optimize(graph, options), options), options);
-  // The compiler's threads leave tens of megabytes of freed heap, which a server would hold for good.
-  malloc_trim(0);
-  return model;
+  return compile(lower(optimize(graph, options), options), options);
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <ranges>
 
+#include <malloc.h>
 #include "execution/shared_weights.h"
 #include "planning/memory_plan.h"
 #include "weft/runtime/fail.h"
@@ -15,6 +16,8 @@ namespace {
 
 // A large constant that already has its data is not copied: it may be a table of which a run reads little.
 constexpr size_t most_bytes_copied = size_t{1} << 20;
+// The heap keeps what is freed until it is asked to give that back.
+constexpr size_t most_bytes_unreturned = size_t{4} << 20;
 
 // Lays the constants out in one block, in order of use, so that a run reads memory in sequence.
 // Those that have a place already keep it.
@@ -79,7 +82,7 @@ std::vector<size_t> constants_read(const Program& program) {
   return order;
 }
 
-std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel,
+std::vector<Buffer> compute_constants(Program& program, const std::function<Kernel(size_t)>& kernel,
                                       SharedWeights* shared) {
   const std::vector<size_t> read = shared != nullptr ? constants_read(program) : std::vector<size_t>();
   const std::vector<std::string> origins =
@@ -100,6 +103,7 @@ std::vector<Buffer> compute_constants(const Program& program, const std::functio
   }
 
   Context context;
+  size_t freed = 0;
   for (const step::Call& call : setup) {
     std::vector<void*> pointers;
     for (const Place& place : call.buffers) {
@@ -117,8 +121,14 @@ std::vector<Buffer> compute_constants(const Program& program, const std::functio
       fail("node '{}': {}", call.name, error.what());
     }
     for (const Place& place : call.buffers) {
-      if (--uses[place.position] == 0) buffers[place.position].reset();
+      if (--uses[place.position] > 0) continue;
+      freed += program.constants[place.position].type.bytes();
+      buffers[place.position].reset();
+      program.constants[place.position].data.reset();
     }
+    if (freed < most_bytes_unreturned) continue;
+    malloc_trim(0);
+    freed = 0;
   }
 
   std::vector<Buffer> constants;

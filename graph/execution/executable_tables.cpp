@@ -20,16 +20,22 @@ int32_t end_of(const Table& table) {
 
 ExecutableTables::ExecutableTables(const Program& program, const Locate& locate) {
   std::vector<Dim> extents;
-  for (const ProgramInput& input : program.inputs)
+  for (const ProgramInput& input : program.inputs) {
     std::ranges::copy(input.type.shape, std::back_inserter(extents));
+    if (!input.state_axis) continue;
+    states.push_back({texts_.emplace_back(input.name).c_str(), static_cast<int32_t>(input.type.dtype),
+                      end_of(input.type.shape), static_cast<int32_t>(*input.state_axis)});
+  }
   bind_inputs(extents);
 
   std::vector<int32_t> offsets;
   const auto arena = end_of(program.inputs);
   const auto place_of = [&](const Place& place, size_t bytes) -> weft_place {
     if (place.space == Place::Space::arena) return {arena, offsets[place.position]};
-    if (place.space == Place::Space::input)
-      return {static_cast<int32_t>(place.position), add_constant(static_cast<double>(bytes))};
+    if (place.space == Place::Space::input) {
+      return {static_cast<int32_t>(place.position),
+              place.offset.defined() ? term_for(place.offset) : add_constant(static_cast<double>(bytes))};
+    }
     const auto [block, offset] = locate(place.position);
     return {arena + 1 + static_cast<int32_t>(block), add_constant(static_cast<double>(offset))};
   };
@@ -49,7 +55,8 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
   ranges_.output_bounds = add_extents(greatest);
   offsets = place_activations(program.activations);
   ranges_.output_offsets = {end_of(sizes), end_of(program.outputs)};
-  for (const ProgramOutput& output : program.outputs) sizes.push_back(offsets[output.activation]);
+  for (const ProgramOutput& output : program.outputs)
+    sizes.push_back(output.is_in_state ? add_constant(-1) : offsets[output.activation]);
   for (const Step& step : program.steps) add_step(step, place_of);
   ranges_.output_extents = add_extents(extents);
 }
@@ -70,6 +77,8 @@ weft_executable ExecutableTables::view(const weft_kernel_function* kernels) cons
   executable.terms = terms.data();
   executable.sizes = sizes.data();
   executable.size_names = size_names.data();
+  executable.states = states.data();
+  executable.state_count = end_of(states);
   executable.step_count = end_of(steps);
   executable.term_count = end_of(terms);
   return executable;

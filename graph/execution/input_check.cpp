@@ -11,9 +11,9 @@
 namespace weft {
 namespace {
 
-std::string wanted_inputs(const Program& program) {
+std::string wanted_inputs(const Program& program, size_t count) {
   std::vector<std::string> wanted;
-  for (const ProgramInput& input : program.inputs)
+  for (const ProgramInput& input : std::span(program.inputs).first(count))
     wanted.push_back(input.name + ": " + to_string(input.type));
   return quoted_list(wanted);
 }
@@ -21,7 +21,8 @@ std::string wanted_inputs(const Program& program) {
 /// Starts a run. Gives the position of the first input that is not of the type that it has to be.
 template <class Inputs, class TypeOf>
 std::optional<size_t> first_misfit(Executor& executor, const weft_executable& executable,
-                                   const Program& program, const Inputs& inputs, const TypeOf& type_of) {
+                                   const Program& program, const Inputs& inputs, const TypeOf& type_of,
+                                   KeptState* state = nullptr, std::span<void*> blocks = {}) {
   executor.start(executable);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& type = std::invoke(type_of, inputs[i]);
@@ -29,6 +30,7 @@ std::optional<size_t> first_misfit(Executor& executor, const weft_executable& ex
       return i;
     executor.add_input(type.shape);
   }
+  if (state != nullptr) state->add_inputs(executor, blocks.subspan(inputs.size()));
   std::span<const int64_t> extents = executor.values(executable.input_extents);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Shape& shape = std::invoke(type_of, inputs[i]).shape;
@@ -40,11 +42,17 @@ std::optional<size_t> first_misfit(Executor& executor, const weft_executable& ex
 
 }  // namespace
 
+size_t Program::state_count() const {
+  return std::ranges::count_if(inputs,
+                               [](const ProgramInput& input) { return input.state_axis.has_value(); });
+}
+
 Program signature_of(const Graph& graph) {
   Program program;
   std::vector<Dim> extents;
   for (const Value& input : graph.inputs()) {
-    program.inputs.push_back({input.node()->name, {input.dtype(), input.extents()}});
+    program.inputs.push_back(
+        {input.node()->name, {input.dtype(), input.extents()}, input.node()->state_axis});
     std::ranges::copy(input.extents(), std::back_inserter(extents));
   }
   std::vector<Dim> sizes = sizes_bound_by(extents);
@@ -65,17 +73,18 @@ Program signature_of(const Graph& graph) {
 }
 
 void start_run(Executor& executor, const weft_executable& executable, const Program& program,
-               const std::vector<Buffer>& inputs, std::span<void*> blocks) {
-  if (inputs.size() != program.inputs.size())
-    fail("the model was given {} inputs, but takes {}", inputs.size(), wanted_inputs(program));
-  if (const auto i = first_misfit(executor, executable, program, inputs, &Buffer::type)) {
+               const std::vector<Buffer>& inputs, std::span<void*> blocks, KeptState* state) {
+  const size_t count = program.inputs.size() - (state != nullptr ? executable.state_count : 0);
+  if (inputs.size() != count)
+    fail("the model was given {} inputs, but takes {}", inputs.size(), wanted_inputs(program, count));
+  if (const auto i = first_misfit(executor, executable, program, inputs, &Buffer::type, state, blocks)) {
     std::string others;
     for (size_t k = 0; k < *i && !program.inputs[*i].type.is_fixed(); ++k) {
       if (!program.inputs[k].type.is_fixed())
         others += fmt::format(", and '{}' is {}", program.inputs[k].name, to_string(inputs[k].type()));
     }
     fail("input '{}' is {}{}, but the model takes {}", program.inputs[*i].name, to_string(inputs[*i].type()),
-         others, wanted_inputs(program));
+         others, wanted_inputs(program, count));
   }
   std::ranges::transform(inputs, blocks.begin(), &Buffer::data);
   if (const weft_step* failed = executor.check(blocks)) throw Error(executor.refusal(*failed));

@@ -1,5 +1,8 @@
 // A thread's memory for running a compiled model: checks the inputs, and hands them to the executor.
 
+#include <algorithm>
+#include <set>
+
 #include "execution/compiled_contents.h"
 #include "planning/memory_plan.h"
 #include "weft/graph/input_check.h"
@@ -7,21 +10,37 @@
 #include "weft/runtime/timing.h"
 
 namespace weft {
+namespace {
+
+// A model may return one value twice.
+bool are_apart(const std::vector<Buffer>& outputs) {
+  std::set<const void*> starts;
+  return std::ranges::all_of(outputs, [&](const Buffer& output) {
+    return output.size() == 0 || starts.insert(output.data()).second;
+  });
+}
+
+}  // namespace
 
 class Workspace::State {
  public:
   State(const CompiledModel& model, int threads)
-      : model_(model.contents_), context_(threads), blocks_(model_->program.inputs.size() + 1) {
+      : model_(model.contents_),
+        context_(threads),
+        kept_(model_->executable),
+        blocks_(model_->program.inputs.size() + 1) {
     for (const ProgramConstant& constant : model_->program.constants)
       blocks_.push_back(constant.data ? constant.data->data() : nullptr);
     for (const ProgramOutput& output : model_->program.outputs)
       outputs_.emplace_back(output.type.dtype, Shape(output.type.rank()));
+    outputs_.resize(outputs_.size() - model_->program.state_count());
   }
 
   const std::vector<Buffer>& run(const std::vector<Buffer>& inputs, std::vector<CallTime>* times) {
-    start_run(executor_, model_->executable, model_->program, inputs, blocks_);
+    start_run(executor_, model_->executable, model_->program, with_halves(inputs), blocks_, &kept_);
     refuse_own_outputs(inputs);
     make_room(static_cast<size_t>(executor_.value(model_->executable.arena_bytes)));
+    kept_.make_room(executor_, std::span(blocks_).subspan(inputs.size()));
     const Stopwatch watch;
     for (const weft_step& step : executor_.steps()) {
       const bool is_timed = times != nullptr && step.kind == WEFT_STEP_CALL;
@@ -30,12 +49,66 @@ class Workspace::State {
       if (is_timed) times->push_back({before, watch.seconds() - before});
     }
     point_at_outputs();
+    kept_.keep(executor_, arena_.get());
     return outputs_;
+  }
+
+  std::vector<Buffer> take_outputs() {
+    std::vector<Buffer> taken = outputs_;
+    size_t bytes = 0;
+    for (const Buffer& output : taken) bytes += output.bytes();
+    if (2 * bytes > capacity_ && are_apart(taken)) {
+      release_arena();
+    } else {
+      for (Buffer& output : taken) output = output.clone();
+    }
+    return taken;
   }
 
   [[nodiscard]] size_t capacity() const { return capacity_; }
 
+  void reset_state() { kept_.reset(); }
+
+  void set_state(const std::string& name, const Buffer& value) {
+    const size_t index = state_named(name);
+    const weft_state& state = model_->executable.states[index];
+    if (value.dtype() != static_cast<DType>(state.dtype) || std::ssize(value.shape()) != state.rank) {
+      fail("the state '{}' holds {} in {} axes, unlike {}", name, to_string(static_cast<DType>(state.dtype)),
+           state.rank, to_string(value.type()));
+    }
+    kept_.write(index, value.shape(), value.data());
+  }
+
+  [[nodiscard]] Buffer state(const std::string& name) const {
+    const size_t index = state_named(name);
+    Buffer copy(static_cast<DType>(model_->executable.states[index].dtype), kept_.shape(index));
+    kept_.read(index, copy.data());
+    return copy;
+  }
+
  private:
+  [[nodiscard]] size_t state_named(const std::string& name) const {
+    std::vector<std::string> names;
+    for (const weft_state& state : model_->tables.states) {
+      if (state.name == name) return names.size();
+      names.emplace_back(state.name);
+    }
+    fail("there is no state '{}'.{} The model keeps {}", name, suggestion(name, names), quoted_list(names));
+  }
+
+  // The inputs, with each f32 that is given for half precision rounded to that.
+  const std::vector<Buffer>& with_halves(const std::vector<Buffer>& inputs) {
+    const std::vector<ProgramInput>& wanted = model_->program.inputs;
+    rounded_.clear();
+    for (size_t i = 0; i < std::min(inputs.size(), wanted.size()); ++i) {
+      if (inputs[i].dtype() != f32 || !is_half(wanted[i].type.dtype)) continue;
+      if (rounded_.empty()) rounded_ = inputs;
+      rounded_[i] = Buffer(wanted[i].type.dtype, inputs[i].shape());
+      round_to_halves(inputs[i].values<float>(), rounded_[i].dtype(), rounded_[i].data());
+    }
+    return rounded_.empty() ? inputs : rounded_;
+  }
+
   void refuse_own_outputs(const std::vector<Buffer>& inputs) const {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto offset =
@@ -47,12 +120,16 @@ class Workspace::State {
     }
   }
 
-  void make_room(size_t bytes) {
-    if (arena_ && bytes <= capacity_) return;
-    // The outputs hold on to the old arena, which should go before the new one comes.
+  // The outputs hold on to it too.
+  void release_arena() {
     for (Buffer& output : outputs_) output = Buffer(output.dtype(), Shape(output.shape().size()));
     arena_.reset();
     capacity_ = 0;
+  }
+
+  void make_room(size_t bytes) {
+    if (arena_ && bytes <= capacity_) return;
+    release_arena();
     arena_ = allocate_pages(bytes);
     capacity_ = page_capacity(bytes);
     blocks_[model_->program.inputs.size()] = arena_.get();
@@ -72,10 +149,11 @@ class Workspace::State {
   std::shared_ptr<const CompiledModel::Contents> model_;
   Context context_;
   Executor executor_;
+  KeptState kept_;
   std::shared_ptr<std::byte> arena_;
   size_t capacity_ = 0;
   std::vector<void*> blocks_;  ///< The inputs, then the arena, then each constant.
-  std::vector<Buffer> outputs_;
+  std::vector<Buffer> rounded_, outputs_;
 };
 
 Workspace::Workspace(const CompiledModel& model) : Workspace(model, model.program().target.threads) {}
@@ -88,6 +166,14 @@ Workspace::~Workspace() = default;
 const std::vector<Buffer>& Workspace::run(const std::vector<Buffer>& inputs) {
   return state_->run(inputs, nullptr);
 }
+
+std::vector<Buffer> Workspace::take_outputs() { return state_->take_outputs(); }
+
+void Workspace::reset_state() { state_->reset_state(); }
+
+void Workspace::set_state(const std::string& name, const Buffer& value) { state_->set_state(name, value); }
+
+Buffer Workspace::state(const std::string& name) const { return state_->state(name); }
 
 size_t Workspace::arena_bytes() const { return state_->capacity(); }
 

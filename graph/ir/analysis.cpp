@@ -58,6 +58,12 @@ bool is_alias(const Node& node) {
           moves_nothing(node.inputs[0].extents(), node.op->attributes().integers("order")));
 }
 
+Value half_source(const Value& value) {
+  const Node& node = *value.node();
+  return node.is("cast") && value.dtype() == f32 && is_half(node.inputs[0].dtype()) ? node.inputs[0]
+                                                                                    : Value();
+}
+
 bool is_declarative(const Operator& op) {
   return std::ranges::all_of(op.stages(),
                              [](const StagePtr& stage) { return stage->kind == StageKind::compute; });
@@ -124,7 +130,7 @@ std::optional<Expr> scalar_value(const Value& value) {
 
 Expr element_of(const Buffer& buffer, size_t position) {
   return visit_dtype(buffer.dtype(),
-                     [&]<class T>(T) { return cast(buffer.dtype(), buffer.values<T>()[position]); });
+                     [&]<class T>(T) { return cast(buffer.dtype(), +buffer.values<T>()[position]); });
 }
 
 std::optional<Magnitudes> magnitudes_of(const Value& value) {

@@ -22,6 +22,21 @@ Value mapped(const std::string& function, const std::vector<Value>& inputs, cons
   return call(ops::elementwise(function, types_of(inputs)), inputs, name, SourceLocation());
 }
 
+Value converted(const Value& x, DType type, const std::string& name) {
+  if (x.dtype() == type) return x;
+  const Value half = half_source(x);
+  return half.defined() && half.dtype() == type
+             ? half
+             : call(ops::cast(x.type(), type), {x}, name, SourceLocation())[0];
+}
+
+Value sliced(const Value& x, size_t axis, int64_t start, int64_t count, const std::string& name) {
+  std::vector<ops::Stride> strides;
+  for (const Dim& extent : x.type().shape) strides.push_back({0, extent});
+  strides.at(axis) = {Dim(start), count};
+  return call(ops::slice(x.type(), strides), {x}, name, SourceLocation());
+}
+
 Value reshaped(const Value& x, const Extents& shape, const std::string& name) {
   if (same_extents(x.extents(), shape)) return x;
   const Node& node = *x.node();

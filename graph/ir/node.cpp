@@ -137,6 +137,12 @@ Value Value::input(std::string name, const SymbolicType& type) {
       {.kind = NodeKind::input, .name = std::move(name), .results = {result_with({type.dtype, shape})}}));
 }
 
+Value state_input(const std::string& name, const SymbolicType& type, size_t axis) {
+  Node node = *Value::input(name, type).node();
+  node.state_axis = axis;
+  return Value(finish(std::move(node)));
+}
+
 Value size_carrier(const Dim& extent, SourceLocation where) {
   if (is_from_data(extent))
     fail_at(where, "{} depends on data, so only a value that has it can carry it", to_string(extent));

@@ -40,8 +40,9 @@ bool is_safe_to_fold(const Match& match) {
 std::optional<Value> scale_weights(const Match& match) {
   const Value& product = match["product"];
   const Channels channels = channels_of(product);
-  if (!is_float(product.dtype()) || !varies_only_along(match["scale"], channels.in_result, product) ||
-      !is_safe_to_fold(match)) {
+  // Scaled halves would have to be kept in f32.
+  if (!is_float(product.dtype()) || half_source(match["w"]).defined() ||
+      !varies_only_along(match["scale"], channels.in_result, product) || !is_safe_to_fold(match)) {
     return std::nullopt;
   }
   const std::string& name = match.root().node()->name;

@@ -18,7 +18,7 @@ template <class T>
 bool looks_designed(std::span<const T> filter) {
   constexpr size_t pattern_taps = 9;
   std::set<double> magnitudes;
-  bool is_whole = std::is_floating_point_v<T>;
+  bool is_whole = is_float(dtype_of<T>());
   for (const T tap : filter) {
     const auto value = static_cast<double>(tap);
     if (!std::isfinite(value)) return true;

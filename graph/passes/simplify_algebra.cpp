@@ -10,6 +10,7 @@
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/sizes.h"
+#include "weft/operators/matmul.h"
 
 namespace weft {
 namespace {
@@ -55,6 +56,15 @@ std::optional<Value> merge_transposes(const Match& match) {
   return transposed(match["x"], order_of(*match.root().node()), match.root().node()->name);
 }
 
+// Packing reads weights in either order, and others may read them too.
+std::optional<Value> take_transposed_weights(const Match& match) {
+  const Node& node = *match.root().node();
+  if (order_of(*node.inputs[1].node()) != std::vector<int64_t>{1, 0}) return std::nullopt;
+  const Operator product = ops::dense(match["x"].type(), match["w"].type().shape,
+                                      node.op->attributes().integer("transposed_w", 0) == 0);
+  return call(product, {match["x"], match["w"]}, node.name);
+}
+
 }  // namespace
 
 Graph simplify_algebra(const Graph& graph, const PassContext& /*context*/) {
@@ -66,6 +76,8 @@ Graph simplify_algebra(const Graph& graph, const PassContext& /*context*/) {
                  {{neutral, unless_broadcast},
                   {x.where([](const Value& value) { return value.node()->is("reshape"); }), merge_reshapes},
                   {Pattern::call("transpose", {x}), merge_transposes},
+                  {Pattern::call("dense", {x, Pattern::call("transpose", {Pattern::constant("w")})}),
+                   take_transposed_weights},
                   {x, unchanged_input}});
 }
 

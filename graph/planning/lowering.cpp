@@ -41,8 +41,7 @@ bool has_room_for(const Value& owner, const Value& other) {
 
 // The result whose memory `value` shares.
 Value owner_of(Value value) {
-  while (is_alias(*value.node()) || value.node()->kind == NodeKind::trim)
-    value = Value(value.node()->inputs[0]);
+  while (is_alias(*value.node()) || value.node()->is("append")) value = Value(value.node()->inputs[0]);
   return value;
 }
 
@@ -58,6 +57,7 @@ class Emitter {
       returned_.insert(owner);
       ++reads_left_[owner_of(output.value)];
     }
+    find_state();
     for (const NodePtr& node : planned.graph.nodes()) {
       for (const Value& input : node->inputs) ++reads_left_[owner_of(input)];
     }
@@ -69,10 +69,12 @@ class Emitter {
 
   Program finish() && {
     for (const Output& output : planned_.graph.outputs()) {
+      const Place place = read(output.value);
       program_.outputs.push_back({output.name,
                                   {output.value.dtype(), output.value.extents()},
                                   output.value.greatest_extents(),
-                                  read(output.value).position});
+                                  place.position,
+                                  place.space == Place::Space::input});
     }
     const MemoryPlan plan = plan_memory(lifetimes_);
     const std::vector<size_t> positions = add_activations(plan);
@@ -83,13 +85,30 @@ class Emitter {
       if (auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, settle);
       if (auto* dimension = std::get_if<step::ReadDimension>(&each)) settle(dimension->place);
     }
-    for (ProgramOutput& output : program_.outputs) output.activation = positions[output.activation];
+    for (ProgramOutput& output : program_.outputs)
+      output.activation = output.is_in_state ? 0 : positions[output.activation];
     program_.arena_bytes = plan.bytes;
     program_.live_bytes = plan.live_bytes;
     return std::move(program_);
   }
 
  private:
+  // Notes the results that can be made in a state's own memory.
+  void find_state() {
+    const std::vector<Output>& outputs = planned_.graph.outputs();
+    const std::vector<Value>& inputs = planned_.graph.inputs();
+    for (size_t back = 1; back <= program_.state_count(); ++back) {
+      const Value result = owner_of(outputs[outputs.size() - back].value);
+      const auto is_it = [&](const Output& output) { return owner_of(output.value) == result; };
+      if (std::ranges::count_if(outputs, is_it) == 1) next_states_.emplace(result, inputs.size() - back);
+    }
+    for (const NodePtr& node : planned_.graph.nodes()) {
+      if (!node->is("append")) continue;
+      const auto input = static_cast<size_t>(std::ranges::find(inputs, node->inputs[0]) - inputs.begin());
+      places_[node->inputs[1]] = {Place::Space::input, input, bytes_of(node->inputs[0])};
+    }
+  }
+
   // Gives the position of each lifetime's activation.
   std::vector<size_t> add_activations(const MemoryPlan& plan) {
     std::vector<size_t> positions(lifetimes_.size());
@@ -131,7 +150,7 @@ class Emitter {
       for (const Requirement& each : requirements_of(*node)) {
         if (is_from_data(each.condition)) program_.steps.emplace_back(each);
       }
-      if (is_alias(*node)) {
+      if (is_alias(*node) || node->is("append")) {
         places_[Value(node)] = places_.at(node->inputs[0]);
       } else {
         emit_call(node);
@@ -154,7 +173,7 @@ class Emitter {
       const std::optional<size_t> input = node->op->input_updated_by(i);
       if (!at_load && input && may_overwrite(node->inputs[*input], result)) {
         places_[result] = places_.at(node->inputs[*input]);
-      } else {
+      } else if (!places_.contains(result)) {
         places_[result] = at_load ? new_constant({result.bound(), std::nullopt}) : new_temporary(result);
         // A compute then needs no copy to start from.
         if (const Tensor& output = node->op->outputs()[i]; output.stage()->kind == StageKind::compute)
@@ -174,8 +193,11 @@ class Emitter {
 
   [[nodiscard]] bool may_overwrite(const Value& input, const Value& result) const {
     const Place& place = places_.at(input);
-    return place.space == Place::Space::arena && reads_left_.at(owner_of(input)) == 1 &&
-           has_room_for(owners_[place.position], result);
+    if (reads_left_.at(owner_of(input)) != 1) return false;
+    if (place.space == Place::Space::arena) return has_room_for(owners_[place.position], result);
+    const auto state = next_states_.find(result);
+    return place.space == Place::Space::input && state != next_states_.end() &&
+           state->second == place.position;
   }
 
   size_t kernel_for(const Operator& op, const Choice& choice) {
@@ -210,7 +232,8 @@ class Emitter {
   Program program_;
   std::set<const Node*> returned_;
   std::map<Value, Place> places_;
-  std::map<Value, size_t> reads_left_;  ///< By the nodes that are yet to be emitted, and by the caller.
+  std::map<Value, size_t> next_states_;  ///< The input that each becomes.
+  std::map<Value, size_t> reads_left_;   ///< By the nodes that are yet to be emitted, and by the caller.
   std::vector<Lifetime> lifetimes_;
   std::vector<Value> owners_;  ///< Of each lifetime.
   size_t inputs_seen_ = 0;

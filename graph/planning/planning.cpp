@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <ranges>
 #include "ir/composing.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/compute.h"
@@ -55,8 +56,9 @@ class Planner {
   explicit Planner(const CompileOptions& options) : options_(options) {}
 
   Values plan(const NodePtr& node, const IsShared& is_shared) {
+    if (node->is("append")) return with_own_rows(node, is_shared);
     const Operator logical = logical_operator(*node);
-    const Plan plan = options_.recipes.plan(logical, options_.target);
+    const Plan& plan = plan_for(logical);
     std::vector<Value> inputs = node->inputs;
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
@@ -75,18 +77,46 @@ class Planner {
     return this->plan(call(epilogue, rest, node->name)[0].node(), is_shared);
   }
 
-  // Outputs live in the workspace, so one that is the caller's memory or a constant is copied there.
-  Value in_workspace(const Output& output) {
-    const Node* owner = output.value.node().get();
-    while (is_alias(*owner)) owner = owner->inputs[0].node().get();
-    if (owner->op && !owner->known_at_load) return output.value;
-    const NodePtr copy = mapped("copy", {output.value}, output.name).node();
-    return plan(copy, {});
+  // Outputs live in the workspace, so one that is the caller's memory, a constant or another output's state
+  // is copied there.
+  Value in_workspace(const Output& output, const Value& state) {
+    const Node& owner = *without_aliases(output.value).node();
+    const bool is_own = owner.op && !owner.known_at_load && (!owner.is("append") || owner.inputs[0] == state);
+    return is_own ? output.value : copy_of(output.value, output.name);
   }
 
   std::map<NodePtr, Choice> take_choices() { return std::move(choices_); }
 
  private:
+  // The layers of a network repeat, and planning one takes longer than printing it.
+  const Plan& plan_for(const Operator& logical) {
+    const std::string key = fmt::format("{} {} {} {}", logical.kind(), to_string(logical.attributes()),
+                                        quoted_list(logical.constant_inputs()), to_string(logical));
+    const auto known = plans_.find(key);
+    return known != plans_.end()
+               ? known->second
+               : plans_.emplace(key, options_.recipes.plan(logical, options_.target)).first->second;
+  }
+
+  static Value without_aliases(Value value) {
+    while (is_alias(*value.node())) value = Value(value.node()->inputs[0]);
+    return value;
+  }
+
+  Value copy_of(const Value& value, const std::string& name) {
+    return plan(mapped("copy", {value}, name).node(), {});
+  }
+
+  // An append has no kernel. The one that makes its rows writes them after the past, so nothing else may need
+  // them.
+  Values with_own_rows(const NodePtr& node, const IsShared& is_shared) {
+    const Value& rows = node->inputs[1];
+    const Node& maker = *rows.node();
+    const bool are_own = choices_.contains(rows.node()) && !maker.known_at_load &&
+                         maker.op->updates().empty() && !is_shared(rows);
+    return results_of(with_inputs(node, {node->inputs[0], are_own ? rows : copy_of(rows, node->name)}));
+  }
+
   Values add(const Operator& op, const std::vector<Value>& inputs, const std::string& name, Choice choice) {
     Values results = call(op, inputs, name, op.where());
     choices_.emplace(results[0].node(), std::move(choice));
@@ -110,6 +140,7 @@ class Planner {
   }
 
   const CompileOptions& options_;
+  std::map<std::string, Plan> plans_;
   std::map<NodePtr, Choice> choices_;
   std::map<std::pair<Value, std::string>, Value> packed_;
 };
@@ -139,7 +170,10 @@ PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {
         }
       });
   std::vector<Output> outputs = planned.outputs();
-  for (Output& output : outputs) output.value = planner.in_workspace(output);
+  // States are the last of both lists.
+  auto input = planned.inputs().rbegin();
+  for (Output& output : outputs | std::views::reverse)
+    output.value = planner.in_workspace(output, input == planned.inputs().rend() ? Value() : *input++);
   return {Graph(planned.inputs(), outputs).with_requirements(requirements), planner.take_choices()};
 }
 

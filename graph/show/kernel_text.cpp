@@ -19,7 +19,7 @@ bool computes(const step::Call& call, const std::string& node) {
 
 const char* comment_marker(KernelView view) {
   if (view == KernelView::llvm) return ";";
-  return view == KernelView::halide || view == KernelView::schedule ? "//" : "#";
+  return view == KernelView::halide || view == KernelView::funcs || view == KernelView::schedule ? "//" : "#";
 }
 
 std::string show_some(const Program& program, KernelView view, const std::vector<size_t>& kernels) {
@@ -41,7 +41,7 @@ std::string show_some(const Program& program, KernelView view, const std::vector
 
 std::string kernel_text(const Program& program, size_t kernel, KernelView view) {
   const ProgramKernel& code = program.kernels[kernel];
-  return listing(code.loops, code.schedule, program.target, view);
+  return listing(code.loops, code.schedule, program.target, view, code.name);
 }
 
 std::vector<std::vector<const step::Call*>> calls_by_kernel(const Program& program) {

@@ -58,7 +58,7 @@ std::vector<Box> boxes_of(const Program& program) {
   for (const ProgramOutput& output : program.outputs) {
     Box& box = boxes.emplace_back(Box{output.name, to_string(output.type), output.name});
     const auto writer = writers.find({Place::Space::arena, output.activation});
-    if (writer != writers.end()) box.sources.insert(writer->second);
+    if (writer != writers.end() && !output.is_in_state) box.sources.insert(writer->second);
   }
   return boxes;
 }

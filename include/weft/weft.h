@@ -1,6 +1,7 @@
 #pragma once
 // All that is needed to define an operator, schedule it, run it, and put it in a network or a plugin.
 
+#include "weft/dsl/compose.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/integer_math.h"
 #include "weft/dsl/interpreter.h"
@@ -14,6 +15,7 @@
 #include "weft/generators/show.h"
 #include "weft/graph/plugin.h"
 #include "weft/graph/session.h"
+#include "weft/graph/state.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/context.h"
 #include "weft/runtime/difference.h"

@@ -281,8 +281,8 @@ const OperatorRegistry& OperatorRegistry::builtin() {
   static const OperatorRegistry registry = [] {
     using namespace catalog;
     OperatorRegistry all;
-    for (const Entries& family :
-         {networks(), quantized(), reductions(), movements(), elementwise(), orderings(), detections()}) {
+    for (const Entries& family : {networks(), quantized(), reductions(), movements(), elementwise(),
+                                  orderings(), detections(), transformers()}) {
       for (const OperatorEntry& entry : family) all.entries_.emplace(entry.name, entry);
     }
     return all;

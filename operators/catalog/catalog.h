@@ -15,5 +15,6 @@ std::vector<int64_t> per_axis(At attributes, const char* name, size_t count, int
 
 Entries orderings();
 Entries detections();
+Entries transformers();
 
 }  // namespace weft::catalog

@@ -58,7 +58,8 @@ Operator OperatorRegistry::make(const std::string& name, const std::map<std::str
 
 bool is_library_kind(const std::string& kind) {
   // These arise only inside graphs, so nobody can ask for them by name.
-  static const std::set<std::string> unlisted = {"cast", "dropout", "expanded_depthwise", "shape_of"};
+  static const std::set<std::string> unlisted = {"append",  "block_dequantize",   "block_rows", "cast",
+                                                 "dropout", "expanded_depthwise", "shape_of",   "square"};
   return OperatorRegistry::builtin().entries().contains(kind) || unlisted.contains(kind);
 }
 

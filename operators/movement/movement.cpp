@@ -98,6 +98,11 @@ Operator concat(const std::vector<SymbolicType>& parts, int64_t axis) {
   const size_t along = resolve_axis(axis, parts[0].rank());
   const std::vector<std::string> names = operand_names(parts.size());
   std::vector<Dim> shape = parts[0].shape;
+  for (const SymbolicType& part : parts) {
+    for (size_t i = 0; i < std::min(shape.size(), part.rank()); ++i) {
+      if (!shape[i].as_integer() && part.shape[i].as_integer()) shape[i] = part.shape[i];
+    }
+  }
   TensorList inputs;
   TensorList filled;
   std::vector<Expr> starts;

@@ -1,4 +1,4 @@
-// Defines batch norm, standardization, softmax and local response norm.
+// Defines batch norm, standardization, RMS norm, softmax and local response norm.
 
 #include "weft/operators/normalization.h"
 
@@ -44,6 +44,16 @@ Operator standardize(const SymbolicType& x, const std::vector<int64_t>& axes, do
   const Indices at = indices_of(all);
   const Tensor y = compute("y", all, (source(at) - read_broadcast(mean, at)) * read_broadcast(scale, at));
   return define("standardize", source, y, {{"axes", axes}, {"epsilon", epsilon}});
+}
+
+Operator rms_norm(const SymbolicType& x, const std::vector<int64_t>& axes, double epsilon) {
+  const ReductionAxes loops = checked_axes("rms_norm", x, axes);
+  const Tensor source = declare("x", x);
+  const Expr squares = loops.total("squares", source(loops.at) * source(loops.at));
+  const Tensor scale = compute("scale", loops.kept, 1 / sqrt(squares / cast(x.dtype, loops.count) + epsilon));
+  const std::vector<Axis> all = axes_for(x.shape);
+  return define("rms_norm", source, compute("y", all, source(all) * read_broadcast(scale, indices_of(all))),
+                {{"axes", axes}, {"epsilon", epsilon}});
 }
 
 Operator softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {

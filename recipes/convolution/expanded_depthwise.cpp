@@ -11,7 +11,6 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
   const ops::Conv2d expand = ops::expansion_of(op);
   const ops::Conv2d depthwise = ops::depthwise_of(op);
   const std::vector<Dim> expanded = expand.result_nhwc();
-  const Shape result = likely_result(depthwise);
   constexpr TileLimits tile_limits = {.rows = 14};
   const RegisterTile tile = choose_tile(target, expand.image.dtype, tiled_extent(expanded[2]),
                                         expand.weights[0], tile_limits, knobs);
@@ -19,17 +18,11 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
   const Operator variant = ops::expanded_depthwise_packed(op, tile.columns());
 
   // Each band of rows recomputes what it shares with the one above, so use only as many as the threads need.
-  // More bands cut any height more evenly, as long as each has many rows.
-  constexpr int64_t most_bands_per_thread = 4;
-  constexpr int64_t least_rows = 12;
-  int usual_bands = expanded[0].as_integer().value_or(1) % target.threads == 0 ? 1 : target.threads;
-  if (usual_bands > 1 && !expanded[1].as_integer()) {
-    usual_bands *= static_cast<int>(
-        std::clamp<int64_t>(result[1] / (usual_bands * least_rows), 1, most_bands_per_thread));
-  }
-  const int bands = knobs.choose("bands", {1, 2, 4, 8}, usual_bands);
-  Schedule schedule = Schedule()
-                          .split("y", "h", static_cast<int>(parts(result[1], bands)))
+  const bool has_enough_images = expanded[0].as_integer().value_or(1) % target.threads == 0;
+  const int bands = knobs.choose("bands", {1, 2, 4, 8}, has_enough_images ? 1 : target.threads);
+  const std::optional<int64_t> height = depthwise.result_nhwc()[1].as_integer();
+  Schedule schedule = (height ? Schedule().split("y", "h", static_cast<int>(parts(*height, bands)))
+                              : Schedule().split_into("y", "h", bands))
                           .fuse("y", {"n", "h.outer"}, "band")
                           .fuse("y", {"h.inner"}, "row")
                           .then(depthwise_row(depthwise, pixels))

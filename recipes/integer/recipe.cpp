@@ -26,7 +26,7 @@ bool is_x86(const Target& target) { return !is_arm(target.instructions); }
 IntegerPacking choose_operands(const Operator& op, int64_t rows, const Target& target, Knobs& knobs) {
   const IntegerWeights weights = ops::integer_weights(op);
   if (weights != IntegerWeights::nine_bits) {
-    if (target.instructions == InstructionSet::avx512_vnni) return {u8, i8, 4};
+    if (has_vnni(target)) return {u8, i8, 4};
     if (target.instructions == InstructionSet::neon_dot) return {i8, i8, 4};
     if (is_x86(target) && weights == IntegerWeights::seven_bits && knobs.choose("bytes", {0, 1}, 1) == 1) {
       return {u8, i8, 4};
@@ -51,8 +51,7 @@ RegisterTile choose_integer_tile(const IntegerPacking& packing, const Target& ta
 // The instruction for the loop "j", or none.
 std::string intrinsic_for(const IntegerPacking& packing, const Target& target) {
   if (packing.activations == i16) return is_x86(target) ? "pmaddwd" : "";
-  if (!is_x86(target)) return "sdot";
-  return target.instructions == InstructionSet::avx512_vnni ? "vpdpbusd" : "pmaddubsw";
+  return byte_intrinsic(target);
 }
 
 Schedule dot_products(const RegisterTile& tile, const std::string& row, const IntegerPacking& packing,

@@ -14,12 +14,12 @@
 namespace weft::aot {
 namespace {
 
-static_assert(static_cast<int>(f64) == WEFT_F64 && static_cast<int>(u8) == WEFT_U8);
+static_assert(static_cast<int>(bf16) == WEFT_BF16 && static_cast<int>(u8) == WEFT_U8);
 
 // A fixed size, so that running out of memory can be reported too.
 thread_local char last_error[2048];
 
-bool is_dtype(int32_t dtype) { return dtype >= WEFT_BOOL && dtype <= WEFT_F64; }
+bool is_dtype(int32_t dtype) { return dtype >= WEFT_BOOL && dtype <= WEFT_BF16; }
 bool is_rank(int32_t rank) { return rank >= 0 && rank <= WEFT_MAX_RANK; }
 std::span<const int64_t> shape_of(const weft_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
@@ -123,12 +123,20 @@ void check_shape(const weft_signature& signature, size_t index, const weft_tenso
 }
 
 void bind_inputs(const weft_signature& signature, const weft_executable& executable,
-                 const weft_tensor* const* tensors, Executor& executor, std::span<void*> blocks) {
+                 const weft_tensor* const* tensors, Executor& executor, std::span<void*> blocks,
+                 KeptState* state) {
   executor.start(executable);
   for (int32_t i = 0; i < signature.input_count; ++i) {
     check_type(signature, i, tensors[i]);
     executor.add_input(shape_of(*tensors[i]));
     blocks[i] = tensors[i]->data;
+  }
+  try {
+    if (state != nullptr) state->add_inputs(executor, blocks.subspan(signature.input_count));
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    refuse(signature, error.what());
   }
   const int64_t* extents = executor.values(executable.input_extents).data();
   for (int32_t i = 0; i < signature.input_count; ++i)
@@ -136,7 +144,7 @@ void bind_inputs(const weft_signature& signature, const weft_executable& executa
   for (const weft_step& step : std::span(executable.steps, executable.check_count)) {
     if (step.kind == WEFT_STEP_REQUIRE) continue;
     const int32_t input = executable.places[step.places.first].block;
-    check_data(signature, input, *tensors[input]);
+    if (input < signature.input_count) check_data(signature, input, *tensors[input]);
   }
   if (const weft_step* failed = executor.check(blocks)) refuse(signature, executor.refusal(*failed));
 }
@@ -153,8 +161,9 @@ void check_outputs(const weft_signature& signature, const weft_executable& execu
 void infer_outputs(const weft_signature& signature, const weft_executable& executable,
                    const weft_tensor* const* tensors, weft_tensor* const* outputs) {
   Executor executor;
-  std::vector<void*> blocks(signature.input_count);
-  bind_inputs(signature, executable, tensors, executor, blocks);
+  KeptState state(executable);
+  std::vector<void*> blocks(signature.input_count + executable.state_count);
+  bind_inputs(signature, executable, tensors, executor, blocks, &state);
   for (int32_t i = 0; i < signature.output_count; ++i) require_pointer(outputs[i], "an output");
   const int64_t* extents = executor.values(executable.output_bounds).data();
   for (int32_t i = 0; i < signature.output_count; ++i)

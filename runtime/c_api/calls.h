@@ -8,6 +8,7 @@
 #include "weft/runtime/context.h"
 #include "weft/runtime/cpu.h"
 #include "weft/runtime/executor.h"
+#include "weft/runtime/kept_state.h"
 
 namespace weft::aot {
 
@@ -75,15 +76,16 @@ void check_shape(const weft_signature& signature, size_t index, const weft_tenso
                  const weft_tensor& wanted);
 
 /// Starts a run of `executable` on these inputs, and refuses those that it does not take. Of their elements
-/// it reads only those that give sizes. `blocks` gets their addresses.
+/// it reads only those that give sizes. `blocks` gets their addresses, and those of `state`.
 void bind_inputs(const weft_signature& signature, const weft_executable& executable,
-                 const weft_tensor* const* tensors, Executor& executor, std::span<void*> blocks);
+                 const weft_tensor* const* tensors, Executor& executor, std::span<void*> blocks,
+                 KeptState* state = nullptr);
 
 /// After `bind_inputs`, refuses outputs of another type or shape.
 void check_outputs(const weft_signature& signature, const weft_executable& executable,
                    const weft_tensor* const* tensors, Executor& executor);
 
-/// Gives the types and shapes of the outputs for these inputs.
+/// Gives the types and shapes of the outputs for these inputs, and for a state that is not set.
 void infer_outputs(const weft_signature& signature, const weft_executable& executable,
                    const weft_tensor* const* tensors, weft_tensor* const* outputs);
 

@@ -112,17 +112,17 @@ void weft_context_destroy(weft_context* context) { delete context; }
 
 void weft_packed_destroy(weft_packed* packed) { delete packed; }
 
-const char* weft_kernel_target_v3(const weft_kernel_library* library) {
+const char* weft_kernel_target_v4(const weft_kernel_library* library) {
   const weft_kernel_variant* const variant = usable_variant(*library);
   return variant == nullptr ? nullptr : variant->target.name;
 }
 
-weft_status weft_kernel_infer_v3(const weft_kernel_library* library, const weft_tensor* const* tensors,
+weft_status weft_kernel_infer_v4(const weft_kernel_library* library, const weft_tensor* const* tensors,
                                  weft_tensor* const* outputs) {
   return guarded([&] { infer_outputs(library->signature, library->shapes, tensors, outputs); });
 }
 
-weft_status weft_kernel_run_v3(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_v4(const weft_kernel_library* library, weft_context* context,
                                const weft_tensor* const* tensors) {
   return guarded([&] {
     weft_context& state = given_or_default(context);
@@ -134,7 +134,7 @@ weft_status weft_kernel_run_v3(const weft_kernel_library* library, weft_context*
   });
 }
 
-weft_status weft_kernel_pack_v3(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_pack_v4(const weft_kernel_library* library, weft_context* context,
                                 const weft_tensor* const* tensors, weft_packed** packed) {
   return guarded([&] {
     require_pointer(packed, "the place for the packed weights");
@@ -157,7 +157,7 @@ weft_status weft_kernel_pack_v3(const weft_kernel_library* library, weft_context
   });
 }
 
-weft_status weft_kernel_run_packed_v3(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_packed_v4(const weft_kernel_library* library, weft_context* context,
                                       const weft_packed* packed, const weft_tensor* const* tensors) {
   return guarded([&] {
     require_pointer(packed, "the packed weights");

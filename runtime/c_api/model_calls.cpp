@@ -1,5 +1,6 @@
 // The C interface of models.
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -14,9 +15,51 @@ struct weft_model {
   std::shared_ptr<const std::byte> weights;
 };
 
+/// Stands halves in for the f32 tensors that are given to inputs of half precision.
+class HalfInputs {
+ public:
+  /// `tensors`, with such inputs replaced. Their elements are still those of f32.
+  const weft_tensor* const* retyped(const weft_signature& signature, const weft_tensor* const* tensors) {
+    given_.assign(tensors, tensors + weft::aot::parameters(signature).size());
+    stand_ins_.resize(signature.input_count);
+    for (size_t i = 0; i < stand_ins_.size(); ++i) {
+      const int32_t wanted = signature.parameters[i].dtype;
+      if (!weft::is_half(static_cast<weft::DType>(wanted)) || tensors[i] == nullptr ||
+          tensors[i]->dtype != WEFT_F32)
+        continue;
+      stand_ins_[i].tensor = *tensors[i];
+      stand_ins_[i].tensor.dtype = wanted;
+      given_[i] = &stand_ins_[i].tensor;
+    }
+    return given_.data();
+  }
+
+  /// Rounds those elements, and points `blocks` at the results.
+  void round(std::span<void*> blocks) {
+    for (size_t i = 0; i < stand_ins_.size(); ++i) {
+      auto& [tensor, bits] = stand_ins_[i];
+      if (given_[i] != &tensor) continue;
+      bits.resize(weft_tensor_bytes(&tensor) / sizeof(uint16_t));
+      weft::round_to_halves({static_cast<const float*>(tensor.data), bits.size()},
+                            static_cast<weft::DType>(tensor.dtype), bits.data());
+      blocks[i] = bits.data();
+    }
+  }
+
+ private:
+  struct StandIn {
+    weft_tensor tensor;
+    std::vector<uint16_t> bits;
+  };
+  std::vector<const weft_tensor*> given_;
+  std::vector<StandIn> stand_ins_;
+};
+
 struct weft_workspace {
   weft_model model;
   weft::Context context;
+  weft::KeptState state;
+  HalfInputs half_inputs = {};
   weft::Allocation memory = {};
   size_t capacity = 0;
   weft::Executor executor = {};
@@ -48,7 +91,28 @@ void make_room(weft_workspace& workspace) {
   workspace.capacity = bytes < weft::huge_page ? bytes : weft::round_up(bytes, weft::huge_page);
   workspace.memory = weft::allocate(workspace.capacity);
   if (!workspace.memory) throw std::bad_alloc();
-  workspace.blocks[workspace.model.library->signature.input_count] = workspace.memory.get();
+  workspace.blocks[workspace.blocks.size() - 2] = workspace.memory.get();
+}
+
+// The state's type and shape.
+weft_tensor check_state(const weft_workspace* workspace, int index, const weft_tensor* tensor) {
+  require_pointer(workspace, "the workspace");
+  require_pointer(tensor, "the tensor for the state");
+  const weft_executable& run = workspace->model.variant->run;
+  if (index < 0 || index >= run.state_count) {
+    refuse(workspace->model.library->signature, "it has " + std::to_string(run.state_count) +
+                                                    " state(s), and none numbered " + std::to_string(index));
+  }
+  weft_tensor kept{nullptr, run.states[index].dtype, run.states[index].rank, {}};
+  std::ranges::copy(workspace->state.shape(index), kept.shape);
+  return kept;
+}
+
+[[noreturn]] void refuse_state(const weft_workspace& workspace, int index, const weft_tensor& kept,
+                               const weft_tensor& given) {
+  refuse(workspace.model.library->signature,
+         std::string("the state '") + workspace.model.variant->run.states[index].name + "' is " +
+             describe(kept) + ", but the tensor for it is " + describe(given));
 }
 
 void copy_outputs(weft_workspace& workspace, const weft_tensor* const* destinations) {
@@ -67,16 +131,16 @@ void copy_outputs(weft_workspace& workspace, const weft_tensor* const* destinati
 
 }  // namespace
 
-const char* weft_model_target_v3(const weft_model_library* library) {
+const char* weft_model_target_v4(const weft_model_library* library) {
   const weft_model_variant* const variant = usable_variant(*library);
   return variant == nullptr ? nullptr : variant->target.name;
 }
 
-weft_status weft_model_load_v3(const weft_model_library* library, const char* path, weft_model** model) {
+weft_status weft_model_load_v4(const weft_model_library* library, const char* path, weft_model** model) {
   return load_model(library, path, WeightsAccess::copied, model);
 }
 
-weft_status weft_model_map_v3(const weft_model_library* library, const char* path, weft_model** model) {
+weft_status weft_model_map_v4(const weft_model_library* library, const char* path, weft_model** model) {
   return load_model(library, path, WeightsAccess::mapped, model);
 }
 
@@ -87,8 +151,9 @@ weft_status weft_workspace_create(const weft_model* model, int threads, weft_wor
     require_pointer(workspace, "the place for the workspace");
     *workspace = nullptr;
     require_pointer(model, "the model");
-    weft_workspace result{*model, make_context(threads)};
-    result.blocks.resize(model->library->signature.input_count + 1);
+    const weft_executable& run = model->variant->run;
+    weft_workspace result{*model, make_context(threads), weft::KeptState(run)};
+    result.blocks.resize(model->library->signature.input_count + run.state_count + 1);
     result.blocks.push_back(const_cast<std::byte*>(model->weights.get()));
     result.outputs.resize(model->library->signature.output_count);
     *workspace = new weft_workspace(std::move(result));
@@ -97,12 +162,15 @@ weft_status weft_workspace_create(const weft_model* model, int threads, weft_wor
 
 void weft_workspace_destroy(weft_workspace* workspace) { delete workspace; }
 
-weft_status weft_model_infer_v3(const weft_model_library* library, const weft_tensor* const* tensors,
+weft_status weft_model_infer_v4(const weft_model_library* library, const weft_tensor* const* tensors,
                                 weft_tensor* const* outputs) {
-  return guarded([&] { infer_outputs(library->signature, library->variants[0].run, tensors, outputs); });
+  return guarded([&] {
+    infer_outputs(library->signature, library->variants[0].run,
+                  HalfInputs().retyped(library->signature, tensors), outputs);
+  });
 }
 
-weft_status weft_model_run_v3(const weft_model_library* library, weft_workspace* workspace,
+weft_status weft_model_run_v4(const weft_model_library* library, weft_workspace* workspace,
                               const weft_tensor* const* tensors) {
   return guarded([&] {
     const weft_signature& signature = library->signature;
@@ -113,12 +181,17 @@ weft_status weft_model_run_v3(const weft_model_library* library, weft_workspace*
     }
     workspace->has_outputs = false;
     const weft_executable& run = workspace->model.variant->run;
-    bind_inputs(signature, run, tensors, workspace->executor, workspace->blocks);
+    const weft_tensor* const* const retyped = workspace->half_inputs.retyped(signature, tensors);
+    bind_inputs(signature, run, retyped, workspace->executor, workspace->blocks, &workspace->state);
     check_outputs(signature, run, tensors, workspace->executor);
     check_memory(signature, tensors);
+    workspace->half_inputs.round(workspace->blocks);
     make_room(*workspace);
+    workspace->state.make_room(workspace->executor,
+                               std::span(workspace->blocks).subspan(signature.input_count));
     workspace->executor.run(workspace->context, workspace->blocks);
     copy_outputs(*workspace, tensors + signature.input_count);
+    workspace->state.keep(workspace->executor, workspace->memory.get());
     workspace->has_outputs = true;
   });
 }
@@ -135,5 +208,39 @@ weft_status weft_workspace_output(const weft_workspace* workspace, int index, we
     if (!workspace->has_outputs)
       refuse(signature, "this workspace has no outputs: it has not run, or its last run failed");
     *output = workspace->outputs[index];
+  });
+}
+
+weft_status weft_workspace_reset(weft_workspace* workspace) {
+  return guarded([&] {
+    require_pointer(workspace, "the workspace");
+    workspace->state.reset();
+  });
+}
+
+weft_status weft_workspace_set_state(weft_workspace* workspace, int index, const weft_tensor* tensor) {
+  return guarded([&] {
+    const weft_tensor kept = check_state(workspace, index, tensor);
+    if (tensor->dtype != kept.dtype || tensor->rank != kept.rank)
+      refuse_state(*workspace, index, kept, *tensor);
+    const std::span<const int64_t> shape(tensor->shape, tensor->rank);
+    if (weft_tensor_bytes(tensor) > 0) {
+      require_pointer(tensor->data, "the data for the state");
+    } else if (shape.empty() || std::ranges::min(shape) != 0) {
+      refuse_state(*workspace, index, kept, *tensor);
+    }
+    workspace->state.write(index, shape, tensor->data);
+  });
+}
+
+weft_status weft_workspace_get_state(const weft_workspace* workspace, int index, weft_tensor* tensor) {
+  return guarded([&] {
+    const weft_tensor kept = check_state(workspace, index, tensor);
+    if (tensor->data == nullptr) {
+      *tensor = kept;
+      return;
+    }
+    if (describe(*tensor) != describe(kept)) refuse_state(*workspace, index, kept, *tensor);
+    workspace->state.read(index, tensor->data);
   });
 }

@@ -48,6 +48,10 @@ double ordinary_magnitude(std::span<T> values) {
   return 0;
 }
 
+/// Two results that agree in f32 may still round to neighbouring halves.
+template <class T>
+constexpr double last_place = HalfElement<T> ? (dtype_of<T>() == f16 ? 0x1p-10 : 0x1p-7) : 0;
+
 struct Misses {
   size_t count = 0;
   size_t worst = 0;
@@ -72,7 +76,8 @@ double rounded_up(double value) {
 template <class T>
 std::optional<std::string> compare(std::span<T> got, std::span<T> wanted, const Tolerance& tolerance) {
   double floor = tolerance.absolute;
-  if constexpr (std::is_floating_point_v<T>) {
+  constexpr bool is_real = is_float(dtype_of<T>());
+  if constexpr (is_real) {
     if (tolerance.of_largest > 0) floor += tolerance.of_largest * ordinary_magnitude(wanted);
   }
   Misses misses;
@@ -80,10 +85,10 @@ std::optional<std::string> compare(std::span<T> got, std::span<T> wanted, const 
     if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
     const auto value = static_cast<double>(wanted[i]);
     const double error = std::abs(static_cast<double>(got[i]) - value);
-    const double relative_allowance = tolerance.relative * std::abs(value);
+    const double relative_allowance = (tolerance.relative + last_place<T>)*std::abs(value);
     if (!std::isfinite(error)) {
       misses.add(i, INFINITY, 0);
-    } else if (!std::is_floating_point_v<T> || error > floor + relative_allowance) {
+    } else if (!is_real || error > floor + relative_allowance) {
       misses.add(i, error, relative_allowance);
     }
   }
@@ -93,7 +98,7 @@ std::optional<std::string> compare(std::span<T> got, std::span<T> wanted, const 
                                  +got[misses.worst], +wanted[misses.worst], misses.count, got.size());
   if (!std::isfinite(misses.worst_error)) return text + ", and no tolerance would pass";
   text += fmt::format(", and the worst error is {:.3g}", misses.worst_error);
-  if (!std::is_floating_point_v<T>) return text + "; integers must be equal";
+  if (!is_real) return text + "; integers must be equal";
   return text +
          fmt::format("; an absolute tolerance of {:.2g} would pass", rounded_up(misses.absolute_needed));
 }

@@ -67,6 +67,8 @@ bool cpu_supports(InstructionSet set) {
              __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
              __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512bitalg") &&
              __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("gfni");
+    case InstructionSet::avx512_bf16:
+      return cpu_supports(InstructionSet::avx512_vnni) && __builtin_cpu_supports("avx512bf16");
     default:
       return false;
   }

@@ -28,6 +28,11 @@ void Executor::add_input(std::span<const int64_t> shape) {
   for (const int64_t extent : shape) dimensions_.at(extents_given_++) = extent;
 }
 
+void Executor::drop_extents(size_t count) {
+  extents_given_ -= count;
+  terms_.clear();
+}
+
 double Executor::evaluate(const weft_size_term& term) const {
   if (term.operation == WEFT_SIZE_CONSTANT) return term.value;
   if (term.operation == WEFT_SIZE_DIMENSION) return static_cast<double>(dimensions_[term.operands[0]]);

@@ -30,8 +30,10 @@ struct Header {
   bool fortran_order = false;
 };
 
-/// NumPy's code for a type, without the byte order: "f4".
+/// NumPy's code for a type, without the byte order: "f4". It has no bfloat16, and saves that of ml_dtypes as
+/// raw bytes.
 std::string type_code(DType type) {
+  if (type == bf16) return "V2";
   return fmt::format("{}{}", to_string(type).front(), size_in_bytes(type));
 }
 
@@ -59,7 +61,8 @@ DType parse_dtype(std::string_view text) {
   for (const DType type : all_dtypes) {
     if (skip(name, "<>|=") == type_code(type)) return type;
   }
-  fail("its element type '{}' is not bool, an integer, float32 or float64; convert it with astype()", name);
+  fail("its element type '{}' is not bool, an integer or a float of 16 to 64 bits; convert it with astype()",
+       name);
 }
 
 Shape parse_shape(std::string_view text) {

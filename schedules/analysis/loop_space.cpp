@@ -43,8 +43,8 @@ LoopSpace::LoopSpace(const ScheduledStage& stage) {
     Expr whole = counters.at(relation.from[0]);
     for (size_t i = 1; i < relation.from.size(); ++i)
       whole = whole * values.extent(relation.from[i]) + counters.at(relation.from[i]);
-    counters[relation.to[0]] = relation.is_split() ? whole / relation.factor : whole;
-    if (relation.is_split()) counters[relation.to[1]] = whole % relation.factor;
+    counters[relation.to[0]] = relation.is_split() ? whole / values.stride(relation) : whole;
+    if (relation.is_split()) counters[relation.to[1]] = whole % values.stride(relation);
   }
   for (const Loop& loop : stage.loops) in_axes_.push_back(counters.at(loop.name));
 }

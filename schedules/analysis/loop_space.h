@@ -5,10 +5,10 @@
 #include <bitset>
 #include <unordered_map>
 
-#include "directives/scheduled_stage.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/sizes.h"
 #include "weft/runtime/limits.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft {
 

@@ -150,9 +150,11 @@ Expr operand_around(const Expr& load, const std::vector<Expr>& terms, LoopSpace&
   Expr operand;
   visit_from_top(terms, [&](const Expr& part) {
     if (operand.defined() || !ir::uses(part, load)) return true;
-    const bool widens = part->op == Op::cast && is_integer(part.dtype()) &&
-                        is_integer(part->args[0].dtype()) &&
-                        size_in_bytes(part.dtype()) > size_in_bytes(part->args[0].dtype());
+    // Dot-product instructions take integers and bf16 as they are stored.
+    const bool widens =
+        part->op == Op::cast &&
+        ((is_integer(part.dtype()) && is_integer(part->args[0].dtype())) || part->args[0].dtype() == bf16) &&
+        size_in_bytes(part.dtype()) > size_in_bytes(part->args[0].dtype());
     if (space.loops_used(part) == loops && !widens && may_be_stored(part, fused) &&
         !ir::contains(part, is_other_operand))
       operand = part;

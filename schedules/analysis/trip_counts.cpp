@@ -62,11 +62,6 @@ Counter at_end_of(const scripts::Path& path) {
 
 }  // namespace
 
-bool is_set(const Expr& extent) {
-  return is_pure_index(extent) &&
-         !ir::contains(extent, [](const Expr& node) { return node->op == Op::variable; });
-}
-
 double likely_trips(const Stmt& loop, const scripts::Path& path) { return at_end_of(path).enter(loop); }
 
 double likely_runs(const scripts::Path& path) { return at_end_of(path).runs(); }

@@ -5,9 +5,6 @@
 
 namespace weft {
 
-/// Whether an extent is made of constants and named sizes alone.
-bool is_set(const Expr& extent);
-
 /// The likely number of iterations of the `For` or `Repeat` that stands at the end of `path`.
 double likely_trips(const Stmt& loop, const scripts::Path& path);
 

@@ -117,8 +117,14 @@ class Reader {
 
 std::string to_string(Outcome outcome) { return outcome_names[static_cast<size_t>(outcome)]; }
 
+std::string tuning_target(Target target) {
+  if (target.instructions == InstructionSet::avx512_bf16) target.instructions = InstructionSet::avx512_vnni;
+  return target.name();
+}
+
 std::string tuning_key(const Operator& op, const Target& target) {
-  return digest(fmt::format("{} {}\n{}", target.name(), target.threads, to_string(with_numbered_sizes(op))));
+  return digest(
+      fmt::format("{} {}\n{}", tuning_target(target), target.threads, to_string(with_numbered_sizes(op))));
 }
 
 TuningDatabase TuningDatabase::load(const std::filesystem::path& path, const Warn& warn) {

@@ -19,6 +19,9 @@ namespace {
 // The condition under which two iterations, in either order, must not touch one element.
 using IterationPairs = std::function<Formula(Instance&, Instance&)>;
 
+// The solver's time doubles with each `min`, `max` or `select`, and a fill is not worth much of it.
+constexpr int most_choices = 6;
+
 bool is_private(const Access& access) {
   return std::ranges::any_of(access.path, [&](const Enclosure& around) {
     const auto* allocation = around.statement.as<stmt::Allocate>();
@@ -60,6 +63,8 @@ std::optional<Conflict> find_conflict(const Path& path, const std::vector<Access
       const Access& a = accesses[j];
       const Access& b = accesses[i];
       if (a.element->tensor != b.element->tensor || (!a.writes && !b.writes)) continue;
+      // What encloses both rarely matters, and can be more than the solver takes.
+      if (!path.empty() && !conflict_of({}, a, b, pairs, false)) continue;
       std::optional<Conflict> found = conflict_of(path, a, b, pairs, trust_data || doubtful);
       if (found && !found->depends_on_data) return found;
       if (found) doubtful = std::move(found);
@@ -210,10 +215,15 @@ bool is_overwritten(const Access& fill, const std::vector<Access>& accesses, boo
   }
   return std::all_of(after_fill, end, [&](const Access& read) {
     if (read.writes || read.element->tensor != tensor) return true;
-    Instance reader(read.path);
-    std::vector<Linear> element;
-    for (const Expr& index : read.element->args) element.push_back(reader.value(index));
-    return is_written(reader, read.path, element, tensor, {after_fill, &read});
+    const auto is_written_inside = [&](std::span<const Enclosure> known) {
+      Instance reader(known);
+      std::vector<Linear> element;
+      for (const Expr& index : read.element->args) element.push_back(reader.value(index));
+      return reader.choices() <= most_choices &&
+             is_written(reader, read.path, element, tensor, {after_fill, &read});
+    };
+    const auto apart = std::ranges::mismatch(read.path, fill.path).in1;
+    return is_written_inside({apart, read.path.end()}) || is_written_inside(read.path);
   });
 }
 

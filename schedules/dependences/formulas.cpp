@@ -220,6 +220,7 @@ Linear Instance::division(const Expr& node) {
 
 Linear Instance::choice(const Formula& first_if, const Linear& first, const Formula& second_if,
                         const Linear& second) {
+  ++choices_;
   const Linear result = new_unknown(first.is_opaque || second.is_opaque);
   require(any_of(
       {all_of({first_if, compare(result, "=", first)}), all_of({second_if, compare(result, "=", second)})}));

@@ -44,6 +44,7 @@ class Instance {
   /// Both grow with each call of `value`, here or on an inner instance.
   [[nodiscard]] const std::vector<std::string>& unknowns() const { return unknowns_; }
   [[nodiscard]] Formula constraints() const { return all_of(constraints_); }
+  [[nodiscard]] int choices() const { return choices_; }
   /// What relates the products of all the instances that share an outermost one.
   [[nodiscard]] Formula product_laws() const;
 
@@ -72,6 +73,7 @@ class Instance {
   std::vector<std::string> unknowns_;
   std::vector<Formula> constraints_;
   bool is_exact_ = true;
+  int choices_ = 0;
   // Of the outermost instance.
   int unknowns_made_ = 0;
   std::vector<Product> products_;

@@ -1,7 +1,7 @@
 #pragma once
 // Applies loop directives to a compute stage.
 
-#include "directives/scheduled_stage.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft {
 

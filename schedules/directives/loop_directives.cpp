@@ -37,6 +37,11 @@ void split(LoopEditor& editor, const Directive& directive) {
   split_loop(editor, directive.names[0], directive.numbers[0], directive);
 }
 
+void split_into(LoopEditor& editor, const Directive& directive) {
+  editor.edit(directive.names, directive,
+              [&](LoopNest& nest) { nest.split_into(directive.names[0], directive.numbers[0], directive); });
+}
+
 void tile(LoopEditor& editor, const Directive& directive) {
   for (size_t i = 0; i < directive.names.size(); ++i)
     split_loop(editor, directive.names[i], directive.numbers[i], directive);

@@ -1,6 +1,6 @@
 // Split, fuse and reorder, as edits to a list of loops.
 
-#include "directives/loop_nest.h"
+#include "weft/schedules/loop_nest.h"
 
 #include <algorithm>
 #include <set>
@@ -44,8 +44,20 @@ void LoopNest::replace(size_t position, const LoopRelation& relation, const std:
 }
 
 void LoopNest::split(const std::string& loop, int factor, const Directive& directive) {
-  const size_t position = loop_position(loop, directive);
   if (factor < 1) refuse(directive, "a factor must be at least 1, not {}", factor);
+  replace_with_parts(loop, {.factor = factor}, directive);
+}
+
+void LoopNest::split_into(const std::string& loop, int parts, const Directive& directive) {
+  // With more, the start of an empty last part could pass 32 bits.
+  constexpr int most_parts = 4096;
+  if (parts < 1 || parts > most_parts)
+    refuse(directive, "the number of parts must be from 1 to {}, not {}", most_parts, parts);
+  replace_with_parts(loop, {.parts = parts}, directive);
+}
+
+void LoopNest::replace_with_parts(const std::string& loop, LoopRelation split, const Directive& directive) {
+  const size_t position = loop_position(loop, directive);
   Loop outer = loops[position];
   Loop inner = loops[position];
   outer.name += ".outer";
@@ -53,7 +65,9 @@ void LoopNest::split(const std::string& loop, int factor, const Directive& direc
   inner.is_accumulated = inner.is_partitioned = false;
   inner.prefetches.clear();
   (outer.kind == LoopKind::parallel ? inner : outer).kind = LoopKind::serial;
-  replace(position, {{loop}, {outer.name, inner.name}, factor}, {outer, inner}, directive);
+  split.from = {loop};
+  split.to = {outer.name, inner.name};
+  replace(position, split, {outer, inner}, directive);
 }
 
 void LoopNest::fuse(const Names& parts, const std::string& fused, const Directive& directive) {

@@ -4,12 +4,20 @@
 
 #include "directives/table.h"
 #include "scripts/epilogue.h"
+#include "weft/dsl/external.h"
 
 namespace weft::directives {
 namespace {
 
-ScheduledStage& intermediate(ScheduledStages& stages, const Directive& directive) {
+ScheduledStage& movable(ScheduledStages& stages, const Directive& directive) {
   ScheduledStage& stage = stages.target_of(directive);
+  if (stages.feeds_external_code(stage))
+    refuse(directive, "a Halide pipeline reads '{}', so it is stored whole, as it is declared", stage.name());
+  return stage;
+}
+
+ScheduledStage& intermediate(ScheduledStages& stages, const Directive& directive) {
+  ScheduledStage& stage = movable(stages, directive);
   if (stage.is_output) {
     refuse(directive,
            "'{}' is an output, so all of it is written to the caller's buffer. cache_write gives it a stage "
@@ -34,8 +42,10 @@ Site site_of(const ScheduledStages& stages, const Directive& directive) {
 }  // namespace
 
 void compute_at(ScheduledStages& stages, const Directive& directive) {
-  ScheduledStage& stage = stages.target_of(directive);
+  ScheduledStage& stage = movable(stages, directive);
   const ScheduledStage& host = stages.all[stages.position(directive.names[0], directive)];
+  if (is_external(host.stage))
+    refuse(directive, "'{}' is a Halide pipeline, whose loops are its own", host.name());
   if (host.stage.kind == StageKind::script && &host < &stage)
     return scripts::append_to_script(stages, directive);
   if (stage.is_output) stage.store_site = Site();

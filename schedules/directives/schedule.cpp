@@ -22,6 +22,10 @@ Schedule Schedule::split(Name stage, Name loop, int factor, Where where) const {
   return with({"split", stage, {loop}, {factor}, where});
 }
 
+Schedule Schedule::split_into(Name stage, Name loop, int parts, Where where) const {
+  return with({"split_into", stage, {loop}, {parts}, where});
+}
+
 Schedule Schedule::tile(Name stage, Names loops, const std::vector<int>& factors, Where where) const {
   return with({"tile", stage, loops, factors, where});
 }

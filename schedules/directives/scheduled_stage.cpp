@@ -1,6 +1,6 @@
 // Applies a schedule's directives to an operator's stages.
 
-#include "directives/scheduled_stage.h"
+#include "weft/schedules/scheduled_stage.h"
 
 #include <algorithm>
 #include <numeric>
@@ -9,6 +9,7 @@
 #include "directives/compute_editor.h"
 #include "directives/table.h"
 #include "scripts/arrays.h"
+#include "weft/dsl/external.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
@@ -123,6 +124,8 @@ ScheduledStages::ScheduledStages(const Operator& op, const Schedule& schedule) :
 void ScheduledStages::apply(const Directive& directive) {
   const DirectiveForm& form = form_of(directive);
   ScheduledStage& target = form.on_script != nullptr ? owner_of(*this, directive) : target_of(directive);
+  if (is_external(target.stage) && directive.name != "compute_root")
+    refuse(directive, "'{}' is a Halide pipeline, which has its own schedule", target.name());
   const auto* on_loops = std::get_if<LoopDirective*>(&form.apply);
   if (target.stage.kind == StageKind::script && !form.takes_any_stage) {
     if (on_loops == nullptr && form.on_script == nullptr)
@@ -142,13 +145,22 @@ size_t ScheduledStages::position(const std::string& stage, const Directive& dire
 }
 
 void ScheduledStages::point_reads_at(const std::vector<Tensor>& results) {
+  const auto renewed = [&](const Tensor& old) {
+    const auto found = std::ranges::find(results, old.name(), &Tensor::name);
+    return found == results.end() || old.stage()->kind == StageKind::storage ? old : *found;
+  };
   for (ScheduledStage& each : all) {
     each.stage = rewrite_stage(each.stage, [&](const Expr& node) {
-      if (node->op != Op::load || node->tensor.stage()->kind == StageKind::storage) return node;
-      const auto found = std::ranges::find(results, node->tensor.name(), &Tensor::name);
-      return found == results.end() ? node : ir::load(*found, node->args, node->where);
+      if (node->op != Op::load || renewed(node->tensor) == node->tensor) return node;
+      return ir::load(renewed(node->tensor), node->args, node->where);
     });
+    if (is_external(each.stage)) each.stage.body = rewrite_operands(each.stage.body, renewed);
   }
+}
+
+bool ScheduledStages::feeds_external_code(const ScheduledStage& stage) const {
+  return std::ranges::any_of(
+      all, [&](const ScheduledStage& each) { return is_external(each.stage) && each.reads(stage); });
 }
 
 bool ScheduledStages::is_needed(const std::string& result) const {

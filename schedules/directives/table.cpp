@@ -17,6 +17,7 @@ using scripts::ScriptEditor;
 
 constexpr auto forms = std::to_array<DirectiveForm>({
     {"split", "sn", directives::split},
+    {"split_into", "sn", directives::split_into},
     {"tile", "SN", directives::tile},
     {"fuse", "Ss", directives::fuse},
     {"reorder", "S", directives::reorder},

@@ -3,9 +3,10 @@
 
 #include <variant>
 
-#include "directives/scheduled_stage.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
+#include "weft/schedules/refusal.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft {
 
@@ -35,14 +36,6 @@ const DirectiveForm& form_of(const Directive& directive);
 /// The names of those that a script takes.
 std::vector<std::string> script_directive_names();
 
-/// `split("y", "i", 4)`
-std::string to_string(const Directive& directive);
-
-template <class... Args>
-[[noreturn]] void refuse(const Directive& directive, fmt::format_string<Args...> format, Args&&... args) {
-  fail_at(directive.where, "{}: {}", to_string(directive), fmt::format(format, std::forward<Args>(args)...));
-}
-
 /// Where the item called `name` is. Refuses `directive` if there is none, and lists those that `owner` has.
 template <class Items, class NameOf>
 size_t position_in(const Items& items, const NameOf& name_of, const std::string& name,
@@ -66,8 +59,8 @@ std::vector<size_t> reordered_axes(std::vector<size_t> order, const std::vector<
 namespace directives {
 
 // loop_directives.cpp
-LoopDirective split, tile, fuse, reorder, vectorize, unroll, parallel, assume_independent, partition,
-    prefetch;
+LoopDirective split, split_into, tile, fuse, reorder, vectorize, unroll, parallel, assume_independent,
+    partition, prefetch;
 StageDirective unswitch, guard_tail;
 // placement_directives.cpp
 StageDirective compute_at, compute_root, compute_inline, bound, store_at, store_root, store_in_registers,

@@ -14,6 +14,7 @@
 #include "lowering/skipped_steps.h"
 #include "lowering/totals.h"
 #include "scripts/script_editor.h"
+#include "weft/dsl/external.h"
 #include "weft/dsl/stage_parts.h"
 
 namespace weft {
@@ -285,6 +286,7 @@ Stmt compute_nest(const ScheduledStages& stages, const ScheduledStage& stage) {
 }
 
 Stmt script_nest(const ScheduledStages& stages, const ScheduledStage& script) {
+  if (is_external(script.stage)) return script.stage.body;
   scripts::ScriptEditor editor(stages, script);
   History history;
   NestBuilder builder(stages, script, {}, history);

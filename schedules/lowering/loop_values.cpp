@@ -43,11 +43,16 @@ Expr LoopValues::extent(const std::string& loop) const {
     Expr whole = extent(relation.from[0]);
     for (size_t i = 1; i < relation.from.size(); ++i) whole = whole * extent(relation.from[i]);
     if (!relation.is_split()) return whole;
+    if (relation.parts != 0) return loop == relation.to[0] ? ir::integer(relation.parts) : stride(relation);
     // Unlike the usual rounding up, this cannot overflow.
     if (loop == relation.to[0]) return (whole - 1) / relation.factor + 1;
     return ir::integer(std::min<int64_t>(relation.factor, whole.as_integer().value_or(relation.factor)));
   }
   internal_error("no loop '" + loop + "'");
+}
+
+Expr LoopValues::stride(const LoopRelation& split) const {
+  return split.parts == 0 ? ir::integer(split.factor) : (extent(split.from[0]) - 1) / split.parts + 1;
 }
 
 Stmt LoopValues::overflow_check(const LoopRelation& relation, const SourceLocation& where) const {
@@ -75,7 +80,7 @@ std::optional<std::pair<Expr, Expr>> LoopValues::range_ahead(const std::string& 
   if (!outer || !inner || (!values_.contains(relation->to[0]) && has_entered(relation->to[1])))
     return std::nullopt;
   const Expr first = position_in(*relation, outer->first, inner->first);
-  const Expr count = (outer->second - 1) * relation->factor + inner->second;
+  const Expr count = (outer->second - 1) * stride(*relation) + inner->second;
   if (inner_extents_.contains(relation->to[1])) return std::pair(first, count);
   return std::pair(first, max(min(count, extent(loop) - first), 0));
 }
@@ -89,7 +94,7 @@ bool LoopValues::has_own_tail(const LoopRelation& split) const {
 
 Expr LoopValues::position_in(const LoopRelation& split, const Expr& outer, const Expr& inner) const {
   const auto offset = offsets_.find(split.to[1]);
-  return outer * split.factor + (offset == offsets_.end() ? inner : offset->second + inner);
+  return outer * stride(split) + (offset == offsets_.end() ? inner : offset->second + inner);
 }
 
 std::optional<LoopValues::TailTest> LoopValues::next_test() {
@@ -106,7 +111,9 @@ std::optional<LoopValues::TailTest> LoopValues::next_test() {
     }
     const Expr whole = extent(relation->from[0]);
     const std::string& inner = relation->to[1];
-    if (has_own_tail(*relation) && !inner_extents_.contains(inner)) {
+    if (has_own_tail(*relation) && !inner_extents_.contains(inner) && relation->parts != 0) {
+      inner_extents_[inner] = max(min(whole - outer * stride(*relation), stride(*relation)), 0);
+    } else if (has_own_tail(*relation) && !inner_extents_.contains(inner)) {
       // Tested separately, since `Facts` may fail to prove that no iteration is short once `outer` is itself
       // derived from other loops.
       const bool divides = Facts().proves(whole % relation->factor == 0);
@@ -145,7 +152,7 @@ Expr LoopValues::moved_value(const std::string& loop, const LoopValues& outer) c
       nest_->relations, [&](const LoopRelation& each) { return each.is_split() && contains(each.to, loop); });
   if (split == nest_->relations.end()) return {};
   if (const Expr whole = moved_value(split->from[0], outer); whole.defined())
-    return loop == split->to[0] ? whole / split->factor : whole % split->factor;
+    return loop == split->to[0] ? whole / stride(*split) : whole % stride(*split);
   return offsets_.contains(loop) && !outer.offsets_.contains(loop) ? offsets_.at(loop) + value(loop) : Expr();
 }
 

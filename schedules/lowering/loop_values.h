@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "directives/loop_nest.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/stage.h"
+#include "weft/schedules/loop_nest.h"
 
 namespace weft {
 
@@ -37,6 +37,8 @@ class LoopValues {
   LoopValues(const LoopNest& nest, std::vector<NestAxis> axes, Tails tails = Tails::as_scheduled);
 
   [[nodiscard]] Expr extent(const std::string& loop) const;
+  /// How far one iteration of the outer part moves the loop that was split.
+  [[nodiscard]] Expr stride(const LoopRelation& split) const;
   /// Counted from 0.
   [[nodiscard]] const Expr& value(const std::string& loop) const { return values_.at(loop); }
   void set(const std::string& loop, const Expr& value) { values_[loop] = value; }

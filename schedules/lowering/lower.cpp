@@ -46,9 +46,9 @@ Stmt fused_reduction_checks(const ScheduledStage& stage) {
   return ir::sequence(checks);
 }
 
-// The operator's own checks do not cover a stage that a directive has added.
-Stmt added_stage_check(const Operator& op, const ScheduledStage& stage) {
-  if (contains(op.stages(), stage.name(), &Stage::name) || !stage.storage_site().is_root()) return {};
+// The operator's own checks do not cover an inner compute stage.
+Stmt inner_stage_check(const ScheduledStage& stage) {
+  if (stage.is_output || stage.stage.kind != StageKind::compute || !stage.storage_site().is_root()) return {};
   Expr count = 1.0;
   for (const Dim& extent : stage.results[0].shape()) count = count * cast(f64, extent);
   if (count->op == Op::constant) return {};
@@ -86,7 +86,7 @@ Stmt loops_of(const Operator& op, const Schedule& schedule, const std::vector<Te
 
   std::vector<Stmt> statements;
   for (const ScheduledStage& stage : stages.all)
-    statements.insert(statements.end(), {fused_reduction_checks(stage), added_stage_check(op, stage)});
+    statements.insert(statements.end(), {fused_reduction_checks(stage), inner_stage_check(stage)});
   if (body.defined())
     statements.push_back(ir::hoist_index_checks(simplify(stmt::If{stages.has_work, body}, Facts())));
   return ir::sequence(statements);

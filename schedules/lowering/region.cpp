@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "directives/table.h"
+#include "weft/dsl/external.h"
 #include "weft/dsl/index_checks.h"
 
 namespace weft {
@@ -198,6 +199,8 @@ Stmt allocate(const ScheduledStage& stage, const Region& region, const Stmt& bod
                                     }
                                     return ir::load(buffers[node->tensor.index()], indices, node->where);
                                   });
+  result = rewrite_operands(
+      result, [&](const Tensor& each) { return stage.makes(each) ? buffers[each.index()] : each; });
   for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
     if (given.contains(buffer->name())) continue;
     result = stmt::Allocate{*buffer, stage.in_registers ? Memory::registers : Memory::automatic, result};

@@ -1,8 +1,8 @@
 #pragma once
 // Which part of a tensor a statement touches, and a buffer for that part.
 
-#include "directives/scheduled_stage.h"
 #include "weft/dsl/facts.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft {
 

@@ -1,8 +1,8 @@
 #pragma once
 // The nests over a reduction's results, before and after its steps.
 
-#include "directives/scheduled_stage.h"
 #include "lowering/loop_builder.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft {
 

@@ -40,7 +40,7 @@ class TestBounder {
       return {below(range.low), below(range.high), iterations(range.low, inequality->limit, is_first)};
     }
     if (!is_known_at_top(test, inside_, is_first)) return {};
-    const bool is_fixed = !moves(test) && is_known_at_top(test, before_, is_first);
+    const bool is_fixed = !moves(test) && !uses_piece(test) && is_known_at_top(test, before_, is_first);
     return {test, test, is_fixed ? all_or_none(test) : Expr()};
   }
 
@@ -52,6 +52,15 @@ class TestBounder {
 
   [[nodiscard]] bool moves(const Expr& expr) const {
     return !counter_.as_integer() && ir::uses(expr, counter_);
+  }
+
+  // A tail that is cut into pieces has loops of its own, between the counter's and the body.
+  [[nodiscard]] bool uses_piece(const Expr& expr) const {
+    return ir::contains(expr, [&](const Expr& node) {
+      if (node->op != Op::variable || ir::same(node, counter_)) return false;
+      const Expr low = inside_.bounds(node, before_).low;
+      return !low.defined() || !ir::same(low, node);
+    });
   }
 
   [[nodiscard]] bool is_known_at_top(const Expr& expr, const Facts& facts, bool may_check) const {
@@ -81,7 +90,9 @@ class TestBounder {
 
   // From which iteration on `least` is no longer below `limit`.
   [[nodiscard]] Expr iterations(const Expr& least, const Expr& limit, bool may_check) const {
-    if (!least.defined() || moves(limit) || !is_known_at_top(limit, before_, may_check)) return {};
+    if (!least.defined() || uses_piece(least) || moves(limit) || uses_piece(limit) ||
+        !is_known_at_top(limit, before_, may_check))
+      return {};
     if (!moves(least)) return all_or_none(cast_like(limit, least) < limit);
     const auto in_iteration = [&](const Expr& iteration) {
       return ir::substitute(least, {{counter_, iteration}});

@@ -1,8 +1,8 @@
 #pragma once
 // Buffers for a reduction's totals while its loops run, and the statements that fill, merge and empty them.
 
-#include "directives/scheduled_stage.h"
 #include "lowering/loop_builder.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft {
 

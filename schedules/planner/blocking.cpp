@@ -38,7 +38,8 @@ Blocking choose_blocking(const Product& product, const Target& target, Knobs& kn
   blocking.parallel_blocks = parallel && !blocking.parallel_panels;
 
   int64_t blocks = parts(units, units_that_fit);
-  if (product.is_open && blocking.parallel_blocks) blocks = std::max(blocks, wanted_blocks);
+  if (product.is_open && blocking.parallel_blocks)
+    blocks = std::max({blocks, int64_t{target.threads}, parts(wanted_blocks, product.images)});
   // A call may have more rows than is likely, so a block is then as large as fits.
   const int64_t covered = product.is_open && !blocking.parallel_blocks ? blocks * units_that_fit : units;
   const auto rows_for = [&](int64_t count) {

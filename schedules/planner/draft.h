@@ -1,8 +1,8 @@
 #pragma once
 // A plan while it is being made: the directives so far, and the stages as those leave them.
 
-#include "directives/scheduled_stage.h"
 #include "weft/schedules/recipe.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft::planner {
 

@@ -5,6 +5,7 @@
 
 #include "analysis/loop_space.h"
 #include "planner/steps.h"
+#include "weft/dsl/external.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
 #include "weft/schedules/lower.h"
@@ -21,7 +22,8 @@ std::optional<BlockSite> plan_loops(Draft& draft, const std::string& name, const
                                [&](const Loop& loop) { return loop.name.starts_with(axis.name() + "."); }) &&
            draft.stage(name).has_loop(axis.name());
   };
-  if (likely_count(stage.axes) == 0 || std::ranges::any_of(all_axes(stage), has_clashing_name))
+  if (is_external(stage) || likely_count(stage.axes) == 0 ||
+      std::ranges::any_of(all_axes(stage), has_clashing_name))
     return std::nullopt;
   if (stage.reducer) return plan_reduction(draft, name, scope);
   stage.kind == StageKind::script ? plan_script(draft, name) : plan_map(draft, name, scope);

@@ -106,8 +106,8 @@ bool has_few_results(const Draft& draft, const Stage& stage, const Axis& outermo
 void write_out_short_reductions(Draft& draft) {
   for (const std::string& name : draft.stored_stages()) {
     const ScheduledStage& stage = draft.stage(name);
-    if (stage.stage.reducer && !stage.is_output && feeds_longer_reduction(draft, stage) &&
-        draft.choose(name, "write_out", true))
+    if (stage.stage.reducer && !stage.is_output && !draft.stages().feeds_external_code(stage) &&
+        feeds_longer_reduction(draft, stage) && draft.choose(name, "write_out", true))
       draft.add(Schedule().compute_inline(name));
   }
 }

@@ -97,7 +97,9 @@ bool reads_one_to_one(const Stage& reader, const Stage& reduction) {
 void inline_cheap_stages(Draft& draft) {
   for (const std::string& name : draft.stored_stages()) {
     const ScheduledStage& stage = draft.stage(name);
-    if (stage.is_output || stage.stage.reducer || stage.stage.kind == StageKind::script) continue;
+    if (stage.is_output || stage.stage.reducer || stage.stage.kind == StageKind::script ||
+        draft.stages().feeds_external_code(stage))
+      continue;
     double reads = 0;
     bool feeds_script = false;
     for (const std::string& each : draft.readers(name)) {

@@ -26,6 +26,7 @@ constexpr auto descriptions = std::to_array<Description>({
     {InstructionSet::avx2, "avx2", 32, 16, {32 * kib, 512 * kib}},
     {InstructionSet::avx512, "avx512", 64, 32, {32 * kib, 1024 * kib}},
     {InstructionSet::avx512_vnni, "avx512-vnni", 64, 32, {48 * kib, 1024 * kib}},
+    {InstructionSet::avx512_bf16, "avx512-bf16", 64, 32, {48 * kib, 1024 * kib}},
     {InstructionSet::neon, "neon", 16, 32, {32 * kib, 512 * kib}},
     {InstructionSet::neon_dot, "neon-dot", 16, 32, {64 * kib, 512 * kib}},
 });

@@ -1,7 +1,7 @@
 #pragma once
 // Elementwise work that joins the script before it.
 
-#include "directives/scheduled_stage.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft::scripts {
 

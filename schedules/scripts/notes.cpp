@@ -4,6 +4,7 @@
 #include "dependences/dependences.h"
 #include "directives/variants.h"
 #include "scripts/script_editor.h"
+#include "weft/dsl/external.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
@@ -68,7 +69,7 @@ std::vector<std::string> script_notes(const Operator& op, const Schedule& schedu
   const ScheduleVariant general = variants_of(op, schedule).back();
   const ScheduledStages stages(general.op, general.schedule);
   for (const ScheduledStage& stage : stages.all) {
-    if (stage.stage.kind != StageKind::script) continue;
+    if (stage.stage.kind != StageKind::script || is_external(stage.stage)) continue;
     const scripts::ScriptEditor::Analysis analysis = scripts::ScriptEditor(stages, stage).analyzed();
     const std::vector<scripts::SeenLoop> loops = scripts::loops_in(analysis.body);
     double most = 0;

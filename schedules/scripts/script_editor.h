@@ -2,9 +2,9 @@
 // A script under its directives.
 
 #include "dependences/accesses.h"
-#include "directives/scheduled_stage.h"
 #include "scripts/band.h"
 #include "scripts/fills.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft::scripts {
 

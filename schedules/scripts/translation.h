@@ -1,7 +1,7 @@
 #pragma once
 // The compute stages that a script amounts to, if its loops only map and reduce.
 
-#include "directives/scheduled_stage.h"
+#include "weft/schedules/scheduled_stage.h"
 
 namespace weft::scripts {
 

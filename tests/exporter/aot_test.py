@@ -50,6 +50,20 @@ difference (float[2] "x:0", float[2] "x-0") => (float[2] y, int64[1, count] wher
 }
 """
 
+DECODER = """
+<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+decoder (float16[1, count, 64] x, int32[1] last, int32[1] total,
+         float[1, 1, past, 16] old_k, float[1, 1, past, 16] old_v)
+    => (float16[1, count, 32] y, float[1, 1, all, 16] new_k, float[1, 1, all, 16] new_v) {
+  wide = Cast<to = 1>(x)
+  heads = com.microsoft.MatMulNBits<K = 64, N = 64, block_size = 32, accuracy_level = 4>(wide, w64, s64)
+  mixed, new_k, new_v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+    heads, "", "", old_k, old_v, last, total)
+  result = com.microsoft.MatMulNBits<K = 32, N = 32, block_size = 32>(mixed, w32, s32)
+  y = Cast<to = 10>(result)
+}
+"""
+
 INTEGERS = """
 <ir_version: 10, opset_import: ["" : 21]>
 integers (uint8[1, 6, 5, 5] x) => (int32[1, 19, 5, 5] sums, int8[1, 19, 5, 5] quantized)
@@ -99,6 +113,25 @@ def write_models(source: Path, *builds: Path) -> None:
         classes.tofile(folder / "classes.raw")
         any_size.tofile(folder / "any_size.raw")
     write_quantized_model(source, *builds)
+    write_decoder(source, *builds)
+
+
+def write_decoder(source: Path, *builds: Path) -> None:
+    random = np.random.default_rng(1)
+    model = onnx.parser.parse_model(DECODER)
+    for size in (32, 64):
+        codes = random.integers(0, 256, (size, size // 32, 16), np.uint8)
+        scales = 0.03 * random.random((size, size // 32), np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(codes, f"w{size}"))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(scales, f"s{size}"))
+    onnx.save(model, source / "decoder.onnx")
+    x = random.standard_normal((1, 12, 64)).astype(np.float16)
+    inputs = {"x": x, "last": np.array([11], np.int32), "total": np.array([12], np.int32)}
+    inputs |= {name: np.zeros((1, 1, 0, 16), np.float32) for name in ("old_k", "old_v")}
+    [y] = onnxruntime.InferenceSession(source / "decoder.onnx").run(["y"], inputs)
+    for folder in builds:
+        x.tofile(folder / "decoder_x.raw")
+        y.astype(np.float32).tofile(folder / "decoder_y.raw")
 
 
 def write_quantized_model(source: Path, *builds: Path) -> None:

@@ -42,13 +42,13 @@ std::vector<Buffer> run(const weft_model_library& library, weft_workspace* works
     tensors[i] = aot::take_tensor(library.signature.parameters[i], extents);
     tensors[i].data = buffers[i].data();
   }
-  require_ok(weft_model_infer_v3(&library, pointers.data(), pointers.data() + buffers.size()));
+  require_ok(weft_model_infer_v4(&library, pointers.data(), pointers.data() + buffers.size()));
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (i == buffers.size()) buffers.emplace_back(type_of(tensors[i]));
     buffers[i] = fenced(buffers[i], fence_at_end);
     tensors[i].data = buffers[i].data();
   }
-  require_ok(weft_model_run_v3(&library, workspace, pointers.data()));
+  require_ok(weft_model_run_v4(&library, workspace, pointers.data()));
 
   std::vector<Buffer> outputs;
   for (int i = 0; i < library.signature.output_count; ++i) {
@@ -65,7 +65,7 @@ void check(const fs::path& folder) {
   const auto& library = **static_cast<const weft_model_library* const*>(dlsym(code, "checked_library"));
 
   weft_model* model = nullptr;
-  require_ok(weft_model_load_v3(&library, (folder / "model.weights").c_str(), &model));
+  require_ok(weft_model_load_v4(&library, (folder / "model.weights").c_str(), &model));
   const std::shared_ptr<weft_model> owned_model(model, weft_model_destroy);
   weft_workspace* workspace = nullptr;
   require_ok(weft_workspace_create(model, 2, &workspace));

@@ -139,7 +139,7 @@ TEST(Npy, RefusalsNameTheFileAndTheCause) {
       {"1,2,3\n", "not a NumPy array file"},
       {"PK\3\4", ".npz"},
       {npy("'<f4'", "False", "()", "abcd", 4), "version is 4"},
-      {npy("'<f2'", "False", "()", "ab"), "'<f2'"},
+      {npy("'<c8'", "False", "()", "abcdefgh"), "'<c8'"},
       {npy("'|O'", "False", "()", ""), "'|O'"},
       {npy("[('a', '<f4')]", "False", "()", "abcd"), "records"},
       {npy("'<f4'", "False", "(2,)", "abcd"), "cut short: f32[2] takes 8 bytes, but 4"},

@@ -73,6 +73,7 @@ std::vector<Nest> nests() {
       {"none", pairs(), s},
       {"compute_inline", pairs(), inlined},
       {"split", pairs(), inlined.split("y", "i", 4)},
+      {"split_into", pairs("n"), s.split_into("y", "i", 3).compute_at("a", "y", "i.outer")},
       {"split of a named size", pairs("n"), inlined.vectorize("y", "i", 4)},
       {"guard_tail", pairs(), inlined.unroll("y", "i", 4).guard_tail("y", "i")},
       {"tile and parallel", product(4, 4, 1), s.tile("c", {"i", "j"}, {2, 2}).parallel("c", "i.outer")},
@@ -131,6 +132,7 @@ TEST(Directives, AnUnknownNameListsThoseThatExistWithTheUsersLine) {
 
 TEST(Directives, RefuseLoopsThatCannotBeMade) {
   const Schedule s;
+  EXPECT_THAT(refusal_of(pairs(), s.split_into("y", "i", 0)), says("parts must be from 1 to 4096, not 0"));
   EXPECT_THAT(refusal_of(pairs(), s.split("y", "i", 0)), says("at least 1, not 0"));
   EXPECT_THAT(refusal_of(product(), s.tile("c", {"i", "j"}, {2})), says("takes 2 numbers, not 1"));
   EXPECT_THAT(refusal_of(product(), s.fuse("c", {"j", "i"}, "f")), says("'i' is not directly inside 'j'"));

@@ -20,7 +20,9 @@ inline Buffer random_buffer(const TensorType& type, unsigned seed = 1) {
   const Buffer buffer(type);
   visit_dtype(type.dtype, [&]<class T>(T) {
     for (T& value : buffer.values<T>()) {
-      if constexpr (std::is_floating_point_v<T>) {
+      if constexpr (HalfElement<T>) {
+        value = T(std::uniform_real_distribution<float>(-1, 1)(random));
+      } else if constexpr (std::is_floating_point_v<T>) {
         value = std::uniform_real_distribution<T>(-1, 1)(random);
       } else {
         const int high = std::is_same_v<T, bool> ? 1 : 100;
@@ -48,7 +50,7 @@ inline testing::AssertionResult agrees(const Buffer& actual, const Buffer& expec
     }
     for (size_t i = 0; i < got.size(); ++i) {
       const double error = std::abs(static_cast<double>(got[i]) - static_cast<double>(wanted[i]));
-      const bool close = std::is_floating_point_v<T> && error <= tolerance * largest;
+      const bool close = is_float(dtype_of<T>()) && error <= tolerance * largest;
       if (got[i] != wanted[i] && !close && !(std::isnan(got[i]) && std::isnan(wanted[i]))) {
         return testing::AssertionFailure() << "element " << i << " is " << +got[i] << ", not " << +wanted[i];
       }

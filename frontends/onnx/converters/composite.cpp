@@ -47,41 +47,6 @@ Values center_crop_pad(Call c) {
   return c.apply(ops::pad(x.type(), before, after, ops::PadMode::constant), {x, number(x.dtype(), 0)});
 }
 
-Values rotary_embedding(Call c) {
-  std::vector<Dim> shape = c.input(0).type().shape;
-  if (shape.size() == 3) {
-    const int64_t heads = required_integer(c, "num_heads");
-    if (heads < 1) fail("'num_heads' cannot be {}", heads);
-    shape = {shape[0], shape[1], heads, shape[2] / heads};
-  }
-  if (shape.size() != 4) fail("its input needs rank 3 or 4, unlike {}", type_text(c.input(0)));
-  const Value x = reshape(c, c.input(0), shape);
-  const int64_t head = SymbolicType(f32, {shape[3]}).fixed().shape[0];
-  const int64_t given = c.attributes().integer("rotary_embedding_dim", 0);
-  const int64_t turned = given == 0 ? head : given;
-  if (turned < 0 || turned > head || turned % 2 != 0)
-    fail("it cannot turn {} of a head's {} elements in pairs", turned, head);
-
-  // Each pair gets an axis of its own.
-  const bool interleaved = flag(c, "interleaved");
-  const int64_t pair_axis = interleaved ? 4 : 3;
-  std::vector<Dim> pairs = {shape[0], shape[1], shape[2], turned / 2};
-  pairs.insert(pairs.begin() + pair_axis, Dim(2));
-  const Value paired = reshape(c, slice_axis(c, x, 3, 0, turned), pairs);
-  const Value first = slice_axis(c, paired, pair_axis, 0, 1);
-  const Value second = slice_axis(c, paired, pair_axis, 1, 1);
-  const auto times = [&](const Value& part, size_t cache) {
-    Value table = c.input(cache);
-    if (c.has_input(3)) table = c.apply(ops::gather(table.type(), c.input(3).type(), 0), {table, c.input(3)});
-    return map(c, "multiply", {part, unsqueeze(c, table, {c.input(0).rank() == 4 ? 1 : 2, pair_axis})});
-  };
-  const Value real = map(c, "subtract", {times(first, 1), times(second, 2)});
-  const Value imaginary = map(c, "add", {times(first, 2), times(second, 1)});
-  Value y = reshape(c, concat(c, {real, imaginary}, pair_axis), {shape[0], shape[1], shape[2], turned});
-  if (turned < head) y = concat(c, {y, slice_axis(c, x, 3, constant(i32, turned), head - turned)}, 3);
-  return reshape(c, y, c.input(0).type().shape);
-}
-
 // ONNX's own body fails on a batch of one, and divides by 0 on a side of one.
 Values affine_grid(Call c) {
   const Shape size = c.integers(1);
@@ -108,8 +73,7 @@ Values affine_grid(Call c) {
 
 Family composite_family() {
   // ONNX builds the bodies of these from each node's attributes, so they cannot be stored.
-  Family family = {
-      {"GeGLU", gated_gelu}, {"CenterCropPad", center_crop_pad}, {"RotaryEmbedding", rotary_embedding}};
+  Family family = {{"GeGLU", gated_gelu}, {"CenterCropPad", center_crop_pad}};
   family.emplace("AffineGrid", affine_grid);
   std::map<std::string, std::vector<OnnxFunction>> bodies;
   for (const OnnxFunction& each : onnx_standard().functions) bodies[each.name].push_back(each);

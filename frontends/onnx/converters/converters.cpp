@@ -4,11 +4,17 @@
 
 #include <algorithm>
 
+#include <cmath>
+#include "reader/element_types.h"
+#include "weft/dsl/compute.h"
 #include "weft/dsl/ir.h"
 #include "weft/dsl/printer.h"
+#include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/sizes.h"
+#include "weft/operators/authoring/defining.h"
 #include "weft/operators/elementwise.h"
+#include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
@@ -19,11 +25,16 @@ const OnnxConverters& OnnxConverters::builtin() {
   static const OnnxConverters converters = [] {
     using namespace onnx_import;
     OnnxConverters all;
-    for (const auto family : {elementwise_family, shape_family, indexing_family, reduction_family,
-                              normalization_family, window_family, product_family, resize_family,
-                              control_family, selection_family, quantized_family, composite_family}) {
+    for (const auto family :
+         {elementwise_family, shape_family, indexing_family, reduction_family, normalization_family,
+          window_family, product_family, resize_family, control_family, selection_family, quantized_family,
+          attention_family, composite_family}) {
       // The first to claim an operator keeps it, so a function body serves only where there is no kernel.
       for (const auto& [op_type, converter] : family()) all.table_.try_emplace({"", op_type}, converter);
+    }
+    for (const auto family : {microsoft_attention_family, microsoft_block_family, microsoft_fused_family}) {
+      for (const auto& [op_type, converter] : family())
+        all.table_.try_emplace({microsoft_domain, op_type}, converter);
     }
     return all;
   }();
@@ -105,6 +116,14 @@ Value transpose(Call c, const Value& x, const std::vector<int64_t>& order) {
 }
 
 Value concat(Call c, const std::vector<Value>& parts, int64_t axis) {
+  // A cache of half precision stays so as it grows.
+  if (const Value cache = parts.empty() ? Value() : half_source(parts[0]);
+      cache.defined() && cache.node()->kind == NodeKind::input &&
+      std::ranges::all_of(parts, [](const Value& part) { return part.dtype() == f32; })) {
+    std::vector<Value> halves = parts;
+    for (Value& part : halves) part = converted(part, cache.dtype(), c.name());
+    return convert(c, concat(c, halves, axis), f32);
+  }
   // Parts with a dynamic dimension, such as a detector's list for each class, are joined in pairs. One small
   // kernel then serves every join, where one with a size for each part would be slow to compile.
   if (parts.size() > 2 && is_from_data(parts[0].extents()[resolve_axis(axis, parts[0].rank())])) {
@@ -152,6 +171,40 @@ Value unsqueeze(Call c, const Value& x, const std::vector<int64_t>& axes) {
   std::vector<Dim> shape = x.type().shape;
   for (const size_t place : places) shape.insert(shape.begin() + static_cast<ptrdiff_t>(place), Dim(1));
   return reshape(c, x, shape);
+}
+
+Value filled_with(Call c, const Expr& size, const Dim& count, DType dtype) {
+  const Dim value = as_extent(size), extent = as_extent(count);
+  return c.apply(ops::define_with_sizes("filled", {}, compute("y", Axis("i", extent), cast(dtype, value)),
+                                        {value, extent}),
+                 {});
+}
+
+Value counting_from(Call c, const Value& starts, const Dim& count) {
+  const Tensor first = ops::declare("starts", starts.type());
+  const Axis b("b", first.dim(0)), i("i", as_extent(count));
+  return c.apply(
+      ops::define_with_sizes("counting", first, compute("y", {b, i}, cast(i64, first(b)) + i), {i.extent()}),
+      {starts});
+}
+
+Value swap_last_axes(Call c, const Value& x) {
+  std::vector<int64_t> order = counting(0, x.rank());
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return transpose(c, x, order);
+}
+
+Value scaled(Call c, const Value& x, double factor) {
+  if (!is_float(x.dtype()) && factor != std::trunc(factor)) fail("integers cannot be scaled by {}", factor);
+  return factor == 1 ? x : map(c, "multiply", {x, number(x.dtype(), factor)});
+}
+
+Value plus_input(Call c, const Value& x, size_t input) {
+  return c.has_input(input) ? map(c, "add", {x, c.input(input)}) : x;
+}
+
+Value gather(Call c, const Value& x, const Value& indices, int64_t axis) {
+  return c.apply(ops::gather(x.type(), indices.type(), axis), {x, indices});
 }
 
 Value number(DType dtype, double value) {

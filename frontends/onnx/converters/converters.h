@@ -21,6 +21,12 @@ Family control_family();
 Family selection_family();
 Family quantized_family();
 Family composite_family();
+Family attention_family();
+
+// Those of the domain "com.microsoft".
+Family microsoft_attention_family();
+Family microsoft_block_family();
+Family microsoft_fused_family();
 
 /// The extents of `x`, in the terms of `OnnxCall::sizes`.
 std::vector<Dim> extents_in_sizes(const Value& x);
@@ -46,6 +52,20 @@ Value squeeze(Call c, const Value& x, const std::vector<size_t>& axes);
 Value unsqueeze(Call c, const Value& x, const std::vector<int64_t>& axes);
 /// `x` and `shape`, broadcast against each other.
 Value broadcast(Call c, const Value& x, const std::vector<Dim>& shape);
+/// A vector of `count` elements that each hold `size`.
+Value filled_with(Call c, const Expr& size, const Dim& count, DType dtype);
+/// The first `count` i64 from each element of `starts`, as (starts, count).
+Value counting_from(Call c, const Value& starts, const Dim& count);
+Value swap_last_axes(Call c, const Value& x);
+Value scaled(Call c, const Value& x, double factor);
+/// `x` plus that input, if the node has it.
+Value plus_input(Call c, const Value& x, size_t input);
+Value gather(Call c, const Value& x, const Value& indices, int64_t axis = 0);
+/// Input 0, less `zero` and times `scale`, which have an element for each `block` places along `axis`.
+Value dequantized_in_blocks(Call c, const Value& scale, const Value& zero, size_t axis, int64_t block);
+/// A scale or a zero point of input 0 for each `block` places along `axis`, repeated for each place.
+Value for_each_place(Call c, const Value& parameter, size_t axis, int64_t block);
+
 /// NumPy's matmul.
 Value matrix_product(Call c, const Value& a, const Value& b);
 /// The window of a convolution of input 0 with the weights `w`.

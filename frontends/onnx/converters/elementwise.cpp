@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "converters/converters.h"
-#include "import/half_precision.h"
 #include "weft/dsl/ir.h"
 #include "weft/graph/analysis.h"
 #include "weft/operators/movement.h"
@@ -65,7 +64,8 @@ Values power(Call c) {
 
 // What stands for a bound of Clip that is left out.
 double largest_finite(Call c, const Value& x) {
-  if (is_half_precision(c.element_type(x))) return largest_half(c.element_type(x));
+  constexpr double largest_f16 = 0x1.ffcp15, largest_bf16 = 0x1.fep127;
+  if (const DType type = c.stored(x).dtype(); is_half(type)) return type == f16 ? largest_f16 : largest_bf16;
   // Before opset 11 the bounds were attributes, which are f32.
   return x.dtype() == f32 || c.opset() < 11 ? std::numeric_limits<float>::max()
                                             : std::numeric_limits<double>::max();

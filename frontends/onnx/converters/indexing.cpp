@@ -105,7 +105,7 @@ Values pad(Call c) {
 }
 
 // A known single position is a slice, which needs no check when it runs.
-Values gather(Call c) {
+Values gather_node(Call c) {
   const Value& x = c.input(0);
   const Value& indices = c.input(1);
   const size_t axis = resolve_axis(c.attributes().integer("axis", 0), x.rank());
@@ -143,7 +143,7 @@ Family indexing_family() {
        }},
       {"Pad", pad},
       {"Trilu", triangle},
-      {"Gather", gather},
+      {"Gather", gather_node},
       {"GatherElements",
        [](Call c) {
          return c.apply(

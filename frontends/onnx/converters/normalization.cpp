@@ -76,8 +76,12 @@ Values layer_norm(Call c) {
 
 Values rms_norm(Call c) {
   const Value& x = c.input(0);
-  const Value unit = map(c, "multiply", {x, inverse_root_mean_square(c, x, axes_from(c, -1))});
-  return map(c, "multiply", {convert(c, unit, c.input(1).dtype()), c.input(1)});
+  const AxisList axes = axes_from(c, -1);
+  const Value unit = c.apply(ops::rms_norm(x.type(), axes, epsilon(c)), {x});
+  const Value y = map(c, "multiply", {convert(c, unit, c.input(1).dtype()), c.input(1)});
+  // ONNX Runtime's older form has this attribute and a second output.
+  static_cast<void>(c.attributes().has("stash_type"));
+  return c.wants_output(1) ? Values{y, convert(c, inverse_root_mean_square(c, x, axes), f32)} : Values(y);
 }
 
 // Scale and bias are per group in opset 18, and per channel from 21.
@@ -120,6 +124,7 @@ Family normalization_family() {
       {"BatchNormalization", batch_norm},
       {"LayerNormalization", layer_norm},
       {"RMSNormalization", rms_norm},
+      {"SimplifiedLayerNormalization", rms_norm},
       {"GroupNormalization", group_norm},
       {"InstanceNormalization",
        [](Call c) {

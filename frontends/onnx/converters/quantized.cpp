@@ -32,20 +32,7 @@ Value as_declared(Call c, const Value& parameter) {
   if (block < 0) fail("'block_size' cannot be {}", block);
   if (block == 0 || has_one_element(parameter)) return along(c, parameter, x, axis);
 
-  const size_t place = resolve_axis(axis, x.rank());
-  Shape blocks = x.type().fixed().shape;
-  if (blocks[place] > max_known_elements) {
-    fail("an axis in blocks has at most {} elements, unlike axis {} of {}", max_known_elements, place,
-         type_text(x));
-  }
-  const Buffer owners(TensorType{i32, {blocks[place]}});
-  for (int64_t i = 0; i < blocks[place]; ++i) owners.values<int32_t>()[i] = static_cast<int32_t>(i / block);
-  blocks[place] = blocks[place] / block + (blocks[place] % block == 0 ? 0 : 1);
-  if (parameter.bound().shape != blocks) {
-    fail("blocks of {} along axis {} of {} need scales and zero points of shape {}, unlike {}", block, place,
-         type_text(x), to_string(blocks), type_text(parameter));
-  }
-  return c.apply(ops::gather(parameter.type(), owners.type(), axis), {parameter, Value::constant(owners)});
+  return for_each_place(c, parameter, resolve_axis(axis, x.rank()), block);
 }
 
 Value zero_point(Call c, size_t input, DType type) {
@@ -82,9 +69,16 @@ Values quantize_linear(Call c) {
 
 Values dequantize_linear(Call c) {
   const Value& x = c.input(0);
-  const Value scale = as_declared(c, c.input(1));
-  const Value zero = as_declared(c, zero_point(c, 2, x.dtype()));
-  const Value y = c.apply(ops::dequantize(x.type(), scale.type(), zero.type()), {x, scale, zero});
+  const int64_t block = c.attributes().integer("block_size", 0);
+  const Value zero = zero_point(c, 2, x.dtype());
+  Value y;
+  if (block > 0 && !has_one_element(c.input(1))) {
+    y = dequantized_in_blocks(c, c.input(1), c.has_input(2) ? zero : Value(),
+                              resolve_axis(c.attributes().integer("axis", 1), x.rank()), block);
+  } else {
+    const std::vector<Value> inputs = {x, as_declared(c, c.input(1)), as_declared(c, zero)};
+    y = c.apply(ops::dequantize(x.type(), inputs[1].type(), inputs[2].type()), inputs);
+  }
   const int64_t declared = c.attributes().integer("output_dtype", 0);
   return declared == 0 ? y : c.cast(y, declared);
 }

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "import/half_precision.h"
 #include "import/importer.h"
 #include "reader/element_types.h"
 #include "weft/dsl/facts.h"
@@ -10,6 +9,7 @@
 #include "weft/dsl/ir.h"
 #include "weft/dsl/printer.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/building.h"
 #include "weft/graph/sizes.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
@@ -96,28 +96,23 @@ Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
 }
 
 int64_t OnnxCall::element_type(const Value& value) const {
-  const std::map<Value, int64_t>& halves = scope_.import().halves;
-  return halves.contains(value) ? halves.at(value) : onnx_element_type(value.dtype());
+  const std::map<Value, int64_t>& narrow = scope_.import().narrow_types;
+  return narrow.contains(value) ? narrow.at(value) : onnx_element_type(value.dtype());
+}
+
+Value OnnxCall::stored(const Value& value) const {
+  return converted(value, held_onnx_dtype(element_type(value)).value_or(value.dtype()), name());
 }
 
 Value OnnxCall::cast(const Value& value, int64_t to) const {
-  const int64_t from = element_type(value);
-  if (from == to) return value;
-  Value result = value;
-  if (is_half_precision(from)) {
-    // A value that was computed in f32 has yet to be rounded to half precision. Any other gets a reshape that
-    // changes nothing, since the result must be a new value that is not listed in `halves`.
-    const bool is_rounded = !value.node()->op || value.node()->is(half_rounding_kind);
-    result =
-        apply(is_rounded ? ops::reshape(value.type(), value.type().shape) : round_to_half(value.type(), from),
-              {value});
-  }
-  if (!is_half_precision(to))
-    return result.dtype() == onnx_dtype(to) ? result
-                                            : apply(ops::cast(result.type(), onnx_dtype(to)), {result})[0];
-  result = apply(round_to_half(result.type(), to), {result});
-  scope_.import().halves.emplace(result, to);
-  return result;
+  if (element_type(value) == to) return value;
+  // This is always a new value, which is not listed as narrow.
+  const Value source = stored(value);
+  const Value result = apply(ops::cast(source.type(), onnx_dtype(to)), {source});
+  if (!is_half(result.dtype())) return result;
+  Value wide = converted(result, f32, name());
+  scope_.import().narrow_types.emplace(wide, to);
+  return wide;
 }
 
 Value OnnxCall::trim(const Value& buffer, const Value& count, int64_t axis) const {

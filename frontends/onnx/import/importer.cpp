@@ -7,13 +7,17 @@
 #include <utility>
 
 #include "import/attribute_check.h"
+#include "reader/element_types.h"
+#include "weft/graph/building.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
 
 bool fits(const OnnxType& declared, const Value& value) {
-  if (declared.dtype && declared.dtype != value.dtype()) return false;
+  if (declared.dtype && declared.dtype != value.dtype() &&
+      !(is_half(*declared.dtype) && value.dtype() == f32))
+    return false;
   return !declared.shape ||
          std::ranges::equal(*declared.shape, value.extents(), [](const OnnxExtent& a, const Dim& b) {
            return !std::holds_alternative<int64_t>(a) ||
@@ -135,6 +139,7 @@ Values OnnxScope::convert(OnnxNode node) {
   bool saw_the_rest = true;
   const auto converter = import_.converters.all().find({node.domain, node.op_type});
   if (converter != import_.converters.all().end()) {
+    refuse_four_bits(node, inputs);
     const OnnxCall call(*this, node, inputs);
     results = converter->second(call);
     saw_the_rest = call.was_node_read();
@@ -161,22 +166,39 @@ void OnnxScope::pass_on_precision(const OnnxNode& node, const std::vector<Value>
   const bool has_own_type =
       node.op_type.starts_with("Cast") ||
       (node.op_type == "DequantizeLinear" && node.attributes.plain.has("output_dtype")) ||
-      !node.domain.empty() || !node.attributes.graphs.empty();
+      (!node.domain.empty() && node.domain != microsoft_domain) || !node.attributes.graphs.empty();
   const auto first = std::ranges::find_if(
       inputs, [](const Value& each) { return each.defined() && is_float(each.dtype()); });
-  if (has_own_type || first == inputs.end() || !import_.halves.contains(*first)) return;
+  if (has_own_type || first == inputs.end() || !import_.narrow_types.contains(*first)) return;
   // The statistics of a layer norm are f32.
   const size_t count = node.op_type == "LayerNormalization" ? 1 : results.size();
   for (const Value& result : results | std::views::take(count)) {
-    if (result.defined() && result.dtype() == f32) import_.halves.emplace(result, import_.halves.at(*first));
+    if (result.defined() && result.dtype() == f32)
+      import_.narrow_types.emplace(result, import_.narrow_types.at(*first));
   }
 }
 
+// Any other operator would take them for the bytes that hold them.
+void OnnxScope::refuse_four_bits(const OnnxNode& node, const std::vector<Value>& inputs) const {
+  static const std::set<std::string> readers = {"Cast", "DequantizeLinear", "GatherBlockQuantized",
+                                                "Identity", "Shape"};
+  for (const Value& input : inputs) {
+    const auto type = import_.narrow_types.find(input);
+    if (type != import_.narrow_types.end() && is_four_bits(type->second) && !readers.contains(node.op_type))
+      fail("{} is supported only as weights that are dequantized", onnx_dtype_name(type->second));
+  }
+}
+
+// Converters compute in f32, so they never see a half.
 void OnnxScope::define(const OnnxGraph& graph, const std::string& name, const Value& value) {
   values_[name] = value;
-  if (const auto type = graph.widened.find(name);
-      type != graph.widened.end() && value.defined() && value.dtype() == f32)
-    import_.halves.emplace(value, type->second);
+  if (!value.defined()) return;
+  if (is_half(value.dtype())) {
+    values_[name] = converted(value, f32, name);
+    import_.narrow_types.emplace(values_[name], onnx_element_type(value.dtype()));
+  } else if (const auto type = graph.widened.find(name); type != graph.widened.end()) {
+    import_.narrow_types.emplace(value, type->second);
+  }
 }
 
 Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inputs) {
@@ -189,6 +211,9 @@ Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inpu
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string& name = graph.inputs[i].name;
     define(graph, name, inputs[i].defined() ? inputs[i] : values_[name]);
+    const DType type = graph.inputs[i].dtype.value_or(f32);
+    if (is_half(type) && inputs[i].defined() && inputs[i].dtype() == f32)
+      import_.narrow_types.emplace(inputs[i], onnx_element_type(type));
   }
   std::map<std::string, OnnxType> declared;
   for (const std::vector<OnnxType>* types : {&graph.outputs, &graph.inner_values}) {

@@ -11,8 +11,9 @@ struct OnnxImport {
   const OnnxDefinition& definition;
   const OnnxConverters& converters;
   KnownValues known = {};
-  /// The element type of each f32 value that is of half precision in the model.
-  std::map<Value, int64_t> halves = {};
+  /// The element type of each value that the model has narrower: half precision for f32, or four bits for
+  /// bytes.
+  std::map<Value, int64_t> narrow_types = {};
   /// What the named sizes are in the inputs for which the model is imported. Any other is as likely.
   ir::Substitution size_values = {};
   std::vector<Requirement> requirements = {};
@@ -44,6 +45,7 @@ class OnnxScope {
   [[nodiscard]] OnnxNode resolved(const OnnxNode& node) const;
   Values convert(OnnxNode node);
   void pass_on_precision(const OnnxNode& node, const std::vector<Value>& inputs, const Values& results);
+  void refuse_four_bits(const OnnxNode& node, const std::vector<Value>& inputs) const;
   void define(const OnnxGraph& graph, const std::string& name, const Value& value);
 
   OnnxImport& import_;

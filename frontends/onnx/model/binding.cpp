@@ -167,7 +167,9 @@ std::vector<Argument> bind_arguments(const ModelInputs& inputs, const NamedArgum
     }
     const Argument& given = found->second;
     const DType from = given.type.dtype;
-    const DType to = type.dtype.value_or(from);
+    // The model computes in f32, so floats that are given for half precision need not be rounded.
+    const bool stays_wide = is_half(type.dtype.value_or(f32)) && (from == f32 || from == f64);
+    const DType to = stays_wide ? f32 : type.dtype.value_or(from);
     const bool converts =
         given.value && ((is_float(from) && is_float(to)) || (is_integer(from) && is_integer(to)));
     const bool shape_fits = fits(type, given.type.shape);

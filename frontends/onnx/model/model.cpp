@@ -7,6 +7,8 @@
 #include "import/survey.h"
 #include "model/binding.h"
 #include "model/input_sizes.h"
+#include "reader/reader.h"
+#include "weft/graph/building.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"
 
@@ -36,18 +38,24 @@ struct OnnxModel::Contents {
   OnnxDefinition definition;
   OnnxConverters converters;
   std::vector<Input> inputs;
+  std::shared_ptr<ModelFiles> files;  ///< Null if it was not loaded from any.
 };
 
 OnnxModel OnnxModel::load(const std::filesystem::path& path, const OnnxConverters& converters) {
-  OnnxDefinition definition = read_onnx(path);
+  const auto files = std::make_shared<ModelFiles>(path);
+  OnnxDefinition definition = read_onnx(*files);
   try {
-    return OnnxModel(std::move(definition), converters);
+    return {std::move(definition), converters, files};
   } catch (const Error& error) {
     fail("'{}': {}", path.string(), error.what());
   }
 }
 
-OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters) {
+OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters)
+    : OnnxModel(std::move(definition), converters, nullptr) {}
+
+OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters,
+                     std::shared_ptr<ModelFiles> files) {
   sort_functions(definition);
   survey(definition, converters);
   if (definition.opsets.contains("") && definition.opsets.at("") > newest_opset) {
@@ -69,8 +77,25 @@ OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters
   }
   refuse_unsupported_types("input", needed);
   refuse_unsupported_types("output", graph.outputs);
-  contents_ =
-      std::make_shared<const Contents>(Contents{std::move(definition), converters, std::move(inputs)});
+  contents_ = std::make_shared<const Contents>(
+      Contents{std::move(definition), converters, std::move(inputs), std::move(files)});
+}
+
+OnnxModel OnnxModel::without_definition() const {
+  OnnxModel copy = *this;
+  copy.contents_ =
+      std::make_shared<const Contents>(Contents{{}, contents_->converters, inputs(), contents_->files});
+  return copy;
+}
+
+bool OnnxModel::can_read_again() const { return contents_->files && contents_->files->are_held(); }
+
+OnnxModel OnnxModel::read_again() const {
+  try {
+    return {read_onnx(*contents_->files), contents_->converters, contents_->files};
+  } catch (const Error& error) {
+    fail("these inputs need the model to be compiled again, but {}", error.what());
+  }
 }
 
 const std::vector<OnnxModel::Input>& OnnxModel::inputs() const { return contents_->inputs; }
@@ -112,7 +137,11 @@ Specialization OnnxModel::imported(const std::vector<Argument>& arguments, const
   const Values results = OnnxScope(import).convert(source, declared);
 
   std::vector<Output> outputs;
-  for (size_t i = 0; i < results.size(); ++i) outputs.push_back({source.outputs[i].name, results[i]});
+  for (size_t i = 0; i < results.size(); ++i) {
+    const OnnxType& type = source.outputs[i];
+    const bool is_narrowed = is_half(type.dtype.value_or(f32)) && results[i].dtype() == f32;
+    outputs.push_back({type.name, is_narrowed ? converted(results[i], *type.dtype, type.name) : results[i]});
+  }
   std::vector<size_t> fixed;
   for (size_t i = 0; i < given.size(); ++i) {
     if (import.known.fixed_inputs().contains(given[i])) fixed.push_back(i);

@@ -56,7 +56,15 @@ struct Entry {
   Coverage coverage;
   CompiledModel model;
 };
+
+struct Lowered {
+  Coverage coverage;
+  Program program;
+  bool is_general = false;  ///< Whether it is unlikely that any valid inputs need another.
+};
 using EntryPtr = std::shared_ptr<const Entry>;
+
+bool has_one_form(const OnnxModel::Input& input) { return !input.is_read || input.type.shape.has_value(); }
 
 struct IdleWorkspace {
   EntryPtr entry;
@@ -66,7 +74,8 @@ struct IdleWorkspace {
 }  // namespace
 
 struct Session::State {
-  State(OnnxModel source, CompileOptions settings) : model(std::move(source)), options(std::move(settings)) {
+  State(OnnxModel source, CompileOptions settings)
+      : model(source.without_definition()), options(std::move(settings)), whole(std::move(source)) {
     if (!options.shared_weights) options.shared_weights = make_shared_weights();
   }
 
@@ -74,30 +83,36 @@ struct Session::State {
     if (EntryPtr known = find(arguments)) return known;
     const std::lock_guard one_at_a_time(compiling);
     if (EntryPtr known = find(arguments)) return known;
-    EntryPtr entry = compiled(arguments);
+    if (!whole) whole = model.read_again();
+    Lowered lowered = lowered_for(*whole, arguments);
+    // The weights would otherwise be held twice, as read and as packed.
+    if (std::exchange(is_first, false) && lowered.is_general && model.can_read_again()) whole.reset();
+    EntryPtr entry =
+        std::make_shared<const Entry>(Entry{lowered.coverage, compile(std::move(lowered.program), options)});
     keep(entry);
     return entry;
   }
 
   // Whatever needs a constant shape, a plugin's code included, refuses an open one. A fault of the model or
   // of the inputs shows again with constants, and is reported in those terms.
-  [[nodiscard]] EntryPtr compiled(const std::vector<Argument>& arguments) const {
+  [[nodiscard]] Lowered lowered_for(const OnnxModel& source, const std::vector<Argument>& arguments) const {
     std::string tried;
     for (const OpenSizes open : {OpenSizes::all, OpenSizes::above_one}) {
       try {
-        const Specialization specialized = model.specialize(arguments, open);
+        const Specialization specialized = source.specialize(arguments, open);
         std::string types;
         for (const Value& input : specialized.graph.inputs()) types += type_text(input);
         const Coverage coverage(specialized, arguments);
-        if (std::exchange(tried, types) != types && coverage.has(arguments))
-          return std::make_shared<const Entry>(Entry{coverage, compile(specialized.graph, options)});
+        if (std::exchange(tried, types) == types || !coverage.has(arguments)) continue;
+        const bool is_general = open == OpenSizes::all && specialized.fixed_inputs.empty() &&
+                                std::ranges::all_of(model.inputs(), has_one_form);
+        return {coverage, lower(optimize(specialized.graph, options), options), is_general};
       } catch (const Error&) {
         continue;
       }
     }
-    const Specialization specialized = model.specialize(arguments);
-    return std::make_shared<const Entry>(
-        Entry{{specialized, arguments}, compile(specialized.graph, options)});
+    const Specialization specialized = source.specialize(arguments);
+    return {{specialized, arguments}, lower(optimize(specialized.graph, options), options)};
   }
 
   EntryPtr find(const std::vector<Argument>& arguments) {
@@ -143,9 +158,11 @@ struct Session::State {
     idle.push_back({entry, std::move(workspace)});
   }
 
-  const OnnxModel model;
+  const OnnxModel model;  // Only binds.
   CompileOptions options;
   std::mutex compiling;  // Held apart from `listing`, so that what is compiled already does not wait.
+  std::optional<OnnxModel> whole;
+  bool is_first = true;
   std::mutex listing;
   std::list<EntryPtr> entries;  // The most recently used first.
   std::list<IdleWorkspace> idle;
@@ -164,8 +181,8 @@ std::vector<Buffer> Session::operator()(const std::vector<Argument>& arguments) 
   const std::vector<Argument> bound = state_->model.bind(arguments);
   const EntryPtr entry = state_->entry_for(bound);
   Workspace workspace = state_->borrow_workspace(entry);
-  std::vector<Buffer> outputs = workspace.run(values_of(bound));
-  for (Buffer& output : outputs) output = output.clone();
+  workspace.run(values_of(bound));
+  std::vector<Buffer> outputs = workspace.take_outputs();
   state_->give_back(entry, std::move(workspace));
   return outputs;
 }

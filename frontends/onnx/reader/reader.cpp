@@ -5,9 +5,12 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <weft_onnx.pb.h>
 
-#include "import/half_precision.h"
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <sys/mman.h>
+#include <utility>
 #include "reader/element_types.h"
 #include "reader/tensors.h"
+#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 #include "weft/runtime/listed.h"
@@ -72,17 +75,16 @@ OnnxType read_type(const pb::ValueInfoProto& info) {
   return type;
 }
 
-// Half precision widens exactly, so an input can take it as weights do. An output would have to be rounded.
+// An input takes integers of four bits as bytes, as weights do. An output would have to saturate.
 OnnxType read_input(const pb::ValueInfoProto& info) {
   OnnxType type = read_type(info);
   const int64_t code = info.type().tensor_type().elem_type();
-  if (code == onnx_float16 || code == onnx_bfloat16) return {type.name, f32, type.shape};
-  return type;
+  return is_four_bits(code) ? OnnxType{type.name, held_onnx_dtype(code), type.shape} : type;
 }
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& file, size_t depth = 0) : file_(file), depth_(depth) {
+  explicit Reader(ModelFiles& files, size_t depth = 0) : files_(files), depth_(depth) {
     if (depth > max_nesting) fail("subgraphs nest more than {} deep", max_nesting);
   }
 
@@ -96,11 +98,11 @@ class Reader {
     for (const pb::ValueInfoProto& info : proto.value_info()) result.inner_values.push_back(read_type(info));
     for (pb::NodeProto& each : *proto.mutable_node()) add_node(each, result);
     for (pb::TensorProto& tensor : *proto.mutable_initializer()) {
-      result.initializers[tensor.name()] = take_tensor(tensor, file_);
+      result.initializers[tensor.name()] = take_tensor(tensor, files_);
       note_type(tensor.name(), tensor.data_type(), result);
     }
     for (pb::SparseTensorProto& tensor : *proto.mutable_sparse_initializer()) {
-      result.initializers[tensor.values().name()] = take_tensor(tensor, file_);
+      result.initializers[tensor.values().name()] = take_tensor(tensor, files_);
       note_type(tensor.values().name(), tensor.values().data_type(), result);
     }
     return result;
@@ -126,7 +128,7 @@ class Reader {
   }
 
   static void note_type(const std::string& name, int64_t element_type, OnnxGraph& graph) {
-    if (is_half_precision(element_type)) graph.widened[name] = element_type;
+    if (is_four_bits(element_type)) graph.widened[name] = element_type;
   }
 
   void add_node(pb::NodeProto& proto, OnnxGraph& graph) const {
@@ -165,52 +167,85 @@ class Reader {
       case pb::AttributeProto::STRING: return set(proto.s());
       case pb::AttributeProto::INTS: return set(std::vector<int64_t>(proto.ints().begin(), proto.ints().end()));
       case pb::AttributeProto::FLOATS: return set(std::vector<double>(proto.floats().begin(), proto.floats().end()));
-      case pb::AttributeProto::TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_t(), file_); return;
-      case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(Reader(file_, depth_ + 1).graph(*proto.mutable_g())); return;
-      case pb::AttributeProto::SPARSE_TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_sparse_tensor(), file_); return;
+      case pb::AttributeProto::TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_t(), files_); return;
+      case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(Reader(files_, depth_ + 1).graph(*proto.mutable_g())); return;
+      case pb::AttributeProto::SPARSE_TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_sparse_tensor(), files_); return;
       default: all.unsupported.insert(proto.name());
     }
     // clang-format on
   }
 
-  const std::filesystem::path& file_;
+  ModelFiles& files_;
   size_t depth_;
 };
 
-OnnxDefinition definition_of(pb::ModelProto& proto, const std::filesystem::path& file) {
-  const Reader reader(file);
+OnnxDefinition definition_of(pb::ModelProto& proto, ModelFiles& files) {
+  const Reader reader(files);
   OnnxDefinition definition{reader.graph(*proto.mutable_graph()), read_opsets(proto.opset_import())};
   for (pb::FunctionProto& each : *proto.mutable_functions())
     definition.functions.push_back(reader.function(each));
   return definition;
 }
 
-pb::ModelProto parse(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path);
+/// Gives the pages of a file's bytes back as they are parsed, so that its weights are not held twice.
+class ConsumingStream : public google::protobuf::io::ZeroCopyInputStream {
+ public:
+  explicit ConsumingStream(std::string& bytes)
+      : bytes_(bytes),
+        source_(bytes.data(), static_cast<int>(bytes.size()), huge_page),
+        kept_(round_up(reinterpret_cast<uintptr_t>(bytes.data()), huge_page) -
+              reinterpret_cast<uintptr_t>(bytes.data())) {}
+
+  bool Next(const void** data, int* size) override {
+    // The parser may still look at the end of the piece before.
+    for (; std::cmp_less(kept_ + 2 * huge_page, ByteCount()); kept_ += huge_page)
+      madvise(&bytes_[kept_], huge_page, MADV_DONTNEED);
+    return source_.Next(data, size);
+  }
+  void BackUp(int count) override { source_.BackUp(count); }
+  bool Skip(int count) override { return source_.Skip(count); }
+  [[nodiscard]] int64_t ByteCount() const override { return source_.ByteCount(); }
+
+ private:
+  std::string& bytes_;
+  google::protobuf::io::ArrayInputStream source_;
+  size_t kept_;
+};
+
+pb::ModelProto parse(ModelFiles& files) {
+  const std::filesystem::path& path = files.model();
+  std::string bytes = read_file(files.path_of("model", [&] { return path; }));
+  files.require_unchanged("model", bytes);
   if (bytes.size() > INT32_MAX)
     fail("'{}' is over 2 GB, which ONNX allows only with external data", path.string());
   pb::ModelProto proto;
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
+  const char* const what_else = diagnosis(bytes);
+  ConsumingStream source(bytes);
+  google::protobuf::io::CodedInputStream stream(&source);
   // A subgraph nests only three messages. Allowing more lets `Reader` refuse first, with a clear reason.
   constexpr int messages_per_subgraph = 16;
   stream.SetRecursionLimit(messages_per_subgraph * max_nesting);
   if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !proto.has_graph() ||
       proto.opset_import().empty()) {
-    fail("'{}' {}", path.string(), diagnosis(bytes));
+    fail("'{}' {}", path.string(), what_else);
   }
   return proto;
 }
 
 }  // namespace
 
-OnnxDefinition read_onnx(const std::filesystem::path& path) {
-  pb::ModelProto proto = parse(path);
+OnnxDefinition read_onnx(ModelFiles& files) {
+  pb::ModelProto proto = parse(files);
   try {
-    return definition_of(proto, path);
+    return definition_of(proto, files);
   } catch (const Error& error) {
-    fail("'{}': {}", path.string(), error.what());
+    fail("'{}': {}", files.model().string(), error.what());
   }
+}
+
+OnnxDefinition read_onnx(const std::filesystem::path& path) {
+  ModelFiles files(path);
+  return read_onnx(files);
 }
 
 const OnnxDefinition& onnx_standard() {
@@ -221,7 +256,8 @@ const OnnxDefinition& onnx_standard() {
     pb::ModelProto proto;
     if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
       internal_error("the stored definitions of ONNX's operators are damaged");
-    return definition_of(proto, {});
+    ModelFiles none({});
+    return definition_of(proto, none);
   }();
   return standard;
 }

@@ -1,4 +1,4 @@
-// Decodes ONNX's element types and tensors: inline, external, sparse and half precision.
+// Decodes ONNX's element types and tensors: inline, external, sparse, and of four bits.
 
 #include "reader/tensors.h"
 
@@ -23,20 +23,6 @@ namespace fs = std::filesystem;
 using weft_onnx::TensorProto;
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores numbers with the low byte first");
-
-float widen_float16(uint16_t bits) {
-  constexpr int fraction_bits = 10, exponent_bias = 15, exponent_mask = 31, sign_bit = 1 << 15;
-  constexpr int leading_one = 1 << fraction_bits;
-  const int exponent = (bits >> fraction_bits) & exponent_mask;
-  const auto fraction = static_cast<float>(bits & (leading_one - 1));
-  // A subnormal number has no leading one, and the scale of the least normal one.
-  const float significand = exponent == 0 ? fraction : fraction + leading_one;
-  float magnitude = std::ldexp(significand, std::max(exponent, 1) - exponent_bias - fraction_bits);
-  if (exponent == exponent_mask) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & sign_bit) != 0 ? -magnitude : magnitude;
-}
-
-float widen_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 bool is_inside(const fs::path& file, const fs::path& folder) {
   const fs::path relative = file.lexically_relative(folder);
@@ -64,7 +50,7 @@ fs::path external_path(const fs::path& location, const fs::path& model) {
   return path;
 }
 
-Buffer read_external(const TensorProto& proto, const TensorType& type, const fs::path& model) {
+Buffer read_external(const TensorProto& proto, const TensorType& type, ModelFiles& files) {
   std::map<std::string, std::string> fields = {{"offset", "0"}, {"length", std::to_string(type.bytes())}};
   for (const auto& entry : proto.external_data()) fields[entry.key()] = entry.value();
   const auto number = [&](const char* key) {
@@ -75,21 +61,25 @@ Buffer read_external(const TensorProto& proto, const TensorType& type, const fs:
       fail("its external data has the {} '{}'", key, text);
     return value;
   };
-  const fs::path path = external_path(fields["location"], model);
+  const std::string& location = fields["location"];
+  const fs::path path =
+      files.path_of("data " + location, [&] { return external_path(location, files.model()); });
   const uint64_t offset = number("offset");
   if (number("length") != type.bytes())
     fail("its external data has {} bytes, not {}", number("length"), type.bytes());
   const uint64_t size = fs::file_size(path);
   if (offset > size || type.bytes() > size - offset) {
-    fail("its external data '{}' has only {} bytes: it is cut short, or is a Git LFS pointer",
-         fields["location"], size);
+    fail("its external data '{}' has only {} bytes: it is cut short, or is a Git LFS pointer", location,
+         size);
   }
   Buffer buffer(type);
   std::ifstream file(path, std::ios::binary);
   file.seekg(static_cast<std::streamoff>(offset));
   if (!file.read(static_cast<char*>(buffer.data()), static_cast<std::streamsize>(type.bytes()))) {
-    fail("its external data '{}' cannot be read", fields["location"]);
+    fail("its external data '{}' cannot be read", location);
   }
+  files.require_unchanged(fmt::format("{} bytes at {} of {}", type.bytes(), offset, location),
+                          {static_cast<const char*>(buffer.data()), type.bytes()});
   return buffer;
 }
 
@@ -106,12 +96,25 @@ Buffer from_numbers(const Numbers& numbers, const TensorType& type) {
   return buffer;
 }
 
-Buffer stored_elements(TensorProto& proto, const TensorType& type, const fs::path& file) {
-  if (proto.data_location() == TensorProto::EXTERNAL) return read_external(proto, type, file);
+Buffer unpacked_nibbles(std::span<const uint8_t> pairs, const TensorType& type) {
+  Buffer buffer(type);
+  const std::span<uint8_t> bytes(static_cast<uint8_t*>(buffer.data()), buffer.size());
+  const int sign = type.dtype == i8 ? 8 : 0;
+  for (size_t i = 0; i < bytes.size(); ++i)
+    bytes[i] = static_cast<uint8_t>(((pairs[i / 2] >> i % 2 * 4 & 0xf) ^ sign) - sign);
+  return buffer;
+}
+
+Buffer stored_elements(TensorProto& proto, const TensorType& type, ModelFiles& files) {
+  if (proto.data_location() == TensorProto::EXTERNAL) return read_external(proto, type, files);
   if (proto.has_raw_data()) {
     const std::shared_ptr<std::string> bytes(proto.release_raw_data());
     if (bytes->size() != type.bytes()) fail("it has {} bytes, but is {}", bytes->size(), to_string(type));
     return Buffer::borrow(type, bytes->data(), bytes);
+  }
+  if (is_half(type.dtype)) {
+    const auto bits = std::make_shared<const Buffer>(from_numbers(proto.int32_data(), {u16, type.shape}));
+    return Buffer::borrow(type, bits->data(), bits);
   }
   if (type.dtype == f32) return from_numbers(proto.float_data(), type);
   if (type.dtype == f64) return from_numbers(proto.double_data(), type);
@@ -124,10 +127,11 @@ Buffer stored_elements(TensorProto& proto, const TensorType& type, const fs::pat
 
 std::optional<DType> exact_onnx_dtype(int64_t code) {
   static const std::map<int64_t, DType> types = {
-      {TensorProto::FLOAT, f32},  {TensorProto::DOUBLE, f64}, {TensorProto::BOOL, boolean},
-      {TensorProto::INT8, i8},    {TensorProto::INT16, i16},  {TensorProto::INT32, i32},
-      {TensorProto::INT64, i64},  {TensorProto::UINT8, u8},   {TensorProto::UINT16, u16},
-      {TensorProto::UINT32, u32}, {TensorProto::UINT64, u64}};
+      {TensorProto::FLOAT, f32},    {TensorProto::DOUBLE, f64}, {TensorProto::BOOL, boolean},
+      {TensorProto::INT8, i8},      {TensorProto::INT16, i16},  {TensorProto::INT32, i32},
+      {TensorProto::INT64, i64},    {TensorProto::UINT8, u8},   {TensorProto::UINT16, u16},
+      {TensorProto::UINT32, u32},   {TensorProto::UINT64, u64}, {TensorProto::FLOAT16, f16},
+      {TensorProto::BFLOAT16, bf16}};
   const auto found = types.find(code);
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }
@@ -139,10 +143,14 @@ int64_t onnx_element_type(DType type) {
 }
 
 DType onnx_dtype(int64_t code) {
-  if (code == onnx_float16 || code == onnx_bfloat16) return f32;
   const std::optional<DType> dtype = exact_onnx_dtype(code);
   if (!dtype) fail("the element type {} is not supported", onnx_dtype_name(code));
   return *dtype;
+}
+
+std::optional<DType> held_onnx_dtype(int64_t code) {
+  if (!is_four_bits(code)) return exact_onnx_dtype(code);
+  return code == onnx_int4 ? i8 : u8;
 }
 
 std::string onnx_dtype_name(int64_t code) {
@@ -153,29 +161,26 @@ std::string onnx_dtype_name(int64_t code) {
   return name;
 }
 
-Buffer take_tensor(TensorProto& proto, const fs::path& file) try {
-  const TensorType type = {onnx_dtype(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
-  if (exact_onnx_dtype(proto.data_type())) {
-    Buffer buffer = stored_elements(proto, type, file);
-    if (type.dtype == boolean) {
-      for (uint8_t& byte : std::span(static_cast<uint8_t*>(buffer.data()), buffer.size()))
-        byte = byte == 0 ? 0 : 1;
-    }
-    return buffer;
+Buffer take_tensor(TensorProto& proto, ModelFiles& files) try {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  if (is_four_bits(proto.data_type())) {
+    const Buffer pairs = stored_elements(proto, {u8, {(element_count(shape) + 1) / 2}}, files);
+    return unpacked_nibbles(pairs.values<uint8_t>(), {held_onnx_dtype(proto.data_type()).value(), shape});
   }
-  const Buffer halves = stored_elements(proto, {u16, type.shape}, file);
-  Buffer buffer(type);
-  std::ranges::transform(halves.values<uint16_t>(), buffer.values<float>().begin(),
-                         proto.data_type() == onnx_float16 ? widen_float16 : widen_bfloat16);
+  Buffer buffer = stored_elements(proto, {onnx_dtype(proto.data_type()), shape}, files);
+  if (buffer.dtype() == boolean) {
+    for (uint8_t& byte : std::span(static_cast<uint8_t*>(buffer.data()), buffer.size()))
+      byte = byte == 0 ? 0 : 1;
+  }
   return buffer;
 } catch (const Error& error) {
   fail("tensor '{}': {}", proto.name(), error.what());
 }
 
-Buffer take_tensor(weft_onnx::SparseTensorProto& proto, const fs::path& file) {
+Buffer take_tensor(weft_onnx::SparseTensorProto& proto, ModelFiles& files) {
   const std::string name = proto.values().name();
-  const Buffer values = take_tensor(*proto.mutable_values(), file);
-  const Buffer places = take_tensor(*proto.mutable_indices(), file);
+  const Buffer values = take_tensor(*proto.mutable_values(), files);
+  const Buffer places = take_tensor(*proto.mutable_indices(), files);
   const Shape shape(proto.dims().begin(), proto.dims().end());
   // A place is either one position in row-major order, or an index for each axis.
   const bool is_flat = places.shape().size() == 1;
@@ -206,7 +211,8 @@ Buffer read_onnx_tensor(const fs::path& path) {
     fail("'{}' is not an ONNX tensor, or is cut short", path.string());
   }
   try {
-    return take_tensor(proto, path);
+    ModelFiles files(path);
+    return take_tensor(proto, files);
   } catch (const Error& error) {
     fail("'{}': {}", path.string(), error.what());
   }

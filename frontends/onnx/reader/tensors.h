@@ -1,8 +1,7 @@
 #pragma once
 // Makes buffers of the tensors in an ONNX file.
 
-#include <filesystem>
-
+#include "reader/model_files.h"
 #include "weft/runtime/buffer.h"
 
 namespace weft_onnx {
@@ -12,9 +11,9 @@ class TensorProto;
 
 namespace weft {
 
-/// Takes the elements out of `proto`, or reads them from the folder of `file`.
-Buffer take_tensor(weft_onnx::TensorProto& proto, const std::filesystem::path& file);
+/// Takes the elements out of `proto`, or reads them from a file beside the model.
+Buffer take_tensor(weft_onnx::TensorProto& proto, ModelFiles& files);
 /// The dense tensor that `proto` stands for.
-Buffer take_tensor(weft_onnx::SparseTensorProto& proto, const std::filesystem::path& file);
+Buffer take_tensor(weft_onnx::SparseTensorProto& proto, ModelFiles& files);
 
 }  // namespace weft

@@ -36,7 +36,7 @@ Stmt prefetch_region(const Tensor& tensor, std::vector<Expr> first, const std::v
   return result;
 }
 
-// The one index along `axis` at which `body` reads `tensor`, if inputs give it, and can do so ahead of
+// The one index along `axis` at which `body` reads `tensor`, if data gives it, and can do so ahead of
 // `body`.
 Expr index_from_data(const Stmt& body, const Tensor& tensor, size_t axis) {
   std::set<Expr, ir::Before> indices;
@@ -54,8 +54,8 @@ Expr index_from_data(const Stmt& body, const Tensor& tensor, size_t axis) {
   const auto is_unknown = [&](const Expr& node) {
     return is_load(node) ? node->tensor.stage()->kind != StageKind::input : inside.contains(node.node());
   };
-  const bool fits = indices.size() == 1 && ir::contains(*indices.begin(), is_load) &&
-                    !ir::contains(*indices.begin(), is_unknown);
+  const bool fits =
+      indices.size() == 1 && !(*indices.begin())->is_index && !ir::contains(*indices.begin(), is_unknown);
   return fits ? *indices.begin() : Expr();
 }
 

@@ -24,7 +24,7 @@ void TileNest::share_copy(const std::string& copy) {
 bool TileNest::has_overlapping_blocks(const Loops& blocks) {
   if (blocks.empty() || !scope_.site.is_root()) return false;
   const auto plane = std::ranges::find(view_.results, blocks.back().name, &NamedLoop::name);
-  if (plane == view_.results.end() || !plane->is_constant) return false;
+  if (plane == view_.results.end()) return false;
   const auto is_window = [&](const Expr& index) {
     const LoopSet loops = view_.space.loops_used(index);
     return loops[plane->position] && (loops & view_.steps.loops()).any();
@@ -63,7 +63,10 @@ std::optional<BlockSite> TileNest::keep_rows_in_cache() {
     rows_ = {by_lines ? rows[0].name : draft_.fuse(name_, rows.names(), "rows"), row_count};
     if (blocking.rows < row_count || (!rows.is_constant() && scope_.site.is_root())) {
       draft_.add(Schedule().split(name_, rows_.name, blocking.rows));
-      blocks.push_back({rows_.name + ".outer", parts(row_count, blocking.rows)});
+      // The planes stay innermost if each reads some of what the one before has read.
+      const bool slides = has_overlapping_blocks(blocks);
+      blocks.insert(blocks.end() - (slides ? 1 : 0),
+                    {rows_.name + ".outer", parts(row_count, blocking.rows)});
       rows_ = {rows_.name + ".inner", blocking.rows};
     }
     if (by_lines)
@@ -85,8 +88,12 @@ std::optional<BlockSite> TileNest::keep_rows_in_cache() {
             ? 2 * draft_.target.threads
             : 1;
     const int64_t size = even_block(planes.extent, parts(planes.extent, strips));
-    draft_.add(Schedule().split(name_, planes.name, static_cast<int>(size)));
-    if (planes.extent % size != 0) draft_.add(Schedule().guard_tail(name_, planes.name));
+    if (std::ranges::find(view_.results, planes.name, &NamedLoop::name)->is_constant) {
+      draft_.add(Schedule().split(name_, planes.name, static_cast<int>(size)));
+      if (planes.extent % size != 0) draft_.add(Schedule().guard_tail(name_, planes.name));
+    } else {
+      draft_.add(Schedule().split_into(name_, planes.name, static_cast<int>(parts(planes.extent, size))));
+    }
     blocks.back() = {planes.name + ".outer", parts(planes.extent, size)};
     site.loop = planes.name + ".inner";
     site.strip = blocking.parallel_blocks ? draft_.share(name_, blocks) : blocks.back().name;

@@ -198,7 +198,14 @@ int64_t TileNest::bytes_for_one(const Run& along, const ViewLoop& loop) {
       const auto is_closer = [&](const ViewLoop& each) {
         return loops[each.position] && std::abs(view_.space.step(load, each.position)) < step;
       };
-      if (std::ranges::any_of(view_.steps, is_closer)) elements = std::min(elements, step);
+      // Planes that lie further apart than the rows do not overlap.
+      double planes = 1;
+      for (const ViewLoop& each : view_.steps) {
+        if (loops[each.position] &&
+            std::abs(view_.space.step(load, each.position)) >= step * static_cast<double>(loop.extent))
+          planes *= static_cast<double>(each.extent);
+      }
+      if (std::ranges::any_of(view_.steps, is_closer)) elements = std::min(elements, step * planes);
     }
     bytes += elements * size_in_bytes(load.dtype());
   }

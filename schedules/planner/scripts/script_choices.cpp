@@ -6,6 +6,7 @@
 #include "planner/steps.h"
 #include "scripts/epilogue.h"
 #include "scripts/translation.h"
+#include "weft/dsl/external.h"
 
 namespace weft::planner {
 namespace {
@@ -29,8 +30,10 @@ bool has_own_schedule(const Stage& script) {
 
 Names scripts_of(const Draft& draft) {
   Names names = draft.stored_stages();
-  std::erase_if(names,
-                [&](const std::string& name) { return draft.stage(name).stage.kind != StageKind::script; });
+  std::erase_if(names, [&](const std::string& name) {
+    const Stage& stage = draft.stage(name).stage;
+    return stage.kind != StageKind::script || is_external(stage);
+  });
   return names;
 }
 
@@ -54,7 +57,9 @@ void translate_scripts(Draft& draft) {
 void append_to_scripts(Draft& draft) {
   for (const std::string& name : scripts_of(draft)) {
     for (const std::string& reader : draft.readers(name)) {
-      if (draft.stage(reader).stage.kind == StageKind::script) continue;
+      if (draft.stage(reader).stage.kind == StageKind::script ||
+          draft.stages().feeds_external_code(draft.stage(reader)))
+        continue;
       const auto found = scripts::loops_to_append_to(draft.stages(), draft.stage(name), draft.stage(reader));
       const auto* loops = std::get_if<Names>(&found);
       if (loops != nullptr && draft.choose(reader, "fuse", true))

@@ -232,7 +232,7 @@ class Estimator {
       return &estimate_.copies.emplace_back(StridedOperand{tensor, StridedOperand::Copy::whole, axis});
     const stmt::For& steps = *innermost.as<stmt::For>();
     const bool walks_row = loops_.size() > 1 && ir::same(load->args.back(), steps.counter) &&
-                           steps.kind == LoopKind::serial && is_set(steps.extent) &&
+                           steps.kind == LoopKind::serial && is_made_of_sizes(steps.extent) &&
                            likely_extent(steps.extent) >= cache_line &&
                            !scripts::find_jump(steps.body, true).defined();
     if (!walks_row || !is_by_lane || !is_only_here || is_masked_ || bytes != sizeof(float)) return nullptr;

@@ -78,7 +78,7 @@ class Surveyor {
 
 // A size that has no likely value may be huge.
 bool is_foreseen(const Expr& extent) {
-  return is_set(extent) &&
+  return is_made_of_sizes(extent) &&
          std::ranges::all_of(sizes_in({extent}), [](const Dim& size) { return size->traits.likely != 0; });
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/trip_counts.h"
 #include "dependences/dependences.h"
 #include "planner/scripts/script_costs.h"
+#include "weft/dsl/sizes.h"
 #include "weft/runtime/limits.h"
 
 namespace weft::planner {
@@ -27,7 +28,7 @@ struct ScriptLoop {
   [[nodiscard]] const stmt::For& loop() const { return *statement.as<stmt::For>(); }
   [[nodiscard]] std::optional<int64_t> extent() const { return loop().extent.as_integer(); }
   /// Whether its extent is a constant or follows from named sizes, so that `trips` is more than a guess.
-  [[nodiscard]] bool has_set_extent() const { return is_set(loop().extent); }
+  [[nodiscard]] bool has_set_extent() const { return is_made_of_sizes(loop().extent); }
   [[nodiscard]] bool is_split() const { return width > 0 && extent().value_or(max_elements) > width; }
 };
 

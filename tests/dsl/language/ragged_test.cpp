@@ -33,6 +33,20 @@ TEST(RaggedReductions, MayTakeTheirLengthsFromData) {
   EXPECT_THAT(results[1].to_vector<int>(), ElementsAre(1, INT32_MAX, 1, 0));
 }
 
+TEST(RaggedReductions, HaveTailsOfNamedSizesInsideEachOther) {
+  const Dim n("n");
+  const Tensor x = input("x", f32, {n}), lengths = input("lengths", i32, {min(n, 3)});
+  const Axis row("row", lengths.dim(0)), k("k", min(lengths(row), n));
+  const Operator op("prefixes", {x, lengths}, compute("y", row, sum(x(k), k)));
+  const Kernel kernel = jit(op, Schedule()
+                                    .vectorize("y", "k", 8)
+                                    .register_tile("y", {"row"}, {4}, 1)
+                                    .reorder("y", {"row.inner", "k.inner"}));
+  EXPECT_THAT(kernel({list_of<float>({1, 2, 4}), list_of<int>({3, 0, 2})})[0].to_vector<float>(),
+              ElementsAre(7, 0, 3));
+  EXPECT_THAT(kernel({list_of<float>({5}), list_of<int>({1})})[0].to_vector<float>(), ElementsAre(5));
+}
+
 TEST(RaggedReductions, FailWhereDataMakesThemTooLong) {
   const Buffer x = list_of<float>({1, 2, 3, 4, 5, 6});
   EXPECT_THAT(fails_both_ways(segments(), {x, list_of<int64_t>({0, 9, 9, 9, 9})}),

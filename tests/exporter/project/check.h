@@ -20,6 +20,11 @@
 #define OK(call) CHECK((call) == WEFT_OK)
 #define REFUSED(call, status, words) CHECK((call) == (status) && strstr(weft_last_error(), words))
 
+static inline void read_whole(const char* path, void* bytes, size_t size) {
+  FILE* file = fopen(path, "rb");
+  CHECK(file && fread(bytes, 1, size, file) == size && fclose(file) == 0);
+}
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -27,6 +32,7 @@ extern "C" {
 void check_kernels(void);
 void check_models(void);
 void check_integers(void);
+void check_decoder(void);
 void check_wrappers(void);
 
 #ifdef __cplusplus

@@ -4,11 +4,6 @@
 #include "byte_dot.h"
 #include "check.h"
 
-static void read_whole(const char* path, void* bytes, size_t size) {
-  FILE* file = fopen(path, "rb");
-  CHECK(file && fread(bytes, 1, size, file) == size && fclose(file) == 0);
-}
-
 static void check_quantized_model(void) {
   static uint8_t pixels[6 * 25];
   static int32_t sums[2][19 * 25];

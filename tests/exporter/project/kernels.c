@@ -175,7 +175,7 @@ static void check_dlpack(void) {
   CHECK(back.data == values + 1 && back.dtype == WEFT_F32 && back.rank == 3 && back.shape[0] == 2);
   foreign.strides[2] = 2;
   REFUSED(weft_tensor_from_dlpack(&foreign, &back), WEFT_BAD_ARGUMENT, "not dense");
-  foreign.dtype.bits = 16;
+  foreign.dtype.bits = 8;
   REFUSED(weft_tensor_from_dlpack(&foreign, &back), WEFT_BAD_ARGUMENT, "type");
   foreign.device.device_type = kDLCUDA;
   REFUSED(weft_tensor_from_dlpack(&foreign, &back), WEFT_BAD_ARGUMENT, "not on the CPU");

@@ -10,6 +10,7 @@ int main(void) {
   check_kernels();
   check_models();
   check_integers();
+  check_decoder();
   check_wrappers();
   printf("%s %s %s %s\n", product_target(), conv_target(), network_target(),
          demanding_relu_target() ? demanding_relu_target() : "none");

@@ -1,9 +1,11 @@
 // When a session compiles, and what its compilations share.
 
+#include <fstream>
 #include <future>
 
 #include "frontends/onnx/onnx_models.h"
 #include "weft/graph/onnx_converter.h"
+#include "weft/runtime/files.h"
 #include "weft/weft.h"
 
 namespace weft::test {
@@ -80,6 +82,48 @@ TEST_F(OpenSession, ASizeOfOneThatBroadcastsGetsItsOwnKernels) {
   EXPECT_THAT(session({ints({1, 2, 3}), ints({10})})[0].to_vector<int64_t>(), ElementsAre(11, 12, 13));
   EXPECT_EQ(compiles_, 2);
   EXPECT_THAT(refusal([&] { return session({ints({1, 2, 3}), ints({1, 2})}); }), says("[3]", "[2]"));
+}
+
+// It adds {10, 20} to an input of any length. A length of 1 broadcasts, and so needs other kernels.
+class SessionFromFiles : public OpenSession {
+ protected:
+  Session used_session() {
+    std::filesystem::copy("models/open_external_data", folder_.path());
+    Session session = session_of(OnnxModel::load(folder_ / "model.onnx"));
+    EXPECT_THAT(session({Buffer::of<float>({2}, {1, 2})})[0].to_vector<float>(), ElementsAre(11, 22));
+    return session;
+  }
+
+  ScratchFolder folder_;
+  Buffer one_ = Buffer::of<float>({1}, {1});
+};
+
+TEST_F(SessionFromFiles, CompilesAgainAfterTheyAreDeletedOrReplaced) {
+  const Session session = used_session();
+  std::filesystem::remove(folder_ / "model.onnx");
+  write_file(folder_ / "weights.bin", "12345678");
+  EXPECT_THAT(session({one_})[0].to_vector<float>(), ElementsAre(11, 21));
+  EXPECT_EQ(compiles_, 2);
+}
+
+TEST_F(SessionFromFiles, NeverMixesInWhatWasWrittenToThemSince) {
+  for (const char* name : {"model.onnx", "weights.bin"}) {
+    std::filesystem::remove_all(folder_.path());
+    const Session session = used_session();
+    std::ofstream(folder_ / name) << "12345678";
+    EXPECT_THAT(refusal([&] { return session({one_}); }),
+                says("model.onnx", "written to since it was loaded"));
+    EXPECT_THAT(session({Buffer::of<float>({2}, {3, 4})})[0].to_vector<float>(), ElementsAre(13, 24));
+  }
+}
+
+TEST_F(OpenSession, LargeOutputsOutliveLaterRuns) {
+  const Session session = session_of(model_of({{"Neg", {"x0"}, {"y"}}}, 1));
+  constexpr int64_t count = 1 << 20;
+  const Buffer first = session({Buffer::of({count}, Floats(count, 1))})[0];
+  const Buffer second = session({first})[0];
+  EXPECT_EQ(first.to_vector<float>(), Floats(count, -1));
+  EXPECT_EQ(second.to_vector<float>(), Floats(count, 1));
 }
 
 TEST_F(OpenSession, TheMeanOfNothingIsZero) {

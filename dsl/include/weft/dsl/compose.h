@@ -21,6 +21,10 @@ Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs);
 /// `op` with its sizes named "n0", "n1", ..., so that operators which differ only in those names are equal.
 Operator with_numbered_sizes(const Operator& op);
 
+/// `op` with these f32 inputs stored as f16 or bf16, and widened as they are read. It loses its kind.
+Operator with_half_inputs(const Operator& op, const std::map<std::string, DType>& types,
+                          SourceLocation where = SourceLocation::current());
+
 /// Whether the two are written alike, but for their kinds and the names of their tensors and axes.
 bool have_one_definition(const Operator& a, const Operator& b);
 

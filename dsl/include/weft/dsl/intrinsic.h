@@ -27,7 +27,7 @@ struct Intrinsic {
   std::vector<Instruction> instructions;  ///< Narrowest first.
   Form form = Form::sum;
 
-  /// "vpdpbusd", "pmaddubsw", "pmaddwd", "sdot" and "udot".
+  /// "vpdpbusd", "pmaddubsw", "pmaddwd", "sdot", "udot" and "vdpbf16ps".
   static const std::vector<Intrinsic>& builtin();
   /// The built-in one of that name, or null.
   static const Intrinsic* named(const std::string& name);

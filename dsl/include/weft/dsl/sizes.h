@@ -11,6 +11,9 @@ Expr with_likely_sizes(const Expr& expr);
 int64_t likely_extent(const Expr& extent);
 Shape likely_shape(const std::vector<Dim>& shape);
 
+/// Whether `expr` is made of constants and named sizes alone, and so has one value throughout a call.
+bool is_made_of_sizes(const Expr& expr);
+
 /// The distinct named sizes in `exprs`, in order.
 std::vector<Dim> sizes_in(const std::vector<Expr>& exprs);
 

@@ -7,6 +7,7 @@
 
 namespace weft {
 
+struct ExternalCode;
 struct Intrinsic;
 struct StmtNode;
 
@@ -106,6 +107,14 @@ struct Prefetch {
   std::vector<Expr> indices;
 };
 
+/// Runs code that was compiled elsewhere, such as a Halide pipeline. It reads all of each input, and writes
+/// all of each output. These are not among the statement's expressions; `replace_tensors` reaches them.
+struct Call {
+  static constexpr bool is_statement = true;
+  std::shared_ptr<const ExternalCode> code;
+  std::vector<Tensor> inputs, outputs;
+};
+
 struct Block {
   static constexpr bool is_statement = true;
   std::vector<Stmt> statements;
@@ -115,7 +124,7 @@ struct Block {
 
 struct StmtNode {
   std::variant<stmt::For, stmt::Repeat, stmt::Break, stmt::Continue, stmt::If, stmt::Let, stmt::Store,
-               stmt::Allocate, stmt::Assert, stmt::Prefetch, stmt::Block>
+               stmt::Allocate, stmt::Assert, stmt::Prefetch, stmt::Call, stmt::Block>
       kind;
   SourceLocation where;
 };

@@ -1,5 +1,5 @@
 #pragma once
-// Opt in to Halide's own objects. This is the one public header that includes Halide.h; link Halide::Halide.
+// Rewrites a kernel in Halide's IR. Link Halide::Halide.
 
 #include <Halide.h>
 

@@ -10,7 +10,7 @@
 namespace weft {
 
 /// The levels of `weft show --ir`.
-enum class KernelView : uint8_t { definition, schedule, loops, halide, llvm, assembly };
+enum class KernelView : uint8_t { definition, schedule, loops, halide, llvm, assembly, funcs };
 
 /// The kernel that `jit` would make, as text. The target need not be one that this CPU runs.
 std::string show(const Operator& op, const Schedule& schedule, KernelView view,

@@ -6,8 +6,9 @@
 
 namespace weft {
 
-/// As `show`, for loops that `schedule` made and that loop passes may have changed since.
+/// As `show`, for loops that `schedule` made and that loop passes may have changed since. A `name` takes the
+/// place of the operator's in C++.
 std::string listing(const LoopProgram& program, const Schedule& schedule, const Target& target,
-                    KernelView view);
+                    KernelView view, const std::string& name = "");
 
 }  // namespace weft

@@ -46,8 +46,19 @@ class Workspace {
   ~Workspace();
 
   /// Reads the inputs in place, after checking them. The outputs are views of the workspace, which the next
-  /// run overwrites.
+  /// run overwrites. An input of half precision takes f32 too, and rounds it.
   const std::vector<Buffer>& run(const std::vector<Buffer>& inputs);
+
+  /// Makes the last run's outputs the caller's own. They are copied, unless they fill most of the workspace's
+  /// memory: then they keep that, and the next run allocates anew.
+  [[nodiscard]] std::vector<Buffer> take_outputs();
+
+  /// Sets all state, as `with_state` declares it, to zeros, and empties each cache. A new workspace starts
+  /// so.
+  void reset_state();
+  /// Copies a state in or out. It goes by its input's name, and has that input's order of axes.
+  void set_state(const std::string& name, const Buffer& value);
+  [[nodiscard]] Buffer state(const std::string& name) const;
 
   /// What it holds for activations.
   [[nodiscard]] size_t arena_bytes() const;

@@ -83,6 +83,8 @@ struct Node {
   std::vector<Expr> sizes;  ///< The values of `op->sizes()`, in terms of the graph's named sizes.
   /// Extents that are not constant, with what each must equal when the graph runs.
   std::vector<std::pair<Expr, Expr>> equalities;
+  /// Of an input that `with_state` has made: the axis that it has moved to the front.
+  std::optional<size_t> state_axis;
 
   /// Whether this calls an operator of that kind, which for one of the library's means the library's
   /// definition.

@@ -13,6 +13,7 @@ struct Place {
 
   Space space = Space::arena;
   size_t position = 0;  ///< Which input, constant or activation.
+  Expr offset = {};     ///< If defined, the bytes into a state's input, as an f64.
 };
 
 /// The loops that one or more calls share.
@@ -54,13 +55,15 @@ using Step = std::variant<step::Call, step::ReadDimension, step::Require>;
 struct ProgramInput {
   std::string name;
   SymbolicType type;
+  std::optional<size_t> state_axis = {};  ///< As in `Node`.
 };
 
 struct ProgramOutput {
   std::string name;
   SymbolicType type;
   std::vector<Dim> greatest_extents;
-  size_t activation = 0;  ///< Two outputs may have the same.
+  size_t activation = 0;     ///< Two outputs may have the same.
+  bool is_in_state = false;  ///< Whether it is made in the memory of its state, and so has no activation.
 };
 
 /// A stretch of the arena. It starts at `offset`, or past the ends of those `below` it if that is further.
@@ -88,6 +91,9 @@ struct Program {
   // These two, and the work of each call, are for the likely sizes.
   size_t arena_bytes = 0;
   size_t live_bytes = 0;  ///< The largest set of activations that is needed at once.
+
+  /// So many of the last inputs and outputs are kept by a workspace.
+  [[nodiscard]] size_t state_count() const;
 };
 
 /// Runs the graph passes that the options choose.

@@ -19,6 +19,9 @@ bool is_alias(const Node& node);
 /// Whether a transpose by `order` leaves each element where it is.
 bool moves_nothing(const std::vector<Dim>& shape, const std::vector<int64_t>& order);
 
+/// The f16 or bf16 value that `value` is a cast of. Undefined if there is none.
+Value half_source(const Value& value);
+
 /// Whether every stage is a `compute`.
 bool is_declarative(const Operator& op);
 

@@ -10,6 +10,12 @@ std::vector<SymbolicType> types_of(const std::vector<Value>& values);
 /// One of `ops::element_functions`.
 Value mapped(const std::string& function, const std::vector<Value>& inputs, const std::string& name);
 
+/// A cast, which undoes a widening before it, and adds nothing if the type is already so.
+Value converted(const Value& x, DType type, const std::string& name);
+
+/// `count` elements of one axis, from `start`.
+Value sliced(const Value& x, size_t axis, int64_t start, int64_t count, const std::string& name);
+
 /// A reshape, whose new extents are in the graph's sizes. It merges with one before it, and adds nothing if
 /// the shape is already so.
 Value reshaped(const Value& x, const Extents& shape, const std::string& name);

@@ -10,7 +10,8 @@ std::vector<size_t> constants_read(const Program& program);
 
 /// Runs the setup calls, with the code that `kernel` gives for an index into `Program::kernels`, and returns
 /// the constants. One that no step reads comes back empty. Those that `shared` has are not made again.
-std::vector<Buffer> compute_constants(const Program& program, const std::function<Kernel(size_t)>& kernel,
+/// `program` lets go of each constant once it is done with, so that weights are not held twice.
+std::vector<Buffer> compute_constants(Program& program, const std::function<Kernel(size_t)>& kernel,
                                       SharedWeights* shared = nullptr);
 
 }  // namespace weft

@@ -31,6 +31,7 @@ class ExecutableTables {
   std::vector<weft_size_term> terms;
   std::vector<int32_t> sizes;
   std::vector<const char*> size_names;
+  std::vector<weft_state> states;
 
  private:
   void bind_inputs(const std::vector<Dim>& extents);

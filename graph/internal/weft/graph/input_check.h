@@ -3,6 +3,7 @@
 
 #include "weft/graph/executable_tables.h"
 #include "weft/runtime/executor.h"
+#include "weft/runtime/kept_state.h"
 
 namespace weft {
 
@@ -10,9 +11,9 @@ namespace weft {
 Program signature_of(const Graph& graph);
 
 /// Starts a run of `executable`, which is that of `program`, and refuses inputs that it does not take.
-/// `blocks` gets their addresses.
+/// `blocks` gets their addresses. With `state`, `inputs` lacks those that it holds.
 void start_run(Executor& executor, const weft_executable& executable, const Program& program,
-               const std::vector<Buffer>& inputs, std::span<void*> blocks);
+               const std::vector<Buffer>& inputs, std::span<void*> blocks, KeptState* state = nullptr);
 
 /// What a graph asks of its inputs. Threads may share it.
 class InputCheck {

@@ -18,7 +18,7 @@ struct Choice {
 /// are calls of their own.
 struct PlannedGraph {
   Graph graph;
-  std::map<NodePtr, Choice> choices;  ///< For each call that is no alias.
+  std::map<NodePtr, Choice> choices;  ///< For each call that is no alias or append.
 };
 
 /// What a recipe is asked to plan for a call: an anchor without its epilogue, or else the whole kernel.

@@ -13,6 +13,9 @@ Operator batch_norm(const SymbolicType& x, double epsilon = 1e-5, int64_t axis =
 /// and bias, which fuse with it.
 Operator standardize(const SymbolicType& x, const std::vector<int64_t>& axes, double epsilon = 1e-5);
 
+/// Kind "rms_norm": `x` over its root mean square along `axes`.
+Operator rms_norm(const SymbolicType& x, const std::vector<int64_t>& axes, double epsilon = 1e-5);
+
 /// Kind "softmax", over all of `axes` together.
 Operator softmax(const SymbolicType& x, const std::vector<int64_t>& axes = {-1});
 /// Kind "log_softmax".

@@ -45,4 +45,30 @@ Conv2d integer_conv2d_of(const Operator& op);
 Operator integer_dense(const SymbolicType& x, const Shape& w, bool transposed_w = false,
                        IntegerWeights weights = IntegerWeights::bytes);
 
+/// A matrix whose rows are cut into blocks. An element is `(code - zero) * scale`, with its block's scale and
+/// zero point. The inputs are "w", u8[rows, blocks, bytes], in whose bytes the low bits come first; "scales",
+/// [rows, blocks]; and "zeros" of the same shape, if it has any.
+struct BlockMatrix {
+  int64_t rows = 0, depth = 0;
+  int64_t block = 32;  ///< A power of two, of at least 16.
+  int64_t bits = 4;    ///< 2, 4 or 8.
+  DType scales = f32;
+  std::optional<DType> zeros = {};  ///< u8 or a float. Without, each is half the range of the codes.
+
+  [[nodiscard]] int64_t blocks() const { return (depth + block - 1) / block; }
+  /// That of an operator that `block_dense` or `block_dequantize` made.
+  static BlockMatrix of(const Operator& op);
+};
+
+/// Kind "block_dense": the product of the f32 "x", (..., depth), with the transpose of `w`. With `rounds_x`,
+/// each block of "x" is first rounded to multiples of a 127th of its greatest magnitude, so that the sums can
+/// be of integers.
+Operator block_dense(const SymbolicType& x, const BlockMatrix& w, bool rounds_x = false);
+
+/// Kind "block_dequantize": all of `w`, in f32.
+Operator block_dequantize(const BlockMatrix& w);
+
+/// Kind "block_rows": the rows of `w` that the first input, "indices", picks, in f32.
+Operator block_rows(const SymbolicType& indices, const BlockMatrix& w);
+
 }  // namespace weft::ops

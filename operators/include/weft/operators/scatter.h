@@ -22,4 +22,15 @@ Operator scatter_elements(const SymbolicType& x, const SymbolicType& indices, in
 Operator scatter_nd(const SymbolicType& x, const SymbolicType& indices,
                     ScatterReduction reduction = ScatterReduction::none);
 
+enum class CacheWrite : uint8_t {
+  linear,    ///< Rows that do not fit fail the run.
+  circular,  ///< They wrap around.
+  last,      ///< As `linear`, and all later rows become zeros.
+};
+
+/// Kind "write_rows": "updates" has `count` positions along `axis`, and goes into "x" from the position that
+/// "indices" has for each place along `batch_axis`. Those are i64, and do not count from the end.
+Operator write_rows(const SymbolicType& x, const Dim& count, int64_t axis, int64_t batch_axis = 0,
+                    CacheWrite mode = CacheWrite::linear);
+
 }  // namespace weft::ops

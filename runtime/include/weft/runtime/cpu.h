@@ -12,6 +12,7 @@ enum class InstructionSet : uint8_t {
   avx2 = 1,         ///< Haswell onward: also FMA, F16C, BMI1, BMI2, LZCNT, MOVBE and POPCNT.
   avx512 = 2,       ///< F, CD, VL, BW and DQ.
   avx512_vnni = 3,  ///< Ice Lake and Zen 4 onward: also VNNI, VBMI, VBMI2, IFMA, BITALG, VPOPCNTDQ and GFNI.
+  avx512_bf16 = 4,  ///< Sapphire Rapids and Zen 4 onward: also BF16.
   neon = 64,
   neon_dot = 65,
 };

@@ -56,6 +56,14 @@ typedef struct weft_step {
   const char* text;
 } weft_step;
 
+/// An input that a workspace keeps, and that each run replaces by an output.
+typedef struct weft_state {
+  const char* name;
+  int32_t dtype;
+  int32_t rank;
+  int32_t axis;  ///< The axis of the declared shape that is stored first, so that it can grow.
+} weft_state;
+
 /// The first dimensions are the extents of the inputs, one axis after another, and steps set the others.
 /// Terms are evaluated in order, so one that uses a dimension comes after all that are needed before its
 /// step.
@@ -66,15 +74,17 @@ typedef struct weft_executable {
   const weft_size_term* terms;
   const int32_t* sizes;           ///< Positions of terms.
   const char* const* size_names;  ///< Of `named_sizes`.
+  const weft_state* states;       ///< They are the last inputs, and the last outputs.
+  int32_t state_count;
   int32_t step_count;
   int32_t check_count;  ///< So many steps at the start need only the inputs, and no arena.
   int32_t term_count;
   int32_t dimension_count;
   int32_t arena_bytes;  ///< A term.
   // These are in `sizes`. Extents run one axis after another.
-  weft_range input_extents;  ///< What they have to be.
-  weft_range named_sizes;    ///< Those that the inputs give.
-  weft_range output_bounds;  ///< The extents, where one depends on data at its greatest.
-  weft_range output_offsets;
+  weft_range input_extents;   ///< What they have to be.
+  weft_range named_sizes;     ///< Those that the inputs give.
+  weft_range output_bounds;   ///< The extents, where one depends on data at its greatest.
+  weft_range output_offsets;  ///< In the arena, or -1 for a state that is updated where it is.
   weft_range output_extents;  ///< Known only after the last step.
 } weft_executable;

@@ -17,6 +17,8 @@ class Executor {
   /// `executable` must outlive the run.
   void start(const weft_executable& executable);
   void add_input(std::span<const int64_t> shape);
+  /// Takes back the last `count` extents that were added.
+  void drop_extents(size_t count);
 
   /// Takes the steps that need only the inputs, which are the first `blocks`. Gives the first requirement
   /// that fails, or null.

@@ -37,6 +37,9 @@ class [[nodiscard]] Schedule {
   /// `for i < 10`  becomes  `for i.outer < 3: for i.inner < 4`. Any factor suits any extent: a short last
   /// iteration gets code of its own.
   Schedule split(Name stage, Name loop, int factor, Where = Where::current()) const;
+  /// `for i < n`  becomes  `for i.outer < parts: for i.inner < ceil(n / parts)`, so that threads share a loop
+  /// of any length evenly. The last parts may be short or empty.
+  Schedule split_into(Name stage, Name loop, int parts, Where = Where::current()) const;
   /// Splits each loop, and orders all the outer parts before all the inner ones.
   Schedule tile(Name stage, Names loops, const std::vector<int>& factors, Where = Where::current()) const;
   /// `for i < 3: for j < 4`  becomes  `for fused < 12`. The loops must be adjacent, outermost first.

@@ -18,8 +18,8 @@ struct Target {
 
   /// This machine, with all its cores.
   static Target host();
-  /// "host", "sse4.1", "avx2", "avx512", "avx512-vnni", "neon" or "neon-dot". All but the first get caches
-  /// that are typical of the instruction set, and one thread.
+  /// "host", "sse4.1", "avx2", "avx512", "avx512-vnni", "avx512-bf16", "neon" or "neon-dot". All but the
+  /// first get caches that are typical of the instruction set, and one thread.
   static Target parse(std::string_view name);
 
   [[nodiscard]] Target with_threads(int count) const;

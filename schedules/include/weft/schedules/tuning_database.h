@@ -39,6 +39,8 @@ struct TuningRecord {
 
 /// A hash of the operator's definition and shapes, the instruction set and the number of threads.
 std::string tuning_key(const Operator& op, const Target& target);
+/// The name under which records for `target` are kept. "avx512-bf16" shares those of "avx512-vnni".
+std::string tuning_target(Target target);
 
 class TuningDatabase {
  public:

@@ -31,6 +31,7 @@ struct Specialization {
 };
 
 struct InputSizes;
+class ModelFiles;
 
 /// An ONNX model before its input sizes are known. Immutable and cheap to copy.
 class OnnxModel {
@@ -70,6 +71,14 @@ class OnnxModel {
                                  const std::map<std::string, int64_t>& likely = {}) const;
 
  private:
+  friend class Session;
+  OnnxModel(OnnxDefinition definition, const OnnxConverters& converters, std::shared_ptr<ModelFiles> files);
+
+  /// A copy that can only bind arguments and be read again.
+  [[nodiscard]] OnnxModel without_definition() const;
+  [[nodiscard]] bool can_read_again() const;
+  [[nodiscard]] OnnxModel read_again() const;
+
   [[nodiscard]] Specialization imported(const std::vector<Argument>& arguments,
                                         const InputSizes& sizes) const;
 

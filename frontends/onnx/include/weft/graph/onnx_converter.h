@@ -56,6 +56,9 @@ class OnnxCall {
   [[nodiscard]] Values apply(const Operator& op, std::vector<Value> inputs) const;
   /// The `TensorProto.DataType` that `value` has in the model. Half precision is computed in f32.
   [[nodiscard]] int64_t element_type(const Value& value) const;
+  /// `value` in that type, if it is half precision. A converter may return halves, which the next one gets as
+  /// f32.
+  [[nodiscard]] Value stored(const Value& value) const;
   /// ONNX's Cast, which rounds to half precision too.
   [[nodiscard]] Value cast(const Value& value, int64_t element_type) const;
   /// `trim`, under a new name.

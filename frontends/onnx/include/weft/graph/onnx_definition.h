@@ -47,7 +47,7 @@ struct OnnxNode {
 struct OnnxGraph {
   std::vector<OnnxType> inputs, outputs;
   std::vector<OnnxNode> nodes;
-  /// Weights in float16 and bfloat16 are widened to f32.
+  /// Integers of four bits are widened to bytes.
   std::map<std::string, Buffer> initializers = {};
   std::vector<OnnxType> inner_values = {};
   /// The `TensorProto.DataType` of each input, initializer and constant that was widened.

@@ -9,11 +9,12 @@
 
 static inline DLDataType weft_dtype_to_dlpack(int32_t dtype) {
   /* 6 is kDLBool, which DLPack named in version 0.8. */
-  static const DLDataType types[] = {{6, 8, 1},        {kDLInt, 8, 1},    {kDLInt, 16, 1},  {kDLInt, 32, 1},
-                                     {kDLInt, 64, 1},  {kDLUInt, 8, 1},   {kDLUInt, 16, 1}, {kDLUInt, 32, 1},
-                                     {kDLUInt, 64, 1}, {kDLFloat, 32, 1}, {kDLFloat, 64, 1}};
+  static const DLDataType types[] = {
+      {6, 8, 1},         {kDLInt, 8, 1},    {kDLInt, 16, 1},   {kDLInt, 32, 1},  {kDLInt, 64, 1},
+      {kDLUInt, 8, 1},   {kDLUInt, 16, 1},  {kDLUInt, 32, 1},  {kDLUInt, 64, 1}, {kDLFloat, 32, 1},
+      {kDLFloat, 64, 1}, {kDLFloat, 16, 1}, {kDLBfloat, 16, 1}};
   const DLDataType none = {kDLOpaqueHandle, 0, 0};
-  return dtype >= WEFT_BOOL && dtype <= WEFT_F64 ? types[dtype] : none;
+  return dtype >= WEFT_BOOL && dtype <= WEFT_BF16 ? types[dtype] : none;
 }
 
 /* For DLPack before 1.2, where null strides mean row-major. The result points at the elements and at the
@@ -77,14 +78,15 @@ static inline weft_status weft_tensor_from_dlpack(const DLTensor* source, weft_t
   if (source->ndim < 0 || source->ndim > WEFT_MAX_RANK) {
     return weft_set_error(WEFT_BAD_ARGUMENT, "the DLPack tensor's rank is not from 0 to 8");
   }
-  for (int32_t dtype = WEFT_BOOL; dtype <= WEFT_F64; ++dtype) {
+  for (int32_t dtype = WEFT_BOOL; dtype <= WEFT_BF16; ++dtype) {
     const DLDataType type = weft_dtype_to_dlpack(dtype);
     if (type.code == source->dtype.code && type.bits == source->dtype.bits && source->dtype.lanes == 1) {
       result.dtype = dtype;
     }
   }
   if (result.dtype < 0) {
-    return weft_set_error(WEFT_BAD_ARGUMENT, "the DLPack tensor's type is not bool, an integer, f32 or f64");
+    return weft_set_error(WEFT_BAD_ARGUMENT,
+                          "the DLPack tensor's type is not bool, an integer, f16, bf16, f32 or f64");
   }
   result.data = source->data ? (char*)source->data + source->byte_offset : source->data;
   result.rank = source->ndim;

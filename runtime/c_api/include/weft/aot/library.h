@@ -18,7 +18,7 @@ typedef struct weft_parameter {
   int32_t updates; /* Of an output that may have an input's buffer, that input's position; else -1. */
 } weft_parameter;
 
-/* The inputs and then the outputs. */
+/* The inputs and then the outputs, without those that a workspace keeps. */
 typedef struct weft_signature {
   const char* name;
   int32_t input_count;
@@ -76,23 +76,23 @@ typedef struct weft_weights_header {
 
 /* `tensors` has an entry for each parameter; those that a call does not take are null. The number in these
    names changes with the structures above, so a library and a runtime that disagree do not link. */
-weft_status weft_kernel_infer_v3(const weft_kernel_library* library, const weft_tensor* const* tensors,
+weft_status weft_kernel_infer_v4(const weft_kernel_library* library, const weft_tensor* const* tensors,
                                  weft_tensor* const* outputs);
-weft_status weft_kernel_run_v3(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_v4(const weft_kernel_library* library, weft_context* context,
                                const weft_tensor* const* tensors);
-weft_status weft_kernel_pack_v3(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_pack_v4(const weft_kernel_library* library, weft_context* context,
                                 const weft_tensor* const* tensors, weft_packed** packed);
-weft_status weft_kernel_run_packed_v3(const weft_kernel_library* library, weft_context* context,
+weft_status weft_kernel_run_packed_v4(const weft_kernel_library* library, weft_context* context,
                                       const weft_packed* packed, const weft_tensor* const* tensors);
-const char* weft_kernel_target_v3(const weft_kernel_library* library);
+const char* weft_kernel_target_v4(const weft_kernel_library* library);
 
-weft_status weft_model_load_v3(const weft_model_library* library, const char* path, weft_model** model);
-weft_status weft_model_map_v3(const weft_model_library* library, const char* path, weft_model** model);
-weft_status weft_model_infer_v3(const weft_model_library* library, const weft_tensor* const* tensors,
+weft_status weft_model_load_v4(const weft_model_library* library, const char* path, weft_model** model);
+weft_status weft_model_map_v4(const weft_model_library* library, const char* path, weft_model** model);
+weft_status weft_model_infer_v4(const weft_model_library* library, const weft_tensor* const* tensors,
                                 weft_tensor* const* outputs);
-weft_status weft_model_run_v3(const weft_model_library* library, weft_workspace* workspace,
+weft_status weft_model_run_v4(const weft_model_library* library, weft_workspace* workspace,
                               const weft_tensor* const* tensors);
-const char* weft_model_target_v3(const weft_model_library* library);
+const char* weft_model_target_v4(const weft_model_library* library);
 
 #ifdef __cplusplus
 }

@@ -37,7 +37,9 @@ typedef enum weft_dtype {
   WEFT_U32,
   WEFT_U64,
   WEFT_F32,
-  WEFT_F64
+  WEFT_F64,
+  WEFT_F16,
+  WEFT_BF16
 } weft_dtype;
 
 #define WEFT_MAX_RANK 8
@@ -83,6 +85,15 @@ void weft_workspace_destroy(weft_workspace* workspace);
 
 /* Output `index` of the last run. Where a shape depends on data, this has the real one. */
 weft_status weft_workspace_output(const weft_workspace* workspace, int index, weft_tensor* output);
+
+/* State: outputs that a workspace keeps as the next run's inputs. The library's header numbers them. */
+
+/* Sets all of it to zeros, and empties each cache. A new workspace starts so. */
+weft_status weft_workspace_reset(weft_workspace* workspace);
+/* Copies `tensor` into state `index`. */
+weft_status weft_workspace_set_state(weft_workspace* workspace, int index, const weft_tensor* tensor);
+/* Copies state `index` into `tensor`, which must have its type and shape. With null data, fills those in. */
+weft_status weft_workspace_get_state(const weft_workspace* workspace, int index, weft_tensor* tensor);
 
 #pragma GCC visibility pop
 

@@ -8,9 +8,18 @@
 
 namespace weft::aot {
 
+/// The bits of an element of half precision.
+enum class Float16 : uint16_t {};
+enum class BFloat16 : uint16_t {};
+
+template <class T>
+constexpr bool is_half = std::is_same_v<const T, const Float16> || std::is_same_v<const T, const BFloat16>;
+
 template <class T>
 constexpr weft_dtype dtype_of() {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "elements are bool, integers, float or double");
+  static_assert(is_half<T> || (std::is_arithmetic_v<T> && sizeof(T) <= 8),
+                "elements are bool, integers or floats");
+  if (is_half<T>) return std::is_same_v<const T, const Float16> ? WEFT_F16 : WEFT_BF16;
   if (std::is_same_v<std::remove_cv_t<T>, bool>) return WEFT_BOOL;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? WEFT_F32 : WEFT_F64;
   const int log2_bytes = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
@@ -21,6 +30,11 @@ constexpr weft_dtype dtype_of() {
 /// compile.
 template <class T, int Rank>
 class View {
+  /// A model's input of half precision takes floats too.
+  template <class Other>
+  static constexpr bool takes_as_half =
+      is_half<T> && std::is_const_v<T> && std::is_same_v<const Other, const float>;
+
  public:
   template <class... Extents, std::enable_if_t<sizeof...(Extents) == Rank, int> = 0>
   View(T* data, Extents... extents)
@@ -29,8 +43,12 @@ class View {
                 Rank,
                 {static_cast<int64_t>(extents)...}} {}
 
-  template <class Mutable, std::enable_if_t<std::is_same_v<const Mutable, T>, int> = 0>
-  View(const View<Mutable, Rank>& other) : tensor_(*other.get()) {}
+  template <class Other, std::enable_if_t<std::is_same_v<const Other, T> || takes_as_half<Other>, int> = 0>
+  View(const View<Other, Rank>& other) : tensor_(*other.get()) {}
+
+  template <class Wide, class... Extents,
+            std::enable_if_t<takes_as_half<Wide> && sizeof...(Extents) == Rank, int> = 0>
+  View(Wide* data, Extents... extents) : View(View<Wide, Rank>(data, extents...)) {}
 
   [[nodiscard]] const weft_tensor* get() const { return &tensor_; }
 

@@ -6,8 +6,8 @@
 #include <set>
 #include <variant>
 
-#include "directives/loop_nest.h"
 #include "weft/dsl/stage.h"
+#include "weft/schedules/loop_nest.h"
 
 namespace weft {
 
@@ -74,6 +74,8 @@ struct ScheduledStages {
   ScheduledStage& target_of(const Directive& directive) { return all[position(directive.stage, directive)]; }
   /// Makes each read of a tensor that has the name of one of `results` go to that one.
   void point_reads_at(const std::vector<Tensor>& results);
+  /// Whether such code reads it, so that it must be stored whole and row-major.
+  [[nodiscard]] bool feeds_external_code(const ScheduledStage& stage) const;
   /// Whether the result of that name is an output, or is read.
   [[nodiscard]] bool is_needed(const std::string& result) const;
 };

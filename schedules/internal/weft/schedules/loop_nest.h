@@ -33,12 +33,13 @@ struct Loop {
 
 /// How loops derive from axes. A split takes one `from` to two `to`; a fusion takes several to one.
 struct LoopRelation {
-  std::vector<std::string> from;
-  std::vector<std::string> to;
-  int factor = 0;  ///< 0 for a fusion.
+  std::vector<std::string> from = {};
+  std::vector<std::string> to = {};
+  int factor = 0;  ///< Of a split that fixes the inner part's extent.
+  int parts = 0;   ///< Of one that fixes the outer part's.
   bool guards_tail = false;
 
-  [[nodiscard]] bool is_split() const { return factor != 0; }
+  [[nodiscard]] bool is_split() const { return to.size() == 2; }
 };
 
 /// Each method refuses `directive` if it names no loop, or asks for what no nest can do.
@@ -47,6 +48,7 @@ struct LoopNest {
 
   /// The outer part keeps a parallel kind, and the inner part any other.
   void split(const std::string& loop, int factor, const Directive& directive);
+  void split_into(const std::string& loop, int parts, const Directive& directive);
   void fuse(const Names& parts, const std::string& fused, const Directive& directive);
   void reorder(const Names& order, const Directive& directive);
 
@@ -61,6 +63,7 @@ struct LoopNest {
   bool fusion_may_keep_a_name = false;
 
  private:
+  void replace_with_parts(const std::string& loop, LoopRelation split, const Directive& directive);
   void replace(size_t position, const LoopRelation& relation, const std::vector<Loop>& derived,
                const Directive& directive);
 };

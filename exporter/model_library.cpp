@@ -161,7 +161,8 @@ GeneratedFiles generate_model_library(const std::string& name, std::vector<Model
       "The same, but processes share the file's pages. Nothing may write into the file while it is in use.";
   const Function run{
       "run",
-      "An output whose shape depends on data has its bound above; weft_workspace_output gives its shape." +
+      "An output whose shape depends on data has its bound above; weft_workspace_output gives its shape.\n"
+      " * If infer gives it an extent of -1, it has no bound: pass null, and it stays in the workspace." +
           states,
       {{"weft_workspace*", "workspace", "const weft::aot::Workspace&", ".get()"}},
       interface.parameters()};

@@ -3,6 +3,7 @@
 #include "network.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "weft/graph/planning.h"
 #include "weft/graph/sizes.h"
@@ -18,15 +19,17 @@ constexpr double least_seconds = 1e-9;
 // More weights than this are unlikely to stay in the last-level cache.
 constexpr size_t most_cached_weights = size_t{16} << 20;
 
-// Each call, with the key of its logical operator.
-std::vector<std::pair<step::Call, std::string>> keyed_calls(const Program& program) {
+/// Each call, with the key of its logical operator, by its position among the steps.
+using KeyedCalls = std::map<size_t, std::pair<step::Call, std::string>>;
+
+KeyedCalls keyed_calls(const Program& program) {
   std::vector<std::string> keys;
   keys.reserve(program.kernels.size());
   for (const ProgramKernel& kernel : program.kernels)
     keys.push_back(tuning_key(kernel.logical, program.target));
-  std::vector<std::pair<step::Call, std::string>> calls;
-  for (const Step& each : program.steps) {
-    if (const auto* call = std::get_if<step::Call>(&each)) calls.emplace_back(*call, keys[call->kernel]);
+  KeyedCalls calls;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    if (const auto* call = std::get_if<step::Call>(&program.steps[i])) calls.try_emplace(i, *call, keys[call->kernel]);
   }
   return calls;
 }
@@ -39,7 +42,7 @@ bool has_dynamic_dimension(const Node& node) { return std::ranges::any_of(node.s
 std::vector<Profile> profile(const std::vector<CompiledModel>& models, const std::vector<Buffer>& inputs,
                              double seconds) {
   std::vector<Workspace> workspaces(models.begin(), models.end());
-  std::vector<std::vector<std::pair<step::Call, std::string>>> calls;
+  std::vector<KeyedCalls> calls;
   calls.reserve(models.size());
   for (const CompiledModel& model : models) calls.push_back(keyed_calls(model.program()));
 
@@ -52,11 +55,11 @@ std::vector<Profile> profile(const std::vector<CompiledModel>& models, const std
       workspaces[side].run(inputs);
       const std::vector<CallTime> times = workspaces[side].profile(inputs);
       double& total = profiles[side].total.emplace_back(least_seconds);
-      for (size_t i = 0; i < times.size(); ++i) {
-        Rounds& rounds = profiles[side].by_key[calls[side][i].second];
+      for (const CallTime& time : times) {
+        Rounds& rounds = profiles[side].by_key[calls[side].at(time.step).second];
         rounds.resize(round + 1, least_seconds);
-        rounds.back() += times[i].duration;
-        total += times[i].duration;
+        rounds.back() += time.duration;
+        total += time.duration;
       }
     }
   }
@@ -72,7 +75,7 @@ std::vector<Family> families_of(const Graph& graph, const CompiledModel& model,
     Family family{.logical = logical_operator(*node), .example = node};
     family.key = tuning_key(family.logical, options.target);
     if (contains(families, family.key, &Family::key)) continue;
-    for (const auto& [call, key] : calls) {
+    for (const auto& [call, key] : calls | std::views::values) {
       if (key != family.key) continue;
       ++family.summary.calls;
       family.summary.flops += call.flops;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <map>
 
 #include "flags/subject.h"
 #include "weft/graph/compile.h"
@@ -34,51 +35,56 @@ std::string text_of(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::vector<step::Call> calls_of(const Program& program) {
-  std::vector<step::Call> calls;
-  for (const Step& each : program.steps) {
-    if (const auto* call = std::get_if<step::Call>(&each)) calls.push_back(*call);
-  }
-  return calls;
-}
+/// What the calls of one step took.
+struct StepTimes {
+  std::vector<double> seconds;  ///< For each run.
+  size_t calls = 0;             ///< In the last.
+};
 
-// Each call's median, with caches as they are in the network.
-Json profile_of(const Program& program, const std::vector<std::vector<CallTime>>& runs) {
-  const std::vector<step::Call> calls = calls_of(program);
-  std::vector<double> medians;
-  double total = 0;
-  for (size_t i = 0; i < calls.size(); ++i) {
-    std::vector<double> times;
-    times.reserve(runs.size());
-    for (const std::vector<CallTime>& run : runs) times.push_back(run[i].duration);
-    total += medians.emplace_back(std::max(median(times), shortest_call_seconds));
+// For each step that is taken, the median of all its calls in a run, with caches as they are in the network.
+Json profile_of(const Program& program, int runs, const std::function<std::vector<CallTime>()>& run) {
+  std::map<size_t, StepTimes> steps;
+  for (int i = 0; i < runs; ++i) {
+    for (auto& each : steps) each.second.calls = 0;
+    for (const CallTime& time : run()) {
+      StepTimes& times = steps[time.step];
+      times.seconds.resize(runs);
+      times.seconds[i] += time.duration;
+      ++times.calls;
+    }
   }
+  const auto seconds_in = [](const StepTimes& times) { return std::max(median(times.seconds), shortest_call_seconds); };
+  double total = 0;
+  for (const auto& each : steps) total += seconds_in(each.second);
   Json rows = Json::array();
-  for (size_t i = 0; i < calls.size(); ++i) {
-    rows.push_back({{"kernel", program.kernels[calls[i].kernel].name},
-                    {"nodes", calls[i].name},
-                    {"types", calls[i].signature},
-                    {"ms", medians[i] * 1e3},
-                    {"share", medians[i] / total},
-                    {"gflops", calls[i].flops / medians[i] / 1e9},
-                    {"bytes", calls[i].bytes}});
+  for (const auto& [position, times] : steps) {
+    const auto& call = std::get<step::Call>(program.steps[position]);
+    const double seconds = seconds_in(times);
+    rows.push_back({{"kernel", program.kernels[call.kernel].name},
+                    {"nodes", call.name},
+                    {"types", call.signature},
+                    {"calls", times.calls},
+                    {"ms", seconds * 1e3},
+                    {"share", seconds / total},
+                    {"gflops", call.flops * static_cast<double>(times.calls) / seconds / 1e9},
+                    {"bytes", call.bytes}});
   }
   return rows;
 }
 
 // In the Trace Event format, whose unit is the microsecond.
 Json trace_of(const Program& program, const std::vector<CallTime>& run) {
-  const std::vector<step::Call> calls = calls_of(program);
   Json events = Json::array();
-  for (size_t i = 0; i < calls.size(); ++i) {
-    events.push_back({{"name", program.kernels[calls[i].kernel].name},
+  for (const CallTime& time : run) {
+    const auto& call = std::get<step::Call>(program.steps[time.step]);
+    events.push_back({{"name", program.kernels[call.kernel].name},
                       {"cat", "kernel"},
                       {"ph", "X"},
                       {"pid", 1},
                       {"tid", 1},
-                      {"ts", run[i].start * 1e6},
-                      {"dur", run[i].duration * 1e6},
-                      {"args", {{"nodes", calls[i].name}, {"types", calls[i].signature}}}});
+                      {"ts", time.start * 1e6},
+                      {"dur", time.duration * 1e6},
+                      {"args", {{"nodes", call.name}, {"types", call.signature}}}});
   }
   return {{"traceEvents", events}, {"displayTimeUnit", "ms"}};
 }
@@ -90,9 +96,10 @@ void print_report(const Json& report) {
     std::cout << fmt::format("{:>8} {:>6} {:>8} {:>10}  {}\n", "ms", "share", "GFLOP/s", "bytes",
                              "kernel, types and nodes");
     for (const Json& row : report["kernels"]) {
-      std::cout << fmt::format("{:8.3f} {:5.1f}% {:8.1f} {:10}  {}  {}  # {}\n", number(row, "ms"),
+      const auto calls = row["calls"].get<size_t>();
+      std::cout << fmt::format("{:8.3f} {:5.1f}% {:8.1f} {:10}  {}{}  {}  # {}\n", number(row, "ms"),
                                100 * number(row, "share"), number(row, "gflops"), row["bytes"].get<size_t>(),
-                               text(row, "kernel"), text(row, "types"), text(row, "nodes"));
+                               text(row, "kernel"), calls == 1 ? "" : fmt::format(" x{}", calls), text(row, "types"), text(row, "nodes"));
     }
   }
   const int threads = report["threads"].get<int>();
@@ -138,11 +145,8 @@ struct Bench {
                    {"target", program.target.name()},
                    {"activation_bytes", program.arena_bytes},
                    {"live_bytes", program.live_bytes}};
-    if (profile) {
-      std::vector<std::vector<CallTime>> profiled(std::min(count, most_runs));
-      std::ranges::generate(profiled, [&] { return workspace.profile(inputs); });
-      report["kernels"] = profile_of(program, profiled);
-    }
+    if (profile)
+      report["kernels"] = profile_of(program, std::min(count, most_runs), [&] { return workspace.profile(inputs); });
     if (!trace_file.empty()) write_file(trace_file, text_of(trace_of(program, workspace.profile(inputs))));
     if (json) {
       std::cout << text_of(report);

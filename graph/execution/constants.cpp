@@ -75,9 +75,8 @@ std::vector<size_t> constants_read(const Program& program) {
     seen[place.position] = true;
     order.push_back(place.position);
   };
-  for (const Step& each : program.steps) {
-    if (const auto* call = std::get_if<step::Call>(&each)) std::ranges::for_each(call->buffers, note);
-    if (const auto* dimension = std::get_if<step::ReadDimension>(&each)) note(dimension->place);
+  for (Step each : program.steps) {
+    for (const Place* place : places_in(each)) note(*place);
   }
   return order;
 }

@@ -7,6 +7,7 @@
 
 #include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
+#include "weft/graph/sizes.h"
 
 namespace weft {
 namespace {
@@ -23,7 +24,7 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
   for (const ProgramInput& input : program.inputs) {
     std::ranges::copy(input.type.shape, std::back_inserter(extents));
     if (!input.state_axis) continue;
-    states.push_back({texts_.emplace_back(input.name).c_str(), static_cast<int32_t>(input.type.dtype),
+    states.push_back({kept(input.name), static_cast<int32_t>(input.type.dtype),
                       end_of(input.type.shape), static_cast<int32_t>(*input.state_axis)});
   }
   bind_inputs(extents);
@@ -32,8 +33,9 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
   const auto arena = end_of(program.inputs);
   const auto place_of = [&](const Place& place, size_t bytes) -> weft_place {
     if (place.space == Place::Space::arena) return {arena, offsets[place.position]};
-    if (place.space == Place::Space::input) {
-      return {static_cast<int32_t>(place.position),
+    if (place.space != Place::Space::constant) {
+      const auto position = static_cast<int32_t>(place.position);
+      return {place.space == Place::Space::slot ? -1 - position : position,
               place.offset.defined() ? term_for(place.offset) : add_constant(static_cast<double>(bytes))};
     }
     const auto [block, offset] = locate(place.position);
@@ -46,24 +48,30 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
   ranges_.check_count = end_of(steps);
   ranges_.named_sizes = add_extents(named_);
 
-  std::vector<Dim> greatest;
+  std::vector<Expr> greatest, absent_axes;
   extents.clear();
   for (const ProgramOutput& output : program.outputs) {
-    std::ranges::copy(output.greatest_extents, std::back_inserter(greatest));
+    for (const Dim& most : output.greatest_extents) greatest.push_back(is_from_data(most) ? Expr(-1) : Expr(most));
+    absent_axes.push_back(output.absent_axes.defined() ? output.absent_axes : Expr(0));
     std::ranges::copy(output.type.shape, std::back_inserter(extents));
   }
-  ranges_.output_bounds = add_extents(greatest);
+  ranges_.output_bounds = add_sizes(greatest);
   offsets = place_activations(program.activations);
-  ranges_.output_offsets = {end_of(sizes), end_of(program.outputs)};
-  for (const ProgramOutput& output : program.outputs)
-    sizes.push_back(output.is_in_state ? add_constant(-1) : offsets[output.activation]);
-  for (const Step& step : program.steps) add_step(step, place_of);
+  for (const Step& step : program.steps) {
+    add_step(step, place_of);
+    const auto* check = std::get_if<step::Require>(&step);
+    if (check != nullptr && !is_from_data(check->condition)) steps.back().kind = WEFT_STEP_ASSUME;
+  }
   ranges_.output_extents = add_extents(extents);
+  ranges_.absent_axes = add_sizes(absent_axes);
+  ranges_.output_places = {end_of(places), end_of(program.outputs)};
+  for (const ProgramOutput& output : program.outputs) places.push_back(place_of(output.place, 0));
+  ranges_.slot_count = static_cast<int32_t>(program.slot_count);
 }
 
 ExecutableTables::ExecutableTables(const Operator& op) {
   bind_inputs(extents_of(op.inputs()));
-  for (const stmt::Assert& check : op.size_checks()) add_requirement(check.condition, check.message);
+  for (const stmt::Assert& check : op.size_checks()) steps.push_back(encode(step::Require{check.condition, check.message}));
   ranges_.check_count = end_of(steps);
   ranges_.named_sizes = add_extents(named_);
   ranges_.output_bounds = ranges_.output_extents = add_extents(extents_of(op.outputs()));
@@ -104,29 +112,60 @@ void ExecutableTables::bind_inputs(const std::vector<Dim>& extents) {
 
 void ExecutableTables::name_size(const std::string& name) {
   named_.emplace_back(name);
-  size_names.push_back(texts_.emplace_back(name).c_str());
+  size_names.push_back(kept(name));
 }
 
-void ExecutableTables::add_step(const Step& step,
-                                const std::function<weft_place(const Place&, size_t bytes)>& locate) {
-  if (const auto* call = std::get_if<step::Call>(&step)) {
-    const weft_range buffers = {end_of(places), end_of(call->buffers)};
-    for (const Place& place : call->buffers) places.push_back(locate(place, 0));
-    steps.push_back({WEFT_STEP_CALL, static_cast<int32_t>(call->kernel), buffers, add_sizes(call->sizes),
-                     texts_.emplace_back(call->name).c_str()});
-  } else if (const auto* read = std::get_if<step::ReadDimension>(&step)) {
-    const int32_t dimension = ranges_.dimension_count++;
-    steps.push_back({read->dtype == i32 ? WEFT_STEP_READ_DIMENSION : WEFT_STEP_READ_WIDE_DIMENSION,
-                     dimension,
-                     {end_of(places), 1},
-                     {},
-                     ""});
-    places.push_back(locate(read->place, read->element * size_in_bytes(read->dtype)));
-    known_terms_.emplace(Dim(read->name), add_term(WEFT_SIZE_DIMENSION, dimension));
-  } else {
-    const auto& check = std::get<step::Require>(step);
-    add_requirement(check.condition, check.message);
-  }
+void ExecutableTables::add_step(Step step, const std::function<weft_place(const Place&, size_t bytes)>& locate) {
+  const auto* read = std::get_if<step::ReadDimension>(&step);
+  const int32_t first = end_of(places);
+  for (const Place* place : places_in(step))
+    places.push_back(locate(*place, read != nullptr ? read->element * size_in_bytes(read->dtype) : 0));
+  steps.push_back(std::visit([this](const auto& each) { return this->encode(each); }, step));
+  steps.back().places = {first, end_of(places) - first};
+}
+
+weft_step ExecutableTables::encode(const step::Call& call) {
+  return {WEFT_STEP_CALL, static_cast<int32_t>(call.kernel), {}, add_sizes(call.sizes), kept(call.name)};
+}
+
+weft_step ExecutableTables::encode(const step::ReadDimension& read) {
+  const weft_step_kind of_integer = read.dtype == i32 ? WEFT_STEP_READ_DIMENSION : WEFT_STEP_READ_WIDE_DIMENSION;
+  return {read.dtype == boolean ? WEFT_STEP_READ_FLAG : of_integer, dimension_for(read.name), {}, {}, ""};
+}
+
+weft_step ExecutableTables::encode(const step::Require& check) {
+  return {WEFT_STEP_REQUIRE, term_for(check.condition), {}, {}, kept(check.message)};
+}
+
+weft_step ExecutableTables::encode(const step::SetDimensions& set) {
+  weft_range both = add_sizes(set.values);
+  for (const Dim& size : set.sizes) sizes.push_back(dimension_for(size));
+  both.count *= 2;
+  return {WEFT_STEP_SET_DIMENSIONS, 0, {}, both, ""};
+}
+
+weft_step ExecutableTables::encode(const step::Write& write) {
+  if (write.size.defined()) return {WEFT_STEP_WRITE_SIZE, term_for(write.size), {}, {}, ""};
+  return {WEFT_STEP_COUNT, ranges_.counter_count++, {}, {}, ""};
+}
+
+weft_step ExecutableTables::encode(const step::Jump& jump) {
+  return {WEFT_STEP_JUMP, ranges_.check_count + static_cast<int32_t>(jump.target), {}, add_sizes({jump.unless}),
+          kept(jump.name)};
+}
+
+weft_step ExecutableTables::encode(const step::Reserve& reserve) {
+  return {reserve.keeps_contents ? WEFT_STEP_GROW : WEFT_STEP_RESERVE, term_for(reserve.bytes), {}, {},
+          kept(reserve.name)};
+}
+
+weft_step ExecutableTables::encode(const step::Copy& copy) { return {WEFT_STEP_COPY, term_for(copy.bytes), {}, {}, ""}; }
+
+weft_step ExecutableTables::encode(const step::Swap& /*swap*/) { return {WEFT_STEP_SWAP, 0, {}, {}, ""}; }
+
+int32_t ExecutableTables::dimension_for(const Dim& size) {
+  if (!known_terms_.contains(size)) known_terms_[size] = add_term(WEFT_SIZE_DIMENSION, ranges_.dimension_count++);
+  return known_terms_.at(size);
 }
 
 // Gives the term of each one's offset.
@@ -143,10 +182,6 @@ std::vector<int32_t> ExecutableTables::place_activations(const std::vector<Activ
     ranges_.arena_bytes = add_term(WEFT_SIZE_MAX, ranges_.arena_bytes, ends.back());
   }
   return offsets;
-}
-
-void ExecutableTables::add_requirement(const Expr& condition, const std::string& message) {
-  steps.push_back({WEFT_STEP_REQUIRE, term_for(condition), {}, {}, texts_.emplace_back(message).c_str()});
 }
 
 weft_range ExecutableTables::add_sizes(const std::vector<Expr>& values) {

@@ -68,7 +68,9 @@ Program signature_of(const Graph& graph) {
         fmt::format("the size '{}' must be {}", size->name,
                     traits.defined() ? to_string(size->traits) : fmt::format("from 0 to {}", max_elements))});
   }
-  std::ranges::copy(input_requirements(graph), std::back_inserter(program.checks));
+  for (const Requirement& each : all_requirements(graph)) {
+    if (!is_from_data(each.condition)) program.checks.emplace_back(each);
+  }
   return program;
 }
 

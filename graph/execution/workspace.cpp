@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <set>
+#include <array>
+#include <map>
 
 #include "execution/compiled_contents.h"
 #include "planning/memory_plan.h"
@@ -41,33 +43,40 @@ class Workspace::State {
     refuse_own_outputs(inputs);
     make_room(static_cast<size_t>(executor_.value(model_->executable.arena_bytes)));
     kept_.make_room(executor_, std::span(blocks_).subspan(inputs.size()));
-    const Stopwatch watch;
-    for (const weft_step& step : executor_.steps()) {
-      const bool is_timed = times != nullptr && step.kind == WEFT_STEP_CALL;
-      const double before = is_timed ? watch.seconds() : 0;
-      executor_.run_step(step, context_, blocks_);
-      if (is_timed) times->push_back({before, watch.seconds() - before});
+    if (times == nullptr) {
+      executor_.run(context_, blocks_);
+    } else {
+      run_timed(*times);
     }
     point_at_outputs();
-    kept_.keep(executor_, arena_.get());
+    kept_.keep(executor_, blocks_);
     return outputs_;
   }
 
   std::vector<Buffer> take_outputs() {
     std::vector<Buffer> taken = outputs_;
-    size_t bytes = 0;
-    for (const Buffer& output : taken) bytes += output.bytes();
-    if (2 * bytes > capacity_ && are_apart(taken)) {
-      release_arena();
-    } else {
-      for (Buffer& output : taken) output = output.clone();
+    std::map<Block*, size_t> bytes;
+    for (size_t i = 0; i < taken.size(); ++i) bytes[&block_of(i)] += taken[i].bytes();
+    const bool may_be_kept = are_apart(taken);
+    std::erase_if(bytes, [&](const auto& each) { return !may_be_kept || 2 * each.second <= each.first->capacity; });
+    for (size_t i = 0; i < taken.size(); ++i) {
+      if (!bytes.contains(&block_of(i))) taken[i] = taken[i].clone();
     }
+    forget_outputs();
+    for (const auto& each : bytes) *each.first = {};
     return taken;
   }
 
-  [[nodiscard]] size_t capacity() const { return capacity_; }
+  [[nodiscard]] size_t capacity() {
+    size_t bytes = arena_.capacity;
+    for (const Block& slot : executor_.slots()) bytes += slot.capacity;
+    return bytes;
+  }
 
-  void reset_state() { kept_.reset(); }
+  void reset_state() {
+    kept_.reset();
+    executor_.reset_counters();
+  }
 
   void set_state(const std::string& name, const Buffer& value) {
     const size_t index = state_named(name);
@@ -109,39 +118,54 @@ class Workspace::State {
     return rounded_.empty() ? inputs : rounded_;
   }
 
-  void refuse_own_outputs(const std::vector<Buffer>& inputs) const {
+  void refuse_own_outputs(const std::vector<Buffer>& inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto offset =
-          reinterpret_cast<uintptr_t>(inputs[i].data()) - reinterpret_cast<uintptr_t>(arena_.get());
-      if (inputs[i].size() > 0 && offset < capacity_) {
+      const auto holds_it = [&](const Block& block) { return block.holds(inputs[i].data()); };
+      if (inputs[i].size() > 0 && (holds_it(arena_) || std::ranges::any_of(executor_.slots(), holds_it))) {
         fail("input '{}' is an output of this workspace, which the run would overwrite; clone() it",
              model_->program.inputs[i].name);
       }
     }
   }
 
-  // The outputs hold on to it too.
-  void release_arena() {
-    for (Buffer& output : outputs_) output = Buffer(output.dtype(), Shape(output.shape().size()));
-    arena_.reset();
-    capacity_ = 0;
+  // They hold on to the memory that they are in.
+  void forget_outputs() {
+    for (Buffer& output : outputs_) output.rebind(std::array<int64_t, 1>{}, nullptr, nullptr);
   }
 
   void make_room(size_t bytes) {
-    if (arena_ && bytes <= capacity_) return;
-    release_arena();
-    arena_ = allocate_pages(bytes);
-    capacity_ = page_capacity(bytes);
-    blocks_[model_->program.inputs.size()] = arena_.get();
+    if (arena_.memory && bytes <= arena_.capacity) return;
+    forget_outputs();
+    arena_ = {};
+    arena_ = {allocate_pages(bytes), page_capacity(bytes)};
+    blocks_[model_->program.inputs.size()] = arena_.memory.get();
+  }
+
+  void run_timed(std::vector<CallTime>& times) {
+    const weft_executable& executable = model_->executable;
+    const Stopwatch watch;
+    for (int32_t next = executable.check_count; next < executable.step_count;) {
+      const int32_t step = next;
+      const bool is_timed = executable.steps[step].kind == WEFT_STEP_CALL;
+      const double before = is_timed ? watch.seconds() : 0;
+      next = executor_.run_step(step, context_, blocks_);
+      if (is_timed)
+        times.push_back({before, watch.seconds() - before, static_cast<size_t>(step - executable.check_count)});
+    }
+  }
+
+  Block& block_of(size_t output) {
+    const Place& place = model_->program.outputs[output].place;
+    return place.space == Place::Space::slot && !executor_.slots().empty() ? executor_.slots()[place.position] : arena_;
   }
 
   void point_at_outputs() {
     const weft_executable& executable = model_->executable;
     std::span<const int64_t> extents = executor_.values(executable.output_extents);
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      const size_t rank = outputs_[i].shape().size();
-      const int64_t offset = executor_.value(executable.sizes[executable.output_offsets.first + i]);
-      outputs_[i].rebind(extents.first(rank), arena_.get() + offset, arena_);
+      const size_t rank = model_->program.outputs[i].type.rank();
+      const int64_t absent = executor_.value(executable.sizes[executable.absent_axes.first + i]);
+      outputs_[i].rebind(extents.first(rank).subspan(absent), executor_.output(i, blocks_), block_of(i).memory);
       extents = extents.subspan(rank);
     }
   }
@@ -150,8 +174,7 @@ class Workspace::State {
   Context context_;
   Executor executor_;
   KeptState kept_;
-  std::shared_ptr<std::byte> arena_;
-  size_t capacity_ = 0;
+  Block arena_;
   std::vector<void*> blocks_;  ///< The inputs, then the arena, then each constant.
   std::vector<Buffer> rounded_, outputs_;
 };

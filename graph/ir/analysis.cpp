@@ -58,6 +58,11 @@ bool is_alias(const Node& node) {
           moves_nothing(node.inputs[0].extents(), node.op->attributes().integers("order")));
 }
 
+Value without_reshapes(Value value) {
+  while (value.node()->op && is_alias(*value.node())) value = Value(value.node()->inputs[0]);
+  return value;
+}
+
 Value half_source(const Value& value) {
   const Node& node = *value.node();
   return node.is("cast") && value.dtype() == f32 && is_half(node.inputs[0].dtype()) ? node.inputs[0]
@@ -71,10 +76,10 @@ bool is_declarative(const Operator& op) {
 
 double arithmetic(const Node& node) {
   double total = 0;
-  if (!is_declarative(*node.op) || std::ranges::any_of(node.sizes, is_from_data)) {
+  if (!is_declarative(*node.op)) {
     for (const Value& input : node.inputs) total += elements(input);
     for (const Node::Result& result : node.results)
-      total += static_cast<double>(likely_extent(volume(result.greatest_extents)));
+      total += static_cast<double>(likely_extent(volume(result.extents)));
     return total;
   }
   ir::Substitution sizes;

@@ -40,8 +40,7 @@ Value sliced(const Value& x, size_t axis, int64_t start, int64_t count, const st
 Value reshaped(const Value& x, const Extents& shape, const std::string& name) {
   if (same_extents(x.extents(), shape)) return x;
   const Node& node = *x.node();
-  if (is_alias(node) && node.op && std::ranges::none_of(node.sizes, is_from_data) &&
-      std::ranges::none_of(shape, is_from_data))
+  if (is_alias(node) && node.op && has_sizes_of(node.inputs[0], shape))
     return reshaped(node.inputs[0], shape, name);
   std::vector<Dim> local = shape;
   for (Dim& extent : local) extent = named(extent);

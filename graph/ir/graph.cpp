@@ -10,6 +10,7 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
+#include "weft/graph/bodies.h"
 
 namespace weft {
 namespace {
@@ -30,6 +31,19 @@ std::set<std::string> input_sizes(const std::vector<Value>& inputs, const Source
       names.insert(size->name);
     }
   }
+  return names;
+}
+
+// Only one body of a branch runs, so the two may use the same names.
+std::vector<std::string> sizes_made_by(const Node& node) {
+  std::set<std::string> inner;
+  for (const Graph& body : node.bodies) {
+    for (const NodePtr& each : nodes_with_bodies(body)) {
+      for (const Dim& size : each->own_sizes) inner.insert(size->name);
+    }
+  }
+  std::vector<std::string> names(inner.begin(), inner.end());
+  for (const Dim& size : node.own_sizes) names.push_back(size->name);
   return names;
 }
 
@@ -63,14 +77,15 @@ Graph::Graph(std::vector<Value> inputs, std::vector<Output> outputs, SourceLocat
     roots.push_back(output.value);
     ++contents.uses[output.value];
   }
-  std::set<std::string> dimensions = input_sizes(contents.inputs, where);
+  const bool is_body = !contents.inputs.empty() && contents.inputs[0].node()->is_parameter;
+  std::set<std::string> dimensions = is_body ? std::set<std::string>() : input_sizes(contents.inputs, where);
   for (const NodePtr& node : ancestors(roots, [&](const NodePtr& each) { return declared.contains(each); })) {
     if (node->kind == NodeKind::input) {
       fail_at(where, "the outputs depend on '{}', which is not among the graph's inputs: {}", node->name,
               quoted_list(names));
     }
-    if (node->kind == NodeKind::trim && !dimensions.insert(node->name).second) {
-      fail_at(where, "two dynamic dimensions are named '{}'", node->name);
+    for (const std::string& name : sizes_made_by(*node)) {
+      if (!dimensions.insert(name).second) fail_at(where, "two dynamic dimensions are named '{}'", name);
     }
     for (const Value& input : node->inputs) ++contents.uses[input];
     contents.nodes.push_back(node);
@@ -81,8 +96,8 @@ Graph::Graph(std::vector<Value> inputs, std::vector<Output> outputs, SourceLocat
 
 Graph Graph::with_requirements(std::vector<Requirement> requirements) const {
   for (const Requirement& each : requirements) {
-    if (each.condition.dtype() != boolean || is_from_data(each.condition))
-      fail("a requirement is a condition on the sizes that the inputs give, unlike {}",
+    if (each.condition.dtype() != boolean)
+      fail("a requirement is a condition on sizes, unlike {}",
            to_string(each.condition));
   }
   Graph result = *this;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <atomic>
 
 #include "ir/node.h"
 #include "weft/dsl/facts.h"
@@ -11,6 +12,7 @@
 #include "weft/operators/registry.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
+#include "weft/graph/bodies.h"
 
 namespace weft {
 namespace {
@@ -29,16 +31,9 @@ void release(const Node* node) {
   pending = nullptr;
 }
 
-NodePtr finish(Node node) { return {new Node(std::move(node)), release}; }
+std::atomic<uint64_t> nodes_made = 0;
 
-Node::Result result_with(DType dtype, std::vector<Dim> extents, std::vector<Dim> greatest) {
-  static_cast<void>(volume(greatest));
-  const SymbolicType widest(dtype, greatest);
-  return {dtype, std::move(extents), std::move(greatest),
-          widest.is_fixed() ? std::optional(widest.fixed()) : std::nullopt};
-}
-
-Node::Result result_with(const SymbolicType& type) { return result_with(type.dtype, type.shape, type.shape); }
+Node::Result result_for(const SymbolicType& type) { return result_with(type.dtype, type.shape, type.shape); }
 
 const Node::Result& result_of(const Value& value) {
   if (!value.defined()) fail("a graph Value is used before it is given a value");
@@ -58,18 +53,36 @@ std::string joined(const std::vector<std::string>& parts) { return "(" + listed(
 }
 
 // The greatest that `extent` of an operator can be, where the inputs give its sizes these values.
-Dim greatest_of(const Dim& extent, const ir::Substitution& values, const ir::Substitution& greatest) {
+std::optional<Dim> greatest_of(const Dim& extent, const ir::Substitution& values,
+                               const ir::Substitution& greatest) {
+  if (extent->op == Op::size) return greatest.at(extent);
   ir::Substitution ranges = values;
   std::vector<Axis> axes;
-  for (auto& [size, value] : ranges) {
-    if (is_from_data(value)) value = axes.emplace_back(size->name, Dim(greatest.at(size) + 1));
+  for (const Dim& size : sizes_in({extent})) {
+    if (!is_from_data(values.at(size))) continue;
+    const Expr& most = greatest.at(size);
+    if (is_from_data(most) || most.as_integer() >= max_elements) return std::nullopt;
+    ranges[size] = axes.emplace_back(size->name, Dim(most + 1));
   }
   const Facts facts = Facts().with_axes(axes);
   const Expr ranging = ir::substitute(extent, ranges);
   if (sizes_in({ranging}).empty() &&
-      std::ranges::all_of(axes, [](const Axis& axis) { return axis.extent().as_integer().has_value(); }))
-    return std::max<int64_t>(facts.range(ranging).high, 0);
-  return Facts().simplify(max(facts.bounds(ranging, Facts()).high, 0));
+      std::ranges::all_of(axes, [](const Axis& axis) { return axis.extent().as_integer().has_value(); })) {
+    const int64_t most = std::max<int64_t>(facts.range(ranging).high, 0);
+    return most < max_elements ? std::optional<Dim>(most) : std::nullopt;
+  }
+  const Expr most = facts.bounds(ranging, Facts()).high;
+  return most.defined() ? std::optional<Dim>(Facts().simplify(max(most, 0))) : std::nullopt;
+}
+
+Dim bound_or(const std::optional<Dim>& most, const Dim& extent) {
+  return most && !is_from_data(*most) ? *most : extent;
+}
+
+// Plans are made for a count that is usual, unless the bound is less.
+SizeTraits traits_below(const Dim& most) {
+  const int64_t likely = likely_extent(most);
+  return {.likely = likely < likely_extent(Dim("usual")) ? static_cast<int32_t>(likely) : 0};
 }
 
 NodePtr finish_call(Node node, const SourceLocation& where) {
@@ -98,8 +111,8 @@ NodePtr finish_call(Node node, const SourceLocation& where) {
     const std::vector<Dim> extents = with_sizes(output.shape(), values);
     std::vector<Dim> greatest = extents;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (is_from_data(extents[axis]))
-        greatest[axis] = greatest_of(output.dim(axis), values, bind_sizes(declared, given_greatest));
+      if (!is_from_data(extents[axis])) continue;
+      greatest[axis] = bound_or(greatest_of(output.dim(axis), values, bind_sizes(declared, given_greatest)), extents[axis]);
     }
     node.results.push_back(result_with(output.dtype(), extents, greatest));
   }
@@ -115,11 +128,38 @@ NodePtr trim_first_axis(const Value& buffer, const Value& count, const std::stri
             type_text(buffer), type_text(count));
   }
   Node::Result result = result_of(buffer);
-  result.extents[0] = ir::make({.op = Op::size, .name = name, .is_from_data = true});
-  return finish({.kind = NodeKind::trim, .name = name, .inputs = {buffer, count}, .results = {result}});
+  result.extents[0] = data_size(name, traits_below(result.greatest_extents[0]));
+  result.greatest_extents[0] = bound_or(result.greatest_extents[0], result.extents[0]);
+  return finish({.kind = NodeKind::trim, .name = name, .inputs = {buffer, count}, .results = {result},
+                 .own_sizes = {result.extents[0]}});
 }
 
 }  // namespace
+
+uint64_t latest_serial() { return nodes_made; }
+
+NodePtr finish(Node node) {
+  node.serial = ++nodes_made;
+  return {new Node(std::move(node)), release};
+}
+
+Node::Result result_with(DType dtype, std::vector<Dim> extents, std::vector<Dim> greatest) {
+  double elements = 1;
+  for (const Dim& most : greatest) elements *= std::max(static_cast<double>(most.as_integer().value_or(1)), 1.0);
+  if (elements > max_elements) greatest = extents;
+  static_cast<void>(volume(greatest));
+  const SymbolicType widest(dtype, greatest);
+  return {dtype, std::move(extents), std::move(greatest),
+          widest.is_fixed() ? std::optional(widest.fixed()) : std::nullopt};
+}
+
+Dim data_size(const std::string& name, const SizeTraits& traits) {
+  return ir::make({.op = Op::size, .name = name, .traits = traits, .is_from_data = true});
+}
+
+Value parameter(std::string name, const Node::Result& type) {
+  return Value(finish({.kind = NodeKind::input, .name = std::move(name), .results = {type}, .is_parameter = true}));
+}
 
 bool Node::is(std::string_view operator_kind) const {
   return op && op->kind() == operator_kind && is_true_to_its_kind(*op);
@@ -134,7 +174,7 @@ Value Value::input(std::string name, const SymbolicType& type) {
     })));
   }
   return Value(finish(
-      {.kind = NodeKind::input, .name = std::move(name), .results = {result_with({type.dtype, shape})}}));
+      {.kind = NodeKind::input, .name = std::move(name), .results = {result_for({type.dtype, shape})}}));
 }
 
 Value state_input(const std::string& name, const SymbolicType& type, size_t axis) {
@@ -146,14 +186,40 @@ Value state_input(const std::string& name, const SymbolicType& type, size_t axis
 Value size_carrier(const Dim& extent, SourceLocation where) {
   if (is_from_data(extent))
     fail_at(where, "{} depends on data, so only a value that has it can carry it", to_string(extent));
+  return carrier_from(Dim(spelled_out(extent)), {});
+}
+
+Value carrier_from(const Dim& extent, const std::vector<Value>& sources) {
+  ir::Substitution values, greatest;
+  for (const Dim& size : sizes_in({extent})) values[size] = greatest[size] = size;
+  for (const Value& source : sources) {
+    for (size_t axis = 0; axis < source.rank(); ++axis) greatest[source.extents()[axis]] = source.greatest_extents()[axis];
+  }
+  const Dim most = is_from_data(extent) ? bound_or(greatest_of(extent, values, greatest), extent) : extent;
   return Value(finish({.kind = NodeKind::size,
                        .name = to_string(extent),
-                       .results = {result_with({boolean, {Dim(spelled_out(extent)), Dim(0)}})},
-                       .known_at_load = false}));
+                       .inputs = sources,
+                       .results = {result_with(boolean, {extent, Dim(0)}, {most, Dim(0)})}}));
+}
+
+Value read_size(const Value& count, const std::string& name, const std::optional<Dim>& most, SourceLocation where) {
+  if ((count.dtype() != i32 && count.dtype() != i64) || volume(count.extents()).as_integer() != 1)
+    fail_at(where, "the size '{}' is read from one i32 or i64, unlike {}", name, type_text(count));
+  const Dim size = data_size(name, most ? traits_below(*most) : SizeTraits());
+  const Dim greatest = bound_or(most ? std::optional<Dim>(spelled_out(*most)) : std::nullopt, size);
+  return Value(finish({.kind = NodeKind::read_size,
+                       .name = name,
+                       .inputs = {count},
+                       .results = {result_with(boolean, {size, Dim(0)}, {greatest, Dim(0)})},
+                       .own_sizes = {size}}));
+}
+
+Value counter(std::string name) {
+  return Value(finish({.kind = NodeKind::counter, .name = std::move(name), .results = {result_for({i64, {}})}}));
 }
 
 Value Value::constant(Buffer data, std::string name) {
-  const Node::Result result = result_with(data.type());
+  const Node::Result result = result_for(data.type());
   return Value(finish({.kind = NodeKind::constant,
                        .name = std::move(name),
                        .results = {result},
@@ -236,10 +302,16 @@ Values results_of(const NodePtr& node) {
 
 NodePtr with_inputs(const NodePtr& node, const std::vector<Value>& inputs) {
   if (inputs == node->inputs) return node;
-  if (node->kind == NodeKind::trim && inputs.size() == 2) {
-    return trim_first_axis(inputs[0], inputs[1], node->name, {});
+  if (!node->op) {
+    const auto is_alike = [](const Value& a, const Value& b) { return a.dtype() == b.dtype() && a.rank() == b.rank(); };
+    if (!std::ranges::equal(inputs, node->inputs, is_alike)) {
+      fail("node '{}' takes ({}), not ({})", node->name, listed(node->inputs, type_text), listed(inputs, type_text));
+    }
+    if (node->kind == NodeKind::trim) return trim_first_axis(inputs[0], inputs[1], node->name, {});
+    Node copy = *node;
+    copy.inputs = inputs;
+    return finish(std::move(copy));
   }
-  if (!node->op) fail("node '{}' takes {} inputs, not {}", node->name, node->inputs.size(), inputs.size());
   return finish_call(
       {.kind = NodeKind::call, .name = node->name, .inputs = inputs, .op = node->op, .fusion = node->fusion},
       {});

@@ -10,6 +10,7 @@
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stmt.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/contains.h"
 
 namespace weft {
 namespace {
@@ -21,6 +22,10 @@ ir::Substitution values_of_sizes(const Node& node) {
   ir::Substitution values;
   for (size_t i = 0; i < node.sizes.size(); ++i) values.emplace(node.op->size_dims()[i], node.sizes[i]);
   return values;
+}
+
+bool has_size(const std::vector<Dim>& extents, const Dim& size) {
+  return std::ranges::any_of(extents, [&](const Dim& extent) { return ir::uses(extent, size); });
 }
 
 }  // namespace
@@ -36,7 +41,9 @@ Dim named(const Dim& extent) {
   const int64_t most = Facts().range(extent).high;
   const bool from_data = is_from_data(extent);
   SizeTraits traits = {.most = most > 0 && most <= widest_bound ? static_cast<int32_t>(most) : INT32_MAX};
-  if (!from_data) traits.likely = static_cast<int32_t>(std::min<int64_t>(likely_extent(extent), traits.most));
+  // The likely values of two dynamic dimensions say nothing of their difference.
+  if (const int64_t likely = likely_extent(extent); !from_data || likely > 1)
+    traits.likely = static_cast<int32_t>(std::min<int64_t>(likely, traits.most));
   return ir::make({.op = Op::size,
                    .name = fmt::format("n{:x}", extent->hash),
                    .extent = extent,
@@ -50,17 +57,45 @@ Expr spelled_out(const Expr& expr) {
   }));
 }
 
-Values call_with_sizes(const Operator& op, std::vector<Value> inputs, const std::string& name) {
+std::vector<Value> size_sources(const Expr& expr, const std::vector<Value>& values) {
+  std::vector<Value> sources;
+  for (const Dim& size : sizes_in({expr})) {
+    if (!size->is_from_data) continue;
+    const auto has_it = [&](const Value& value) { return has_size(value.extents(), size); };
+    // A node's extents come from those of its inputs, so the trail ends where the size is made.
+    Value source;
+    for (const std::vector<Value>* among = &values;;) {
+      const auto next = std::ranges::find_if(*among, has_it);
+      if (next == among->end()) break;
+      source = *next;
+      among = &source.node()->inputs;
+    }
+    if (source.defined() && !contains(sources, source)) sources.push_back(source);
+  }
+  return sources;
+}
+
+bool has_sizes_of(const Value& value, const std::vector<Dim>& extents) {
+  return std::ranges::all_of(sizes_in({extents.begin(), extents.end()}), [&](const Dim& size) {
+    return !size->is_from_data || has_size(value.extents(), size);
+  });
+}
+
+Values call_with_sizes(const Operator& op, std::vector<Value> inputs, const std::string& name,
+                       const FindSources& find) {
   while (inputs.size() < op.inputs().size()) {
     const Tensor& next = op.inputs()[inputs.size()];
     if (next.rank() != 2 || next.dim(0)->op != Op::size || next.dim(1).as_integer() != 0) break;
-    inputs.push_back(size_carrier(spelled_out(next.dim(0)), SourceLocation()));
+    const Dim extent = spelled_out(next.dim(0));
+    std::vector<Value> among = inputs;
+    if (find) std::ranges::copy(find(extent), std::back_inserter(among));
+    inputs.push_back(carrier_from(extent, size_sources(extent, among)));
   }
   return call(op, inputs, name, SourceLocation());
 }
 
 bool may_give_sizes(const Value& value) {
-  return value.node()->kind == NodeKind::input && (value.dtype() == i32 || value.dtype() == i64) &&
+  return value.node()->kind == NodeKind::input && !value.node()->is_parameter && (value.dtype() == i32 || value.dtype() == i64) &&
          value.type().is_fixed() && element_count(value.bound().shape) <= most_elements_as_sizes;
 }
 
@@ -121,20 +156,11 @@ std::vector<Requirement> requirements_of(const Node& node) {
   return all;
 }
 
-bool checks_data(const Node& node) {
-  const auto is_late = [](const auto& pair) { return is_from_data(pair.first) || is_from_data(pair.second); };
-  for (size_t i = 0; i < node.sizes.size(); ++i) {
-    const Dim& size = node.op->size_dims()[i];
-    if (!size->extent.defined() && condition_on(size).defined() && is_from_data(node.sizes[i])) return true;
-  }
-  return std::ranges::any_of(node.equalities, is_late);
-}
-
-std::vector<Requirement> input_requirements(const Graph& graph) {
+std::vector<Requirement> all_requirements(const Graph& graph) {
   std::vector<Requirement> all;
   std::set<Expr, ir::Before> seen;
   const auto add = [&](const Requirement& each) {
-    if (!is_from_data(each.condition) && seen.insert(each.condition).second) all.push_back(each);
+    if (seen.insert(each.condition).second) all.push_back(each);
   };
   std::ranges::for_each(graph.requirements(), add);
   for (const NodePtr& node : graph.nodes()) std::ranges::for_each(requirements_of(*node), add);
@@ -143,8 +169,11 @@ std::vector<Requirement> input_requirements(const Graph& graph) {
 
 int64_t likely_elements(const Value& value) {
   int64_t count = 1;
-  for (const int64_t extent : likely_shape(value.greatest_extents()))
-    count = std::min(count * extent, max_elements);
+  for (size_t axis = 0; axis < value.rank(); ++axis) {
+    const Dim &extent = value.extents()[axis], &most = value.greatest_extents()[axis];
+    const int64_t likely = is_from_data(extent) ? likely_extent(named(extent)) : likely_extent(extent);
+    count = std::min(count * (is_from_data(most) ? likely : std::min(likely, likely_extent(most))), max_elements);
+  }
   return count;
 }
 

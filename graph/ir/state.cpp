@@ -120,9 +120,31 @@ ir::Substitution sizes_settled_by(const std::vector<Kept>& states, const Graph& 
   return settled;
 }
 
-// As `concat` along the first axis. It is a script, so that no pass takes it apart before lowering does away
-// with it.
-Operator append(const SymbolicType& past, const Dim& count) {
+// The concat or the write of `kept`, on `inputs`, done in the stored form.
+Value in_stored_form(const Kept& kept, const Node& node, const std::vector<Value>& inputs) {
+  const std::vector<int64_t> order = kept.order();
+  const auto stored = [&](const Value& value) { return transposed(value, order, node.name); };
+  const Value past = stored(inputs[0]);
+  if (&node == kept.concat.get()) {
+    const std::vector<Value> rest(inputs.begin() + 1, inputs.end());
+    const Value rows =
+        stored(rest.size() == 1
+                   ? rest[0]
+                   : call(ops::concat(types_of(rest), static_cast<int64_t>(kept.axis)), rest, node.name)[0]);
+    return transposed(call(append_rows(past.type(), rows.type().shape[0]), {past, rows}, node.name),
+                      inverse(order), node.name);
+  }
+  const Attributes& given = node.op->attributes();
+  const auto moved = [&](const char* axis) { return inverse(order)[given.integer(axis, 0)]; };
+  const Operator write =
+      ops::write_rows(past.type(), inputs[2].type().shape[given.integer("axis", 0)], moved("axis"),
+                      moved("batch_axis"), static_cast<ops::CacheWrite>(given.integer("mode", 0)));
+  return transposed(call(write, {past, inputs[1], stored(inputs[2])}, node.name), inverse(order), node.name);
+}
+
+}  // namespace
+
+Operator append_rows(const SymbolicType& past, const Dim& count) {
   const Tensor x = ops::declare("x", past);
   const Tensor rows = input("rows", past.dtype, ops::with_entry(past.shape, 0, count));
   const Tensor result = script("append", [&](Script& s) {
@@ -135,30 +157,6 @@ Operator append(const SymbolicType& past, const Dim& count) {
   });
   return ops::define("append", {x, rows}, result);
 }
-
-// The concat or the write of `kept`, on `inputs`, done in the stored form.
-Value in_stored_form(const Kept& kept, const Node& node, const std::vector<Value>& inputs) {
-  const std::vector<int64_t> order = kept.order();
-  const auto stored = [&](const Value& value) { return transposed(value, order, node.name); };
-  const Value past = stored(inputs[0]);
-  if (&node == kept.concat.get()) {
-    const std::vector<Value> rest(inputs.begin() + 1, inputs.end());
-    const Value rows =
-        stored(rest.size() == 1
-                   ? rest[0]
-                   : call(ops::concat(types_of(rest), static_cast<int64_t>(kept.axis)), rest, node.name)[0]);
-    return transposed(call(append(past.type(), rows.type().shape[0]), {past, rows}, node.name),
-                      inverse(order), node.name);
-  }
-  const Attributes& given = node.op->attributes();
-  const auto moved = [&](const char* axis) { return inverse(order)[given.integer(axis, 0)]; };
-  const Operator write =
-      ops::write_rows(past.type(), inputs[2].type().shape[given.integer("axis", 0)], moved("axis"),
-                      moved("batch_axis"), static_cast<ops::CacheWrite>(given.integer("mode", 0)));
-  return transposed(call(write, {past, inputs[1], stored(inputs[2])}, node.name), inverse(order), node.name);
-}
-
-}  // namespace
 
 Graph with_state(const Graph& graph, const std::vector<StatePair>& pairs) {
   const std::vector<Kept> states = find_state(graph, pairs);
@@ -188,7 +186,7 @@ Graph with_state(const Graph& graph, const std::vector<StatePair>& pairs) {
   for (const Kept& kept : states)
     outputs.push_back(
         {kept.output.name, transposed(renewed.at(kept.output.value), kept.order(), kept.output.name)});
-  std::vector<Requirement> requirements = input_requirements(graph);
+  std::vector<Requirement> requirements = all_requirements(graph);
   for (Requirement& each : requirements) each.condition = ir::substitute(each.condition, settled);
   return Graph(inputs, outputs, SourceLocation()).with_requirements(requirements);
 }

@@ -54,7 +54,7 @@ class Grouping {
   [[nodiscard]] bool can_fuse(size_t i) const {
     const Node& node = *nodes_[i];
     return node.op && last_[i] == none && !is_alias(node) && !is_anchor(node, context_) &&
-           !checks_data(node) && is_declarative(*node.op);
+           is_declarative(*node.op);
   }
 
   // Groups an anchor with the elementwise nodes after it. Readers are taken in graph order until one does not
@@ -69,7 +69,7 @@ class Grouping {
     size_t end = anchor;
     size_t newest = anchor;
     const bool takes_epilogue =
-        !first.fusion && first.results.size() == 1 && !checks_data(first) && states_its_type(nodes_[anchor]);
+        !first.fusion && first.results.size() == 1 && states_its_type(nodes_[anchor]);
     std::vector<NodePtr> epilogue;
     while (takes_epilogue && !waiting.empty() && !returned_.contains(newest) &&
            paths.size() < most_nodes_in_group) {

@@ -16,7 +16,7 @@ namespace {
 
 // The convolution that `node` computes, with or without an epilogue, if it reads and writes channels last.
 std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
-  if (!node.op || node.known_at_load || checks_data(node)) return std::nullopt;
+  if (!node.op || node.known_at_load) return std::nullopt;
   const Operator& anchor = node.fusion ? node.fusion->anchor : *node.op;
   if (anchor.kind() != "conv2d" || !is_true_to_its_kind(anchor)) return std::nullopt;
   const ops::Conv2d conv = ops::Conv2d::of(anchor);

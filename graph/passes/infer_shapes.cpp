@@ -19,10 +19,10 @@ Graph infer_shapes(const Graph& graph, const PassContext& /*context*/) {
       const size_t first = std::ranges::find_if(node->sizes, is_equal) - node->sizes.begin();
       if (node->sizes[i].as_integer()) {
         known.emplace(sizes[i], node->sizes[i]);
-      } else if (first != i && !checks_data(*node)) {
+      } else if (first != i) {
         known.emplace(sizes[i], ir::substitute(sizes[first], known));
-      } else if (SizeTraits traits = sizes[i]->traits; traits.likely == 0 && !is_from_data(node->sizes[i])) {
-        const int64_t likely = likely_extent(node->sizes[i]);
+      } else if (SizeTraits traits = sizes[i]->traits; traits.likely == 0) {
+        const int64_t likely = likely_extent(named(node->sizes[i]));
         traits.likely = static_cast<int32_t>(likely);
         if (likely >= traits.least && likely <= traits.most && likely % traits.divisor == 0)
           known.emplace(sizes[i], Dim(sizes[i]->name, traits));

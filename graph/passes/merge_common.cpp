@@ -14,7 +14,9 @@ constexpr size_t most_bytes_compared = 256;
 std::string description(const Node& node) {
   if (node.op) return to_string(*node.op) + (node.fusion ? to_string(node.fusion->anchor) : "");
   if (node.kind == NodeKind::size) return "size " + node.name;
-  if (!node.data) return node.kind == NodeKind::trim ? "trim" : "input " + node.name;
+  if (node.kind == NodeKind::counter) return "counter";
+  // Requirements and bodies know a dynamic dimension by its name, so no other can stand in for it.
+  if (!node.data) return fmt::format("node {}", node.serial);
   const Buffer& data = *node.data;
   if (data.bytes() > most_bytes_compared) return fmt::format("{} at {}", to_string(data.type()), data.data());
   const auto* bytes = static_cast<const char*>(data.data());

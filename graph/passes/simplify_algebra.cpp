@@ -30,7 +30,7 @@ std::optional<Value> unless_broadcast(const Match& match) {
 // Finds a cast to the same type, a pad of nothing, a slice of everything and their like, whoever wrote them.
 std::optional<Value> unchanged_input(const Match& match) {
   const Node& node = *match.root().node();
-  if (!node.op || node.inputs.empty() || !is_injective(*node.op) || checks_data(node) ||
+  if (!node.op || node.inputs.empty() || !is_injective(*node.op) ||
       node.inputs[0].dtype() != match.root().dtype() ||
       !same_extents(node.inputs[0].extents(), match.root().extents())) {
     return std::nullopt;
@@ -48,7 +48,7 @@ std::optional<Value> unchanged_input(const Match& match) {
 
 std::optional<Value> merge_reshapes(const Match& match) {
   const Node& node = *match.root().node();
-  if (std::ranges::any_of(node.sizes, is_from_data)) return std::nullopt;
+  if (!has_sizes_of(node.inputs[0], match.root().extents())) return std::nullopt;
   return reshaped(node.inputs[0], match.root().extents(), node.name);
 }
 

@@ -49,7 +49,7 @@ struct Quantized : QuantizedValues {
 
 std::optional<Quantized> quantized(const Value& value) {
   const Node& node = *value.node();
-  if (!node.is("dequantize") || value.dtype() != f32 || checks_data(node) ||
+  if (!node.is("dequantize") || value.dtype() != f32 ||
       !same_extents(node.inputs[0].extents(), value.extents())) {
     return std::nullopt;
   }
@@ -238,7 +238,7 @@ class Requantizer {
 };
 
 std::optional<Value> in_integers(const Node& node) {
-  if (!node.op || node.inputs.empty() || checks_data(node)) return std::nullopt;
+  if (!node.op || node.inputs.empty()) return std::nullopt;
   if (node.is("quantize")) {
     const bool suits = !node.known_at_load && node.inputs[1].dtype() == f32 &&
                        node.inputs[0].dtype() == f32 && node.inputs[1].rank() == 0 &&

@@ -10,6 +10,8 @@
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/timing.h"
+#include "weft/graph/bodies.h"
+#include "weft/graph/rewrite.h"
 
 namespace weft {
 namespace {
@@ -26,6 +28,29 @@ bool is_vetoed(const Pass& pass, const Graph& graph, const std::vector<Instrumen
     fail("pass '{}' cannot be vetoed: {}", pass.name, pass.mandatory_because);
   }
   return vetoed;
+}
+
+// Gives `change` each body, innermost first, and then the graph.
+Graph throughout(const Graph& graph, const std::function<Graph(const Graph&)>& change) {
+  if (std::ranges::all_of(graph.nodes(), [](const NodePtr& node) { return node->bodies.empty(); })) return change(graph);
+  return change(rewrite(graph, [&](const NodePtr& node, const IsShared&) -> std::optional<Values> {
+    return results_of(with_bodies(node, [&](const Graph& body) { return throughout(body, change); }));
+  }));
+}
+
+Graph run_pass(const Pass& pass, const Graph& before, const PassContext& context) {
+  std::optional<Graph> after;
+  try {
+    after = pass.run(before, context).with_requirements(before.requirements());
+  } catch (const Error& error) {
+    fail("pass '{}' failed: {}", pass.name, error.what());
+  }
+  try {
+    verify(before, *after);
+  } catch (const Error& error) {
+    fail("pass '{}' broke the graph: {}", pass.name, error.what());
+  }
+  return *after;
 }
 
 }  // namespace
@@ -177,7 +202,7 @@ Pipeline Pipeline::select(const PassOptions& options) const {
 Graph Pipeline::run(const Graph& graph, const PassContext& context,
                     const std::vector<Instrument>& instruments) const {
   // A pass may drop a node, or merge it with others, but what it asked of the sizes still has to hold.
-  Graph current = graph.with_requirements(input_requirements(graph));
+  Graph current = throughout(graph, [](const Graph& each) { return each.with_requirements(all_requirements(each)); });
   std::set<std::string> provided;
   for (const Pass& pass : passes_) {
     if (is_vetoed(pass, current, instruments)) continue;
@@ -186,17 +211,8 @@ Graph Pipeline::run(const Graph& graph, const PassContext& context,
     }
     const Graph before = current;
     const Stopwatch watch;
-    try {
-      current = pass.run(before, context).with_requirements(before.requirements());
-    } catch (const Error& error) {
-      fail("pass '{}' failed: {}", pass.name, error.what());
-    }
+    current = throughout(before, [&](const Graph& each) { return run_pass(pass, each, context); });
     const double took = watch.seconds();
-    try {
-      verify(before, current);
-    } catch (const Error& error) {
-      fail("pass '{}' broke the graph: {}", pass.name, error.what());
-    }
     provided.insert(pass.provides.begin(), pass.provides.end());
     for (const Instrument& instrument : instruments) {
       if (instrument.after) instrument.after(pass, before, current, took);

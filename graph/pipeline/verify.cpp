@@ -47,7 +47,7 @@ void check_node(const NodePtr& node) {
       (node->kind == NodeKind::constant) != node->data.has_value()) {
     fail("node '{}' does not hold what its kind needs", node->name);
   }
-  if (node->inputs.empty() && !node->op && !node->data) return;
+  if (!node->op && !node->data && node->kind != NodeKind::trim) return;
   const Values expected = rebuilt(*node);
   const auto is_alike = [](const Value& a, const Value& b) {
     return a.dtype() == b.dtype() && same_extents(a.greatest_extents(), b.greatest_extents());

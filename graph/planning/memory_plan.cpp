@@ -157,6 +157,26 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   return plan;
 }
 
+// Each takes the smallest free slot that is likely to be large enough, or else the largest.
+std::vector<size_t> plan_slots(const std::vector<Lifetime>& buffers) {
+  std::vector<size_t> slots(buffers.size());
+  std::vector<size_t> room;
+  std::multimap<size_t, size_t> free_slots;  // By their room.
+  for (const auto& [time, is_start, i] : in_order_of_time(buffers)) {
+    if (!is_start) {
+      free_slots.emplace(room[slots[i]], slots[i]);
+    } else if (free_slots.empty()) {
+      slots[i] = room.size();
+      room.push_back(buffers[i].bytes);
+    } else {
+      const auto found = free_slots.lower_bound(std::min(buffers[i].bytes, free_slots.rbegin()->first));
+      slots[i] = free_slots.extract(found).mapped();
+      room[slots[i]] = std::max(room[slots[i]], buffers[i].bytes);
+    }
+  }
+  return slots;
+}
+
 size_t page_capacity(size_t bytes) { return bytes >= huge_page / 2 ? round_up(bytes, huge_page) : bytes; }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {

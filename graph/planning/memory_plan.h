@@ -26,6 +26,9 @@ size_t padded_size(size_t bytes);
 /// Offsets, each on a cache line, at which no two buffers that are needed at once overlap.
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers);
 
+/// For buffers whose sizes only a run finds out: a number for each, which no other has while it is needed.
+std::vector<size_t> plan_slots(const std::vector<Lifetime>& buffers);
+
 /// For buffers whose sizes change from run to run: `plan`, made for the likely sizes, as an order. Each entry
 /// is a buffer, or else a boundary of no size, with the earlier entries that it must lie above. At any sizes
 /// no two buffers then overlap, and larger buffers never need less memory.

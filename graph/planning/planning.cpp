@@ -16,6 +16,7 @@
 #include "weft/graph/sizes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
+#include "weft/graph/bodies.h"
 
 namespace weft {
 namespace {
@@ -55,6 +56,19 @@ class Planner {
  public:
   explicit Planner(const CompileOptions& options) : options_(options) {}
 
+  Graph plan(const Graph& graph) {
+    const auto planned = [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
+      if (!node->op || is_alias(*node))
+        return results_of(with_bodies(node, [&](const Graph& body) { return plan(body); }));
+      try {
+        return plan(node, is_shared);
+      } catch (const Error& error) {
+        fail("node '{}': {}", node->name, error.what());
+      }
+    };
+    return rewrite(graph, planned).with_requirements(all_requirements(graph));
+  }
+
   Values plan(const NodePtr& node, const IsShared& is_shared) {
     if (node->is("append")) return with_own_rows(node, is_shared);
     const Operator logical = logical_operator(*node);
@@ -81,7 +95,7 @@ class Planner {
   // is copied there.
   Value in_workspace(const Output& output, const Value& state) {
     const Node& owner = *without_aliases(output.value).node();
-    const bool is_own = owner.op && !owner.known_at_load && (!owner.is("append") || owner.inputs[0] == state);
+    const bool is_own = owner.kind != NodeKind::input && !owner.known_at_load && (!owner.is("append") || owner.inputs[0] == state);
     return is_own ? output.value : copy_of(output.value, output.name);
   }
 
@@ -110,6 +124,8 @@ class Planner {
   // An append has no kernel. The one that makes its rows writes them after the past, so nothing else may need
   // them.
   Values with_own_rows(const NodePtr& node, const IsShared& is_shared) {
+    // A loop copies them there instead.
+    if (!node->inputs[0].node()->state_axis) return results_of(node);
     const Value& rows = node->inputs[1];
     const Node& maker = *rows.node();
     const bool are_own = choices_.contains(rows.node()) && !maker.known_at_load &&
@@ -131,7 +147,7 @@ class Planner {
     NodePtr node = call(packer, {source}, "pack for " + name, packer.where())[0].node();
     const NodePtr& maker = source.node();
     if (maker->op && !is_alias(*maker) && !is_shared(source) && is_injective(*maker->op) &&
-        is_injective(packer) && !checks_data(*maker) && share_sizes({maker, node}) &&
+        is_injective(packer) && share_sizes({maker, node}) &&
         !options_.recipes.has(packer.kind())) {
       const Composite both = compose({maker, node});
       node = call(flatten(both.op), both.inputs, node->name)[0].node();
@@ -159,22 +175,13 @@ Operator logical_operator(const Node& node) {
 
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options) {
   Planner planner(options);
-  const std::vector<Requirement> requirements = input_requirements(graph);
-  const Graph planned =
-      rewrite(graph, [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
-        if (!node->op || is_alias(*node)) return std::nullopt;
-        try {
-          return planner.plan(node, is_shared);
-        } catch (const Error& error) {
-          fail("node '{}': {}", node->name, error.what());
-        }
-      });
+  const Graph planned = planner.plan(graph);
   std::vector<Output> outputs = planned.outputs();
   // States are the last of both lists.
   auto input = planned.inputs().rbegin();
   for (Output& output : outputs | std::views::reverse)
     output.value = planner.in_workspace(output, input == planned.inputs().rend() ? Value() : *input++);
-  return {Graph(planned.inputs(), outputs).with_requirements(requirements), planner.take_choices()};
+  return {Graph(planned.inputs(), outputs).with_requirements(planned.requirements()), planner.take_choices()};
 }
 
 }  // namespace weft

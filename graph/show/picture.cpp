@@ -40,7 +40,18 @@ std::vector<Box> boxes_of(const Program& program) {
     writers[{Place::Space::input, boxes.size()}] = boxes.size();
     boxes.push_back({input.name, to_string(input.type), input.name});
   }
+  const auto pass_on = [&](const Place& from, const Place& to) {
+    if (const auto found = writers.find({from.space, from.position}); found != writers.end())
+      writers[{to.space, to.position}] = found->second;
+  };
   for (const Step& each : program.steps) {
+    if (const auto* copy = std::get_if<step::Copy>(&each)) pass_on(copy->from, copy->to);
+    if (const auto* swap = std::get_if<step::Swap>(&each)) pass_on(swap->a, swap->b);
+    if (const auto* jump = std::get_if<step::Jump>(&each)) {
+      const bool goes_back = &program.steps.front() + jump->target < &each;
+      const char* const always = goes_back ? "repeat" : "otherwise";
+      boxes.push_back({jump->unless->op == Op::constant ? always : "if its condition holds", jump->name, jump->name});
+    }
     const auto* call = std::get_if<step::Call>(&each);
     if (call == nullptr) continue;
     const ProgramKernel& kernel = program.kernels[call->kernel];
@@ -57,8 +68,8 @@ std::vector<Box> boxes_of(const Program& program) {
   }
   for (const ProgramOutput& output : program.outputs) {
     Box& box = boxes.emplace_back(Box{output.name, to_string(output.type), output.name});
-    const auto writer = writers.find({Place::Space::arena, output.activation});
-    if (writer != writers.end() && !output.is_in_state) box.sources.insert(writer->second);
+    const auto writer = writers.find({output.place.space, output.place.position});
+    if (writer != writers.end()) box.sources.insert(writer->second);
   }
   return boxes;
 }

@@ -6,6 +6,7 @@
 
 #include "show/quoting.h"
 #include "weft/graph/precision.h"
+#include "weft/graph/bodies.h"
 
 namespace weft {
 
@@ -16,7 +17,7 @@ std::string precision_note(const Graph& graph) {
   int count = 0;
   int in_integers = 0;
   std::string in_floats;
-  for (const NodePtr& node : graph.nodes()) {
+  for (const NodePtr& node : nodes_with_bodies(graph)) {
     if (!node->op) continue;
     const std::string& kind = node->fusion ? node->fusion->anchor.kind() : node->op->kind();
     is_quantized |= kind.starts_with("integer_") || node->op->name().find("quantize") != std::string::npos;

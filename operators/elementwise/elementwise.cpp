@@ -93,9 +93,39 @@ std::vector<ElementFunction> arithmetic() {
       {"exp", 1, "Exponential", [](X x, P) { return exp(x[0]); }},
       {"log", 1, "Natural logarithm", [](X x, P) { return log(x[0]); }},
       {"erf", 1, "Error function", [](X x, P) { return erf(x[0]); }},
+      {"expm1", 1, "exp(x) - 1", [](X x, P) { return expm1(x[0]); }},
+      {"log1p", 1, "log(1 + x)", [](X x, P) { return log1p(x[0]); }},
+  };
+}
+
+// sqrt(1 - x * x), which would cancel near 1.
+Expr other_side(const Expr& x) { return sqrt((1 - x) * (1 + x)); }
+
+Expr odd(const Expr& x, const Expr& of_magnitude) { return select(x == 0, x, select(x < 0, -of_magnitude, of_magnitude)); }
+
+// exp(x) itself overflows before half of it does.
+Expr half_exp(const Expr& x) { return exp(x * 0.5) * 0.5 * exp(x * 0.5); }
+
+Expr positive_sinh(const Expr& x) { return select(x > 40, half_exp(x), (expm1(x) + expm1(x) / (expm1(x) + 1)) * 0.5); }
+
+// Far from 0, where squares would overflow, both inverse functions are log(2 * x).
+Expr unless_huge(const Expr& x, const Expr& near) { return select(x > 1e9, log(x) + std::numbers::ln2, log1p(near)); }
+
+Expr positive_asinh(const Expr& x) { return unless_huge(x, x + x * x / (1 + sqrt(1 + x * x))); }
+
+std::vector<ElementFunction> trigonometry() {
+  return {
       {"sin", 1, "Sine", [](X x, P) { return sin(x[0]); }},
       {"cos", 1, "Cosine", [](X x, P) { return cos(x[0]); }},
       {"tan", 1, "Tangent", [](X x, P) { return sin(x[0]) / cos(x[0]); }},
+      {"asin", 1, "Inverse sine", [](X x, P) { return atan2(x[0], other_side(x[0])); }},
+      {"acos", 1, "Inverse cosine", [](X x, P) { return atan2(other_side(x[0]), x[0]); }},
+      {"atan", 1, "Inverse tangent", [](X x, P) { return atan(x[0]); }},
+      {"sinh", 1, "Hyperbolic sine", [](X x, P) { return odd(x[0], positive_sinh(abs(x[0]))); }},
+      {"cosh", 1, "Hyperbolic cosine", [](X x, P) { return half_exp(x[0]) + half_exp(-x[0]); }},
+      {"asinh", 1, "Inverse hyperbolic sine", [](X x, P) { return odd(x[0], positive_asinh(abs(x[0]))); }},
+      {"acosh", 1, "Inverse hyperbolic cosine", [](X x, P) { return unless_huge(x[0], x[0] - 1 + sqrt(x[0] - 1) * sqrt(x[0] + 1)); }},
+      {"atanh", 1, "Inverse hyperbolic tangent", [](X x, P) { return odd(x[0], log1p(2 * abs(x[0]) / (1 - abs(x[0]))) * 0.5); }},
   };
 }
 
@@ -209,7 +239,7 @@ Operator map(const std::string& name, const std::vector<SymbolicType>& inputs,
 const std::vector<ElementFunction>& element_functions() {
   static const std::vector<ElementFunction> all = [] {
     std::vector<ElementFunction> functions;
-    for (const std::vector<ElementFunction>& family : {arithmetic(), logic(), activations()}) {
+    for (const std::vector<ElementFunction>& family : {arithmetic(), trigonometry(), logic(), activations()}) {
       functions.insert(functions.end(), family.begin(), family.end());
     }
     return functions;

@@ -153,8 +153,15 @@ void check_outputs(const weft_signature& signature, const weft_executable& execu
                    const weft_tensor* const* tensors, Executor& executor) {
   const int64_t* extents = executor.values(executable.output_bounds).data();
   for (size_t i = signature.input_count; i < parameters(signature).size(); ++i) {
-    check_type(signature, i, tensors[i]);
-    check_shape(signature, i, *tensors[i], take_tensor(signature.parameters[i], extents));
+    const weft_tensor bound = take_tensor(signature.parameters[i], extents);
+    if (std::ranges::count(shape_of(bound), -1) == 0) {
+      check_type(signature, i, tensors[i]);
+      check_shape(signature, i, *tensors[i], bound);
+    } else if (tensors[i] != nullptr && tensors[i]->data != nullptr) {
+      refuse(signature, title(signature, i) +
+                            " has a size with no bound, so it stays in the workspace; pass null for it, and "
+                            "call weft_workspace_output");
+    }
   }
 }
 

@@ -60,8 +60,7 @@ struct weft_workspace {
   weft::Context context;
   weft::KeptState state;
   HalfInputs half_inputs = {};
-  weft::Allocation memory = {};
-  size_t capacity = 0;
+  weft::Block arena = {};
   weft::Executor executor = {};
   std::vector<void*> blocks = {};
   // Of the last run.
@@ -85,13 +84,15 @@ weft_status load_model(const weft_model_library* library, const char* path, Weig
 
 void make_room(weft_workspace& workspace) {
   const auto bytes = static_cast<size_t>(workspace.executor.value(workspace.model.variant->run.arena_bytes));
-  if (workspace.memory && bytes <= workspace.capacity) return;
-  workspace.memory.reset();
+  weft::Block& arena = workspace.arena;
+  if (arena.memory && bytes <= arena.capacity) return;
+  arena = {};
   // A block of huge pages has room for the rest of its last page anyway.
-  workspace.capacity = bytes < weft::huge_page ? bytes : weft::round_up(bytes, weft::huge_page);
-  workspace.memory = weft::allocate(workspace.capacity);
-  if (!workspace.memory) throw std::bad_alloc();
-  workspace.blocks[workspace.blocks.size() - 2] = workspace.memory.get();
+  const size_t capacity = bytes < weft::huge_page ? bytes : weft::round_up(bytes, weft::huge_page);
+  weft::Allocation memory = weft::allocate(capacity);
+  if (!memory) throw std::bad_alloc();
+  arena = {std::move(memory), capacity};
+  workspace.blocks[workspace.blocks.size() - 2] = arena.memory.get();
 }
 
 // The state's type and shape.
@@ -122,10 +123,26 @@ void copy_outputs(weft_workspace& workspace, const weft_tensor* const* destinati
   for (int32_t i = 0; i < signature.output_count; ++i) {
     weft_tensor& output = workspace.outputs[i];
     output = take_tensor(signature.parameters[signature.input_count + i], extents);
+    const int64_t absent = workspace.executor.value(run.sizes[run.absent_axes.first + i]);
+    std::shift_left(output.shape, output.shape + output.rank, absent);
+    output.rank -= static_cast<int32_t>(absent);
+    output.data = workspace.executor.output(i, workspace.blocks);
+    if (destinations[i] == nullptr || destinations[i]->data == nullptr) continue;
+    std::memcpy(destinations[i]->data, output.data, weft_tensor_bytes(&output));
     output.data = destinations[i]->data;
-    const int64_t offset = workspace.executor.value(run.sizes[run.output_offsets.first + i]);
-    if (const size_t bytes = weft_tensor_bytes(&output); bytes > 0)
-      std::memcpy(output.data, workspace.memory.get() + offset, bytes);
+  }
+}
+
+// An output with no bound stays in the workspace, where the next run would overwrite it.
+void refuse_own_outputs(weft_workspace& workspace, const weft_tensor* const* inputs) {
+  const weft_signature& signature = workspace.model.library->signature;
+  for (int32_t i = 0; i < signature.input_count; ++i) {
+    const auto holds_it = [&](const weft::Block& slot) { return slot.holds(inputs[i]->data); };
+    if (weft_tensor_bytes(inputs[i]) > 0 &&
+        (holds_it(workspace.arena) || std::ranges::any_of(workspace.executor.slots(), holds_it))) {
+      refuse(signature, std::string("input '") + signature.parameters[i].name +
+                            "' is an output of this workspace, which the run would overwrite; copy it first");
+    }
   }
 }
 
@@ -185,13 +202,14 @@ weft_status weft_model_run_v4(const weft_model_library* library, weft_workspace*
     bind_inputs(signature, run, retyped, workspace->executor, workspace->blocks, &workspace->state);
     check_outputs(signature, run, tensors, workspace->executor);
     check_memory(signature, tensors);
+    refuse_own_outputs(*workspace, tensors);
     workspace->half_inputs.round(workspace->blocks);
     make_room(*workspace);
     workspace->state.make_room(workspace->executor,
                                std::span(workspace->blocks).subspan(signature.input_count));
     workspace->executor.run(workspace->context, workspace->blocks);
     copy_outputs(*workspace, tensors + signature.input_count);
-    workspace->state.keep(workspace->executor, workspace->memory.get());
+    workspace->state.keep(workspace->executor, workspace->blocks);
     workspace->has_outputs = true;
   });
 }
@@ -215,6 +233,7 @@ weft_status weft_workspace_reset(weft_workspace* workspace) {
   return guarded([&] {
     require_pointer(workspace, "the workspace");
     workspace->state.reset();
+    workspace->executor.reset_counters();
   });
 }
 

@@ -115,20 +115,25 @@ void KeptState::make_room(Executor& executor, std::span<void*> blocks) {
   std::span<const int64_t> bounds = own(executor, executable_->output_bounds);
   for (size_t i = 0; i < entries_.size(); ++i) {
     Entry& entry = entries_[i];
-    entry.grow(entry.bytes_for(bounds.first(entry.extents.size())));
+    const std::span<const int64_t> bound = bounds.first(entry.extents.size());
+    if (std::ranges::find(bound, -1) == bound.end()) entry.grow(entry.bytes_for(bound));
     blocks[i] = entry.memory.get();
     bounds = bounds.subspan(entry.extents.size());
   }
 }
 
-void KeptState::keep(Executor& executor, const std::byte* arena) {
-  std::ranges::copy(own(executor, executable_->output_extents), extents_.begin());
-  const weft_range& offsets = executable_->output_offsets;
-  int32_t position = offsets.first + offsets.count - executable_->state_count;
+void KeptState::keep(Executor& executor, std::span<void* const> blocks) {
+  std::span<const int64_t> shapes = own(executor, executable_->output_extents);
+  size_t output = executable_->output_places.count - entries_.size();
   for (Entry& entry : entries_) {
+    const std::span<const int64_t> shape = shapes.first(entry.extents.size());
+    shapes = shapes.subspan(shape.size());
+    if (const void* const next = executor.output(output++, blocks); next != entry.memory.get()) {
+      entry.grow(entry.bytes_for(shape));
+      std::memcpy(entry.memory.get(), next, entry.bytes_for(shape));
+    }
+    std::ranges::copy(shape, entry.extents.begin());
     entry.is_set = true;
-    if (const int64_t offset = executor.value(executable_->sizes[position++]); offset >= 0)
-      std::memcpy(entry.memory.get(), arena + offset, entry.bytes_for(entry.extents));
   }
 }
 

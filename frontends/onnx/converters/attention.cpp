@@ -41,7 +41,7 @@ Values attention(Call c) {
     if (c.opset() >= 24 && c.input(attn_mask).rank() > 0)
       call.mask = padded_mask(c, call.mask, call.k.extents()[2]);
   }
-  const Dim batch = extents_in_sizes(call.q)[0];
+  const Dim batch = call.q.extents()[0];
   const bool has_window = parameters.before >= 0 || parameters.after >= 0;
   if (c.has_input(nonpad_kv_seqlen)) {
     const Value lengths =
@@ -49,9 +49,9 @@ Values attention(Call c) {
     call.lengths = convert(c, map(c, "maximum", {lengths, number(i64, 0)}), i32);
     if (has_window)
       call.offsets =
-          map(c, "subtract", {call.lengths, filled_with(c, extents_in_sizes(call.q)[2], batch, i32)});
+          map(c, "subtract", {call.lengths, filled_with(c, call.q.extents()[2], batch, i32)});
   } else if (c.has_input(past_key) && has_window) {
-    call.offsets = filled_with(c, extents_in_sizes(c.input(past_key))[2], batch, i32);
+    call.offsets = filled_with(c, c.input(past_key).extents()[2], batch, i32);
   }
   const Value y = call.result(c.name());
   Values results = {c.input(0).rank() == 4 ? y : joined_heads(c, y), call.k, call.v};
@@ -83,7 +83,7 @@ Values tensor_scatter(Call c) {
   const size_t axis = resolve_axis(c.attributes().integer("axis", -2), cache.rank());
   const auto mode = static_cast<ops::CacheWrite>(c.attributes().choice("mode", {"linear", "circular"}));
   const Value starts =
-      c.has_input(2) ? convert(c, c.input(2), i64) : filled_with(c, 0, extents_in_sizes(cache)[0], i64);
+      c.has_input(2) ? convert(c, c.input(2), i64) : filled_with(c, 0, cache.extents()[0], i64);
   return c.apply(ops::write_rows(cache.type(), rows.type().shape[axis], static_cast<int64_t>(axis), 0, mode),
                  {cache, starts, rows});
 }

@@ -9,6 +9,9 @@
 #include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
+#include <cmath>
+#include "reader/element_types.h"
+#include "weft/operators/normalization.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -69,7 +72,35 @@ Values affine_grid(Call c) {
   return c.apply(Operator("affine_grid", theta, compute("y", at, value)), {c.input(0)});
 }
 
+// Each head of the keys or values, once for each query head that shares it.
+Value for_each_query_head(Call c, const Value& x) {
+  std::vector<Dim> shape = x.extents();
+  const Shape heads = SymbolicType(f32, {c.input(0).extents()[1], shape[1]}).fixed().shape;
+  if (heads[1] == 0 || heads[0] % heads[1] != 0) fail("{} query heads cannot share {}", heads[0], heads[1]);
+  const Value repeated = broadcast(c, unsqueeze(c, x, {2}), {heads[0] / heads[1], 1, 1});
+  shape[1] = heads[0];
+  return reshape(c, repeated, shape);
+}
+
+Values flex_attention(Call c) {
+  for (const size_t input : {0, 1, 2}) {
+    if (c.input(input).rank() != 4) fail("it takes tensors with four axes, unlike {}", type_text(c.input(input)));
+  }
+  const Value& q = c.input(0);
+  const int64_t precision = c.attributes().integer("softmax_precision", onnx_element_type(q.dtype()));
+  const auto changed = [&](const char* by, const Value& x) -> Value {
+    return c.node().attributes.graphs.contains(by) ? c.subgraph(by, {x}) : Values(x);
+  };
+  const auto depth = static_cast<double>(SymbolicType(f32, {q.extents()[3]}).fixed().shape[0]);
+  const Value products = matrix_product(c, q, swap_last_axes(c, for_each_query_head(c, c.input(1))));
+  const Value scores = changed("score_mod", c.cast(scaled(c, products, c.attributes().real("scale", 1 / std::sqrt(depth))), precision));
+  const Value shares = changed("prob_mod", c.apply(ops::softmax(scores.type()), {scores}));
+  return matrix_product(c, convert(c, shares, q.dtype()), for_each_query_head(c, c.input(2)));
+}
+
 }  // namespace
+
+Family preview_family() { return {{"FlexAttention", flex_attention}}; }
 
 Family composite_family() {
   // ONNX builds the bodies of these from each node's attributes, so they cannot be stored.

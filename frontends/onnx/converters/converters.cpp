@@ -27,15 +27,17 @@ const OnnxConverters& OnnxConverters::builtin() {
     OnnxConverters all;
     for (const auto family :
          {elementwise_family, shape_family, indexing_family, reduction_family, normalization_family,
-          window_family, product_family, resize_family, control_family, selection_family, quantized_family,
-          attention_family, composite_family}) {
+          window_family, product_family, resize_family, control_family, sequence_family, selection_family, quantized_family,
+          recurrent_family, linear_attention_family, fourier_family, random_family, sampling_family, label_family, attention_family, composite_family}) {
       // The first to claim an operator keeps it, so a function body serves only where there is no kernel.
       for (const auto& [op_type, converter] : family()) all.table_.try_emplace({"", op_type}, converter);
     }
-    for (const auto family : {microsoft_attention_family, microsoft_block_family, microsoft_fused_family}) {
+    for (const auto family : {microsoft_attention_family, microsoft_block_family, microsoft_fused_family, microsoft_recurrent_family}) {
       for (const auto& [op_type, converter] : family())
         all.table_.try_emplace({microsoft_domain, op_type}, converter);
     }
+    for (const auto& [op_type, converter] : preview_family())
+      all.table_.try_emplace({"ai.onnx.preview", op_type}, converter);
     return all;
   }();
   return converters;
@@ -59,24 +61,12 @@ T only(const std::vector<T>& values, size_t input) {
 
 }  // namespace
 
-std::vector<Dim> extents_in_sizes(const Value& x) {
-  std::vector<Dim> extents = x.extents();
-  for (Dim& extent : extents) extent = is_from_data(extent) ? named(extent) : extent;
-  return extents;
-}
-
-Dim as_extent(const Expr& size) {
-  return is_from_data(size) ? Dim(size, SourceLocation()) : named(Dim(spelled_out(size), SourceLocation()));
-}
+Dim as_extent(const Expr& size) { return named(Dim(spelled_out(size), SourceLocation())); }
 
 Expr in_terms_of(const Value& x, const Expr& size) {
   const auto own =
       std::ranges::find_if(x.extents(), [&](const Dim& extent) { return ir::same(extent, size); });
   return own == x.extents().end() ? size : named(*own);
-}
-
-void require_of_inputs(Call c, const Expr& condition, const std::string& message) {
-  if (!is_from_data(condition)) c.require(condition, message);
 }
 
 Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
@@ -86,7 +76,8 @@ Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
       fail("its inputs must have one type, unlike {} and {}", type_text(input), type_text(inputs.back()));
     }
   }
-  return c.apply(ops::elementwise(function, types_of(inputs), attributes), inputs);
+  const std::vector<Value> operands = stretched(c, inputs);
+  return c.apply(ops::elementwise(function, types_of(operands), attributes), operands);
 }
 
 Value convert(Call c, const Value& x, DType dtype) {
@@ -97,18 +88,6 @@ Value reshape(Call c, const Value& x, const std::vector<Dim>& shape) {
   std::vector<Dim> extents = shape;
   for (Dim& extent : extents) extent = as_extent(extent);
   return same_extents(x.type().shape, extents) ? x : c.apply(ops::reshape(x.type(), extents), {x})[0];
-}
-
-Value broadcast(Call c, const Value& x, const std::vector<Dim>& shape) {
-  std::vector<Dim> extents = shape;
-  for (Dim& extent : extents) extent = as_extent(extent);
-  const Value y = c.apply(ops::broadcast(x.type(), extents), {x});
-  for (size_t i = 0; i < extents.size(); ++i) {
-    const Dim& result = y.extents()[y.rank() - extents.size() + i];
-    require_of_inputs(c, extents[i] == result || extents[i] == 1,
-                      fmt::format("{} does not broadcast to {}", type_text(x), to_string(shape)));
-  }
-  return y;
 }
 
 Value transpose(Call c, const Value& x, const std::vector<int64_t>& order) {
@@ -194,6 +173,20 @@ Value swap_last_axes(Call c, const Value& x) {
   return transpose(c, x, order);
 }
 
+Value moved_axis(Call c, const Value& x, size_t from, size_t to) {
+  std::vector<int64_t> order = counting(0, x.rank());
+  order.erase(order.begin() + static_cast<ptrdiff_t>(from));
+  order.insert(order.begin() + static_cast<ptrdiff_t>(to), static_cast<int64_t>(from));
+  return from == to ? x : transpose(c, x, order);
+}
+
+Value reversed(Call c, const Value& x, size_t axis) {
+  std::vector<ops::Stride> strides;
+  for (const Dim& extent : x.type().shape) strides.push_back({0, extent});
+  strides.at(axis) = {strides[axis].count - 1, strides[axis].count, -1};
+  return c.apply(ops::slice(x.type(), strides), {x});
+}
+
 Value scaled(Call c, const Value& x, double factor) {
   if (!is_float(x.dtype()) && factor != std::trunc(factor)) fail("integers cannot be scaled by {}", factor);
   return factor == 1 ? x : map(c, "multiply", {x, number(x.dtype(), factor)});
@@ -230,6 +223,8 @@ std::vector<Expr> bounds(Call c, size_t input, const char* attribute) {
 }
 
 int64_t one_integer(Call c, size_t input) { return only(c.integers(input), input); }
+
+Dim one_extent(Call c, size_t input) { return only(c.extents(input), input); }
 
 double one_real(Call c, size_t input) { return only(c.reals(input), input); }
 

@@ -18,6 +18,13 @@ Family window_family();
 Family product_family();
 Family resize_family();
 Family control_family();
+Family sequence_family();
+Family recurrent_family();
+Family linear_attention_family();
+Family fourier_family();
+Family random_family();
+Family sampling_family();
+Family label_family();
 Family selection_family();
 Family quantized_family();
 Family composite_family();
@@ -27,16 +34,19 @@ Family attention_family();
 Family microsoft_attention_family();
 Family microsoft_block_family();
 Family microsoft_fused_family();
+Family microsoft_recurrent_family();
 
-/// The extents of `x`, in the terms of `OnnxCall::sizes`.
-std::vector<Dim> extents_in_sizes(const Value& x);
-/// Such an extent as an operator takes it.
+// That of "ai.onnx.preview".
+Family preview_family();
+
+/// One of `OnnxCall::sizes` as an operator takes it.
 Dim as_extent(const Expr& size);
 /// `size`, under the name that it has in the type of `x` if it is one of its extents.
 Expr in_terms_of(const Value& x, const Expr& size);
-/// `OnnxCall::require`, but for a condition on a dynamic dimension, which is left to the operator's own
-/// checks.
-void require_of_inputs(Call c, const Expr& condition, const std::string& message);
+/// `size` as one dynamic dimension, so that arithmetic on it stays short.
+Dim settled(Call c, const Expr& size, const std::optional<Dim>& most = {});
+/// `inputs`, each with the extent to which a dynamic dimension of 1 broadcasts. The last `kept_axes` stay.
+std::vector<Value> stretched(Call c, std::vector<Value> inputs, size_t kept_axes = 0);
 
 /// One of `ops::element_functions`.
 Value map(Call c, const std::string& function, const std::vector<Value>& inputs,
@@ -57,6 +67,8 @@ Value filled_with(Call c, const Expr& size, const Dim& count, DType dtype);
 /// The first `count` i64 from each element of `starts`, as (starts, count).
 Value counting_from(Call c, const Value& starts, const Dim& count);
 Value swap_last_axes(Call c, const Value& x);
+Value moved_axis(Call c, const Value& x, size_t from, size_t to);
+Value reversed(Call c, const Value& x, size_t axis);
 Value scaled(Call c, const Value& x, double factor);
 /// `x` plus that input, if the node has it.
 Value plus_input(Call c, const Value& x, size_t input);
@@ -70,6 +82,10 @@ Value for_each_place(Call c, const Value& parameter, size_t axis, int64_t block)
 Value matrix_product(Call c, const Value& a, const Value& b);
 /// The window of a convolution of input 0 with the weights `w`.
 ops::Slides convolution_window(Call c, const Value& w);
+/// The window that the attributes spell out, for a kernel of those sizes.
+ops::Slides written_window(Call c, const Shape& sizes);
+/// The `p`-norm of each group of elements of `x` that `total` adds up.
+Value lp_norm(Call c, const Value& x, const std::function<Value(const Value&)>& total);
 /// A rank-0 constant.
 Value number(DType dtype, double value);
 /// A value of one element, as rank 0.
@@ -81,6 +97,8 @@ std::vector<int64_t> integers(Call c, size_t input, const std::string& attribute
 std::vector<Expr> bounds(Call c, size_t input, const char* attribute);
 /// The element of an input that has just one.
 int64_t one_integer(Call c, size_t input);
+/// One that may not be negative, and may use named sizes.
+Dim one_extent(Call c, size_t input);
 double one_real(Call c, size_t input);
 /// Refuses an attribute that is absent.
 int64_t required_integer(Call c, const std::string& attribute);

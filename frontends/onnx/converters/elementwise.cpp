@@ -10,6 +10,7 @@
 #include "weft/graph/analysis.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
+#include "reader/element_types.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -90,6 +91,15 @@ Values cast_node(Call c) {
   return c.cast(c.input(0), required_integer(c, "to"));
 }
 
+Values bit_cast(Call c) {
+  const Value x = c.stored(c.input(0));
+  const DType type = onnx_dtype(required_integer(c, "to"));
+  if (size_in_bytes(type) != size_in_bytes(x.dtype()))
+    fail("{} and {} differ in their number of bits", to_string(x.dtype()), to_string(type));
+  if (type == boolean || x.dtype() == boolean) return convert(c, x, type);
+  return c.apply(ops::map("bit_cast", {x.type()}, [&](const ops::Elements& v) { return reinterpret(type, v[0]); }), {x});
+}
+
 Values is_infinite(Call c) {
   return of_input(c, "is_inf", [&](const Expr& x) {
     return (flag(c, "detect_positive", true) && x == highest(x.dtype())) ||
@@ -145,6 +155,7 @@ Family elementwise_family() {
                     c.inputs());
        }},
       {"Cast", cast_node},
+{"BitCast", bit_cast},
       {"CastLike", [](Call c) { return c.cast(c.input(0), c.element_type(c.input(1))); }},
       {"Identity", [](Call c) { return c.input(0); }},
       {"Pow", power},
@@ -165,7 +176,9 @@ Family elementwise_family() {
       {"PRelu", "prelu"}, {"Reciprocal", "reciprocal"}, {"Relu", "relu"}, {"Round", "round"}, {"Selu", "selu"},
       {"Sigmoid", "sigmoid"}, {"Sign", "sign"}, {"Sin", "sin"}, {"Softplus", "softplus"},
       {"Softsign", "softsign"}, {"Sqrt", "sqrt"}, {"Sub", "subtract"}, {"Swish", "swish"}, {"Tan", "tan"},
-      {"Tanh", "tanh"}, {"ThresholdedRelu", "thresholded_relu"}, {"Where", "where"}, {"Xor", "logical_xor"}};
+      {"Tanh", "tanh"}, {"ThresholdedRelu", "thresholded_relu"}, {"Where", "where"}, {"Xor", "logical_xor"},
+      {"Acos", "acos"}, {"Acosh", "acosh"}, {"Asin", "asin"}, {"Asinh", "asinh"}, {"Atan", "atan"},
+      {"Atanh", "atanh"}, {"Cosh", "cosh"}, {"Expm1", "expm1"}, {"Log1p", "log1p"}, {"Sinh", "sinh"}};
   // clang-format on
   for (const auto& [op_type, function] : functions) family.emplace(op_type, direct(function));
   return family;

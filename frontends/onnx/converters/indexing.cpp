@@ -52,8 +52,21 @@ Values slice(Call c) {
     // Only a constant 1 broadcasts, and a slice of one element seldom meets an empty axis.
     if (!own.count.as_integer() && !is_from_data(own.count) && Facts().proves(spelled_out(own.count) <= 1))
       own.count = c.holds(own.count == 1) ? 1 : 0;
+    // Bounds from data may be far outside the axis, where a kernel's arithmetic on them would overflow.
+    const auto is_other_data = [&](const Dim& size) { return size->is_from_data && !ir::same(size, x.shape[places[i]]); };
+    if (std::ranges::any_of(sizes_in({own.start, own.count}), is_other_data)) {
+      constexpr uint32_t deepest_count = 4;
+      const bool is_short = spelled_out(own.count)->depth <= deepest_count;
+      own = {as_extent(max(own.start, 0)), as_extent(is_short ? own.count : settled(c, own.count, c.input(0).greatest_extents()[places[i]])), own.step};
+    }
   }
   return c.apply(ops::slice(x, strides), {c.input(0)});
+}
+
+std::vector<Expr> split_lengths(Call c) {
+  if (c.attributes().has("split")) return bounds(c, 1, "split");
+  const std::vector<Dim> lengths = c.extents(1);
+  return {lengths.begin(), lengths.end()};
 }
 
 Values split(Call c) {
@@ -62,7 +75,7 @@ Values split(Call c) {
   const Dim extent = x.type().shape[axis];
   const size_t count = c.node().outputs.size();
   const bool even = !c.has_input(1) && !c.attributes().has("split");
-  const std::vector<Expr> lengths = even ? std::vector<Expr>() : bounds(c, 1, "split");
+  const std::vector<Expr> lengths = even ? std::vector<Expr>() : split_lengths(c);
   if (!even && lengths.size() != count) fail("it has {} lengths for {} outputs", lengths.size(), count);
   Values parts;
   Expr start = Dim(0);
@@ -75,7 +88,7 @@ Values split(Call c) {
   if (start.as_integer() && extent.as_integer() && start.as_integer() != extent.as_integer()) {
     fail("its lengths add up to {}, but axis {} of {} does not", *start.as_integer(), axis, type_text(x));
   }
-  require_of_inputs(c, start == extent,
+  c.require(start == extent,
                     fmt::format("its lengths do not add up to axis {} of {}", axis, type_text(x)));
   return parts;
 }

@@ -43,12 +43,12 @@ Value padding_bias(Call c, const Value& given, const AttentionCall& call) {
         c.apply(Operator("padding", mask, compute("y", at, select(mask(at) > 0, 0, filter))), {given});
     return unsqueeze(c, bias, counting(1, 5 - given.rank()));
   }
-  const Dim batch = extents_in_sizes(call.q)[0];
+  const Dim batch = call.q.extents()[0];
   const bool has_starts = !c.holds(given.extents()[0] == batch);
   if (has_starts && !c.holds(given.extents()[0] == 2 * batch))
     fail("a mask of one axis has an end, or also a start, for each batch, unlike {}", type_text(given));
   const Axis b("b", has_starts ? as_extent(batch) : mask.dim(0)),
-      j("j", as_extent(extents_in_sizes(call.k)[2]));
+      j("j", as_extent(call.k.extents()[2]));
   const Expr is_real =
       j < cast(i32, mask(b)) && (has_starts ? cast(i32, mask(b + b.extent())) <= j : Expr(true));
   const Tensor bias = compute("y", {b, j}, select(is_real, 0, filter));
@@ -67,9 +67,9 @@ Value masked_attention(Call c, AttentionCall& call, size_t padding, size_t bias,
   }
   if (flag(c, "unidirectional")) {
     // A single query sees every key.
-    const std::vector<Dim> shape = extents_in_sizes(call.q);
+    const std::vector<Dim> shape = call.q.extents();
     call.parameters.after = 0;
-    call.offsets = filled_with(c, select(shape[2] == 1, extents_in_sizes(call.k)[2], earlier), shape[0], i32);
+    call.offsets = filled_with(c, select(shape[2] == 1, call.k.extents()[2], earlier), shape[0], i32);
   }
   return joined_heads(c, call.result(c.name()));
 }
@@ -101,7 +101,7 @@ Values attention(Call c) {
   };
   AttentionCall call{part(0), with_past(1), with_past(2)};
   const Value y = masked_attention(c, call, mask_index, attention_bias,
-                                   c.has_input(past) ? extents_in_sizes(c.input(past))[3] : Dim(0));
+                                   c.has_input(past) ? c.input(past).extents()[3] : Dim(0));
   return c.wants_output(1) ? Values{y, concat(c, {unsqueeze(c, call.k, {0}), unsqueeze(c, call.v, {0})}, 0)}
                            : Values(y);
 }
@@ -125,7 +125,7 @@ Values multi_head_attention(Call c) {
   };
   AttentionCall call{part(0), with_past(part(1), past_key), with_past(part(2), past_value)};
   const Value y = masked_attention(c, call, key_padding_mask, attention_bias,
-                                   c.has_input(past_key) ? extents_in_sizes(c.input(past_key))[2] : Dim(0));
+                                   c.has_input(past_key) ? c.input(past_key).extents()[2] : Dim(0));
   if (c.wants_output(qk)) fail("its output 'qk' is not supported");
   return {y, call.k, call.v};
 }
@@ -155,7 +155,7 @@ Value written_cache(Call c, size_t past, const Value& rows, const Value& starts,
   Value cache = c.has_input(past) ? c.stored(c.input(past)) : Value();
   if (cache.defined() && cache.rank() != 4) fail("its past needs four axes, unlike {}", type_text(cache));
   const DType type = cache.defined() ? cache.dtype() : rows.dtype();
-  std::vector<Dim> room = extents_in_sizes(rows);
+  std::vector<Dim> room = rows.extents();
   room[2] = cache.defined() ? Dim(spelled_out(max(total - cache.extents()[2], 0))) : total;
   const Value zeros = broadcast(c, number(type, 0), room);
   cache = cache.defined() ? concat(c, {cache, zeros}, 2) : zeros;
@@ -178,7 +178,7 @@ Values group_query_attention(Call c) {
                           : sliced(split_heads(c, c.input(0), heads + 2 * shared), 2, first, count, c.name());
   };
   Value q = part(0, 0, heads), k = part(1, heads, shared);
-  const std::vector<Dim> shape = extents_in_sizes(q);
+  const std::vector<Dim> shape = q.extents();
   const std::vector<Expr> totals = c.sizes(total_sequence_length);
   if (totals.size() != 1) fail("total_sequence_length must be one number, but has {}", totals.size());
   const Dim total(totals[0], SourceLocation());
@@ -229,7 +229,7 @@ Values rotary_embedding(Call c) {
   // A single position is the first of a run.
   const Value& ids = c.input(1);
   const Value positions =
-      ids.rank() < 2 ? counting_from(c, reshape(c, ids, {Dim(1)}), extents_in_sizes(x)[is_in_heads ? 2 : 1])
+      ids.rank() < 2 ? counting_from(c, reshape(c, ids, {Dim(1)}), x.extents()[is_in_heads ? 2 : 1])
                      : ids;
   const Value y = rotated(c, x, is_in_heads ? 1 : 2, gather(c, c.input(2), positions),
                           gather(c, c.input(3), positions), turned, flag(c, "interleaved"));

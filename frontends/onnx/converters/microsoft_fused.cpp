@@ -36,7 +36,7 @@ Values embed_layer_norm(Call c) {
   static_cast<void>(c.attributes().has("mask_index_type"));
   if (c.input(0).rank() != 2)
     fail("its input_ids need a batch and positions, unlike {}", type_text(c.input(0)));
-  const std::vector<Dim> shape = extents_in_sizes(c.input(0));
+  const std::vector<Dim> shape = c.input(0).extents();
   const Value places = c.has_input(position_ids) ? c.input(position_ids)
                                                  : counting_from(c, filled_with(c, 0, 1, i64), shape[1]);
   Value sum = map(c, "add", {gather(c, c.input(words), c.input(0)), gather(c, c.input(positions), places)});

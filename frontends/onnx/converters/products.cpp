@@ -1,4 +1,4 @@
-// Converts MatMul, Gemm and Einsum.
+// Converts products of matrices, and their determinants.
 
 #include <algorithm>
 #include <cmath>
@@ -12,6 +12,7 @@
 #include "weft/operators/normalization.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
+#include "weft/operators/authoring/defining.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -19,8 +20,8 @@ namespace {
 // Of matrices, or batches of them.
 Value product(Call c, const Value& a, const Value& b, bool transposed_b = false) {
   if (b.rank() == 2) return c.apply(ops::dense(a.type(), b.type().shape, transposed_b), {a, b});
-  const Value right = transposed_b ? swap_last_axes(c, b) : b;
-  return c.apply(ops::matmul(a.type(), right.type().shape), {a, right});
+  const std::vector<Value> sides = stretched(c, {a, transposed_b ? swap_last_axes(c, b) : b}, 2);
+  return c.apply(ops::matmul(sides[0].type(), sides[1].type().shape), sides);
 }
 
 Values gemm(Call c) {
@@ -39,6 +40,21 @@ Values gemm(Call c) {
   return c.has_input(2) && beta != 0 ? map(c, "add", {y, scaled(c, c.input(2), beta)}) : y;
 }
 
+Values grouped_product(Call c) {
+  const Value &tokens = c.input(0), &weights = c.input(1), &groups = c.input(2);
+  if (tokens.rank() != 2 || weights.rank() != 3 || groups.rank() != 2)
+    fail("it cannot multiply {} and {} by the groups {}", type_text(tokens), type_text(weights), type_text(groups));
+  const bool is_transposed = flag(c, "transB");
+  const Tensor w = ops::declare("w", weights.type()), group = ops::declare_indices(groups.type());
+  const Axis row("row", group.dim(0)), pick("pick", group.dim(1));
+  const Axis n("n", w.dim(is_transposed ? 1 : 2)), k("k", w.dim(is_transposed ? 2 : 1));
+  const Tensor x = input("x", w.dtype(), {row.extent(), k.extent()});
+  const Expr weight = is_transposed ? w(group(row, pick), n, k) : w(group(row, pick), k, n);
+  const Value y = c.apply(Operator("grouped_product", {x, w, group}, compute("y", {row, pick, n}, sum(x(row, k) * weight, k))),
+                          {tokens, weights, groups});
+  return c.has_input(3) ? map(c, "add", {y, gather(c, c.input(3), groups)}) : y;
+}
+
 }  // namespace
 
 Value matrix_product(Call c, const Value& a, const Value& b) {
@@ -55,6 +71,8 @@ Family product_family() {
   return {
       {"MatMul", [](Call c) { return matrix_product(c, c.input(0), c.input(1)); }},
       {"Gemm", gemm},
+{"GroupedMatMul", grouped_product},
+{"Det", [](Call c) { return c.apply(ops::determinant(c.input(0).type()), c.inputs()); }},
       {"Einsum",
        [](Call c) {
          return c.apply(ops::einsum(c.attributes().text("equation", ""), types_of(c.inputs())), c.inputs());

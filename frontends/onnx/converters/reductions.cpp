@@ -1,7 +1,9 @@
-// Converts the Reduce operators, ArgMin, ArgMax and global pooling.
+// Converts the Reduce operators, ArgMin, ArgMax, global pooling and the Lp norms.
 
 #include "converters/converters.h"
 #include "weft/operators/reduce.h"
+#include "weft/operators/elementwise.h"
+#include "weft/runtime/fail.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -60,7 +62,34 @@ OnnxConverter global(Reduce make) {
   return [make](Call c) { return reduce(c, make, c.input(0), counting(2, c.input(0).rank())); };
 }
 
+Values global_lp_pool(Call c) {
+  return lp_norm(c, c.input(0), [&](const Value& powers) { return reduce(c, ops::reduce_sum, powers, counting(2, powers.rank())); });
+}
+
+Value unless_zero(Call c, const Value& divisor) {
+  const auto rule = [](const ops::Elements& x) { return select(x[0] == 0 || is_inf(x[0]), 1, x[0]); };
+  return c.apply(ops::map("divisor", {divisor.type()}, rule), {divisor});
+}
+
+// Dividing by the greatest magnitude first keeps the powers in range.
+Values lp_normalization(Call c) {
+  const AxisList axes = {c.attributes().integer("axis", -1)};
+  const Value peak = reduce(c, ops::reduce_max, map(c, "abs", {c.input(0)}), axes);
+  const Value x = map(c, "divide", {c.input(0), unless_zero(c, peak)});
+  const Value norm = lp_norm(c, x, [&](const Value& powers) { return reduce(c, ops::reduce_sum, powers, axes); });
+  return map(c, "divide", {x, map(c, "maximum", {norm, number(x.dtype(), 1)})});
+}
+
 }  // namespace
+
+Value lp_norm(Call c, const Value& x, const std::function<Value(const Value&)>& total) {
+  const double p = c.attributes().real("p", 2);
+  if (!(p > 0)) fail("'p' must be positive, but is {}", p);
+  if (p == 1) return total(map(c, "abs", {x}));
+  if (p == 2) return map(c, "sqrt", {total(map(c, "multiply", {x, x}))});
+  const Value sum = total(map(c, "power", {map(c, "abs", {x}), number(x.dtype(), p)}));
+  return map(c, "power", {sum, number(x.dtype(), 1 / p)});
+}
 
 Family reduction_family() {
   using X = const Value&;
@@ -83,6 +112,8 @@ Family reduction_family() {
       {"ArgMax", position(ops::argmax)},
       {"GlobalAveragePool", global(ops::reduce_mean)},
       {"GlobalMaxPool", global(ops::reduce_max)},
+{"GlobalLpPool", global_lp_pool},
+{"LpNormalization", lp_normalization},
   };
 }
 

@@ -96,7 +96,7 @@ bool has_elements(Call c, size_t input) {
   return c.has_input(input) && volume(c.input(input).extents()).as_integer() != 0;
 }
 
-void set_sizes(Call c, std::vector<Scaling>& all, const std::vector<Expr>& sizes) {
+void set_sizes(Call c, std::vector<Scaling>& all, const std::vector<Dim>& sizes) {
   if (sizes.size() != all.size()) fail("it has {} sizes for {} axes", sizes.size(), all.size());
   for (size_t i = 0; i < all.size(); ++i) {
     Scaling& s = all[i];
@@ -131,11 +131,11 @@ Dim scaled_extent(Call c, const Dim& from, double scale) {
     const double above = scale * static_cast<double>(below);
     if (above != std::trunc(above) || above >= widest_exact) continue;
     const auto factor = static_cast<int64_t>(above);
-    require_of_inputs(c, from <= widest_exact / factor, "an axis is too long to be scaled exactly");
+    c.require(from <= widest_exact / factor, "an axis is too long to be scaled exactly");
     return Facts().simplify(from * factor / below);
   }
-  fail("an axis whose extent varies cannot be scaled by {}, but only by a multiple of 1/{}", scale,
-       largest_denominator);
+  const Value product = map(c, "multiply", {filled_with(c, from, 1, f32), number(f32, scale)});
+  return c.read_size(convert(c, product, i64));
 }
 
 std::vector<Scaling> scalings(Call c) {
@@ -156,7 +156,7 @@ std::vector<Scaling> scalings(Call c) {
     }
   }
   if (has_elements(c, 3)) {
-    set_sizes(c, all, c.sizes(3));
+    set_sizes(c, all, c.extents(3));
     return all;
   }
   const std::vector<double> scales =
@@ -169,12 +169,9 @@ std::vector<Scaling> scalings(Call c) {
   return all;
 }
 
-// A table depends on the two extents alone. A dynamic dimension has to come from the image itself.
-Values table_of(Call c, const Value& x, const Scaling& s, const TensorList& stages) {
-  const bool needs_image = is_from_data(s.from);
-  const TensorList inputs = needs_image ? TensorList(ops::declare("x", x.type())) : TensorList();
-  return c.apply(ops::define_with_sizes("resize_table", inputs, stages, {s.from, s.to}).with_kind(""),
-                 needs_image ? std::vector{x} : std::vector<Value>());
+// A table depends on the two extents alone.
+Values table_of(Call c, const Scaling& s, const TensorList& stages) {
+  return c.apply(ops::define_with_sizes("resize_table", {}, stages, {s.from, s.to}).with_kind(""), {});
 }
 
 Tensor coordinates_of(Call c, const Scaling& s) {
@@ -186,14 +183,14 @@ Value resized(Call c, const Value& x, const Scaling& s, Mode mode) {
   Values inputs;
   if (mode == Mode::nearest) {
     const Axis place("i", s.to);
-    inputs = table_of(c, x, s, compute("positions", {place, Axis("t", 1)}, nearest(c, s, place)));
+    inputs = table_of(c, s, compute("positions", {place, Axis("t", 1)}, nearest(c, s, place)));
   } else {
     using Filter = ops::Interpolation::Filter;
     const ops::Interpolation interpolation = {
         mode == Mode::linear ? Filter::linear : Filter::cubic, c.attributes().real("cubic_coeff_a", -0.75),
         flag(c, "antialias") ? std::max(1 / constant_scale(s), 1.0) : 1, flag(c, "exclude_outside")};
     inputs =
-        table_of(c, x, s, ops::interpolation_table(coordinates_of(c, s), s.from, x.dtype(), interpolation));
+        table_of(c, s, ops::interpolation_table(coordinates_of(c, s), s.from, x.dtype(), interpolation));
   }
   const std::vector<Dim> table = inputs[0].type().shape;
   inputs.insert(inputs.begin(), x);
@@ -206,7 +203,7 @@ Value within_image(Call c, const Value& x, const Scaling& s) {
   const Axis place("i", s.to);
   const Tensor within =
       compute("within", place, coordinates(place) >= 0 && coordinates(place) <= cast(f64, s.from - 1));
-  return along_axis(table_of(c, x, s, within), s.axis, x.rank(), c.name());
+  return along_axis(table_of(c, s, within), s.axis, x.rank(), c.name());
 }
 
 Values resize(Call c) {
@@ -220,7 +217,7 @@ Values resize(Call c) {
     const std::string refusal =
         fmt::format("axis {} of {} cannot be resized, since it is empty", s.axis, type_text(x));
     if (s.from.as_integer() == 0) fail("{}", refusal);
-    require_of_inputs(c, s.from > 0, refusal);
+    c.require(s.from > 0 || (is_from_data(s.from) && s.to == 0), refusal);
     if (s.to.as_integer() > max_known_elements)
       fail("an axis is resized to at most {} elements, not {}", max_known_elements, s.to->integer);
     if (mapping(c) == Mapping::tf_crop_and_resize) inside.push_back(within_image(c, y, s));

@@ -12,12 +12,15 @@
 #include "weft/operators/scatter.h"
 #include "weft/operators/sorting.h"
 #include "weft/runtime/fail.h"
+#include "import/importer.h"
+#include "converters/control/stepping.h"
+#include "weft/operators/authoring/defining.h"
 
 namespace weft::onnx_import {
 namespace {
 
 Values top_k(Call c) {
-  const std::vector<Expr> k = c.has_input(1) ? c.sizes(1) : std::vector<Expr>{required_integer(c, "k")};
+  const std::vector<Dim> k = c.has_input(1) ? c.extents(1) : std::vector{Dim(required_integer(c, "k"), SourceLocation())};
   if (k.size() != 1) fail("k must be one number, but has {}", k.size());
   const ops::Direction direction =
       flag(c, "largest", true) ? ops::Direction::descending : ops::Direction::ascending;
@@ -27,9 +30,12 @@ Values top_k(Call c) {
                  {x});
 }
 
+// Exporters search one mask for each use, and the counts must be known to be the same.
 Values nonzero(Call c) {
+  Value& places = c.scope().import().reusable.nonzeros[c.input(0)];
+  if (places.defined()) return places;
   const Values found = c.apply(ops::nonzero(c.input(0).type()), c.inputs());
-  return c.trim(found[0], found[1], 1);
+  return places = c.trim(found[0], found[1], 1);
 }
 
 Values non_max_suppression(Call c) {
@@ -95,9 +101,49 @@ Values scatter_nd(Call c) {
   });
 }
 
-Values cumsum(Call c) {
-  return c.apply(ops::cumsum(c.input(0).type(), one_integer(c, 1), flag(c, "exclusive"), flag(c, "reverse")),
-                 {c.input(0)});
+OnnxConverter running(Operator (*make)(const SymbolicType&, int64_t, bool, bool)) {
+  return [make](Call c) {
+    return c.apply(make(c.input(0).type(), one_integer(c, 1), flag(c, "exclusive"), flag(c, "reverse")), {c.input(0)});
+  };
+}
+
+// With no axis, these operators flatten their input.
+std::pair<Value, size_t> input_and_axis(Call c) {
+  const Value& x = c.input(0);
+  if (!c.attributes().has("axis")) return {reshape(c, x, {volume(x.extents())}), 0};
+  return {x, resolve_axis(c.attributes().integer("axis", 0), x.rank())};
+}
+
+Values compress(Call c) {
+  const auto [x, axis] = input_and_axis(c);
+  const Value& wanted = c.input(1);
+  if (wanted.rank() != 1) fail("its condition must be a vector, not {}", type_text(wanted));
+  const Values found = c.apply(ops::nonzero(wanted.type()), {wanted});
+  return gather(c, x, c.trim(squeeze(c, found[0], {0}), found[1]), static_cast<int64_t>(axis));
+}
+
+Values unique(Call c) {
+  const auto [x, axis] = input_and_axis(c);
+  const Value moved = moved_axis(c, x, axis, 0);
+  const std::vector<Dim>& shape = moved.extents();
+  const Value rows = reshape(c, moved, {shape[0], volume({shape.begin() + 1, shape.end()})});
+  const Values found = c.apply(ops::unique_rows(rows.type(), flag(c, "sorted", true)), {rows});
+  const Value first = c.trim(found[0], found[3]);
+  c.scope().import().known.note_sizes_of(first);
+  return {gather(c, x, first, static_cast<int64_t>(axis)), first, found[1], slice_axis(c, found[2], 0, 0, first.extents()[0])};
+}
+
+Values reverse_sequence(Call c) {
+  const Value& x = c.input(0);
+  const size_t batch = resolve_axis(c.attributes().integer("batch_axis", 1), x.rank());
+  const size_t time = resolve_axis(c.attributes().integer("time_axis", 0), x.rank());
+  if (batch == time) fail("its batch and its time cannot be one axis");
+  const Value given = checked_lengths(c, c.input(1), x.extents()[batch], x.extents()[time]);
+  const Tensor source = ops::declare("x", x.type()), lengths = input("lengths", i32, {source.dim(batch)});
+  const Axes axes = axes_for(source.shape());
+  ops::Indices at = ops::indices_of(axes);
+  at[time] = select(at[time] < lengths(at[batch]), lengths(at[batch]) - 1 - at[time], at[time]);
+  return c.apply(Operator("reverse_sequence", {source, lengths}, compute("y", axes, source(at))), {x, given});
 }
 
 }  // namespace
@@ -108,7 +154,12 @@ Family selection_family() {
       {"NonZero", nonzero},
       {"NonMaxSuppression", non_max_suppression},
       {"RoiAlign", roi_align},
-      {"CumSum", cumsum},
+      {"CumSum", running(ops::cumsum)},
+{"CumProd", running(ops::cumprod)},
+{"LogCumSumExp", [](Call c) { return c.apply(ops::log_cumsum_exp(c.input(0).type(), c.attributes().integer("axis", 0)), c.inputs()); }},
+{"Compress", compress},
+{"Unique", unique},
+{"ReverseSequence", reverse_sequence},
       {"Scatter", scatter_elements},
       {"ScatterElements", scatter_elements},
       {"ScatterND", scatter_nd},

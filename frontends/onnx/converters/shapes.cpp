@@ -12,15 +12,11 @@
 #include "weft/operators/movement.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
+#include "import/forms.h"
+#include "import/importer.h"
 
 namespace weft::onnx_import {
 namespace {
-
-std::vector<Dim> extents(Call c, size_t input) {
-  std::vector<Dim> shape;
-  for (const Expr& size : c.sizes(input)) shape.emplace_back(size, SourceLocation());
-  return shape;
-}
 
 Values constant_node(Call c) {
   const Attributes& given = c.attributes();
@@ -47,7 +43,7 @@ Values constant_of_shape(Call c) {
   const auto& tensors = c.node().attributes.tensors;
   const Value value =
       tensors.contains("value") ? scalar(c, Value::constant(tensors.at("value"))) : number(f32, 0);
-  return broadcast(c, value, extents(c, 0));
+  return broadcast(c, value, c.extents(0));
 }
 
 Value shape_of(Call c, const Value& x) {
@@ -71,26 +67,52 @@ Values size_node(Call c) {
   return scalar(c, c.apply(ops::reduce_product(all.type(), {0}), {all}));
 }
 
-Values reshape_node(Call c) {
-  const SymbolicType x(c.input(0).dtype(), extents_in_sizes(c.input(0)));
-  std::vector<Dim> shape;
-  std::optional<size_t> open;
-  for (const Expr& size : bounds(c, 1, "shape")) {
-    if (size.as_integer() == -1 && !open) {
-      open = shape.size();
-      shape.emplace_back(1);
-    } else if (size.as_integer() == 0 && !flag(c, "allowzero") && shape.size() < x.rank()) {
-      shape.push_back(x.shape[shape.size()]);
-    } else {
-      if (!size.as_integer() && !flag(c, "allowzero") && shape.size() < x.rank() &&
-          !ir::same(size, x.shape[shape.size()])) {
-        require_of_inputs(
-            c, size != 0 || x.shape[shape.size()] == 0,
+// A size of Reshape that may be 0, which then stands for the input's extent.
+Expr with_zero_as_copy(Call c, const std::vector<Expr>& sizes, size_t axis) {
+  const std::vector<Dim>& x = c.input(0).extents();
+  const Expr& size = sizes[axis];
+  if (flag(c, "allowzero") || axis >= x.size() || ir::same(size, x[axis])) return size;
+  if (size.as_integer()) return size.as_integer() == 0 ? Expr(x[axis]) : size;
+  const Facts if_zero = Facts().assuming(size <= 0 && size >= 0);
+  if (Facts().proves(size > 0) || if_zero.proves(x[axis] <= 0)) return size;
+  // With an empty input, a copy could be right only if another size made up for it.
+  const auto is_other = [&](const Expr& each) {
+    return &each != &size && (is_from_data(each) || each.as_integer().value_or(1) <= 0);
+  };
+  if (is_from_data(size) && (std::ranges::any_of(sizes, is_other) || !if_zero.proves(volume(x) <= 0)))
+    return select(size == 0, x[axis], size);
+  c.require(size != 0 || x[axis] == 0,
             fmt::format("the size {} is 0, which would stand for an extent of its input", to_string(size)));
-      }
-      shape.emplace_back(size, SourceLocation());
-    }
+  return size;
+}
+
+// The shape, where each size that may be -1 is then what the others leave.
+std::vector<Dim> with_rest_from_data(Call c, const std::vector<Expr>& sizes, bool has_rest) {
+  const std::vector<Dim>& x = c.input(0).extents();
+  const auto may_be_rest = [&](const Expr& size) {
+    return !has_rest && is_from_data(size) && !Facts().proves(size >= 0) &&
+           std::ranges::none_of(x, [&](const Dim& extent) { return ir::same(extent, size); });
+  };
+  Expr others = Dim(1);
+  for (const Expr& size : sizes) others = others * (may_be_rest(size) ? max(size, -size) : size);
+  std::vector<Dim> shape;
+  for (const Expr& size : sizes) {
+    const Expr extent = may_be_rest(size) ? select(size == -1, volume(x) / others, size) : size;
+    shape.push_back(extent->op == Op::select ? settled(c, extent) : Dim(extent, SourceLocation()));
   }
+  return shape;
+}
+
+Values reshape_node(Call c) {
+  const SymbolicType x(c.input(0).dtype(), c.input(0).extents());
+  const std::vector<Expr> given = bounds(c, 1, "shape");
+  std::vector<Expr> sizes;
+  std::optional<size_t> open;
+  for (size_t axis = 0; axis < given.size(); ++axis) {
+    if (given[axis].as_integer() == -1 && !open) open = axis;
+    sizes.push_back(open == axis ? Expr(Dim(1)) : with_zero_as_copy(c, given, axis));
+  }
+  std::vector<Dim> shape = with_rest_from_data(c, sizes, open.has_value());
   if (open) {
     // Sizes on both sides cancel first, since a dynamic dimension may be 0.
     std::vector<Dim> above = x.shape;
@@ -120,44 +142,28 @@ Values flatten(Call c) {
   return reshape(c, c.input(0), {volume({shape.begin(), cut}), volume({cut, shape.end()})});
 }
 
-// `x`, in a run that fails if `axis` turns out to have one element. ONNX then drops it, but a graph's ranks
-// are fixed.
-Value unless_single(Call c, const Value& x, size_t axis) {
-  const Tensor source = input("x", x.dtype(), x.type().shape);
-  const Tensor passed = script("check", [&](Script& s) {
-    s.require(
-        source.dim(axis) != 1,
-        fmt::format("axis {} has one element this time, so the rank would change; give Squeeze its axes",
-                    axis));
-    return s.output("passed", boolean, {}, true);
-  });
-  const Axes at = axes_for(source.shape());
-  return c.apply(
-      Operator("check_rank", source, compute("y", at, select(passed(), source(at), constant(x.dtype(), 0)))),
-      {x});
+// Drops each axis before `end` that has one element.
+Value squeezed_before(Call c, const Value& x, size_t end) {
+  if (end == 0) return x;
+  const Dim& extent = x.extents()[end - 1];
+  const auto with = [&] { return squeezed_before(c, x, end - 1); };
+  const auto without = [&] { return squeezed_before(c, squeeze(c, x, {end - 1}), end - 1); };
+  if (!is_from_data(extent)) return extent.as_integer() == 1 || (!extent.as_integer() && c.holds(extent == 1)) ? without() : with();
+  count_nodes(c.scope().import(), x.rank());
+  const Value is_single = map(c, "equal", {filled_with(c, extent, 1, i32), number(i32, 1)});
+  return choose(c, is_single, without, with, true);
 }
 
 Values squeeze_node(Call c) {
-  Value x = c.input(0);
-  std::vector<size_t> axes = resolve_axes(integers(c, 1, "axes"), x.rank());
-  if (axes.empty()) {
-    for (size_t axis = 0; axis < x.rank(); ++axis) {
-      if (x.extents()[axis].as_integer() == 1) axes.push_back(axis);
-      if (x.extents()[axis].as_integer()) continue;
-      if (is_from_data(x.extents()[axis])) {
-        x = unless_single(c, x, axis);
-      } else if (c.holds(x.extents()[axis] == 1)) {
-        axes.push_back(axis);
-      }
-    }
-  }
-  return squeeze(c, x, axes);
+  const Value& x = c.input(0);
+  const std::vector<size_t> axes = resolve_axes(integers(c, 1, "axes"), x.rank());
+  return axes.empty() ? squeezed_before(c, x, x.rank()) : squeeze(c, x, axes);
 }
 
 Values transpose_node(Call c) {
-  std::vector<int64_t> reversed = counting(0, c.input(0).rank());
-  std::ranges::reverse(reversed);
-  return transpose(c, c.input(0), c.attributes().integers("perm", reversed));
+  std::vector<int64_t> backward = counting(0, c.input(0).rank());
+  std::ranges::reverse(backward);
+  return transpose(c, c.input(0), c.attributes().integers("perm", backward));
 }
 
 // An image's extents and the block size.
@@ -192,10 +198,35 @@ Dim known_range_count(long double count) {
   return static_cast<int64_t>(std::max(count, 0.0L));
 }
 
+Dim range_count_from_data(Call c) {
+  const DType type = c.input(0).dtype();
+  const Tensor start = input("start", type, {}), limit = input("limit", type, {}), step = input("step", type, {});
+  const Tensor result = script("range_count", [&](Script& s) {
+    const Array count = s.output("count", i32, {});
+    s.require(step() != 0, "the step of a range cannot be 0");
+    // The difference of two integers is exact as a u64.
+    const Expr rises = step() > 0, from = select(rises, start(), limit()), to = select(rises, limit(), start());
+    const auto between = [](const Expr& low, const Expr& high) { return cast(u64, high) - cast(u64, low); };
+    const Expr steps = s.let("steps", is_float(type) ? ceil((cast(f64, to) - cast(f64, from)) / abs(cast(f64, step())))
+        : cast(f64, (between(from, to) - 1) / select(rises, cast(u64, step()), between(step(), constant(type, 0)))) + 1);
+    s.require(to <= from || steps <= max_elements, fmt::format("a range has at most {} elements", max_elements));
+    count() = select(to <= from, 0, cast(i32, steps));
+    return count;
+  });
+  return c.read_size(c.apply(Operator("range_count", {start, limit, step}, result),
+                             {scalar(c, c.input(0)), scalar(c, c.input(1)), scalar(c, c.input(2))}));
+}
+
 Dim range_count(Call c) {
-  if (is_float(c.input(0).dtype()))
+  const auto is_constant = [](const Value& each) { return each.node()->known_at_load; };
+  if (is_float(c.input(0).dtype()) && std::ranges::all_of(c.inputs(), is_constant))
     return known_range_count(std::ceil((one_real(c, 1) - one_real(c, 0)) / one_real(c, 2)));
-  const std::array operands = {c.sizes(0).at(0), c.sizes(1).at(0), c.sizes(2).at(0)};
+  std::array<Expr, 3> operands;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const std::optional<std::vector<Expr>> known = c.known_sizes(i);
+    if (!known) return range_count_from_data(c);
+    operands.at(i) = known->at(0);
+  }
   const auto saturates = [](const Expr& each) {
     return each->op == Op::constant && std::abs(each->integer) == max_elements;
   };
@@ -208,10 +239,9 @@ Dim range_count(Call c) {
     const __int128_t steps = (exact(1) - exact(0) + stride - (stride > 0 ? 1 : -1)) / stride;
     return known_range_count(static_cast<long double>(steps));
   }
-  if (std::ranges::any_of(operands, saturates))
-    fail("a range that depends on data must have 32-bit bounds and steps");
+  if (std::ranges::any_of(operands, saturates)) return range_count_from_data(c);
   const auto& [start, limit, step] = operands;
-  require_of_inputs(c, step != 0, "the step of a range cannot be 0");
+  c.require(step != 0, "the step of a range cannot be 0");
   const auto count = [](const Expr& distance, const Expr& stride) {
     return max(ceil_div(distance, stride), 0);
   };
@@ -233,7 +263,7 @@ Values range_node(Call c) {
 
 Values tile(Call c) {
   if (c.opset() < 6) fail("before opset 6 it repeats along one axis, which is not supported");
-  std::vector<Dim> repeats = extents(c, 1);
+  std::vector<Dim> repeats = c.extents(1);
   for (Dim& count : repeats) count = as_extent(count);
   return c.apply(ops::repeat(c.input(0).type(), repeats), {c.input(0)});
 }
@@ -252,7 +282,7 @@ Family shape_family() {
       {"Transpose", transpose_node},
       {"DepthToSpace", depth_to_space},
       {"SpaceToDepth", space_to_depth},
-      {"Expand", [](Call c) { return broadcast(c, c.input(0), extents(c, 1)); }},
+      {"Expand", [](Call c) { return broadcast(c, c.input(0), c.extents(1)); }},
       {"Tile", tile},
   };
 }

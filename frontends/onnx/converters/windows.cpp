@@ -14,6 +14,7 @@
 #include "weft/operators/movement.h"
 #include "weft/operators/pooling.h"
 #include "weft/runtime/fail.h"
+#include "weft/operators/scatter.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -48,19 +49,10 @@ int64_t constant_extent(const Dim& extent) { return SymbolicType(f32, {extent}).
 
 Shape kernel_of(const Value& w) { return SymbolicType(f32, spatial_extents(w)).fixed().shape; }
 
-// The window with the pads that are written out.
-ops::Slides written_window(Call c, const Shape& sizes) {
-  const size_t rank = spatial_extents(c.input(0)).size();
-  if (sizes.size() != rank) fail("a kernel of {} does not fit {}", to_string(sizes), type_text(c.input(0)));
-  const std::vector<int64_t> pads =
-      auto_pad(c) == AutoPad::as_given ? list(c, "pads", 2 * rank, 0) : Shape(2 * rank);
-  ops::Slides window;
-  for (size_t i = 0; i < rank; ++i) {
-    window.push_back({sizes[i], list(c, "strides", rank, 1)[i], list(c, "dilations", rank, 1)[i], pads[i],
-                      pads[rank + i]});
-    if (window[i].stride == 0) fail("a stride cannot be 0");
-  }
-  return window;
+ops::Slides fitting_window(Call c, const Shape& sizes) {
+  if (sizes.size() != spatial_extents(c.input(0)).size())
+    fail("a kernel of {} does not fit {}", to_string(sizes), type_text(c.input(0)));
+  return written_window(c, sizes);
 }
 
 void share_padding(ops::Slide& slide, int64_t total, bool more_after) {
@@ -76,7 +68,7 @@ bool has_varying_pads(Call c, const ops::Slide& slide, const Dim& extent) {
 
 // With `pads_apart`, pads that vary are left to `with_varying_pads`.
 ops::Slides window(Call c, const Shape& sizes, bool pads_apart = false) {
-  ops::Slides slides = written_window(c, sizes);
+  ops::Slides slides = fitting_window(c, sizes);
   for (size_t i = 0; i < slides.size(); ++i) {
     ops::Slide& slide = slides[i];
     const Dim size = spatial_extents(c.input(0))[i];
@@ -88,7 +80,7 @@ ops::Slides window(Call c, const Shape& sizes, bool pads_apart = false) {
       share_padding(slide, std::max<int64_t>(reach - extent, 0), auto_pad(c) == AutoPad::same_upper);
     }
     if (!size.as_integer()) {
-      require_of_inputs(c, slide.fits(size, flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given),
+      c.require(slide.fits(size, flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given),
                         fmt::format("its window does not fit axis {} of {}", i + 2, type_text(c.input(0))));
     }
   }
@@ -210,7 +202,7 @@ Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide&
 Values conv_transpose(Call c) {
   const Value& x = c.input(0);
   const Value& w = c.input(1);
-  ops::Slides slides = written_window(c, kernel_of(w));
+  ops::Slides slides = fitting_window(c, kernel_of(w));
   const std::vector<int64_t> extra = list(c, "output_padding", slides.size(), 0);
   for (size_t i = 0; i < slides.size(); ++i) {
     if (c.attributes().has("output_shape") || keeps_size(c)) {
@@ -219,7 +211,9 @@ Values conv_transpose(Call c) {
       const int64_t extent =
           c.attributes().has("output_shape") ? constant_extent(size) : size.as_integer().value_or(1);
       const int64_t full = (extent - 1) * slides[i].stride + slides[i].span() + extra[i];
-      const int64_t wanted = c.attributes().has("output_shape") ? list(c, "output_shape", slides.size(), 0)[i]
+      // Some exporters list the batch and the channels too.
+      const size_t skipped = c.attributes().integers("output_shape").size() == x.rank() ? 2 : 0;
+      const int64_t wanted = c.attributes().has("output_shape") ? list(c, "output_shape", slides.size() + skipped, 0)[skipped + i]
                                                                 : extent * slides[i].stride;
       share_padding(slides[i], std::max<int64_t>(full - wanted, 0), auto_pad(c) == AutoPad::same_upper);
       slides[i].pad_after -= std::max<int64_t>(wanted - full, 0);
@@ -232,7 +226,7 @@ Values conv_transpose(Call c) {
   // The phases pad the image with zeros, which an infinite weight would turn into NaN.
   const std::optional<Magnitudes> weights = magnitudes_of(w);
   const bool by_phases = slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 &&
-                         slides[1].dilation == 1 && std::ranges::none_of(x.extents(), is_from_data) &&
+                         slides[1].dilation == 1 &&
                          !(weights && std::isinf(weights->greatest));
   return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.extents()) : y);
 }
@@ -272,7 +266,36 @@ Values max_pool(Call c) {
   return {y, c.apply(ops::max_pool_positions(pool(c), flag(c, "storage_order")), c.inputs())};
 }
 
+Values lp_pool(Call c) {
+  return lp_norm(c, c.input(0), [&](const Value& powers) { return c.apply(ops::sum_pool(pool(c)), {powers}); });
+}
+
+Values max_unpool(Call c) {
+  const Value& x = c.input(0);
+  const ops::Slides slides = fitting_window(c, list(c, "kernel_shape", spatial_extents(x).size(), 0));
+  std::vector<Dim> shape = x.extents();
+  for (size_t i = 0; i < slides.size(); ++i)
+    shape[i + 2] = (shape[i + 2] - 1) * slides[i].stride + slides[i].size - slides[i].pad_before - slides[i].pad_after;
+  if (c.has_input(2)) shape = c.extents(2);
+  const Value zeros = broadcast(c, number(x.dtype(), 0), {volume(shape)});
+  const Value places = reshape(c, c.input(1), {volume(x.extents())});
+  return reshape(c, c.apply(ops::scatter_elements(zeros.type(), places.type(), 0), {zeros, places, reshape(c, x, places.extents())}), shape);
+}
+
 }  // namespace
+
+ops::Slides written_window(Call c, const Shape& sizes) {
+  const size_t rank = sizes.size();
+  const std::vector<int64_t> pads =
+      auto_pad(c) == AutoPad::as_given ? list(c, "pads", 2 * rank, 0) : Shape(2 * rank);
+  ops::Slides window;
+  for (size_t i = 0; i < rank; ++i) {
+    window.push_back({sizes[i], list(c, "strides", rank, 1)[i], list(c, "dilations", rank, 1)[i], pads[i],
+                      pads[rank + i]});
+    if (window[i].stride == 0) fail("a stride cannot be 0");
+  }
+  return window;
+}
 
 ops::Slides convolution_window(Call c, const Value& w) { return window(c, kernel_of(w)); }
 
@@ -282,6 +305,8 @@ Family window_family() {
       {"ConvTranspose", conv_transpose},
       {"MaxPool", max_pool},
       {"AveragePool", average_pool},
+{"LpPool", lp_pool},
+{"MaxUnpool", max_unpool},
   };
 }
 

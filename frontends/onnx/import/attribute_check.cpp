@@ -13,13 +13,13 @@ namespace weft {
 namespace {
 
 // The first five are in the order of `Attribute`.
-enum class Kind : uint8_t { integer, real, text, integers, reals, tensor, subgraph, other };
+enum class Kind : uint8_t { integer, real, text, integers, reals, tensor, subgraph, texts, other };
 using Kinds = std::map<std::string, Kind>;
 
 const char* describe(Kind kind) {
   constexpr std::array names = {
       "an integer",        "a number", "text",       "a list of integers",
-      "a list of numbers", "a tensor", "a subgraph", "of another type, such as a list of strings"};
+      "a list of numbers", "a tensor", "a subgraph", "a list of strings", "of another type, such as a list of tensors"};
   return names[static_cast<size_t>(kind)];
 }
 
@@ -36,6 +36,7 @@ Kinds kinds_of(const OnnxAttributes& attributes) {
   for (const auto& [name, value] : attributes.plain.all()) kinds[name] = static_cast<Kind>(value.index());
   for (const auto& each : attributes.tensors) kinds[each.first] = Kind::tensor;
   for (const auto& each : attributes.graphs) kinds[each.first] = Kind::subgraph;
+  for (const auto& each : attributes.texts) kinds[each.first] = Kind::texts;
   for (const std::string& name : attributes.unsupported) kinds[name] = Kind::other;
   return kinds;
 }

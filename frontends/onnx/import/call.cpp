@@ -1,6 +1,7 @@
 // Gives a converter its node's inputs, and adds to the graph on its behalf.
 
 #include <utility>
+#include <algorithm>
 
 #include "import/importer.h"
 #include "reader/element_types.h"
@@ -14,15 +15,79 @@
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
+#include "weft/dsl/script.h"
+#include "weft/operators/authoring/defining.h"
 
 namespace weft {
 namespace {
 
 const Value& list_input(const OnnxCall& call, size_t i) {
-  if (std::cmp_greater(element_count(call.input(i).bound().shape), max_operands)) {
+  if (std::cmp_greater(element_count(call.input(i).type().fixed().shape), max_operands)) {
     fail("input {} is {}, but a list has at most {} numbers", i, type_text(call.input(i)), max_operands);
   }
   return call.input(i);
+}
+
+// Element `position` of `list`, as a script that has `use` take it on.
+Values from_element(const OnnxCall& call, const Value& list, size_t position,
+                    const std::function<std::vector<Array>(Script&, const Expr&)>& use) {
+  const Tensor x = input("x", list.dtype(), {volume(list.extents())});
+  const Tensor at = input("at", i32, {});
+  const auto body = [&](Script& s) {
+    const Expr element = x(at());
+    return use(s, s.let("number", cast(i64, x.dtype() == u64 ? min(element, max_elements) : element)));
+  };
+  return call.apply(Operator("size_of_element", {x, at}, script("read", body)),
+                    {reshaped(list, x.shape(), call.name()),
+                     Value::constant(Buffer::of<int32_t>({}, {static_cast<int32_t>(position)}))});
+}
+
+// A size is never negative, so this is the difference of two.
+Expr read_signed(const OnnxCall& call, const Value& list, size_t position) {
+  const Values parts = from_element(call, list, position, [](Script& s, const Expr& number) {
+    const Array above = s.output("above", i64, {}), below = s.output("below", i64, {});
+    above() = clamp(number, 0, max_elements);
+    below() = -clamp(number, -max_elements, 0);
+    return std::vector{above, below};
+  });
+  const Dim above = call.read_size(parts[0]);
+  return above - call.read_size(parts[1]);
+}
+
+Expr read_count(const OnnxCall& call, const Value& list, size_t position) {
+  return call.read_size(from_element(call, list, position, [](Script& s, const Expr& number) {
+    const Array count = s.output("count", i64, {});
+    s.require(number >= 0 && number <= max_elements, "an extent cannot be {0}", {number});
+    count() = number;
+    return std::vector{count};
+  }));
+}
+
+// The elements of an input as sizes. `otherwise` gives those that only a run can tell.
+std::vector<Expr> sizes_of(const OnnxCall& call, size_t input,
+                           const std::function<Expr(const Expr& element, size_t position)>& otherwise) {
+  KnownValues& known = call.scope().import().known;
+  std::vector<Expr> sizes = known.elements(list_input(call, input));
+  std::vector<Expr> conditions;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Expr size = known.as_size(sizes[i], conditions);
+    sizes[i] = size.defined() ? size : otherwise(sizes[i], i);
+  }
+  for (const Expr& condition : conditions) call.require(condition, "a size is too large for arithmetic in floats");
+  return sizes;
+}
+
+std::vector<Expr> read_sizes(const OnnxCall& call, size_t input, bool is_signed) {
+  const Value& list = call.input(input);
+  if (is_float(list.dtype())) fail("'{}' must hold integers, but is {}", list.node()->name, type_text(list));
+  Reusable& reusable = call.scope().import().reusable;
+  return sizes_of(call, input, [&](const Expr& element, size_t position) {
+    if (reusable.counts.contains(element)) return reusable.counts.at(element);
+    if (!is_signed) return reusable.counts[element] = read_count(call, list, position);
+    Expr& size = reusable.signed_sizes[element];
+    if (!size.defined()) size = read_signed(call, list, position);
+    return size;
+  });
 }
 
 }  // namespace
@@ -58,21 +123,34 @@ std::vector<double> OnnxCall::reals(size_t i) const {
   return values;
 }
 
-std::vector<Expr> OnnxCall::sizes(size_t i) const {
-  std::vector<Expr> conditions;
-  std::vector<Expr> sizes = scope_.import().known.sizes(list_input(*this, i), conditions);
-  for (const Expr& condition : conditions) require(condition, "a size is too large for arithmetic in floats");
-  return sizes;
+std::vector<Expr> OnnxCall::sizes(size_t i) const { return read_sizes(*this, i, true); }
+
+std::vector<Dim> OnnxCall::extents(size_t i) const {
+  std::vector<Dim> all;
+  for (const Expr& size : read_sizes(*this, i, false)) all.emplace_back(size, SourceLocation());
+  return all;
+}
+
+std::optional<std::vector<Expr>> OnnxCall::known_sizes(size_t i) const {
+  std::vector<Expr> all = sizes_of(*this, i, [](const Expr&, size_t) { return Expr(); });
+  return std::ranges::all_of(all, &Expr::defined) ? std::optional(std::move(all)) : std::nullopt;
+}
+
+Dim OnnxCall::read_size(const Value& count, const std::optional<Dim>& most) const {
+  OnnxImport& import = scope_.import();
+  const Value carrier =
+      weft::read_size(count, fmt::format("count{}", import.dynamic_dimensions++), most, SourceLocation());
+  import.known.note_sizes_of(carrier);
+  return carrier.extents()[0];
 }
 
 void OnnxCall::require(const Expr& condition, const std::string& message) const {
-  if (is_from_data(condition))
-    fail("{} depends on data, so it cannot be required of the inputs", to_string(condition));
   if (const Expr spelled = spelled_out(condition); spelled.as_integer() != 1)
     scope_.import().requirements.push_back({spelled, fmt::format("node '{}': {}", name(), message)});
 }
 
 bool OnnxCall::holds(const Expr& condition) const {
+  if (is_from_data(condition)) fail("{} depends on data, so it is not known to compile", to_string(condition));
   const Expr spelled = spelled_out(condition);
   const bool result =
       evaluate(with_likely_sizes(ir::substitute(spelled, scope_.import().size_values)))->integer != 0;
@@ -86,13 +164,11 @@ std::optional<Expr> OnnxCall::condition_on_shapes(const Value& value) const {
 }
 
 Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
-  while (inputs.size() < op.inputs().size()) {
-    const Tensor& next = op.inputs()[inputs.size()];
-    if (next.rank() != 2 || next.dim(0)->op != Op::size || next.dim(1).as_integer() != 0) break;
-    inputs.push_back(is_from_data(next.dim(0)) ? scope_.import().known.carrier(next.dim(0)->name)
-                                               : size_carrier(spelled_out(next.dim(0)), SourceLocation()));
-  }
-  return call(op, inputs, name(), SourceLocation());
+  return call_with_sizes(op, std::move(inputs), name(), [&](const Expr& extent) {
+    std::vector<Value> sources = scope_.import().known.sources_of(extent);
+    std::ranges::copy_if(inputs_, std::back_inserter(sources), &Value::defined);
+    return sources;
+  });
 }
 
 int64_t OnnxCall::element_type(const Value& value) const {

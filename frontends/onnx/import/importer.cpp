@@ -10,6 +10,7 @@
 #include "reader/element_types.h"
 #include "weft/graph/building.h"
 #include "weft/runtime/fail.h"
+#include "import/node_order.h"
 
 namespace weft {
 namespace {
@@ -51,6 +52,8 @@ bool copy_attribute(const OnnxAttributes& source, const std::string& from, OnnxA
     target.tensors[to] = source.tensors.at(from);
   } else if (source.graphs.contains(from)) {
     target.graphs[to] = source.graphs.at(from);
+  } else if (source.texts.contains(from)) {
+    target.texts[to] = source.texts.at(from);
   } else if (source.unsupported.contains(from)) {
     target.unsupported.insert(to);
   } else if (const Attribute* value = source.plain.find(from)) {
@@ -61,14 +64,25 @@ bool copy_attribute(const OnnxAttributes& source, const std::string& from, OnnxA
   return true;
 }
 
+// Any other operator would take the placeholder for a tensor.
+void refuse_compounds(const OnnxImport& import, const OnnxNode& node, const std::vector<Value>& inputs) {
+  const std::string& kind = node.op_type;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool takes_one = kind == "Identity" || (kind == "Loop" && i >= 2) || kind.starts_with("Optional") ||
+                           (i == 0 && (kind == "ConcatFromSequence" || (kind.starts_with("Sequence") && kind != "SequenceConstruct")));
+    if (import.compounds.contains(inputs[i]) && !(takes_one && node.domain.empty()))
+      fail("input {} must be a tensor, but is a sequence or an optional", i);
+  }
+}
+
 auto full_name(const OnnxFunction& function) { return std::tie(function.domain, function.name); }
+
+}  // namespace
 
 void count_nodes(OnnxImport& import, size_t more) {
   import.nodes += more;
-  if (import.nodes > max_nodes) fail("the model has more than {} nodes once inlined and unrolled", max_nodes);
+  if (import.nodes > max_nodes) fail("the model has more than {} nodes once inlined", max_nodes);
 }
-
-}  // namespace
 
 void sort_functions(OnnxDefinition& definition) { std::ranges::sort(definition.functions, {}, full_name); }
 
@@ -103,7 +117,7 @@ Value OnnxScope::find(const std::string& name) const {
   for (const OnnxScope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->values_.find(name); found != scope->values_.end()) return found->second;
   }
-  fail("nothing before it gives '{}': the value is missing, or the nodes are out of order or in a cycle",
+  fail("nothing before it gives '{}': the value is missing, or the nodes are in a cycle",
        name);
 }
 
@@ -130,9 +144,24 @@ Values OnnxScope::inline_function(const OnnxFunction& function, const OnnxNode& 
   return scope.convert(function.body, inputs);
 }
 
-Values OnnxScope::convert(OnnxNode node) {
-  std::vector<Value> inputs;
-  for (const std::string& name : node.inputs) inputs.push_back(find(name));
+Values OnnxScope::convert_at_each_rank(const OnnxNode& node, const std::vector<Value>& inputs) {
+  const auto open = std::ranges::find_if(
+      inputs, [&](const Value& input) { return compound_of<OpenRank>(import_, input) != nullptr; });
+  if (open == inputs.end() || node.op_type == "Identity") return convert(node, inputs);
+  return at_each_rank(OnnxCall(*this, node, inputs), *open, [&](const Value& ranked) {
+    count_nodes(import_, 1);
+    std::vector<Value> given = inputs;
+    std::ranges::replace(given, *open, ranked);
+    Values results = convert_at_each_rank(node, given);
+    // A branch has no gaps among its results.
+    results.resize(std::min(results.size(), node.outputs.size()));
+    std::ranges::replace(results, Value(), ranked);
+    return results;
+  });
+}
+
+Values OnnxScope::convert(const OnnxNode& resolved, const std::vector<Value>& inputs) {
+  OnnxNode node = resolved;
   auto asked = std::make_shared<std::set<std::string>>();
   node.attributes.plain = node.attributes.plain.watched(asked);
   Values results;
@@ -140,6 +169,7 @@ Values OnnxScope::convert(OnnxNode node) {
   const auto converter = import_.converters.all().find({node.domain, node.op_type});
   if (converter != import_.converters.all().end()) {
     refuse_four_bits(node, inputs);
+    refuse_compounds(import_, node, inputs);
     const OnnxCall call(*this, node, inputs);
     results = converter->second(call);
     saw_the_rest = call.was_node_read();
@@ -150,7 +180,7 @@ Values OnnxScope::convert(OnnxNode node) {
     // A function need not use all that it declares.
     for (const std::string& name : function.attributes) {
       if (!node.attributes.tensors.contains(name) && !node.attributes.graphs.contains(name) &&
-          !node.attributes.unsupported.contains(name))
+          !node.attributes.texts.contains(name) && !node.attributes.unsupported.contains(name))
         asked->insert(name);
     }
     for (const auto& each : function.defaults.plain.all()) asked->insert(each.first);
@@ -164,14 +194,14 @@ Values OnnxScope::convert(OnnxNode node) {
 void OnnxScope::pass_on_precision(const OnnxNode& node, const std::vector<Value>& inputs,
                                   const Values& results) {
   const bool has_own_type =
-      node.op_type.starts_with("Cast") ||
+      node.op_type.starts_with("Cast") || node.op_type == "BitCast" || node.attributes.plain.has("dtype") ||
       (node.op_type == "DequantizeLinear" && node.attributes.plain.has("output_dtype")) ||
       (!node.domain.empty() && node.domain != microsoft_domain) || !node.attributes.graphs.empty();
   const auto first = std::ranges::find_if(
       inputs, [](const Value& each) { return each.defined() && is_float(each.dtype()); });
   if (has_own_type || first == inputs.end() || !import_.narrow_types.contains(*first)) return;
-  // The statistics of a layer norm are f32.
-  const size_t count = node.op_type == "LayerNormalization" ? 1 : results.size();
+  // The statistics of a layer norm are f32, and a recurrence's state may be.
+  const size_t count = node.op_type == "LayerNormalization" || node.op_type == "LinearAttention" ? 1 : results.size();
   for (const Value& result : results | std::views::take(count)) {
     if (result.defined() && result.dtype() == f32)
       import_.narrow_types.emplace(result, import_.narrow_types.at(*first));
@@ -220,10 +250,12 @@ Values OnnxScope::convert(const OnnxGraph& graph, const std::vector<Value>& inpu
     for (const OnnxType& type : *types) declared.emplace(type.name, type);
   }
 
-  for (const OnnxNode& written : graph.nodes) {
-    const OnnxNode node = resolved(written);
+  for (const OnnxNode* written : nodes_in_order(graph)) {
+    const OnnxNode node = resolved(*written);
     try {
-      const Values results = convert(node);
+      std::vector<Value> operands;
+      for (const std::string& name : node.inputs) operands.push_back(find(name));
+      const Values results = convert_at_each_rank(node, operands);
       check_outputs(node, results, declared);
       for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i)
         define(graph, node.outputs[i], results[i]);

@@ -3,6 +3,7 @@
 #include "import/known_values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "import/size_arithmetic.h"
 #include "weft/dsl/compute.h"
@@ -21,6 +22,7 @@ namespace {
 constexpr int64_t most_elements_fixed = 256;
 // The most `arithmetic` that import spends on one node: on expressions, and on numbers.
 constexpr double most_symbolic_work = 1024;
+constexpr uint32_t deepest_data = 12;
 constexpr double most_known_work = 16.0 * max_known_elements;
 
 using Elements = std::map<Tensor, std::vector<Expr>>;
@@ -85,18 +87,38 @@ std::vector<Expr> elements_of(const Buffer& buffer) {
   return elements;
 }
 
-std::optional<Buffer> as_buffer(const Value& value, const std::optional<std::vector<Expr>>& elements) {
-  if (!elements ||
-      std::ranges::any_of(*elements, [](const Expr& each) { return each->op != Op::constant; })) {
+std::optional<Buffer> as_buffer(const Value& value, const std::vector<Expr>& elements) {
+  if (std::ranges::any_of(elements, [](const Expr& each) { return each->op != Op::constant; })) {
     return std::nullopt;
   }
   Buffer buffer(value.bound());
   visit_dtype(value.dtype(), [&]<class T>(T) {
-    std::ranges::transform(*elements, buffer.values<T>().begin(), [](const Expr& each) {
+    std::ranges::transform(elements, buffer.values<T>().begin(), [](const Expr& each) {
       return is_float(each.dtype()) ? static_cast<T>(each->real) : static_cast<T>(each->integer);
     });
   });
   return buffer;
+}
+
+bool is_short(const Value& value) {
+  return value.type().is_fixed() && likely_elements(value) <= int64_t{max_operands};
+}
+
+bool has_data(const Expr& element) {
+  return ir::contains(element, [](const Expr& node) { return node->op == Op::load; });
+}
+
+bool is_followed(const Node& node) {
+  return node.op && !node.known_at_load && node.sizes.empty() && node.equalities.empty() &&
+         std::ranges::all_of(node.inputs, is_short) && is_declarative(*node.op) &&
+         arithmetic(node) <= most_symbolic_work;
+}
+
+// The integer that a float is sure to be.
+Expr whole_number(const Expr& real, std::vector<Expr>& conditions) {
+  const bool is_whole = real->op == Op::constant ? real->real == std::trunc(real->real)
+                                                 : real->op == Op::cast && !is_float(real->args[0].dtype());
+  return is_whole ? as_size_arithmetic(ir::make(Op::cast, i64, {real}), conditions) : Expr();
 }
 
 }  // namespace
@@ -108,13 +130,13 @@ Buffer KnownValues::constant(const Value& value) {
   const auto varies = [](const NodePtr& node) {
     return std::ranges::any_of(results_of(node), [](const Value& each) { return !each.type().is_fixed(); });
   };
-  if (std::ranges::any_of(nodes, varies)) {
-    if (const std::optional<Buffer> known = as_buffer(value, symbolic(value))) return *known;
+  if (!value.node()->known_at_load && is_short(value)) {
+    if (const std::optional<Buffer> known = as_buffer(value, elements(value))) return *known;
   }
   for (const NodePtr& node : nodes) {
     if (varies(node) && std::ranges::none_of(node->results[0].extents, is_from_data))
       fail("'{}' must be known to compile, but depends on a size that is left open", value.node()->name);
-    if (node->kind == NodeKind::trim ||
+    if (node->is_parameter || (!node->op && !node->data && node->kind != NodeKind::input) ||
         (node->kind == NodeKind::input && likely_elements(Value(node)) > most_elements_fixed)) {
       fail("'{}' must be known to compile, but depends on data", value.node()->name);
     }
@@ -147,40 +169,50 @@ Buffer KnownValues::constant(const Value& value) {
   return computed_.at(value);
 }
 
-std::optional<std::vector<Expr>> KnownValues::symbolic(const Value& value) {
-  const auto is_leaf = [&](const NodePtr& node) {
-    return symbolic_.contains(Value(node)) || node->known_at_load || node->is("shape_of");
-  };
-  const auto elements = [&](const Value& known) -> const std::vector<Expr>& {
-    const auto [place, is_new] = symbolic_.try_emplace(known);
-    if (is_new && known.node()->known_at_load) place->second = elements_of(constant(known));
-    if (is_new && !known.node()->known_at_load) {
-      const Value& measured = known.node()->inputs[0];
-      for (const Dim& extent : measured.extents()) {
-        // An operator gets a dynamic dimension only from a value that has it, and so by its name there.
-        place->second.push_back(cast(i64, is_from_data(extent) ? named(extent) : extent));
-        if (is_from_data(extent)) sized_.emplace(named(extent)->name, measured);
-      }
-    }
-    return place->second;
-  };
-  const std::vector<NodePtr> nodes = ancestors({value}, is_leaf);
-  const auto is_long = [](const Value& input) { return likely_elements(input) > int64_t{max_operands}; };
-  for (const NodePtr& node : nodes) {
-    if (std::ranges::any_of(node->inputs, is_long) || !node->op || !node->sizes.empty() ||
-        !node->equalities.empty() || !is_declarative(*node->op) || arithmetic(*node) > most_symbolic_work) {
-      return std::nullopt;
-    }
+std::vector<Expr> KnownValues::as_data(const Value& value) {
+  const int64_t count = element_count(value.bound().shape);
+  const Tensor data = input(fmt::format("data{}", loaded_.size()), value.dtype(), {count});
+  loaded_.emplace(data, value);
+  std::vector<Expr> loads;
+  loads.reserve(count);
+  for (int64_t i = 0; i < count; ++i) loads.push_back(ir::load(data, {ir::integer(i)}));
+  return loads;
+}
+
+const std::vector<Expr>& KnownValues::elements(const Value& value) {
+  const auto is_leaf = [&](const NodePtr& node) { return elements_.contains(Value(node)) || !is_followed(*node); };
+  for (const NodePtr& node : ancestors({value}, is_leaf)) follow(node);
+  if (const auto found = elements_.find(value); found != elements_.end()) return found->second;
+  const Node& node = *value.node();
+  std::vector<Expr> all;
+  if (node.known_at_load) {
+    all = elements_of(constant(value));
+  } else if (node.is("shape_of")) {
+    note_sizes_of(node.inputs[0]);
+    for (const Dim& extent : node.inputs[0].extents()) all.push_back(cast(i64, extent));
+  } else {
+    all = as_data(value);
   }
-  for (const NodePtr& node : nodes) {
-    Elements tensors;
-    for (size_t i = 0; i < node->inputs.size(); ++i)
-      tensors[node->op->inputs()[i]] = elements(node->inputs[i]);
-    if (!run_symbolically(*node->op, tensors)) return std::nullopt;
-    for (size_t i = 0; i < node->results.size(); ++i)
-      symbolic_[Value(node, i)] = tensors.at(node->op->outputs()[i]);
+  return elements_[value] = std::move(all);
+}
+
+void KnownValues::follow(const NodePtr& node) {
+  Elements tensors;
+  for (size_t i = 0; i < node->inputs.size(); ++i) tensors[node->op->inputs()[i]] = elements(node->inputs[i]);
+  // Arithmetic on data serves only to tell that two elements are the same, so it is not followed far.
+  const auto is_long = [](const Expr& element) { return element->depth > deepest_data && has_data(element); };
+  const auto is_much_data = [](const auto& each) {
+    return each.second.size() > 2 * max_rank && std::ranges::any_of(each.second, has_data);
+  };
+  const bool is_known = std::ranges::none_of(tensors, is_much_data) && run_symbolically(*node->op, tensors);
+  for (const Value& result : results_of(node)) {
+    std::vector<Expr> all = as_data(result);
+    for (size_t i = 0; is_known && i < all.size(); ++i) {
+      if (const Expr& element = tensors.at(node->op->outputs()[result.index()])[i]; !is_long(element))
+        all[i] = element;
+    }
+    elements_[result] = std::move(all);
   }
-  return elements(value);
 }
 
 void KnownValues::open_elements(const Value& input, ir::Substitution& values) {
@@ -192,7 +224,7 @@ void KnownValues::open_elements(const Value& input, ir::Substitution& values) {
   if (std::ranges::any_of(
           numbers, [](const Expr& each) { return each->integer < 0 || each->integer >= max_elements; }))
     return;
-  std::vector<Expr>& elements = symbolic_[input];
+  std::vector<Expr>& elements = elements_[input];
   for (int64_t i = 0; i < element_count(input.bound().shape); ++i) {
     const Dim size = size_from(input, i);
     element_sizes_.insert(size);
@@ -201,37 +233,46 @@ void KnownValues::open_elements(const Value& input, ir::Substitution& values) {
   }
 }
 
-std::vector<Expr> KnownValues::sizes(const Value& value, std::vector<Expr>& conditions) {
-  if (is_float(value.dtype()))
-    fail("'{}' must hold integers, but is {}", value.node()->name, type_text(value));
-  std::optional<std::vector<Expr>> elements = symbolic(value);
-  if (!elements) elements = elements_of(constant(value));
-  for (Expr& element : *elements) {
-    element = as_size_arithmetic(element, conditions);
-    if (!element.defined() || std::ranges::any_of(conditions, is_from_data)) {
-      fail("'{}' is a size that depends on data through more than 32-bit integer arithmetic",
-           value.node()->name);
-    }
-    element = Facts().simplify(element);
-  }
-  return *elements;
+Expr KnownValues::as_size(const Expr& element, std::vector<Expr>& conditions) {
+  std::set<Value> inputs;
+  const Expr given = ir::rewrite(element, [&](const Expr& node) {
+    const auto offered = node->op == Op::load ? offered_.find(loaded_.at(node->tensor)) : offered_.end();
+    if (offered == offered_.end() || !may_give_sizes(offered->first)) return node;
+    inputs.insert(offered->first);
+    return element_of(offered->second, node->args[0]->integer);
+  });
+  if (has_data(given)) return {};
+  const Expr known = sizes_in({given}).empty() ? evaluate(given) : given;
+  std::vector<Expr> needed;
+  const Expr size = is_float(known.dtype()) ? whole_number(known, needed) : as_size_arithmetic(known, needed);
+  if (!size.defined()) return {};
+  fixed_.insert(inputs.begin(), inputs.end());
+  conditions.insert(conditions.end(), needed.begin(), needed.end());
+  return Facts().simplify(size);
 }
 
 std::optional<Expr> KnownValues::condition_on_shapes(const Value& value) {
-  const std::optional<std::vector<Expr>> elements = symbolic(value);
+  const Expr& element = elements(value).at(0);
   std::vector<Expr> conditions;
-  const Expr condition = elements ? as_size_arithmetic(elements->at(0), conditions) : Expr();
+  const Expr condition = has_data(element) ? Expr() : as_size_arithmetic(element, conditions);
+  if (!condition.defined() || !conditions.empty()) return std::nullopt;
+  if (Facts().proves(condition) || Facts().proves(!condition)) return Facts().proves(condition);
   const auto is_data = [&](const Expr& node) { return node->is_from_data || element_sizes_.contains(node); };
-  if (!condition.defined() || !conditions.empty() || ir::contains(condition, is_data)) return std::nullopt;
-  return condition;
+  return ir::contains(condition, is_data) ? std::nullopt : std::optional(condition);
 }
 
-Value KnownValues::carrier(const std::string& size) const {
-  const auto found = sized_.find(size);
-  if (found == sized_.end()) fail("no value has the size '{}'", size);
-  const SymbolicType type = found->second.type();
-  const Tensor empty = compute("y", axes_for({Dim(size), Dim(0)}), Expr(false));
-  return call(Operator("size", input("x", type.dtype, type.shape), empty), {found->second}, size);
+void KnownValues::note_sizes_of(const Value& value) {
+  for (const Dim& size : sizes_in({value.extents().begin(), value.extents().end()})) {
+    for (const Value& source : size_sources(size, {value})) sources_[size] = source;
+  }
+}
+
+std::vector<Value> KnownValues::sources_of(const Expr& expr) const {
+  std::vector<Value> all;
+  for (const Dim& size : sizes_in({expr})) {
+    if (sources_.contains(size)) all.push_back(sources_.at(size));
+  }
+  return all;
 }
 
 }  // namespace weft

@@ -11,10 +11,10 @@ namespace weft {
 /// What can be learned of values while a model is imported, such as the shapes that exporters compute.
 class KnownValues {
  public:
-  /// Lets `constant` use the elements of a graph input.
+  /// Lets `constant` and `as_size` use the elements of a graph input.
   void offer(const Value& input, const Buffer& data) { offered_.emplace(input, data); }
-  /// Lets `sizes` take the elements of a small integer input as named sizes, unless those offered are none
-  /// that a size can be. Adds the offered ones to `values`.
+  /// Takes the elements of a small integer input as named sizes, unless those offered are none that a size can
+  /// be. Adds the offered ones to `values`.
   void open_elements(const Value& input, ir::Substitution& values);
   /// The inputs whose elements were used.
   [[nodiscard]] const std::set<Value>& fixed_inputs() const { return fixed_; }
@@ -22,23 +22,29 @@ class KnownValues {
   /// Refuses a value that depends on data.
   Buffer constant(const Value& value);
 
-  /// The elements of a small integer tensor, as i32 expressions of named sizes. They are right under the
-  /// `conditions` that this adds.
-  std::vector<Expr> sizes(const Value& value, std::vector<Expr>& conditions);
+  /// The elements of a small tensor, in terms of named sizes and of loads, which stand for data.
+  const std::vector<Expr>& elements(const Value& value);
+  /// Such an element as i32 arithmetic on sizes, which is right under the `conditions` that this adds. Undefined
+  /// if only a run can tell it.
+  Expr as_size(const Expr& element, std::vector<Expr>& conditions);
   /// One bool, if it follows from the extents of the graph's inputs.
   std::optional<Expr> condition_on_shapes(const Value& value);
 
-  /// A tensor of type bool[size, 0], for a dynamic dimension that `sizes` has given.
-  [[nodiscard]] Value carrier(const std::string& size) const;
+  /// Notes where the dynamic dimensions of `value` are made.
+  void note_sizes_of(const Value& value);
+  /// Those places, for the dynamic dimensions in `expr`.
+  [[nodiscard]] std::vector<Value> sources_of(const Expr& expr) const;
 
  private:
-  std::optional<std::vector<Expr>> symbolic(const Value& value);
+  void follow(const NodePtr& node);
+  std::vector<Expr> as_data(const Value& value);
 
   std::map<Value, Buffer> offered_, computed_;
   std::set<Value> fixed_;
   std::set<Expr, ir::Before> element_sizes_;
-  std::map<Value, std::vector<Expr>> symbolic_;
-  std::map<std::string, Value> sized_;  // For each size, a value that has it.
+  std::map<Value, std::vector<Expr>> elements_;
+  std::map<Tensor, Value> loaded_;  ///< What each load reads.
+  std::map<Expr, Value, ir::Before> sources_;
 };
 
 }  // namespace weft

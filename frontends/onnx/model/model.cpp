@@ -11,25 +11,33 @@
 #include "weft/graph/building.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"
+#include "import/node_order.h"
+#include "weft/graph/analysis.h"
 
 namespace weft {
 namespace {
 
 constexpr int64_t newest_opset = 29;
 
-void add_names_read(const OnnxGraph& graph, std::set<std::string>& names) {
-  for (const OnnxType& output : graph.outputs) names.insert(output.name);
-  for (const OnnxNode& node : graph.nodes) {
-    names.insert(node.inputs.begin(), node.inputs.end());
-    for (const auto& subgraph : node.attributes.graphs) add_names_read(*subgraph.second, names);
-  }
-}
-
 void refuse_unsupported_types(const char* role, const std::vector<OnnxType>& types) {
   for (const OnnxType& type : types) {
     if (!type.unsupported.empty())
       fail("the {} '{}' is {}, which is not supported", role, type.name, type.unsupported);
   }
+}
+
+Output output_for(const OnnxImport& import, const OnnxType& type, Value value) {
+  if (const auto* optional = compound_of<OnnxOptional>(import, value)) {
+    if (scalar_value(optional->is_present).value_or(false).as_integer() != 1)
+      fail("the output '{}' is an optional that may be empty, which is not supported", type.name);
+    value = optional->held;
+  }
+  if (compound_of<OnnxList>(import, value) != nullptr)
+    fail("the output '{}' is a sequence, which is not supported", type.name);
+  const auto* open = compound_of<OpenRank>(import, value);
+  const bool is_narrowed = is_half(type.dtype.value_or(f32)) && value.dtype() == f32;
+  return {type.name, is_narrowed ? converted(value, *type.dtype, type.name) : value,
+          open != nullptr ? Expr(open->absent_axes.extents()[0]) : Expr()};
 }
 
 }  // namespace
@@ -68,7 +76,7 @@ OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters
   std::vector<OnnxType> needed;
   for (const OnnxType& type : graph.inputs) {
     const Input& input =
-        inputs.emplace_back(Input{type, graph.initializers.contains(type.name), read.contains(type.name)});
+        inputs.emplace_back(Input{type, graph.initializers.contains(type.name) || (type.is_optional && type.unsupported.empty()), read.contains(type.name)});
     if (input.is_read && !input.has_default) needed.push_back(type);
   }
   if (std::max(needed.size(), graph.outputs.size()) > max_operands) {
@@ -134,14 +142,16 @@ Specialization OnnxModel::imported(const std::vector<Argument>& arguments, const
     if (argument.value) import.known.offer(given.back(), *argument.value);
     if (sizes.has_open_elements) import.known.open_elements(given.back(), import.size_values);
   }
+  import.has_open_sizes = !std::ranges::all_of(sizes.types, &SymbolicType::is_fixed);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (!source.inputs[i].is_optional || source.initializers.contains(source.inputs[i].name)) continue;
+    const Value held = declared[i].defined() && is_half(declared[i].dtype()) ? converted(declared[i], f32, "") : declared[i];
+    declared[i] = placeholder_for(import, OnnxOptional{Value::constant(Buffer::of<bool>({}, {held.defined()})), held});
+  }
   const Values results = OnnxScope(import).convert(source, declared);
 
   std::vector<Output> outputs;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const OnnxType& type = source.outputs[i];
-    const bool is_narrowed = is_half(type.dtype.value_or(f32)) && results[i].dtype() == f32;
-    outputs.push_back({type.name, is_narrowed ? converted(results[i], *type.dtype, type.name) : results[i]});
-  }
+  for (size_t i = 0; i < results.size(); ++i) outputs.push_back(output_for(import, source.outputs[i], results[i]));
   std::vector<size_t> fixed;
   for (size_t i = 0; i < given.size(); ++i) {
     if (import.known.fixed_inputs().contains(given[i])) fixed.push_back(i);

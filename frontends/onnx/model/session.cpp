@@ -8,10 +8,13 @@
 #include <list>
 #include <mutex>
 #include <utility>
+#include <array>
 
 #include "weft/graph/input_check.h"
 #include "weft/graph/running_passes.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/executor.h"
+#include "weft/runtime/contains.h"
 
 namespace weft {
 namespace {
@@ -55,14 +58,21 @@ class Coverage {
 struct Entry {
   Coverage coverage;
   CompiledModel model;
+  OpenSizes open;
 };
 
 struct Lowered {
   Coverage coverage;
   Program program;
+  OpenSizes open;
   bool is_general = false;  ///< Whether it is unlikely that any valid inputs need another.
 };
 using EntryPtr = std::shared_ptr<const Entry>;
+
+// From the most open to the least.
+constexpr std::array openness = {OpenSizes::all, OpenSizes::above_one, OpenSizes::none};
+
+std::span<const OpenSizes> choices_from(OpenSizes open) { return {std::ranges::find(openness, open), openness.end()}; }
 
 bool has_one_form(const OnnxModel::Input& input) { return !input.is_read || input.type.shape.has_value(); }
 
@@ -79,25 +89,26 @@ struct Session::State {
     if (!options.shared_weights) options.shared_weights = make_shared_weights();
   }
 
-  EntryPtr entry_for(const std::vector<Argument>& arguments) {
-    if (EntryPtr known = find(arguments)) return known;
+  EntryPtr entry_for(const std::vector<Argument>& arguments, OpenSizes most_open) {
+    if (EntryPtr known = find(arguments, most_open)) return known;
     const std::lock_guard one_at_a_time(compiling);
-    if (EntryPtr known = find(arguments)) return known;
+    if (EntryPtr known = find(arguments, most_open)) return known;
     if (!whole) whole = model.read_again();
-    Lowered lowered = lowered_for(*whole, arguments);
+    Lowered lowered = lowered_for(*whole, arguments, most_open);
     // The weights would otherwise be held twice, as read and as packed.
     if (std::exchange(is_first, false) && lowered.is_general && model.can_read_again()) whole.reset();
     EntryPtr entry =
-        std::make_shared<const Entry>(Entry{lowered.coverage, compile(std::move(lowered.program), options)});
+        std::make_shared<const Entry>(Entry{lowered.coverage, compile(std::move(lowered.program), options), lowered.open});
     keep(entry);
     return entry;
   }
 
   // Whatever needs a constant shape, a plugin's code included, refuses an open one. A fault of the model or
   // of the inputs shows again with constants, and is reported in those terms.
-  [[nodiscard]] Lowered lowered_for(const OnnxModel& source, const std::vector<Argument>& arguments) const {
+  [[nodiscard]] Lowered lowered_for(const OnnxModel& source, const std::vector<Argument>& arguments, OpenSizes most_open) const {
     std::string tried;
-    for (const OpenSizes open : {OpenSizes::all, OpenSizes::above_one}) {
+    for (const OpenSizes open : choices_from(most_open)) {
+      if (open == OpenSizes::none) break;
       try {
         const Specialization specialized = source.specialize(arguments, open);
         std::string types;
@@ -106,19 +117,19 @@ struct Session::State {
         if (std::exchange(tried, types) == types || !coverage.has(arguments)) continue;
         const bool is_general = open == OpenSizes::all && specialized.fixed_inputs.empty() &&
                                 std::ranges::all_of(model.inputs(), has_one_form);
-        return {coverage, lower(optimize(specialized.graph, options), options), is_general};
+        return {coverage, lower(optimize(specialized.graph, options), options), open, is_general};
       } catch (const Error&) {
         continue;
       }
     }
     const Specialization specialized = source.specialize(arguments);
-    return {{specialized, arguments}, lower(optimize(specialized.graph, options), options)};
+    return {{specialized, arguments}, lower(optimize(specialized.graph, options), options), OpenSizes::none};
   }
 
-  EntryPtr find(const std::vector<Argument>& arguments) {
+  EntryPtr find(const std::vector<Argument>& arguments, OpenSizes most_open) {
     const std::lock_guard lock(listing);
     const auto found =
-        std::ranges::find_if(entries, [&](const EntryPtr& entry) { return entry->coverage.has(arguments); });
+        std::ranges::find_if(entries, [&](const EntryPtr& entry) { return contains(choices_from(most_open), entry->open) && entry->coverage.has(arguments); });
     if (found == entries.end()) return nullptr;
     entries.splice(entries.begin(), entries, found);
     return *found;
@@ -174,17 +185,25 @@ Session::Session(OnnxModel model, CompileOptions options) {
 }
 
 CompiledModel Session::compiled_for(const std::vector<Argument>& arguments) const {
-  return state_->entry_for(state_->model.bind(arguments))->model;
+  return state_->entry_for(state_->model.bind(arguments), OpenSizes::all)->model;
 }
 
 std::vector<Buffer> Session::operator()(const std::vector<Argument>& arguments) const {
   const std::vector<Argument> bound = state_->model.bind(arguments);
-  const EntryPtr entry = state_->entry_for(bound);
-  Workspace workspace = state_->borrow_workspace(entry);
-  workspace.run(values_of(bound));
-  std::vector<Buffer> outputs = workspace.take_outputs();
-  state_->give_back(entry, std::move(workspace));
-  return outputs;
+  for (OpenSizes most_open = OpenSizes::all;;) {
+    const EntryPtr entry = state_->entry_for(bound, most_open);
+    Workspace workspace = state_->borrow_workspace(entry);
+    try {
+      workspace.run(values_of(bound));
+    } catch (const UnmetAssumption&) {
+      if (entry->open == OpenSizes::none) throw;
+      most_open = choices_from(entry->open)[1];
+      continue;
+    }
+    std::vector<Buffer> outputs = workspace.take_outputs();
+    state_->give_back(entry, std::move(workspace));
+    return outputs;
+  }
 }
 
 }  // namespace weft

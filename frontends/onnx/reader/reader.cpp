@@ -54,13 +54,13 @@ OnnxOpsets read_opsets(const Imports& imports) {
 }
 
 OnnxType read_type(const pb::ValueInfoProto& info) {
-  OnnxType type{info.name()};
-  if (!info.type().has_tensor_type()) {
-    if (info.type().value_case() != pb::TypeProto::VALUE_NOT_SET)
-      type.unsupported = "a sequence, map, optional or sparse tensor";
+  OnnxType type{.name = info.name(), .is_optional = info.type().has_optional_type()};
+  const pb::TypeProto& held = type.is_optional ? info.type().optional_type().elem_type() : info.type();
+  if (!held.has_tensor_type()) {
+    if (held.value_case() != pb::TypeProto::VALUE_NOT_SET) type.unsupported = "a sequence, map or sparse tensor";
     return type;
   }
-  const pb::TypeProto::Tensor& tensor = info.type().tensor_type();
+  const pb::TypeProto::Tensor& tensor = held.tensor_type();
   type.dtype = exact_onnx_dtype(tensor.elem_type());
   if (!type.dtype && tensor.elem_type() != pb::TensorProto::UNDEFINED) {
     type.unsupported = "a tensor of " + onnx_dtype_name(tensor.elem_type());
@@ -170,6 +170,7 @@ class Reader {
       case pb::AttributeProto::TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_t(), files_); return;
       case pb::AttributeProto::GRAPH: all.graphs[proto.name()] = std::make_shared<OnnxGraph>(Reader(files_, depth_ + 1).graph(*proto.mutable_g())); return;
       case pb::AttributeProto::SPARSE_TENSOR: all.tensors[proto.name()] = take_tensor(*proto.mutable_sparse_tensor(), files_); return;
+      case pb::AttributeProto::STRINGS: all.texts[proto.name()] = {proto.strings().begin(), proto.strings().end()}; return;
       default: all.unsupported.insert(proto.name());
     }
     // clang-format on

@@ -65,7 +65,8 @@ Buffer read_external(const TensorProto& proto, const TensorType& type, ModelFile
   const fs::path path =
       files.path_of("data " + location, [&] { return external_path(location, files.model()); });
   const uint64_t offset = number("offset");
-  if (number("length") != type.bytes())
+  // Some exporters write a length of 0 for "as much as the tensor needs".
+  if (number("length") != type.bytes() && number("length") != 0)
     fail("its external data has {} bytes, not {}", number("length"), type.bytes());
   const uint64_t size = fs::file_size(path);
   if (offset > size || type.bytes() > size - offset) {

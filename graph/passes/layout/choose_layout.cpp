@@ -5,7 +5,6 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
-#include "weft/graph/sizes.h"
 #include "weft/operators/conv.h"
 #include "weft/operators/quantized.h"
 
@@ -39,7 +38,7 @@ std::optional<Values> channels_last(const Node& node) {
 
 Graph choose_layout(const Graph& graph, const PassContext& context) {
   return rewrite(graph, [&](const NodePtr& node, const IsShared&) -> std::optional<Values> {
-    if (!node->op || node->known_at_load || checks_data(*node)) return std::nullopt;
+    if (!node->op || node->known_at_load) return std::nullopt;
     if (node->is("conv2d") || node->is("integer_conv2d")) return channels_last(*node);
     if (node->is("transpose")) return transposed(node->inputs[0], order_of(*node), node->name);
     if (node->is("reshape")) return sink_transpose_through_reshape(*node);

@@ -145,7 +145,7 @@ std::optional<Values> sink_transpose(const Node& node) {
 std::optional<Values> sink_transpose_through_reshape(const Node& reshape) {
   const Node& transpose = *reshape.inputs[0].node();
   const std::vector<Dim>& shape = reshape.results[0].extents;
-  if (!transpose.is("transpose") || std::ranges::any_of(reshape.sizes, is_from_data) ||
+  if (!transpose.is("transpose") || !has_sizes_of(reshape.inputs[0], shape) ||
       volume(shape).as_integer() == 0 || !ir::same(volume(shape), volume(reshape.inputs[0].extents()))) {
     return std::nullopt;
   }

@@ -20,7 +20,7 @@ Expr flat_position(const std::vector<Dim>& shape, const std::vector<Expr>& indic
 
 std::optional<std::vector<Expr>> source_indices(const Node& node, const std::vector<Expr>& indices) {
   const bool moves = node.is("reshape") || node.is("transpose") || node.is("slice") || node.is("broadcast");
-  if (!moves || std::ranges::any_of(node.sizes, is_from_data) || checks_data(node)) return std::nullopt;
+  if (!moves || std::ranges::any_of(node.sizes, is_from_data)) return std::nullopt;
   std::vector<Expr> source(node.inputs[0].rank());
   if (node.is("reshape")) {
     Expr rest = flat_position(node.results[0].extents, indices);

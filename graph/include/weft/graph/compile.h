@@ -32,6 +32,7 @@ CompiledModel compile(Program program, const CompileOptions& options = {});
 /// When a call began, counted from the start of its run, and how long it took, in seconds.
 struct CallTime {
   double start = 0, duration = 0;
+  size_t step = 0;  ///< Its position in `Program::steps`.
 };
 
 /// The memory and threads with which one thread runs a model. It grows to the largest sizes that it has met,
@@ -53,8 +54,8 @@ class Workspace {
   /// memory: then they keep that, and the next run allocates anew.
   [[nodiscard]] std::vector<Buffer> take_outputs();
 
-  /// Sets all state, as `with_state` declares it, to zeros, and empties each cache. A new workspace starts
-  /// so.
+  /// Sets all state, as `with_state` declares it, to zeros, empties each cache and starts random numbers
+  /// anew. A new workspace starts so.
   void reset_state();
   /// Copies a state in or out. It goes by its input's name, and has that input's order of axes.
   void set_state(const std::string& name, const Buffer& value);
@@ -63,7 +64,7 @@ class Workspace {
   /// What it holds for activations.
   [[nodiscard]] size_t arena_bytes() const;
 
-  /// Runs, and times each `step::Call` in order.
+  /// Runs, and times each `step::Call` in order, as often as branches and loops take it.
   std::vector<CallTime> profile(const std::vector<Buffer>& inputs);
 
  private:

@@ -9,6 +9,7 @@
 
 namespace weft {
 
+class Graph;
 struct Node;
 using NodePtr = std::shared_ptr<const Node>;
 
@@ -31,11 +32,12 @@ class Value {
   [[nodiscard]] SymbolicType type() const;
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] size_t rank() const { return extents().size(); }
-  /// The type with each extent at its greatest. Refuses a value whose size follows the sizes of the inputs.
+  /// The type with each extent at its greatest. Refuses a value whose size follows the sizes of the inputs, or
+  /// has no bound.
   [[nodiscard]] const TensorType& bound() const;
   /// The extents in terms of the graph's named sizes.
   [[nodiscard]] const std::vector<Dim>& extents() const;
-  /// The same with each dynamic dimension at its greatest.
+  /// The same with each dynamic dimension at its greatest, if it has a bound.
   [[nodiscard]] const std::vector<Dim>& greatest_extents() const;
 
   bool operator==(const Value&) const = default;
@@ -56,14 +58,14 @@ struct Values : std::vector<Value> {
   operator Value() const;
 };
 
-enum class NodeKind : uint8_t { input, constant, call, trim, size };
+enum class NodeKind : uint8_t { input, constant, call, trim, size, read_size, counter, branch, loop };
 
 /// What a fused node was made of. Its inputs are the anchor's, and then the epilogue's after the first.
 struct Fusion {
   Operator anchor, epilogue;
 };
 
-/// Made by `Value::input`, `Value::constant`, `call`, `trim` and `size_carrier`.
+/// Made by the functions of this header and of `weft/graph/control.h`.
 struct Node {
   struct Result {
     DType dtype = f32;
@@ -85,6 +87,13 @@ struct Node {
   std::vector<std::pair<Expr, Expr>> equalities;
   /// Of an input that `with_state` has made: the axis that it has moved to the front.
   std::optional<size_t> state_axis;
+
+  std::vector<Dim> own_sizes;  ///< The dynamic dimensions that are known once this node has run.
+  /// A branch has two, which take its inputs after the condition. A loop has one.
+  std::vector<Graph> bodies;
+  size_t carried_count = 0;   ///< Of a loop.
+  bool is_parameter = false;  ///< Whether this is an input of a body, whose sizes are those around it.
+  uint64_t serial = 0;        ///< Greater than that of any node made before it.
 
   /// Whether this calls an operator of that kind, which for one of the library's means the library's
   /// definition.
@@ -110,6 +119,14 @@ Dim size_from(const Value& input, size_t position = 0, SourceLocation where = So
 /// `extent` is arithmetic on the sizes that the graph's inputs give.
 Value size_carrier(const Dim& extent, SourceLocation where = SourceLocation::current());
 
+/// Such a tensor for the new dynamic dimension `name`, which is the one i32 or i64 in `count`. A run refuses
+/// one that is negative, or above `most`.
+Value read_size(const Value& count, const std::string& name, const std::optional<Dim>& most = {},
+                SourceLocation where = SourceLocation::current());
+
+/// An i64 that says how often a workspace has come by this node before. It keeps random numbers from repeating.
+Value counter(std::string name = "counter");
+
 Values results_of(const NodePtr& node);
 /// The same node on other inputs.
 NodePtr with_inputs(const NodePtr& node, const std::vector<Value>& inputs);
@@ -117,9 +134,11 @@ NodePtr with_inputs(const NodePtr& node, const std::vector<Value>& inputs);
 struct Output {
   std::string name;
   Value value;
+  /// If the rank depends on data: how many of the first axes to leave out. Each has one element.
+  Expr absent_axes = {};
 };
 
-/// A condition on the sizes that the inputs give. A run that breaks it is refused with `message`.
+/// A condition on a graph's sizes. A run that breaks it is refused with `message`, as soon as they are known.
 struct Requirement {
   Expr condition;
   std::string message;

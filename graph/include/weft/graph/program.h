@@ -9,11 +9,12 @@ namespace weft {
 
 /// Where a tensor is while a program runs.
 struct Place {
-  enum class Space : uint8_t { input, constant, arena };
+  /// A slot is memory of its own, for what has a size that only the run finds out.
+  enum class Space : uint8_t { input, constant, arena, slot };
 
   Space space = Space::arena;
-  size_t position = 0;  ///< Which input, constant or activation.
-  Expr offset = {};     ///< If defined, the bytes into a state's input, as an f64.
+  size_t position = 0;  ///< Which input, constant, activation or slot.
+  Expr offset = {};     ///< If defined, the bytes into a state's input or a slot, as an f64.
 };
 
 /// The loops that one or more calls share.
@@ -25,7 +26,7 @@ struct ProgramKernel {
 };
 
 // In steps and outputs, a named size is one that the inputs' extents bind, or that an earlier
-// `ReadDimension` has read.
+// step has set.
 namespace step {
 
 struct Call {
@@ -38,7 +39,7 @@ struct Call {
   size_t bytes = 0;       ///< Of all its buffers.
 };
 
-/// Gives the size `name` the value of an element at `place`, which holds i32 or i64.
+/// Gives the size `name` the value of an element at `place`, which holds i32, i64 or bool.
 struct ReadDimension {
   std::string name;
   Place place;
@@ -48,9 +49,50 @@ struct ReadDimension {
 
 using Require = Requirement;
 
+/// Gives each of the sizes its value, all at once.
+struct SetDimensions {
+  std::vector<Dim> sizes;
+  std::vector<Expr> values;
+};
+
+/// Stores an i64: `size` or, if that is undefined, how often a workspace has taken this step before.
+struct Write {
+  Place place;
+  Expr size = {};
+};
+
+/// Goes on at another position in `Program::steps`, unless a condition holds.
+struct Jump {
+  std::string name;  ///< Of the branch or loop.
+  Expr unless;
+  size_t target = 0;
+};
+
+/// Gives a slot room.
+struct Reserve {
+  std::string name;  ///< Of the node that needs it.
+  Place slot;
+  Expr bytes;
+  bool keeps_contents = false;
+};
+
+struct Copy {
+  Place from, to;
+  Expr bytes;
+};
+
+/// Two slots trade their memory.
+struct Swap {
+  Place a, b;
+};
+
 }  // namespace step
 
-using Step = std::variant<step::Call, step::ReadDimension, step::Require>;
+using Step = std::variant<step::Call, step::ReadDimension, step::Require, step::SetDimensions, step::Write,
+                          step::Jump, step::Reserve, step::Copy, step::Swap>;
+
+/// The places that a step names, in order.
+std::vector<Place*> places_in(Step& step);
 
 struct ProgramInput {
   std::string name;
@@ -62,8 +104,8 @@ struct ProgramOutput {
   std::string name;
   SymbolicType type;
   std::vector<Dim> greatest_extents;
-  size_t activation = 0;     ///< Two outputs may have the same.
-  bool is_in_state = false;  ///< Whether it is made in the memory of its state, and so has no activation.
+  Place place;            ///< Two outputs may have the same. A state may be made in its own input.
+  Expr absent_axes = {};  ///< As in `Output`.
 };
 
 /// A stretch of the arena. It starts at `offset`, or past the ends of those `below` it if that is further.
@@ -88,7 +130,8 @@ struct Program {
   std::vector<Activation> activations;  ///< Each starts at a multiple of 64.
   std::vector<Step> checks;             ///< Start each run, and need only its inputs.
   std::vector<Step> steps;              ///< The rest of the run.
-  // These two, and the work of each call, are for the likely sizes.
+  size_t slot_count = 0;
+  // These two, which leave out the slots, and the work of each call are for the likely sizes.
   size_t arena_bytes = 0;
   size_t live_bytes = 0;  ///< The largest set of activations that is needed at once.
 

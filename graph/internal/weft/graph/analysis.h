@@ -16,6 +16,9 @@ std::vector<NodePtr> ancestors(const std::vector<Value>& roots,
 /// Whether the result is the first input's memory under another shape.
 bool is_alias(const Node& node);
 
+/// The value that `value` is a reshape of, at any remove, or else `value`.
+Value without_reshapes(Value value);
+
 /// Whether a transpose by `order` leaves each element where it is.
 bool moves_nothing(const std::vector<Dim>& shape, const std::vector<int64_t>& order);
 

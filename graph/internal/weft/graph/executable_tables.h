@@ -36,7 +36,19 @@ class ExecutableTables {
  private:
   void bind_inputs(const std::vector<Dim>& extents);
   void name_size(const std::string& name);
-  void add_step(const Step& step, const std::function<weft_place(const Place&, size_t bytes)>& locate);
+  void add_step(Step step, const std::function<weft_place(const Place&, size_t bytes)>& locate);
+  /// What steps of one kind differ in, their places aside.
+  weft_step encode(const step::Call& call);
+  weft_step encode(const step::ReadDimension& read);
+  weft_step encode(const step::Require& check);
+  weft_step encode(const step::SetDimensions& set);
+  weft_step encode(const step::Write& write);
+  weft_step encode(const step::Jump& jump);
+  weft_step encode(const step::Reserve& reserve);
+  weft_step encode(const step::Copy& copy);
+  static weft_step encode(const step::Swap& swap);
+  int32_t dimension_for(const Dim& size);
+  const char* kept(const std::string& text) { return texts_.emplace_back(text).c_str(); }
   std::vector<int32_t> place_activations(const std::vector<Activation>& activations);
   int32_t add_term(weft_size_operation operation, int32_t a = 0, int32_t b = 0, int32_t c = 0);
   int32_t add_constant(double value);
@@ -46,7 +58,6 @@ class ExecutableTables {
   weft_range add_extents(const std::vector<Dim>& extents) {
     return add_sizes({extents.begin(), extents.end()});
   }
-  void add_requirement(const Expr& condition, const std::string& message);
 
   weft_executable ranges_ = {};  ///< Without the tables and their lengths.
   std::deque<std::string> texts_;

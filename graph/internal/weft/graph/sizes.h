@@ -1,6 +1,8 @@
 #pragma once
 // The named sizes of a graph: where they come from, what nodes ask of them, and how operators get them.
 
+#include <functional>
+
 #include "weft/graph/graph.h"
 
 namespace weft {
@@ -13,16 +15,23 @@ Dim named(const Dim& extent);
 /// `expr` with each such name spelled out again, simplified.
 Expr spelled_out(const Expr& expr);
 
-/// `call`, with a `size_carrier` for each input at the end that only binds a size.
-Values call_with_sizes(const Operator& op, std::vector<Value> inputs, const std::string& name);
+/// For each dynamic dimension in `expr` that one of `values` has, the value where it first appears.
+std::vector<Value> size_sources(const Expr& expr, const std::vector<Value>& values);
+/// Whether `value` has each dynamic dimension that `extents` have.
+bool has_sizes_of(const Value& value, const std::vector<Dim>& extents);
+/// A `size_carrier` that waits for the `sources` of its dynamic dimensions.
+Value carrier_from(const Dim& extent, const std::vector<Value>& sources);
+
+using FindSources = std::function<std::vector<Value>(const Expr&)>;
+/// `call`, with a carrier for each input at the end that only binds a size. Dynamic dimensions come from the
+/// other inputs, or else from `find`.
+Values call_with_sizes(const Operator& op, std::vector<Value> inputs, const std::string& name,
+                       const FindSources& find = {});
 
 /// What must hold of the sizes for `node` to run, and is not sure to.
 std::vector<Requirement> requirements_of(const Node& node);
-/// Whether `node` asks something of a dynamic dimension, which would be lost if a pass took the node apart.
-bool checks_data(const Node& node);
-
-/// The graph's own requirements, and those of its nodes that the inputs alone decide, each once.
-std::vector<Requirement> input_requirements(const Graph& graph);
+/// The graph's own requirements and those of its nodes, each once. Bodies keep theirs to themselves.
+std::vector<Requirement> all_requirements(const Graph& graph);
 
 /// A size that an element of an input gives.
 struct ElementSize {
@@ -35,7 +44,7 @@ std::vector<ElementSize> element_sizes(const Graph& graph);
 /// Whether `size_from` takes `value`.
 bool may_give_sizes(const Value& value);
 
-/// The number of elements at the likely sizes, with each dynamic dimension at its greatest.
+/// The number of elements at the likely sizes.
 int64_t likely_elements(const Value& value);
 
 }  // namespace weft

@@ -13,4 +13,7 @@ Operator dense(const SymbolicType& x, const Extents& w, bool transposed_w = fals
 /// Kind "matmul": `a` (..., m, k) times `b` (..., k, n) gives "y" (..., m, n); the leading axes broadcast.
 Operator matmul(const SymbolicType& a, const Extents& b);
 
+/// "y" (...) has the determinant of each matrix in "x" (..., n, n).
+Operator determinant(const SymbolicType& x);
+
 }  // namespace weft::ops

@@ -22,10 +22,10 @@ inline constexpr int64_t max_vector_lanes = 256;
 /// Of one loop body, by unrolling, and again by the short last iterations of splits.
 inline constexpr int64_t max_body_copies = 2048;
 
-/// Of a model, with its functions inlined and its loops unrolled.
+/// Of a model, with its functions inlined.
 inline constexpr size_t max_nodes = 200'000;
-/// Of one ONNX Loop, which is unrolled.
-inline constexpr int64_t max_loop_rounds = 4096;
+/// Of all the loops of a graph together, in one run.
+inline constexpr int64_t max_loop_rounds = int64_t{1} << 24;
 /// The inputs, and the outputs, of one node, and the numbers in a list that it takes, such as lengths.
 inline constexpr size_t max_operands = 8192;
 /// Of a tensor that is computed while a model is imported, such as a step toward a shape, or Resize's table.

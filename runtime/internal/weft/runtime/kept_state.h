@@ -19,7 +19,7 @@ class KeptState {
   /// that is set has another.
   void add_inputs(Executor& executor, std::span<void*> blocks);
   void make_room(Executor& executor, std::span<void*> blocks);
-  void keep(Executor& executor, const std::byte* arena);
+  void keep(Executor& executor, std::span<void* const> blocks);
   void reset();
 
   // These take the declared order of the axes. A state that is not set has no elements.

@@ -41,13 +41,20 @@ class OnnxCall {
   [[nodiscard]] Buffer constant(const Value& value) const;
   [[nodiscard]] std::vector<int64_t> integers(size_t input) const;
   [[nodiscard]] std::vector<double> reals(size_t input) const;
-  /// Like `integers`, as i32 expressions that may use named sizes. Numbers saturate.
+  /// Like `integers`, as i32 expressions that may use named sizes. Numbers saturate. One that depends on data
+  /// is read when the model runs.
   [[nodiscard]] std::vector<Expr> sizes(size_t input) const;
+  /// The same for numbers that may not be negative.
+  [[nodiscard]] std::vector<Dim> extents(size_t input) const;
+  /// `sizes`, if none has to be read. It takes floats that are whole too.
+  [[nodiscard]] std::optional<std::vector<Expr>> known_sizes(size_t input) const;
+  /// The one i32 or i64 in `count`, as a new dynamic dimension.
+  [[nodiscard]] Dim read_size(const Value& count, const std::optional<Dim>& most = {}) const;
 
-  /// Refuses each run that breaks `condition`, which is on the sizes that the model's inputs give. A
-  /// `Session` then compiles for that run's own sizes.
+  /// Refuses each run that breaks `condition`, which is on sizes. If the model's inputs give those, a
+  /// `Session` then compiles for that run's own.
   void require(const Expr& condition, const std::string& message) const;
-  /// Whether such a condition holds at the sizes for which the model is imported. Every run must then agree.
+  /// Whether a condition on those holds at the sizes for which the model is imported. Every run must then agree.
   [[nodiscard]] bool holds(const Expr& condition) const;
   /// The value of one bool, if the extents of the model's inputs decide it.
   [[nodiscard]] std::optional<Expr> condition_on_shapes(const Value& value) const;
@@ -67,6 +74,9 @@ class OnnxCall {
   [[nodiscard]] Values subgraph(const std::string& attribute, const std::vector<Value>& inputs) const;
   /// Converts `function` in the node's place, with the node's inputs and attributes.
   [[nodiscard]] Values expand(const OnnxFunction& function) const;
+
+  /// For Weft's own converters.
+  [[nodiscard]] OnnxScope& scope() const { return scope_; }
 
  private:
   OnnxScope& scope_;

@@ -22,6 +22,7 @@ struct OnnxType {
   std::optional<DType> dtype = {};
   std::optional<std::vector<OnnxExtent>> shape = {};
   std::string unsupported = {};  ///< What the value is, if Weft has no such type.
+  bool is_optional = false;
 };
 
 /// "x: f32[batch, 3]"
@@ -33,7 +34,8 @@ struct OnnxAttributes {
   std::map<std::string, std::shared_ptr<const OnnxGraph>> graphs = {};
   /// Inside a function: the attribute of the function that each of these takes its value from.
   std::map<std::string, std::string> references = {};
-  std::set<std::string> unsupported = {};  ///< Those of any other type, such as a list of strings.
+  std::set<std::string> unsupported = {};  ///< Those of any other type, such as a list of tensors.
+  std::map<std::string, std::vector<std::string>> texts = {};  ///< Lists of strings.
 };
 
 struct OnnxNode {

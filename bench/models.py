@@ -51,16 +51,16 @@ def read_tensors(folder: Path, role: str) -> Inputs:
     return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in map(onnx.load_tensor, paths)}
 
 
-def check(engine: Engine, expected: list[Array]) -> float:
+def check(engine: Engine, expected: list[Array], tolerance: float = TOLERANCE) -> float:
     """The engine's largest error, as a share of the largest output."""
     engine.run()
     errors = []
     for got, wanted in zip(engine.outputs(), expected, strict=True):
         if got.shape != wanted.shape:
             raise RuntimeError(f"{engine.version} gives shape {got.shape}, not {wanted.shape}")
-        errors.append(np.abs(got - wanted).max() / np.abs(wanted).max())
+        errors.append(np.abs(got - wanted).max() / np.abs(wanted).max() if wanted.size else 0)
     error = float(np.max(errors))
-    if not error <= TOLERANCE:
+    if not error <= tolerance:
         raise RuntimeError(f"{engine.version} is off by {error:.1e} of the largest output")
     return error
 

@@ -27,6 +27,7 @@ struct Server {
   std::optional<weft::Session> session = {};
   std::optional<weft::Workspace> with_cache = {};  ///< In place of the session, for a language model.
   std::vector<weft::Buffer> outputs = {};
+  std::string output_type = {};
 };
 
 weft::Argument argument_of(const ArrayView& array) {
@@ -80,12 +81,13 @@ const char* session_run(Server* server, const ArrayView* inputs, int count) {
   });
 }
 
-/// Points `output` at a float output of the last run, until the next has ended. False if there is no such
+/// Points `output` at an output of the last run, until the next has ended. False if there is no such
 /// one.
-bool session_output(const Server* server, size_t index, ArrayView* output) {
+bool session_output(Server* server, size_t index, ArrayView* output) {
   if (index >= server->outputs.size()) return false;
   const weft::Buffer& buffer = server->outputs[index];
-  *output = {"", buffer.dtype() == weft::f16 ? "f16" : "f32", buffer.data(), std::ssize(buffer.shape()),
+  server->output_type = to_string(buffer.dtype());
+  *output = {"", server->output_type.c_str(), buffer.data(), std::ssize(buffer.shape()),
              buffer.shape().data()};
   return true;
 }

@@ -77,9 +77,12 @@ target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cl
                            MIN_MAX_PLUGIN="$<TARGET_FILE:min_max>" STALE_PLUGIN="$<TARGET_FILE:stale_plugin>")
 
 add_test(NAME cli_images COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli/image_test.py)
-add_test(NAME onnx_numbers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/numbers_test.py)
-add_test(NAME onnx_transformers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/transformers_test.py)
-set_tests_properties(cli_images onnx_numbers onnx_transformers PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
+set(command_tests cli_images)
+foreach(topic numbers transformers control signals)
+  add_test(NAME onnx_${topic} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/${topic}_test.py)
+  list(APPEND command_tests onnx_${topic})
+endforeach()
+set_tests_properties(${command_tests} PROPERTIES TIMEOUT 900 ENVIRONMENT "WEFT_COMMAND=$<TARGET_FILE:weft_cli>")
 
 find_package(benchmark REQUIRED)
 target_link_libraries(tuner_tests PRIVATE benchmark::benchmark)

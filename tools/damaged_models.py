@@ -15,7 +15,9 @@ import onnx
 
 MODELS = Path(__file__).parent.parent / "tests" / "models"
 NAMES = [
+    "control_flow",
     "keras_vgg16_cifar",
+    "signals",
     "torch_detector_nms",
     "torch_efficientnet_same_pad",
     "torch_roi_align",
@@ -72,8 +74,9 @@ def main() -> int:
     parser.add_argument("weft", type=Path, help="the weft command")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="that of the first copy")
+    parser.add_argument("--models", nargs="+", default=NAMES, help="folders in tests/models")
     arguments = parser.parse_args()
-    originals = [Original(MODELS / name) for name in NAMES]
+    originals = [Original(MODELS / name) for name in arguments.models]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         counts = Counter(
             pool.map(

@@ -26,7 +26,7 @@ def seed_model(test: Path) -> bytes:
         tensor = onnx.load_tensor(file)
         array = onnx.numpy_helper.to_array(tensor)
         if (
-            tensor.data_type in node_tests.CORE_TYPES
+            tensor.data_type in node_tests.NUMBER_TYPES
             and array.ndim < 2
             and array.size <= MOST_CONSTANT_ELEMENTS
         ):
@@ -38,7 +38,7 @@ def seed_model(test: Path) -> bytes:
 def write_model_seeds(corpus: Path) -> None:
     if not node_tests.SUITE.exists():
         node_tests.write_suite()
-    for test in node_tests.SUITE.glob("*/*"):
+    for test in node_tests.SUITE.iterdir():
         if 0 < len(seed := seed_model(test)) <= LONGEST_INPUT:
             (corpus / test.name).write_bytes(seed)
 

@@ -1,7 +1,7 @@
 """Runs the node tests of the onnx package through `weft check`, and counts the outcomes.
 
-Every test must pass or be refused. The core tests are those that use only CORE operators on bool, integer,
-float32 and float64 tensors, training aside.
+Every test must pass or be refused. A test is out of scope if it has a type that Weft lacks, or is of
+training, text or classical machine learning.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from os import sched_getaffinity
@@ -20,34 +20,40 @@ from typing import Any
 import numpy as np
 import onnx
 
-SUITE = Path(__file__).parent.parent / ".deps" / f"onnx-node-tests-{onnx.__version__}"
-LEAST_CORE_PASSES = 1090
+SUITE = Path(__file__).parent.parent / ".deps" / f"onnx-nodes-{onnx.__version__}"
+LEAST_SHARE = 0.97
 BATCH = 40
 
-CORE_NAMES = """
-Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast CastLike Ceil Clip Concat Constant
-ConstantOfShape Conv ConvTranspose Cos CumSum DepthToSpace Div Dropout Einsum Elu Equal Erf Exp Expand
-Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual
-GroupNormalization HardSigmoid HardSwish Identity InstanceNormalization IsInf IsNaN LayerNormalization
-LeakyRelu Less LessOrEqual Log LogSoftmax LRN MatMul Max MaxPool Mean Min Mod Mul Neg NonMaxSuppression
-NonZero Not Or Pad Pow PRelu Range Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-Relu Reshape Resize RoiAlign Round ScatterElements ScatterND Shape Sigmoid Sign Sin Size Slice Softmax
-Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh Tile TopK Transpose Trilu Unsqueeze Where Xor
-"""
-CORE = set(CORE_NAMES.split())
-CORE_TYPES = {
+NUMBER_TYPES = {
     onnx.TensorProto.DataType.Value(name)
     for name in ("BOOL", "FLOAT", "DOUBLE", *(f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)))
 }
+TYPES = NUMBER_TYPES | {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
+IN_SCOPE = "in scope"
 
 
-def is_core(name: str, model: Any) -> bool:
-    values = [*model.graph.input, *model.graph.output]
-    return (
-        "training" not in name
-        and all(node.op_type in CORE and not node.domain for node in model.graph.node)
-        and all(value.type.tensor_type.elem_type in CORE_TYPES for value in values)
-    )
+def group_of(test: Path) -> str:
+    graph = onnx.load(test / "model.onnx").graph
+    domains = {node.domain for node in graph.node}
+    if "training" in test.name or "ai.onnx.preview.training" in domains:
+        return "training"
+    if "ai.onnx.ml" in domains:
+        return "ai.onnx.ml"
+    types = [value.type for value in (*graph.input, *graph.output)]
+    if not all(each.HasField("tensor_type") for each in types):
+        return "sequences and optionals as inputs or outputs"
+    return IN_SCOPE if all(each.tensor_type.elem_type in TYPES for each in types) else "other element types"
+
+
+def is_random_draw(weft: Path, test: Path) -> bool:
+    """Whether it gives zeros and ones of the right type and shape. Weft's own tests check the distribution."""
+    data = test / "test_data_set_0"
+    with tempfile.TemporaryDirectory() as folder:
+        command: list[str | Path] = [weft, "run", test / "model.onnx", "--input", data / "input_0.pb", "-o", folder]
+        subprocess.run(command, capture_output=True, check=True)
+        got = np.load(Path(folder) / "output_0.npy")
+    wanted = onnx.numpy_helper.to_array(onnx.load_tensor(data / "output_0.pb"))
+    return (got.dtype, got.shape) == (wanted.dtype, wanted.shape) and bool(np.isin(got, (0, 1)).all())
 
 
 def write_case(folder: Path, case: Any) -> None:
@@ -74,7 +80,7 @@ def write_suite() -> None:
         warnings.simplefilter("ignore")
         draft = Path(scratch) / "suite"
         for case in node.collect_testcases():
-            write_case(draft / ("core" if is_core(case.name, case.model) else "other") / case.name, case)
+            write_case(draft / case.name, case)
         draft.rename(SUITE)
 
 
@@ -104,22 +110,28 @@ def main() -> int:
     if not SUITE.exists():
         write_suite()
 
-    tests = [test for test in sorted(SUITE.glob("*/*")) if re.search(arguments.match, test.name)]
+    tests = [test for test in sorted(SUITE.iterdir()) if re.search(arguments.match, test.name)]
     batches = [tests[start : start + BATCH] for start in range(0, len(tests), BATCH)]
-    counts: dict[str, Counter[str]] = {"core": Counter(), "other": Counter()}
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    causes: Counter[str] = Counter()
     with ThreadPoolExecutor(len(sched_getaffinity(0))) as pool:
         for results in pool.map(lambda batch: list(check(arguments.weft, batch)), batches):
             for test, outcome, line in results:
-                group = test.parent.name
-                counts[group][outcome] += 1
-                if outcome != "passed" and (group == "core" or outcome != "refused"):
+                group = group_of(test)
+                is_drawn = outcome == "wrong" and "bernoulli" in test.name and is_random_draw(arguments.weft, test)
+                counts[group]["passed" if is_drawn else outcome] += 1
+                if outcome == "refused" and group == IN_SCOPE:
+                    causes[re.sub(r".*: refused: ('.*?': )?", "", line)] += 1
+                elif outcome not in ("passed", "refused") and not is_drawn:
                     print(line.replace(f"{SUITE}/", ""), flush=True)
 
+    for cause, times in causes.most_common():
+        print(f"{times:3} refused: {cause}")
     for group, count in counts.items():
         outcomes = ", ".join(f"{count[each]} {each}" for each in ("passed", "refused", "wrong", "crashed"))
         print(f"{group}: {count.total()} tests, {outcomes}")
     faults = sum(count["wrong"] + count["crashed"] for count in counts.values())
-    too_few = not arguments.match and counts["core"]["passed"] < LEAST_CORE_PASSES
+    too_few = not arguments.match and counts[IN_SCOPE]["passed"] < LEAST_SHARE * counts[IN_SCOPE].total()
     return 1 if faults or too_few else 0
 
 

@@ -1,5 +1,6 @@
 """A random ONNX model, with the outputs that ONNX Runtime gives."""
 
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ class RandomModel:
         self.x = self.dice.uniform(-1, 1, shape).astype(np.float32)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.names = (f"v{number}" for number in itertools.count())
         self.shapes: dict[str, tuple[int, ...]] = {"x": self.x.shape}
         for _ in range(self.between(2, 8)):
             self.grow()
@@ -50,7 +52,7 @@ class RandomModel:
         return self.constant(self.dice.uniform(low, 1, shape) / terms**0.5, np.float32)
 
     def node(self, op_type: str, *inputs: str, **attributes: Any) -> str:
-        self.nodes.append(helper.make_node(op_type, inputs, [f"v{len(self.nodes)}"], **attributes))
+        self.nodes.append(helper.make_node(op_type, inputs, [next(self.names)], **attributes))
         return str(self.nodes[-1].output[0])
 
     def declared_shape(self) -> list[int | str]:
@@ -77,7 +79,7 @@ class RandomModel:
     def grow(self) -> None:
         names = list(self.shapes)
         x = self.pick(names) if self.between(0, 3) == 0 else names[-1]
-        y = self.pick(self.kinds())(x, list(self.shapes[x]))
+        y = self.pick([*self.kinds(), self.branched, self.looped])(x, list(self.shapes[x]))
         [value] = self.run([y])
         if value.size <= MOST_ELEMENTS:
             self.shapes[y] = value.shape
@@ -155,6 +157,47 @@ class RandomModel:
             return self.node("Gather", x, self.constant(places), axis=axis)
         scales = self.constant([1, 1, 2, 2], np.float32)
         return self.node("Resize", x, "", scales, mode=self.pick(["nearest", "linear"]))
+
+    def subgraph(self, inputs: list[onnx.ValueInfoProto], fill: Callable[[], list[str]]) -> onnx.GraphProto:
+        start = len(self.nodes)
+        outputs = [helper.make_empty_tensor_value_info(self.node("Identity", each)) for each in fill()]
+        inner, self.nodes = self.nodes[start:], self.nodes[:start]
+        return helper.make_graph(inner, "inner", inputs, outputs)
+
+    def count_from_data(self, below: int) -> str:
+        chosen = self.node("Greater", "x", self.constant(self.dice.uniform(-1, 1), np.float32))
+        count = self.node("ReduceSum", self.node("Cast", chosen, to=onnx.TensorProto.INT64), keepdims=0)
+        return self.node("Mod", count, self.constant(below))
+
+    def branched(self, x: str, shape: list[int]) -> str:
+        """The branches may differ in any extent, and hold branches and loops themselves."""
+        condition = self.node("Equal", self.count_from_data(2), self.constant(0))
+
+        def arm() -> onnx.GraphProto:
+            return self.subgraph([], lambda: [self.pick([*self.kinds(), self.branched, self.looped])(x, shape)])
+
+        return self.node("If", condition, then_branch=arm(), else_branch=arm())
+
+    def looped(self, x: str, shape: list[int]) -> str:
+        """Data or the loop's own condition ends it. It gives what it carries, which may grow, or stacks."""
+        kind = self.between(0, 2)
+        number, _, carried, last, stack = names = list(itertools.islice(self.names, 5))
+        types = (onnx.TensorProto.INT64, onnx.TensorProto.BOOL, onnx.TensorProto.FLOAT)
+        inputs = list(map(helper.make_tensor_value_info, names, types, ([], [], None)))
+
+        def body() -> list[str]:
+            goes_on = self.node("Less", number, self.constant(self.between(0, 4)))
+            if kind == 0:
+                longer = self.node("Concat", self.pick([carried, self.mapped(carried, shape)]), x, axis=self.between(0, 3))
+                return [goes_on, longer, x]
+            y = self.node("Tanh", self.pick([self.combined, self.normalized])(carried, shape))
+            return [goes_on, y, self.mapped(y, shape)]
+
+        trips = self.node("Add", self.count_from_data(4), self.constant(int(kind == 2)))
+        operands = [trips, self.constant(True, np.bool_), x]
+        graph = self.subgraph(inputs, body)
+        self.nodes.append(helper.make_node("Loop", operands, [last, stack], body=graph))
+        return self.node("ReduceMax", stack, self.constant([0]), keepdims=0) if kind == 2 else last
 
     def chosen_by_data(self) -> str:
         limit = self.constant(self.pick([-2, 0, 0.9, 2]), np.float32)

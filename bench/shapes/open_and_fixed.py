@@ -8,27 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from bench.engines import Array, Engine, Inputs, Weft
+from bench.engines import Array, Engine, Weft
 from bench.models import check, race
 from bench.shapes.networks import NETWORKS
-from bench.shapes.servers import OnnxRuntimeSession, WeftSession
+from bench.shapes.servers import OnnxRuntimeSession, Served, WeftSession
 from bench.sides import aligned, plugin_side
-
-
-class Served:
-    """One request, as an engine for a race."""
-
-    version = "Weft with open sizes"
-
-    def __init__(self, session: WeftSession, inputs: Inputs) -> None:
-        self._serve = partial(session.serve, inputs)
-        self._outputs: list[Array] = []
-
-    def run(self) -> None:
-        self._outputs = self._serve()
-
-    def outputs(self) -> list[Array]:
-        return self._outputs
 
 
 def fixed_over_open(fixed: Engine, opened: Engine, seconds: float) -> float:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -10,13 +11,29 @@ import numpy as np
 
 from bench.engines import Array, Inputs, require_success
 
-DTYPE_NAMES = {np.dtype(np.float32): b"f32", np.dtype(np.float16): b"f16", np.dtype(np.int64): b"i64"}
+DTYPES = {b"f32": "float32", b"f16": "float16", b"i64": "int64", b"bool": "bool"}
+DTYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 
 
 class Server(Protocol):
     version: str
 
     def serve(self, inputs: Inputs) -> list[Array]: ...
+
+
+class Served:
+    """One request, as an engine for a race."""
+
+    def __init__(self, server: Server, inputs: Inputs) -> None:
+        self.version = server.version
+        self._serve = partial(server.serve, inputs)
+        self._outputs: list[Array] = []
+
+    def run(self) -> None:
+        self._outputs = self._serve()
+
+    def outputs(self) -> list[Array]:
+        return self._outputs
 
 
 class ArrayView(ctypes.Structure):
@@ -61,8 +78,8 @@ class WeftSession:
         view = ArrayView()
         while self._library.session_output(self._handle, ctypes.c_size_t(len(outputs)), ctypes.byref(view)):
             shape = view.shape[: view.rank]
-            dtype = np.dtype(np.float16 if view.dtype == b"f16" else np.float32)
-            elements = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(view.data)
+            dtype = np.dtype(DTYPES[view.dtype])
+            elements = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(view.data or 0)
             outputs.append(np.frombuffer(memoryview(elements), dtype).reshape(shape))
         return outputs
 

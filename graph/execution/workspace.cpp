@@ -10,6 +10,7 @@
 #include "weft/graph/input_check.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/timing.h"
+#include "execution/spare_blocks.h"
 
 namespace weft {
 namespace {
@@ -40,6 +41,7 @@ class Workspace::State {
 
   const std::vector<Buffer>& run(const std::vector<Buffer>& inputs, std::vector<CallTime>* times) {
     start_run(executor_, model_->executable, model_->program, with_halves(inputs), blocks_, &kept_);
+    spares_->refill();
     refuse_own_outputs(inputs);
     make_room(static_cast<size_t>(executor_.value(model_->executable.arena_bytes)));
     kept_.make_room(executor_, std::span(blocks_).subspan(inputs.size()));
@@ -59,12 +61,17 @@ class Workspace::State {
     for (size_t i = 0; i < taken.size(); ++i) bytes[&block_of(i)] += taken[i].bytes();
     const bool may_be_kept = are_apart(taken);
     std::erase_if(bytes, [&](const auto& each) { return !may_be_kept || 2 * each.second <= each.first->capacity; });
+    std::map<Block*, std::shared_ptr<std::byte>> owners;
+    for (const auto& each : bytes) owners[each.first] = spares_->lend(*each.first);
     for (size_t i = 0; i < taken.size(); ++i) {
-      if (!bytes.contains(&block_of(i))) taken[i] = taken[i].clone();
+      if (const auto owner = owners.find(&block_of(i)); owner != owners.end()) {
+        taken[i].rebind(outputs_[i].shape(), outputs_[i].data(), owner->second);
+      } else {
+        taken[i] = taken[i].clone();
+      }
     }
     forget_outputs();
-    for (const auto& each : bytes) *each.first = {};
-    return taken;
+return taken;
   }
 
   [[nodiscard]] size_t capacity() {
@@ -134,10 +141,11 @@ class Workspace::State {
   }
 
   void make_room(size_t bytes) {
-    if (arena_.memory && bytes <= arena_.capacity) return;
-    forget_outputs();
-    arena_ = {};
-    arena_ = {allocate_pages(bytes), page_capacity(bytes)};
+    if (!arena_.memory || bytes > arena_.capacity) {
+      forget_outputs();
+      arena_ = {};
+      arena_ = {allocate_pages(bytes), page_capacity(bytes)};
+    }
     blocks_[model_->program.inputs.size()] = arena_.memory.get();
   }
 
@@ -175,6 +183,7 @@ class Workspace::State {
   Executor executor_;
   KeptState kept_;
   Block arena_;
+  std::shared_ptr<SpareBlocks> spares_ = std::make_shared<SpareBlocks>();
   std::vector<void*> blocks_;  ///< The inputs, then the arena, then each constant.
   std::vector<Buffer> rounded_, outputs_;
 };

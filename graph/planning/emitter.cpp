@@ -146,7 +146,8 @@ void Emitter::emit_append(const NodePtr& node) {
 void Emitter::emit_call(const NodePtr& node) {
   const bool at_load = node->known_at_load && !returned_.contains(node.get());
   const Choice& choice = planned_.choices.at(node);
-  step::Call call{.name = node->name, .sizes = node->sizes, .flops = choice.flops};
+  step::Call call{.name = node->name, .sizes = node->sizes};
+  if (std::ranges::none_of(node->sizes, is_from_data)) call.flops = choice.flops;
   call.signature = listed(node->inputs, type_text) + " -> " + listed(results_of(node), type_text);
   for (const Value& input : node->inputs) {
     call.buffers.push_back(places_.at(input));

@@ -13,6 +13,7 @@
 #include "weft/dsl/sizes.h"
 #include "weft/generators/jit.h"
 #include "weft/generators/show.h"
+#include "weft/graph/control.h"
 #include "weft/graph/plugin.h"
 #include "weft/graph/session.h"
 #include "weft/graph/state.h"

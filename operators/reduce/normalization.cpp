@@ -74,8 +74,11 @@ Operator log_softmax(const SymbolicType& x, const std::vector<int64_t>& axes) {
   const std::vector<Axis> all = axes_for(x.shape);
   const Indices at = indices_of(all);
   const Tensor peak = compute("peak", loops.kept, max_over(source(loops.at), loops.reduced));
-  const Expr total = loops.total("total", exp(source(loops.at) - peak(loops.kept)));
-  const Tensor shift = compute("shift", loops.kept, log(total));
+  // The peak's own 1 is kept apart, since it would swallow the rest of a confident prediction.
+  const Expr below = source(loops.at) - peak(loops.kept);
+  const Expr rest = loops.total("total", select(below == 0, 0, exp(below)));
+  const Tensor peaks = compute("peaks", loops.kept, sum(cast(i32, below == 0), loops.reduced));
+  const Tensor shift = compute("shift", loops.kept, log1p(rest + cast(x.dtype, peaks(loops.kept) - 1)));
   const Tensor y = compute("y", all, source(at) - read_broadcast(peak, at) - read_broadcast(shift, at));
   return define("log_softmax", source, y, {{"axes", axes}});
 }

@@ -200,6 +200,28 @@ class Archive(unittest.TestCase):
         run(HOME / "main", status=5)
         self.assertLess((HOME / "main").stat().st_size, 300_000)
 
+    def test_branches_and_loops_run_ahead_of_time(self) -> None:
+        folder = CHECKOUT / "tests/models/control_flow"
+        x, y = (onnx.numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/{role}_0.pb")) for role in ("input", "output"))
+        run(WEFT, "compile", folder / "model.onnx", "--name", "flow", "-o", "flow")
+        (HOME / "flow.c").write_text(f"""
+            #include <stdio.h>
+            #include "flow.h"
+            int main(void) {{
+              float steps[] = {{{", ".join(map(str, x.flat))}}}, stack[10];
+              weft_tensor x = {{steps, WEFT_F32, 3, {{5, 1, 3}}}}, sums = {{stack, WEFT_F32, 2, {{5, 2}}}}, y;
+              weft_model* model;
+              weft_workspace* workspace;
+              if (flow_load("flow/flow.weights", &model) || weft_workspace_create(model, 1, &workspace) ||
+                  flow_run(workspace, &x, NULL, &sums) || weft_workspace_output(workspace, 0, &y))
+                return puts(weft_last_error()), 1;
+              for (int i = 0; i < y.shape[0] * y.shape[1]; ++i) printf("%g ", ((float*)y.data)[i]);
+              return 0;
+            }}
+        """)
+        run("cc", "flow.c", "-Iflow", "flow/libflow.a", "-lstdc++", "-lm", "-o", "run_flow")
+        np.testing.assert_allclose(np.array(run(HOME / "run_flow").split(), float), y.ravel(), 1e-3, 1e-6)
+
     def test_the_command_keeps_kernels_unless_told_not_to(self) -> None:
         np.save(HOME / "image.npy", np.array([[[[0, 0, 5], [0, 0, 0], [0, 0, 0]]]], np.float32))
         model = PREFIX / "share" / "weft" / "examples" / "app" / "edges.onnx"

@@ -154,11 +154,10 @@ Value taps_by_phase(Call c, const Value& w, int64_t axis, const Phases& phases, 
 }
 
 // One conv2d computes these phases as channels. Gives (batch, row, row phase, column, column phase, channel).
-Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const ops::Slide& across,
+Value convolve_phases(Call c, const Value& x, const Value& weights, const ops::Slide& down, const Phases& rows, const ops::Slide& across,
                       const Phases& columns) {
-  const Value& x = c.input(0);
   const std::vector<Dim> image = x.type().shape;
-  const int64_t outputs = c.input(1).bound().shape[1];
+  const int64_t outputs = weights.bound().shape[1];
   const int64_t extra_rows = (down.size - 1) / down.stride;
   const int64_t extra_columns = (across.size - 1) / across.stride;
   const Dim height = image[2] + extra_rows;
@@ -166,9 +165,9 @@ Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const 
   if (rows.taps == 0 || columns.taps == 0) {
     return broadcast(c, number(x.dtype(), 0), {image[0], height, rows.count, width, columns.count, outputs});
   }
-  Value w = taps_by_phase(c, taps_by_phase(c, c.input(1), 3, columns, across.stride), 2, rows, down.stride);
+  Value w = taps_by_phase(c, taps_by_phase(c, weights, 3, columns, across.stride), 2, rows, down.stride);
   w = reshape(c, transpose(c, w, {2, 4, 1, 0, 3, 5}),
-              {rows.count * columns.count * outputs, c.input(1).bound().shape[0], rows.taps, columns.taps});
+              {rows.count * columns.count * outputs, weights.bound().shape[0], rows.taps, columns.taps});
   const Value y = conv2d(c, x, w, {rows.taps, 1, 1, rows.taps - 1, extra_rows},
                          {columns.taps, 1, 1, columns.taps - 1, extra_columns}, 1);
   return transpose(c, reshape(c, y, {image[0], rows.count, columns.count, outputs, height, width}),
@@ -177,7 +176,7 @@ Value convolve_phases(Call c, const ops::Slide& down, const Phases& rows, const 
 
 // Each phase of the stride is an ordinary convolution, and the results are interleaved. That skips the zeros
 // between the pixels, and has a recipe.
-Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide& across,
+Value conv_transpose_by_phases(Call c, const Value& x, const Value& w, const ops::Slide& down, const ops::Slide& across,
                                const std::vector<Dim>& wanted) {
   const auto joined = [&](const std::vector<Value>& parts, int64_t axis) {
     return parts.size() == 1 ? parts[0] : concat(c, parts, axis);
@@ -186,7 +185,7 @@ Value conv_transpose_by_phases(Call c, const ops::Slide& down, const ops::Slide&
   for (const Phases& rows : phases_of(down)) {
     std::vector<Value> by_columns;
     for (const Phases& columns : phases_of(across))
-      by_columns.push_back(convolve_phases(c, down, rows, across, columns));
+      by_columns.push_back(convolve_phases(c, x, w, down, rows, across, columns));
     by_rows.push_back(joined(by_columns, 4));
   }
   const Value all = joined(by_rows, 2);
@@ -225,10 +224,12 @@ Values conv_transpose(Call c) {
   const Value y = c.apply(ops::conv_transpose(conv), {x, w});
   // The phases pad the image with zeros, which an infinite weight would turn into NaN.
   const std::optional<Magnitudes> weights = magnitudes_of(w);
-  const bool by_phases = slides.size() == 2 && conv.groups == 1 && slides[0].dilation == 1 &&
-                         slides[1].dilation == 1 &&
+  const bool by_phases = slides.size() <= 2 && conv.groups == 1 && slides[0].dilation == 1 && slides.back().dilation == 1 &&
                          !(weights && std::isinf(weights->greatest));
-  return with_bias(c, by_phases ? conv_transpose_by_phases(c, slides[0], slides[1], y.extents()) : y);
+  if (!by_phases) return with_bias(c, y);
+  if (slides.size() == 2) return with_bias(c, conv_transpose_by_phases(c, x, w, slides[0], slides[1], y.extents()));
+  const auto as_image = [&](const Value& line) { return unsqueeze(c, line, {2}); };
+  return squeeze(c, with_bias(c, conv_transpose_by_phases(c, as_image(x), as_image(w), {}, slides[0], as_image(y).extents())), {2});
 }
 
 ops::Pool pool(Call c, bool pads_apart = false) {

@@ -36,18 +36,34 @@ void for_each_point(std::span<const Axis> axes, ir::Substitution& at, const std:
   }
 }
 
-// Undefined if it reads at a position that is not a constant.
-Expr partly_evaluated(const Expr& expr, const ir::Substitution& at, const Elements& tensors) {
-  if (expr->op == Op::variable) return at.at(expr);
+/// Evaluates what it can of the expressions at one point, and each shared part once.
+class Point {
+ public:
+  Point(const ir::Substitution& at, const Elements& tensors) : at_(at), tensors_(tensors) {}
+
+  /// Undefined if it reads at a position that is not a constant.
+  Expr value_of(const Expr& expr) {
+    if (const auto found = known_.find(expr.node()); found != known_.end()) return found->second;
+    return known_[expr.node()] = evaluated(expr);
+  }
+
+ private:
+  Expr evaluated(const Expr& expr);
+
+  const ir::Substitution& at_;
+  const Elements& tensors_;
+  std::map<const ExprNode*, Expr> known_;
+};
+
+Expr Point::evaluated(const Expr& expr) {
+  if (expr->op == Op::variable) return at_.at(expr);
   std::vector<Expr> args;
   for (const Expr& arg : expr->args) {
-    args.push_back(partly_evaluated(arg, at, tensors));
+    args.push_back(value_of(arg));
     if (!args.back().defined()) return {};
-    if (expr->op == Op::select && args[0].as_integer()) {
-      return partly_evaluated(expr->args[args[0].as_integer() != 0 ? 1 : 2], at, tensors);
-    }
+    if (expr->op == Op::select && args[0].as_integer()) return value_of(expr->args[args[0].as_integer() != 0 ? 1 : 2]);
   }
-  const bool all_known = std::ranges::all_of(args, [](const Expr& arg) { return arg->op == Op::constant; });
+const bool all_known = std::ranges::all_of(args, [](const Expr& arg) { return arg->op == Op::constant; });
   if (expr->op != Op::load)
     return all_known && !args.empty() ? evaluate(ir::with_args(expr, args)) : ir::with_args(expr, args);
   int64_t flat = 0;
@@ -56,7 +72,7 @@ Expr partly_evaluated(const Expr& expr, const ir::Substitution& at, const Elemen
     if (!all_known || args[i]->integer < 0 || args[i]->integer >= extent) return {};
     flat = flat * extent + args[i]->integer;
   }
-  return tensors.at(expr->tensor)[flat];
+  return tensors_.at(expr->tensor)[flat];
 }
 
 // Runs a declarative operator of constant shapes on elements that are expressions.
@@ -69,7 +85,7 @@ bool run_symbolically(const Operator& op, Elements& tensors) {
       std::vector<Expr> so_far = stage->reducer ? stage->reducer->start() : std::vector<Expr>();
       for_each_point(stage->reduction_axes, at, [&] {
         std::vector<Expr> next;
-        for (const Expr& value : stage->values) next.push_back(partly_evaluated(value, at, tensors));
+        for (const Expr& value : stage->values) next.push_back(Point(at, tensors).value_of(value));
         complete = complete && std::ranges::all_of(next, &Expr::defined);
         if (complete) so_far = stage->reducer ? stage->reducer->step(so_far, next) : next;
       });

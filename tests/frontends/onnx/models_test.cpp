@@ -52,7 +52,7 @@ CompileOptions remembering_kernels() {
 
 TEST(Models, AgreeWithOnnxRuntime) {
   for (const char* name : {"torch_vit", "torch_detector_nms", "torch_roi_align", "external_data",
-                           "half_weights_in_a_function"}) {
+                           "half_weights_in_a_function", "control_flow", "signals"}) {
     const TestFolder folder(name);
     EXPECT_TRUE(all_agree(Session(folder.model)(folder.arguments()), folder.outputs)) << name;
   }

@@ -51,7 +51,7 @@ class Workspace {
   const std::vector<Buffer>& run(const std::vector<Buffer>& inputs);
 
   /// Makes the last run's outputs the caller's own. They are copied, unless they fill most of the workspace's
-  /// memory: then they keep that, and the next run allocates anew.
+  /// memory: then they keep that, and the workspace gets it back when they are gone.
   [[nodiscard]] std::vector<Buffer> take_outputs();
 
   /// Sets all state, as `with_state` declares it, to zeros, empties each cache and starts random numbers

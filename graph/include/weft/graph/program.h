@@ -35,7 +35,7 @@ struct Call {
   std::vector<Place> buffers;  ///< Inputs and then outputs.
   std::vector<Expr> sizes;
   std::string signature;  ///< "f32[1, 8], f32[8, 4] -> f32[1, 4]"
-  double flops = 0;       ///< Of the logical operator, whatever the plan saves.
+  double flops = 0;       ///< Of the logical operator, whatever the plan saves. 0 if data decides them.
   size_t bytes = 0;       ///< Of all its buffers.
 };
 

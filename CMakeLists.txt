@@ -7,6 +7,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_header}
 
 option(WEFT_BUILD_TESTS "Build the tests and tutorials" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_INSTALL "Add Weft to what is installed" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_PYTHON "Build the Python package" OFF)
 
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -39,7 +40,10 @@ find_package(Halide 21 REQUIRED COMPONENTS shared)
 # One shared library holds every layer, so that a program and its plugins see the same registries.
 add_library(weft SHARED)
 add_library(weft::weft ALIAS weft)
-set_target_properties(weft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+# A wheel holds no links, so there the library has just one name.
+if(NOT SKBUILD)
+  set_target_properties(weft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()
 target_compile_features(weft PUBLIC cxx_std_20)
 # The kernel cache tells one build from another by this.
 target_link_options(weft PRIVATE LINKER:--build-id)
@@ -57,6 +61,9 @@ add_subdirectory(frontends/plugins)
 add_subdirectory(tuner)
 add_subdirectory(exporter)
 add_subdirectory(cli)
+if(WEFT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(WEFT_INSTALL)
   include(cmake/Install.cmake)

@@ -8,7 +8,11 @@ function(weft_find_wheel package variable setting)
   if(NOT wheel_MODULE)
     set(wheel_MODULE ${package})
   endif()
-  find_program(python python3 NO_CACHE)
+  set(python ${Python_EXECUTABLE})
+  if(NOT python)
+    unset(python)
+    find_program(python python3 NO_CACHE)
+  endif()
   execute_process(
     COMMAND ${python} -c "import importlib.util as u; print(u.find_spec('${wheel_MODULE}').submodule_search_locations[0])"
     OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)

@@ -91,13 +91,15 @@ target_link_libraries(generators_tests PRIVATE Halide::Halide)
 # The operators that other tests draw, and those of the benchmark, go through Halide too.
 target_sources(halide_tests PRIVATE schedules/sample_operators.cpp schedules/planner/random_operator.cpp
                schedules/script/random_script.cpp schedules/script/random_directives.cpp ../bench/operators/definitions.cpp)
+target_sources(gradients_tests PRIVATE schedules/planner/random_operator.cpp schedules/script/random_script.cpp
+               schedules/script/random_directives.cpp ../bench/operators/definitions.cpp ../bench/scripts/definitions.cpp)
 target_link_libraries(halide_tests PRIVATE Halide::Halide)
 target_compile_definitions(halide_tests PRIVATE CXX_COMPILER="${CMAKE_CXX_COMPILER}" HALIDE_PREFIX="${Halide_DIR}/../../.."
                            HALIDE_LIBRARIES="$<TARGET_FILE_DIR:Halide::Halide>")
 
 # Never built. It puts the examples' C++ before clang-tidy.
 add_library(example_sources OBJECT EXCLUDE_FROM_ALL ../examples/app/operators.cpp ../examples/halide/blur_plugin.cpp
-            ../examples/halide/runs_generator.cpp)
+            ../examples/halide/runs_generator.cpp ../docs/tutorials/hosts/add_norm.cpp python/project/operators.cpp)
 target_link_libraries(example_sources PRIVATE weft::weft Halide::Halide)
 
 add_subdirectory(fuzz)

@@ -42,10 +42,12 @@ std::string tool_prefix(const Target& target) {
 
 }  // namespace
 
+fs::path installed_tree() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
 GeneratedFiles archive(GeneratedFiles files, const std::string& name, const Target& target) {
-  const fs::path share = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "share/weft";
+  const fs::path share = installed_tree() / "share/weft";
   const fs::path headers = share / "runtime/c_api/include";
-  for (const char* header : {"weft/aot/runtime.h", "weft/aot/runtime.hpp", "weft/aot/dlpack.h"})
+  for (const char* header : {"weft/aot/runtime.h", "weft/aot/runtime.hpp", "weft/aot/dlpack.h", "weft/runtime/kernel_abi.h"})
     files[header] = read_file(headers / header);
 
   const ScratchFolder work;

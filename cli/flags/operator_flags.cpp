@@ -9,6 +9,7 @@
 #include "weft/dsl/compose.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
+#include "weft/dsl/gradient.h"
 
 namespace weft::cli {
 namespace {
@@ -97,6 +98,7 @@ Flags OperatorFlags::flags() {
   return {
       {"--op", "NAME", "One operator in place of a model; --shape x=8x8:i64 also gives a type", &name_},
       {"--attr", "KEY=VALUE", "An attribute of that operator, or a parameter of its function", &attributes_},
+      {"--gradient", "INPUT", "That operator's gradient for this input, in its place", &gradients_},
       {"--size", "NAME=128", "Leave a named size open, and plan and run for this value", &sizes_}};
 }
 
@@ -107,8 +109,8 @@ Flag OperatorFlags::schedule_flag() {
 
 const std::string& OperatorFlags::name_unless(const std::string& model) const {
   if (model.empty() == name_.empty()) throw UsageError("give a model or --op, and not both");
-  if (!model.empty() && !(attributes_.empty() && schedules_.empty()))
-    throw UsageError("--attr and --schedule go with --op");
+  if (!model.empty() && !(attributes_.empty() && schedules_.empty() && gradients_.empty()))
+    throw UsageError("--attr, --schedule and --gradient go with --op");
   return name_;
 }
 
@@ -124,8 +126,8 @@ Operator OperatorFlags::make(const Extensions& extensions, const Types& inputs) 
   }
   // The registry then names a misspelled input, and not only the one that is missing for it.
   if (deciding.size() < entry.inputs.size()) deciding = inputs;
-  return with_likely_sizes(with_shapes(extensions.operators.make(name_, deciding, attributes), others),
-                           likely_sizes());
+  const Operator op = with_likely_sizes(with_shapes(extensions.operators.make(name_, deciding, attributes), others), likely_sizes());
+  return gradients_.empty() ? op : gradient(op, gradients_, {}, SourceLocation());
 }
 
 std::optional<Schedule> OperatorFlags::schedule(const Operator& op, const Settings& settings, size_t position,

@@ -28,7 +28,7 @@ class OperatorFlags {
 
  private:
   std::string name_;
-  std::vector<std::string> attributes_, schedules_, sizes_;
+  std::vector<std::string> attributes_, schedules_, sizes_, gradients_;
 };
 
 }  // namespace weft::cli

@@ -12,6 +12,7 @@
 #include "weft/dsl/stage.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
+#include "weft/runtime/listed.h"
 
 namespace weft {
 
@@ -29,6 +30,7 @@ struct Operator::Definition {
   SourceLocation kind_where;
   std::vector<std::string> constant_inputs;
   std::map<std::string, std::string> updates;
+  std::optional<Operator> gradient;
 };
 
 namespace {
@@ -225,6 +227,36 @@ Operator Operator::with_updates(std::map<std::string, std::string> inputs_by_out
   result.definition_ = std::make_shared<const Definition>(std::move(definition));
   return result;
 }
+
+Operator Operator::with_gradient(const Operator& backward, SourceLocation where) const {
+  using Specs = std::vector<TensorSpec>;
+  Specs takes, gives;
+  for (const Tensor& input : inputs()) {
+    takes.push_back({input.name(), input.dtype(), input.shape()});
+    if (is_float(input.dtype())) gives.push_back({"d_" + input.name(), input.dtype(), input.shape()});
+  }
+  for (const Tensor& output : outputs()) {
+    takes.push_back({output.name(), output.dtype(), output.shape()});
+    if (is_float(output.dtype())) takes.push_back({"d_" + output.name(), output.dtype(), output.shape()});
+  }
+  const auto check = [&](const std::vector<Tensor>& tensors, const Specs& choices, const char* verb) {
+    for (const Tensor& tensor : tensors) {
+      const TensorSpec& own = tensor.stage()->results[tensor.index()];
+      if (std::ranges::any_of(choices, [&](const TensorSpec& each) { return matches(own, each); })) continue;
+      fail_at(where, "the gradient of '{}' {} {}, which is none of: {}", name(), verb, to_string(own),
+              listed(choices, [](const TensorSpec& each) { return to_string(each); }));
+    }
+  };
+  check(backward.inputs(), takes, "takes");
+  check(backward.outputs(), gives, "gives");
+  Definition definition = *definition_;
+  definition.gradient = backward;
+  Operator result = *this;
+  result.definition_ = std::make_shared<const Definition>(std::move(definition));
+  return result;
+}
+
+const Operator* Operator::given_gradient() const { return definition_->gradient ? &*definition_->gradient : nullptr; }
 
 std::optional<size_t> Operator::input_updated_by(size_t output) const {
   const auto found = updates().find(outputs().at(output).name());

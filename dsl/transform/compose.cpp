@@ -122,6 +122,7 @@ std::vector<Tensor> instantiate(const Operator& op, const std::vector<Tensor>& a
   }
   return rebuild_stages(op, std::move(replacements), [&](Stage stage) {
     stage.name.insert(0, prefix);
+    stage.hides_gradient |= op.given_gradient() != nullptr;
     for (TensorSpec& result : stage.results) result.name.insert(0, prefix);
     return resized(std::move(stage), sizes);
   });
@@ -137,10 +138,11 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values) {
   }
   const std::vector<Tensor> outputs = rebuild_stages(
       op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
-  return Operator(op.name(), inputs, outputs, op.where())
+  const Operator sized = Operator(op.name(), inputs, outputs, op.where())
       .with_kind(op.kind(), op.attributes(), op.kind_where())
       .with_constant_inputs(op.constant_inputs())
       .with_updates(op.updates());
+  return op.given_gradient() == nullptr ? sized : sized.with_gradient(with_sizes(*op.given_gradient(), values));
 }
 
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {

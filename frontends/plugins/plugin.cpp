@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "weft/runtime/fail.h"
+#include "weft/graph/building.h"
 
 namespace weft {
 namespace {
@@ -69,6 +70,10 @@ void add(const RegisteredOperator& registered, const std::shared_ptr<const Recip
         });
   }
   extensions.operators = extensions.operators.with(entry);
+  // The node's attributes are the function's parameters.
+  extensions.converters = extensions.converters.with(onnx_domain_of(entry.name), entry.name, [entry](const OnnxCall& call) {
+    return call.apply_to_inputs(entry.make({}, call.attributes()));
+  });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "weft/dsl/compose.h"
 #include "weft/dsl/compute.h"
+#include "weft/dsl/gradient.h"
 #include "weft/dsl/integer_math.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/intrinsic.h"

@@ -3,7 +3,7 @@ set(share ${PROJECT_BINARY_DIR}/share/weft)
 
 # It takes along the runtime's headers and the sources that whole.cpp names.
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/runtime
-     ${PROJECT_SOURCE_DIR}/runtime/*.h ${PROJECT_SOURCE_DIR}/runtime/execution/*.cpp *.cpp *.hpp)
+     ${PROJECT_SOURCE_DIR}/runtime/*.h ${PROJECT_SOURCE_DIR}/runtime/execution/*.cpp *.cpp *.hpp *.py)
 foreach(file IN LISTS shipped ITEMS core/dtype.cpp)
   configure_file(../${file} ${share}/runtime/${file} COPYONLY)
 endforeach()
@@ -11,6 +11,7 @@ endforeach()
 foreach(header include/weft/runtime/kernel_abi.h include/weft/runtime/executable.h)
   configure_file(../${header} ${share}/runtime/c_api/${header} COPYONLY)
 endforeach()
+configure_file(${PROJECT_SOURCE_DIR}/python/weft/_registration.py ${share}/runtime/c_api/hosts/registration.py COPYONLY)
 configure_file(${XXHASH_INCLUDE_DIR}/xxhash.h ${share}/xxhash/xxhash.h COPYONLY)
 
 _weft_add_runtime(${share})

@@ -76,9 +76,10 @@ void require_pointer(const void* pointer, const char* what) {
   if (pointer == nullptr) throw CallFailure{WEFT_BAD_ARGUMENT, std::string(what) + " is null"};
 }
 
-Context make_context(int threads) {
+Context make_context(int threads, weft_host_parallel parallel, void* host) {
   try {
-    return Context(threads == 0 ? available_cores() : threads);
+    const int count = threads == 0 ? available_cores() : threads;
+    return parallel == nullptr ? Context(count) : Context(count, parallel, host);
   } catch (const Error& error) {
     throw CallFailure{WEFT_BAD_ARGUMENT, error.what()};
   }

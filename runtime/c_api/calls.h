@@ -36,7 +36,7 @@ weft_status guarded(const Action& action) noexcept {
 
 void require_pointer(const void* pointer, const char* what);
 
-Context make_context(int threads);
+Context make_context(int threads, weft_host_parallel parallel = nullptr, void* host = nullptr);
 
 /// The first variant that this CPU runs, or null.
 template <class Library>

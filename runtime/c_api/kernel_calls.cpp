@@ -21,7 +21,7 @@ struct Arguments {
 }  // namespace weft::aot
 
 struct weft_context : weft::aot::Arguments {
-  explicit weft_context(int threads) : context(weft::aot::make_context(threads)) {}
+  explicit weft_context(weft::Context threads) : context(std::move(threads)) {}
 
   weft::Context context;
 };
@@ -41,7 +41,7 @@ namespace {
 
 weft_context& given_or_default(weft_context* context) {
   if (context != nullptr) return *context;
-  thread_local weft_context all_cores(0);
+  thread_local weft_context all_cores(make_context(0));
   return all_cores;
 }
 
@@ -104,7 +104,16 @@ weft_status weft_context_create(int threads, weft_context** context) {
   return guarded([&] {
     require_pointer(context, "the place for the context");
     *context = nullptr;
-    *context = new weft_context(threads);
+    *context = new weft_context(make_context(threads));
+  });
+}
+
+weft_status weft_context_create_on_host(int threads, weft_host_parallel parallel, void* host, weft_context** context) {
+  return guarded([&] {
+    require_pointer(context, "the place for the context");
+    *context = nullptr;
+    require_pointer(reinterpret_cast<const void*>(parallel), "the host's function");
+    *context = new weft_context(make_context(threads, parallel, host));
   });
 }
 

@@ -8,6 +8,7 @@
 #include "../execution/cpu.cpp"
 #include "../execution/cpu_quota.cpp"
 #include "../execution/executor.cpp"
+#include "../execution/host_threads.cpp"
 #include "../execution/kept_state.cpp"
 #include "../execution/thread_pool.cpp"
 #include "calls.cpp"

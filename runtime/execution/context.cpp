@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "arena.h"
+#include "host_threads.h"
 #include "thread_pool.h"
 #include "weft/runtime/error.h"
 #include "weft/runtime/limits.h"
@@ -54,7 +55,9 @@ struct RunReport {
 struct alignas(weft::false_sharing_distance) weft_thread {
   weft::Arena arena;
   weft::RunReport* report = nullptr;
-  weft::ThreadPool* pool = nullptr;  ///< Null where loops run serially.
+  // Both are null where loops run serially.
+  weft::ThreadPool* pool = nullptr;
+  weft::HostThreads* host = nullptr;
 };
 
 namespace weft {
@@ -68,17 +71,34 @@ struct Context::State {
   std::unique_ptr<ThreadPool> pool;
   unsigned pool_generation = 0;
 
+    std::unique_ptr<HostThreads> host;
+
+  explicit State(int threads) {
+    if (threads < 1 || threads > max_threads) {
+      throw Error("the number of threads must be from 1 to " + std::to_string(max_threads) + ", not " +
+                  std::to_string(threads));
+    }
+    serial.report = &report;
+    if (threads > 1) tasks.resize(threads);
+    for (weft_thread& thread : tasks) thread.report = &report;
+  }
+
   ~State() { forget_pool_after_fork(); }
 
-  void start_pool() {
-    std::vector<weft_thread*> handles;
-    for (weft_thread& thread : tasks) handles.push_back(&thread);
+  std::vector<weft_thread*> handles() {
+    std::vector<weft_thread*> all;
+    for (weft_thread& thread : tasks) all.push_back(&thread);
+    return all;
+  }
+
+  void start_pool_if_needed() {
+    if (pool || host || tasks.empty()) return;
     pool_generation = process_generation();
-    pool = std::make_unique<ThreadPool>(handles);
+    pool = std::make_unique<ThreadPool>(handles());
     serial.pool = pool.get();
   }
 
-  /// A forked child has none of the pool's threads, and one of them may have held the pool's lock. So the
+/// A forked child has none of the pool's threads, and one of them may have held the pool's lock. So the
   /// pool can be neither used nor destroyed, and is leaked.
   void forget_pool_after_fork() {
     if (pool_generation != process_generation()) std::ignore = pool.release();
@@ -93,16 +113,12 @@ struct Context::State {
   }
 };
 
-Context::Context(int threads) : state_(std::make_unique<State>()) {
-  if (threads < 1 || threads > max_threads) {
-    throw Error("the number of threads must be from 1 to " + std::to_string(max_threads) + ", not " +
-                std::to_string(threads));
-  }
-  state_->serial.report = &state_->report;
+Context::Context(int threads) : state_(std::make_unique<State>(threads)) { state_->start_pool_if_needed(); }
+
+Context::Context(int threads, weft_host_parallel parallel, void* host) : state_(std::make_unique<State>(threads)) {
   if (threads == 1) return;
-  state_->tasks.resize(threads);
-  for (weft_thread& thread : state_->tasks) thread.report = &state_->report;
-  state_->start_pool();
+  state_->host = std::make_unique<HostThreads>(state_->handles(), parallel, host);
+  state_->serial.host = state_->host.get();
 }
 
 Context::Context(Context&&) noexcept = default;
@@ -113,7 +129,7 @@ int Context::threads() const { return std::max(1, static_cast<int>(state_->tasks
 
 void Context::run(weft_kernel_function kernel, void* const* buffers, const int32_t* sizes) {
   state_->forget_pool_after_fork();
-  if (!state_->pool && !state_->tasks.empty()) state_->start_pool();
+  state_->start_pool_if_needed();
   const int32_t status = kernel(&state_->serial, buffers, sizes);
   RunReport& report = state_->report;
   if (status != 0 || report.arena_grew) state_->reset_arenas();
@@ -129,6 +145,7 @@ void Context::run(weft_kernel_function kernel, void* const* buffers, const int32
 int32_t weft_parallel_for(weft_thread* thread, weft_task task, int32_t begin, int32_t count,
                           uint8_t* closure) {
   if (thread->pool != nullptr && count > 0) return thread->pool->run(task, begin, count, closure);
+  if (thread->host != nullptr && count > 0) return thread->host->run(task, begin, count, closure);
   for (int32_t i = 0; i < count; ++i) {
     if (const int32_t status = task(thread, begin + i, closure); status != 0) return status;
   }

@@ -15,89 +15,49 @@
 #include "weft/graph/input_check.h"
 #include "weft/graph/interpret.h"
 #include "weft/graph/session.h"
+#include <array>
 
 namespace weft::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Follows a program as a workspace does, but hands each kernel its buffers between guard pages.
-class GuardedRun {
- public:
-  GuardedRun(const Program& program, const std::vector<Kernel>& kernels, const std::vector<Buffer>& inputs,
-             ir::Substitution sizes)
-      : program_(program),
-        kernels_(kernels),
-        inputs_(inputs),
-        context_(program.target.threads),
-        dimensions_(std::move(sizes)) {
-    std::vector<int64_t> ends = {0};
-    for (const Activation& activation : program.activations) {
-      auto offset = static_cast<int64_t>(activation.offset);
-      for (const size_t below : activation.below) offset = std::max(offset, ends[below + 1]);
-      offsets_.push_back(offset);
-      const auto bytes = static_cast<int64_t>(evaluate(ir::substitute(activation.bytes, dimensions_))->real);
-      ends.push_back(offset + (bytes + 7) / 8 * 8);
+// A kernel is a plain function, so each that stands for one of these knows it by its position.
+constexpr size_t most_kernels = 512;
+std::vector<Kernel> unguarded;
+
+int32_t run_between_guard_pages(const Kernel& kernel, weft_thread* thread, void* const* buffers, const int32_t* sizes) {
+  const Operator& op = kernel.op();
+  ir::Substitution values;
+  for (const Dim& size : op.size_dims()) values.emplace(size, ir::integer(sizes[values.size()]));
+  std::vector<Buffer> copies;
+  std::vector<void*> addresses;
+  for (const std::vector<Tensor>& tensors : {op.inputs(), op.outputs()}) {
+    for (const Tensor& tensor : tensors) {
+      Shape shape;
+      for (const Dim& extent : tensor.shape()) shape.push_back(evaluate(ir::substitute(extent, values))->integer);
+      const Buffer home = Buffer::borrow({tensor.dtype(), shape}, buffers[copies.size()]);
+      addresses.push_back(copies.emplace_back(fenced(home, fence_at_end)).data());
     }
-    arena_ = Buffer(u8, {std::ranges::max(ends)});
-    for (const ProgramConstant& constant : program.constants)
-      constants_.push_back(constant.data ? *constant.data : Buffer(constant.type));
   }
-
-  std::vector<Buffer> outputs() {
-    for (const step::Call& call : program_.setup) perform(call);
-    for (const Step& each : program_.steps) {
-      if (const auto* call = std::get_if<step::Call>(&each)) perform(*call);
-      if (const auto* dimension = std::get_if<step::ReadDimension>(&each))
-        dimensions_[Dim(dimension->name)] =
-            ir::integer(view(dimension->place, i32, {}, {}).values<int32_t>()[0]);
-    }
-    std::vector<Buffer> results;
-    for (const ProgramOutput& output : program_.outputs)
-      results.push_back(
-          view({Place::Space::arena, output.activation}, output.type.dtype, output.type.shape, dimensions_)
-              .clone());
-    return results;
+  const int32_t status = kernel.function()(thread, addresses.data(), sizes);
+  for (size_t i = op.inputs().size(); i < copies.size(); ++i) {
+    if (copies[i].size() > 0) std::memcpy(buffers[i], copies[i].data(), copies[i].bytes());
   }
+  return status;
+}
 
- private:
-  Buffer view(const Place& place, DType dtype, const std::vector<Dim>& extents,
-              const ir::Substitution& sizes) {
-    Shape shape;
-    for (const Dim& extent : extents) shape.push_back(evaluate(ir::substitute(extent, sizes))->integer);
-    if (place.space == Place::Space::arena)
-      return Buffer::borrow({dtype, shape}, arena_.values<uint8_t>().data() + offsets_[place.position]);
-    return Buffer::borrow({dtype, shape},
-                          (place.space == Place::Space::input ? inputs_ : constants_)[place.position].data());
-  }
-
-  void perform(const step::Call& call) {
-    const Kernel& kernel = kernels_[call.kernel];
-    ir::Substitution sizes;
-    for (size_t i = 0; i < call.sizes.size(); ++i)
-      sizes[Dim(kernel.op().sizes()[i])] = ir::substitute(call.sizes[i], dimensions_);
-    auto place = call.buffers.begin();
-    std::vector<Buffer> inputs, outputs, homes;
-    for (const Tensor& input : kernel.op().inputs())
-      inputs.push_back(fenced(view(*place++, input.dtype(), input.shape(), sizes), fence_at_end));
-    for (const Tensor& output : kernel.op().outputs()) {
-      homes.push_back(view(*place++, output.dtype(), output.shape(), sizes));
-      outputs.push_back(fenced(homes.back(), fence_at_end));
-    }
-    kernel.run(context_, inputs, outputs);
-    for (size_t i = 0; i < homes.size(); ++i)
-      std::memcpy(homes[i].data(), outputs[i].data(), homes[i].bytes());
-  }
-
-  const Program& program_;
-  const std::vector<Kernel>& kernels_;
-  const std::vector<Buffer>& inputs_;
-  Context context_;
-  ir::Substitution dimensions_;
-  std::vector<int64_t> offsets_;
-  Buffer arena_;
-  std::vector<Buffer> constants_;
-};
+template <size_t... positions>
+std::vector<Kernel> guarded(const std::vector<Kernel>& kernels, std::index_sequence<positions...> /*all*/) {
+  const std::array<weft_kernel_function, most_kernels> functions = {[](weft_thread* thread, void* const* buffers, const int32_t* sizes) {
+    return run_between_guard_pages(unguarded[positions], thread, buffers, sizes);
+  }...};
+  unguarded = kernels;
+  std::vector<Kernel> all;
+  all.reserve(kernels.size());
+  for (const Kernel& kernel : kernels) all.emplace_back(kernel.op(), functions.at(all.size()), nullptr);
+  return all;
+}
 
 std::vector<Buffer> tensors(const fs::path& data_set, const char* role) {
   std::vector<Buffer> all;
@@ -133,9 +93,8 @@ void check(const fs::path& folder) {
     const std::vector<Buffer> inputs = values_of(arguments_of(number));
     const std::vector<Buffer> expected = tensors(data_set(number), "output");
     std::cout << fmt::format("  {}\n", inputs.empty() ? "" : to_string(inputs[0].type())) << std::flush;
-    ir::Substitution sizes;
     try {
-      sizes = input_check.sizes_for(inputs);
+      static_cast<void>(input_check.sizes_for(inputs));
     } catch (const Error& error) {
       // Only a size of 0 or 1 can break what was taken to hold for all, and a session then compiles for it.
       if (number == 0 || std::ranges::min(inputs.at(0).shape()) > 1) throw;
@@ -151,7 +110,7 @@ void check(const fs::path& folder) {
     require_same("the compiled model, beside the interpreter,", compiled, interpreted);
     for (const bool at_end : {false, true}) {
       fence_at_end = at_end;
-      require_same("the guarded run", GuardedRun(program, kernels, inputs, sizes).outputs(), expected);
+      require_same("the guarded run", CompiledModel(program, guarded(kernels, std::make_index_sequence<most_kernels>()))(inputs), expected);
     }
   }
 }

@@ -7,6 +7,8 @@
 #include "weft/graph/show.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/signal/random.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/interpreter.h"
 
 namespace weft::test {
 namespace {

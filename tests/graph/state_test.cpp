@@ -67,7 +67,7 @@ TEST(State, AFullCacheIsRefusedAndKept) {
               rows = Value::input("rows", {f32, {1, 2}});
   const Value next = call(ops::write_rows(cache.type(), 2, 1), {cache, at, rows});
   const CompiledModel model = compile(with_state({{cache, at, rows}, {{"next", next}}}, {{"next", "cache"}}));
-  EXPECT_TRUE(model.program().outputs[0].is_in_state);
+  EXPECT_EQ(model.program().outputs[0].place.space, Place::Space::input);
   Workspace workspace(model);
   const auto write = [&](int64_t position, float value) {
     return workspace.run({Buffer::of<int64_t>({1}, {position}), Buffer::of<float>({1, 2}, {value, value})});

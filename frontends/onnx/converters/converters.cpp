@@ -50,6 +50,10 @@ OnnxConverters OnnxConverters::with(const std::string& domain, const std::string
   return result;
 }
 
+OnnxConverters OnnxConverters::with(const Operator& op) const {
+  return with(onnx_domain_of(op.name()), op.name(), [op](const OnnxCall& call) { return call.apply_to_inputs(op); });
+}
+
 namespace onnx_import {
 namespace {
 

@@ -171,6 +171,12 @@ Values OnnxCall::apply(const Operator& op, std::vector<Value> inputs) const {
   });
 }
 
+Values OnnxCall::apply_to_inputs(const Operator& op) const {
+  std::vector<Value> given = inputs();
+  for (Value& value : given) value = stored(value);
+  return apply(op, given);
+}
+
 int64_t OnnxCall::element_type(const Value& value) const {
   const std::map<Value, int64_t>& narrow = scope_.import().narrow_types;
   return narrow.contains(value) ? narrow.at(value) : onnx_element_type(value.dtype());

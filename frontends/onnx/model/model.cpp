@@ -91,10 +91,13 @@ OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters
 
 OnnxModel OnnxModel::without_definition() const {
   OnnxModel copy = *this;
-  copy.contents_ =
-      std::make_shared<const Contents>(Contents{{}, contents_->converters, inputs(), contents_->files});
+  OnnxDefinition outline;
+  outline.graph.outputs = outputs();
+  copy.contents_ = std::make_shared<const Contents>(Contents{outline, contents_->converters, inputs(), contents_->files});
   return copy;
 }
+
+const std::vector<OnnxType>& OnnxModel::outputs() const { return contents_->definition.graph.outputs; }
 
 bool OnnxModel::can_read_again() const { return contents_->files && contents_->files->are_held(); }
 

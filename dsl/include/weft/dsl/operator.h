@@ -60,6 +60,9 @@ class Operator {
   [[nodiscard]] Operator with_updates(std::map<std::string, std::string> inputs_by_output,
                                       SourceLocation where = SourceLocation::current()) const;
 
+  /// The same operator, for which `gradient` takes `backward` and derives nothing. See <weft/dsl/gradient.h>.
+  [[nodiscard]] Operator with_gradient(const Operator& backward, SourceLocation where = SourceLocation::current()) const;
+
   [[nodiscard]] const std::string& name() const;
   /// Empty unless given by `with_kind`.
   [[nodiscard]] const std::string& kind() const;
@@ -72,6 +75,8 @@ class Operator {
   [[nodiscard]] const std::map<std::string, std::string>& updates() const;
   /// The position of the input that the output at this position updates, if any.
   [[nodiscard]] std::optional<size_t> input_updated_by(size_t output) const;
+  /// Null unless given by `with_gradient`.
+  [[nodiscard]] const Operator* given_gradient() const;
   /// Every stage but the inputs, each after those that it reads.
   [[nodiscard]] const std::vector<std::shared_ptr<const Stage>>& stages() const;
   /// The named sizes, in the order that the inputs first have them. Those bound through arithmetic come last.

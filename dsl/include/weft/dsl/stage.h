@@ -30,6 +30,9 @@ struct Stage {
   std::vector<Tensor> buffers;
   Stmt body;
 
+  /// Whether it was taken from an operator with a gradient of its own, which deriving it would lose.
+  bool hides_gradient = false;
+
   size_t depth = 0;  ///< The stages on the longest way from an input to here.
 };
 

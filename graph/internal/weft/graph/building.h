@@ -32,4 +32,8 @@ std::vector<int64_t> inverse(const std::vector<int64_t>& order);
 /// `values`, one for each place along `axis` of a tensor of `rank`, shaped to broadcast against that tensor.
 Value along_axis(const Value& values, size_t axis, size_t rank, const std::string& name);
 
+/// The domain of the ONNX node that stands for a user's operator. ONNX Runtime refuses two libraries with one
+/// domain, so each has its own.
+inline std::string onnx_domain_of(const std::string& operator_name) { return "weft." + operator_name; }
+
 }  // namespace weft

@@ -17,6 +17,8 @@ class Context {
  public:
   /// `threads` counts the calling thread.
   explicit Context(int threads = available_cores());
+  /// Starts no threads. Parallel loops hand up to `threads` shares to `parallel`, which is given `host`.
+  Context(int threads, weft_host_parallel parallel, void* host);
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;
   ~Context();

@@ -1,15 +1,33 @@
 #pragma once
 // The exceptions that Weft throws, and the callback for its warnings.
 
+#include <cstdint>
 #include <functional>
-#include <source_location>
 #include <stdexcept>
 #include <string>
 
 namespace weft {
 
 /// Where in the user's program something was written. Line 0 means unknown.
-using SourceLocation = std::source_location;
+class SourceLocation {
+ public:
+  constexpr SourceLocation() = default;
+
+  /// As a default argument, the place of the call. Another language gives its own `file`, which must last.
+  static constexpr SourceLocation current(const char* file = __builtin_FILE(), uint32_t line = __builtin_LINE()) {
+    SourceLocation where;
+    where.file_ = file;
+    where.line_ = line;
+    return where;
+  }
+
+  [[nodiscard]] constexpr const char* file_name() const { return file_; }
+  [[nodiscard]] constexpr uint32_t line() const { return line_; }
+
+ private:
+  const char* file_ = "";
+  uint32_t line_ = 0;
+};
 
 /// A mistake in what the user gave us, described in the user's terms.
 class Error : public std::runtime_error {

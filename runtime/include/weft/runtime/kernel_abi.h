@@ -16,6 +16,11 @@ typedef int32_t (*weft_kernel_function)(weft_thread* thread, void* const* buffer
 
 typedef int32_t (*weft_task)(weft_thread* thread, int32_t index, uint8_t* closure);
 
+/// How a program lends its own threads. It calls `work(job, share)` once for each share below `shares`, on any
+/// threads and in any order, and returns when all have.
+typedef void (*weft_host_work)(void* job, int32_t share);
+typedef void (*weft_host_parallel)(void* host, int32_t shares, weft_host_work work, void* job);
+
 /// Runs `task` for each index, each on the `weft_thread` of the thread that takes it. Returns 0, or what a
 /// failed task returned. Inside a task it runs serially.
 int32_t weft_parallel_for(weft_thread* thread, weft_task task, int32_t begin, int32_t count,

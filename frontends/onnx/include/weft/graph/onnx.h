@@ -49,6 +49,8 @@ class OnnxModel {
 
   [[nodiscard]] const std::vector<Input>& inputs() const;
 
+  [[nodiscard]] const std::vector<OnnxType>& outputs() const;
+
   /// The arguments as the model takes them: named, in its order, converted to its types, and without those
   /// that it never reads. Refuses a wrong name, type or shape, listing what the model wants.
   [[nodiscard]] std::vector<Argument> bind(std::vector<Argument> arguments, const Warn& warn = {}) const;

@@ -61,6 +61,8 @@ class OnnxCall {
 
   /// `call`, under the node's name. Inputs that only bind a size may be left out.
   [[nodiscard]] Values apply(const Operator& op, std::vector<Value> inputs) const;
+  /// `apply` to all of the node's inputs, each in the type that the model has it in.
+  [[nodiscard]] Values apply_to_inputs(const Operator& op) const;
   /// The `TensorProto.DataType` that `value` has in the model. Half precision is computed in f32.
   [[nodiscard]] int64_t element_type(const Value& value) const;
   /// `value` in that type, if it is half precision. A converter may return halves, which the next one gets as
@@ -98,6 +100,9 @@ class OnnxConverters {
   /// ONNX's own domain is "". Replaces any converter that the operator had.
   [[nodiscard]] OnnxConverters with(const std::string& domain, const std::string& op_type,
                                     OnnxConverter converter) const;
+
+  /// With a converter for the node that PyTorch exports for `op`: its name, in the domain "weft." and its name.
+  [[nodiscard]] OnnxConverters with(const Operator& op) const;
 
   [[nodiscard]] const Table& all() const { return table_; }
 

@@ -49,6 +49,14 @@ typedef struct weft_kernel_library {
   const weft_kernel_variant* variants; /* The best first. */
 } weft_kernel_library;
 
+typedef struct weft_hosted_kernel {
+  const weft_kernel_library* library;
+  const char* onnx_type;
+  const char* onnx_domain;
+  const char* torch_schema;
+  const char* description; /* JSON */
+} weft_hosted_kernel;
+
 typedef struct weft_model_variant {
   weft_target target;
   weft_executable run; /* Its blocks are the inputs, the workspace and the weights. */

@@ -1,0 +1,56 @@
+# The libraries that PyTorch and ONNX Runtime load, for the HOSTS of weft_add_kernel.
+include_guard(GLOBAL)
+
+# The stable ABI needs only PyTorch's headers. Its functions are in the process that loads the extension.
+function(_weft_find_torch)
+  if(NOT WEFT_TORCH_INCLUDE_DIR)
+    find_package(Python3 COMPONENTS Interpreter)
+    execute_process(
+      COMMAND ${Python3_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+      OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    find_path(WEFT_TORCH_INCLUDE_DIR torch/csrc/stable/c/shim.h HINTS ${folder}/include NO_CMAKE_FIND_ROOT_PATH)
+  endif()
+  if(NOT WEFT_TORCH_INCLUDE_DIR)
+    message(FATAL_ERROR "HOSTS torch needs PyTorch 2.10 or later. Install it, or set WEFT_TORCH_INCLUDE_DIR.")
+  endif()
+endfunction()
+
+function(_weft_find_onnxruntime)
+  find_path(WEFT_ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+  if(NOT WEFT_ONNXRUNTIME_INCLUDE_DIR)
+    message(FATAL_ERROR "HOSTS onnxruntime needs ONNX Runtime's headers, which its wheel lacks. Install a release "
+                        "archive or conda-forge's onnxruntime-cpp, and add it to CMAKE_PREFIX_PATH.")
+  endif()
+endfunction()
+
+function(_weft_add_host name host)
+  if(NOT host MATCHES "^(torch|onnxruntime)$")
+    message(FATAL_ERROR "weft_add_kernel(${name}): there is no host '${host}'. The hosts are torch and onnxruntime.")
+  endif()
+  string(MAKE_C_IDENTIFIER ${name} stem)
+  set(target ${name}_${host})
+  if(host STREQUAL torch)
+    set(target ${name}_torch_extension)
+  endif()
+  get_target_property(sources weft_aot WEFT_SOURCES)
+  add_library(${target} MODULE ${sources}/hosts/${host}.cpp)
+  set_target_properties(${target} PROPERTIES CXX_STANDARD 20 CXX_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF)
+  target_compile_definitions(${target} PRIVATE WEFT_HOSTED=weft_hosted_${stem})
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  target_link_libraries(${target} PRIVATE ${name})
+  # Each such library keeps its copy of the runtime to itself.
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+
+  if(host STREQUAL onnxruntime)
+    _weft_find_onnxruntime()
+    target_include_directories(${target} SYSTEM PRIVATE ${WEFT_ONNXRUNTIME_INCLUDE_DIR})
+    return()
+  endif()
+  _weft_find_torch()
+  target_include_directories(${target} SYSTEM PRIVATE ${WEFT_TORCH_INCLUDE_DIR})
+  target_compile_definitions(${target} PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/${stem}_torch)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME extension LIBRARY_OUTPUT_DIRECTORY "$<1:${package}>")
+  configure_file(${sources}/hosts/torch_loader.py ${package}/__init__.py @ONLY)
+  configure_file(${sources}/hosts/registration.py ${package}/registration.py COPYONLY)
+endfunction()

@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "command.h"
+#include "commands/archive.h"
 #include "weft/runtime/error.h"
 #include "weft/runtime/version.h"
-#include "commands/archive.h"
 
 namespace weft::cli {
 namespace {
@@ -46,8 +46,9 @@ int parse_and_run(int argc, char** argv) {
                                          cache_command(), ops_command(),     passes_command()};
   CLI::App app("Compiles tensor operators and ONNX models to SIMD kernels, and runs them.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
-  app.add_flag_callback("--cmake-dir", [] { throw CLI::CallForVersion((installed_tree() / "lib/cmake/weft").string(), 0); },
-                        "Print the folder of Weft's CMake package, for weft_DIR");
+  app.add_flag_callback(
+      "--cmake-dir", [] { throw CLI::CallForVersion((installed_tree() / "lib/cmake/weft").string(), 0); },
+      "Print the folder of Weft's CMake package, for weft_DIR");
   app.require_subcommand(0, 1);
   for (const Command& command : commands) {
     CLI::App* parser =

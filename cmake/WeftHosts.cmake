@@ -1,7 +1,6 @@
 # The libraries that PyTorch and ONNX Runtime load, for the HOSTS of weft_add_kernel.
 include_guard(GLOBAL)
 
-# The stable ABI needs only PyTorch's headers. Its functions are in the process that loads the extension.
 function(_weft_find_torch)
   if(NOT WEFT_TORCH_INCLUDE_DIR)
     find_package(Python3 COMPONENTS Interpreter)
@@ -10,7 +9,8 @@ function(_weft_find_torch)
       OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
     find_path(WEFT_TORCH_INCLUDE_DIR torch/csrc/stable/c/shim.h HINTS ${folder}/include NO_CMAKE_FIND_ROOT_PATH)
   endif()
-  if(NOT WEFT_TORCH_INCLUDE_DIR)
+  find_library(WEFT_TORCH_LIBRARY torch_cpu HINTS ${WEFT_TORCH_INCLUDE_DIR}/../lib NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT WEFT_TORCH_INCLUDE_DIR OR NOT WEFT_TORCH_LIBRARY)
     message(FATAL_ERROR "HOSTS torch needs PyTorch 2.10 or later. Install it, or set WEFT_TORCH_INCLUDE_DIR.")
   endif()
 endfunction()
@@ -48,6 +48,9 @@ function(_weft_add_host name host)
   endif()
   _weft_find_torch()
   target_include_directories(${target} SYSTEM PRIVATE ${WEFT_TORCH_INCLUDE_DIR})
+  # `import torch` has loaded the library by then, wherever it is installed.
+  target_link_libraries(${target} PRIVATE ${WEFT_TORCH_LIBRARY})
+  set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
   target_compile_definitions(${target} PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
   set(package ${CMAKE_CURRENT_BINARY_DIR}/${stem}_torch)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME extension LIBRARY_OUTPUT_DIRECTORY "$<1:${package}>")

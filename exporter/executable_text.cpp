@@ -49,10 +49,11 @@ ExecutableText executable_text(const ExecutableTables& tables, const std::vector
   add_array("char* const", "size_names", tables.size_names);
   add_array("weft_state", "states", tables.states);
   const weft_executable all = tables.view(nullptr);
-  text.initializer += fmt::format(
-      "{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}", all.state_count, all.step_count, all.check_count,
-      all.term_count, all.dimension_count, all.slot_count, all.counter_count, all.arena_bytes, entry(all.input_extents), entry(all.named_sizes),
-      entry(all.output_bounds), entry(all.output_extents), entry(all.absent_axes), entry(all.output_places));
+  text.initializer +=
+      fmt::format("{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}", all.state_count, all.step_count,
+                  all.check_count, all.term_count, all.dimension_count, all.slot_count, all.counter_count,
+                  all.arena_bytes, entry(all.input_extents), entry(all.named_sizes), entry(all.output_bounds),
+                  entry(all.output_extents), entry(all.absent_axes), entry(all.output_places));
   return text;
 }
 

@@ -69,7 +69,8 @@ std::string host_description(const Operator& op) {
     for (const Dim& extent : output.shape()) shape.push_back(formula_of(ir::substitute(extent, sizes)));
     outputs.push_back({{"dtype", to_string(output.dtype())}, {"shape", shape}});
   }
-  const Json all = {{"name", op.name()}, {"domain", onnx_domain_of(op.name())}, {"inputs", inputs}, {"outputs", outputs}};
+  const Json all = {
+      {"name", op.name()}, {"domain", onnx_domain_of(op.name())}, {"inputs", inputs}, {"outputs", outputs}};
   return all.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 

@@ -6,15 +6,15 @@
 #include "executable_text.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
+#include "weft/exporter/hosts.h"
 #include "weft/exporter/library.h"
 #include "weft/generators/listing.h"
 #include "weft/generators/object_code.h"
+#include "weft/graph/building.h"
 #include "weft/graph/running_passes.h"
 #include "weft/operators/symbolic_type.h"
 #include "weft/runtime/fail.h"
 #include "weft/schedules/lower.h"
-#include "weft/exporter/hosts.h"
-#include "weft/graph/building.h"
 
 namespace weft {
 namespace {
@@ -148,10 +148,11 @@ GeneratedFiles generate_kernel_library(const std::string& name, const Operator& 
   source += fmt::format("\nstatic const weft_kernel_variant variants[] = {{\n{}}};\n", entries);
   source += fmt::format("\nstatic const weft_kernel_library library = {{\n    {}, {}, {}, variants}};\n",
                         interface.signature(), shapes.initializer, variants.size());
-  source += fmt::format("\n/* For the libraries that PyTorch and ONNX Runtime load. */\n"
-                        "const weft_hosted_kernel weft_hosted_{} = {{&library, {}, {}, {}, {}}};\n",
-                        name, aot::c_string(op.name()), aot::c_string(onnx_domain_of(op.name())),
-                        aot::c_string(torch_schema(op)), aot::c_string(host_description(op)));
+  source += fmt::format(
+      "\n/* For the libraries that PyTorch and ONNX Runtime load. */\n"
+      "const weft_hosted_kernel weft_hosted_{} = {{&library, {}, {}, {}, {}}};\n",
+      name, aot::c_string(op.name()), aot::c_string(onnx_domain_of(op.name())),
+      aot::c_string(torch_schema(op)), aot::c_string(host_description(op)));
   files[name + ".c"] = source + definitions(interface, functions);
   files[name + ".h"] = interface.c_header(functions.all());
   files[name + ".hpp"] = interface.cpp_header(functions.all());

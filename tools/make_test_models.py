@@ -59,7 +59,9 @@ def with_reference(name: str, text: str, inputs: dict[str, list[int]], **weights
     random = np.random.default_rng(0)
     model = parser.parse_model('<ir_version: 10, opset_import: ["" : 21]>' + text)
     for key, shape in weights.items():
-        model.graph.initializer.append(numpy_helper.from_array(random.standard_normal(shape, np.float32), key))
+        model.graph.initializer.append(
+            numpy_helper.from_array(random.standard_normal(shape, np.float32), key)
+        )
     feed = {key: random.standard_normal(shape, np.float32) for key, shape in inputs.items()}
     outputs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
     write(ROOT / "tests/models" / name, model, list(feed.values()), list(outputs))
@@ -132,4 +134,6 @@ if __name__ == "__main__":
     plugin_model()
     recurrent = {"lstm_w": [1, 8, 3], "lstm_r": [1, 8, 2], "gru_w": [1, 6, 3], "gru_r": [1, 6, 2]}
     with_reference("control_flow", CONTROL_FLOW, {"x": [5, 1, 3]}, **recurrent)
-    with_reference("signals", SIGNALS, {"x": [1, 2, 4, 4]}, grid=[1, 4, 4, 2], w=[2, 2, 2, 2], offsets=[1, 8, 4, 4])
+    with_reference(
+        "signals", SIGNALS, {"x": [1, 2, 4, 4]}, grid=[1, 4, 4, 2], w=[2, 2, 2, 2], offsets=[1, 8, 4, 4]
+    )

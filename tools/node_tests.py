@@ -49,7 +49,15 @@ def is_random_draw(weft: Path, test: Path) -> bool:
     """Whether it gives zeros and ones of the right type and shape. Weft's own tests check the distribution."""
     data = test / "test_data_set_0"
     with tempfile.TemporaryDirectory() as folder:
-        command: list[str | Path] = [weft, "run", test / "model.onnx", "--input", data / "input_0.pb", "-o", folder]
+        command: list[str | Path] = [
+            weft,
+            "run",
+            test / "model.onnx",
+            "--input",
+            data / "input_0.pb",
+            "-o",
+            folder,
+        ]
         subprocess.run(command, capture_output=True, check=True)
         got = np.load(Path(folder) / "output_0.npy")
     wanted = onnx.numpy_helper.to_array(onnx.load_tensor(data / "output_0.pb"))
@@ -118,7 +126,9 @@ def main() -> int:
         for results in pool.map(lambda batch: list(check(arguments.weft, batch)), batches):
             for test, outcome, line in results:
                 group = group_of(test)
-                is_drawn = outcome == "wrong" and "bernoulli" in test.name and is_random_draw(arguments.weft, test)
+                is_drawn = (
+                    outcome == "wrong" and "bernoulli" in test.name and is_random_draw(arguments.weft, test)
+                )
                 counts[group]["passed" if is_drawn else outcome] += 1
                 if outcome == "refused" and group == IN_SCOPE:
                     causes[re.sub(r".*: refused: ('.*?': )?", "", line)] += 1

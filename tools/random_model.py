@@ -174,7 +174,9 @@ class RandomModel:
         condition = self.node("Equal", self.count_from_data(2), self.constant(0))
 
         def arm() -> onnx.GraphProto:
-            return self.subgraph([], lambda: [self.pick([*self.kinds(), self.branched, self.looped])(x, shape)])
+            return self.subgraph(
+                [], lambda: [self.pick([*self.kinds(), self.branched, self.looped])(x, shape)]
+            )
 
         return self.node("If", condition, then_branch=arm(), else_branch=arm())
 
@@ -188,7 +190,9 @@ class RandomModel:
         def body() -> list[str]:
             goes_on = self.node("Less", number, self.constant(self.between(0, 4)))
             if kind == 0:
-                longer = self.node("Concat", self.pick([carried, self.mapped(carried, shape)]), x, axis=self.between(0, 3))
+                longer = self.node(
+                    "Concat", self.pick([carried, self.mapped(carried, shape)]), x, axis=self.between(0, 3)
+                )
                 return [goes_on, longer, x]
             y = self.node("Tanh", self.pick([self.combined, self.normalized])(carried, shape))
             return [goes_on, y, self.mapped(y, shape)]

@@ -29,7 +29,8 @@ KeyedCalls keyed_calls(const Program& program) {
     keys.push_back(tuning_key(kernel.logical, program.target));
   KeyedCalls calls;
   for (size_t i = 0; i < program.steps.size(); ++i) {
-    if (const auto* call = std::get_if<step::Call>(&program.steps[i])) calls.try_emplace(i, *call, keys[call->kernel]);
+    if (const auto* call = std::get_if<step::Call>(&program.steps[i]))
+      calls.try_emplace(i, *call, keys[call->kernel]);
   }
   return calls;
 }

@@ -1,4 +1,4 @@
-// Times two models in alternating bursts, and measures the target's peak arithmetic rate.
+// Times two models in alternating bursts.
 
 #include "timing.h"
 
@@ -104,40 +104,6 @@ Race race(const CompiledModel& holder, const CompiledModel& challenger, const st
   }
   const double ratio = median(ratios);
   return {median(times), ratio, ratio > least_gain && quantile(ratios, 0.25) > 1};
-}
-
-double measure_peak(const Target& target) {
-  // Enough chains to fill the pipelines of two units, and few enough for sixteen registers.
-  constexpr int vector_chains = 12;
-  constexpr int steps = 50'000;
-  constexpr int timed_runs = 300;
-  const int lanes = target.lanes(f32);
-  const Axis chain("chain", vector_chains * lanes);
-  const Axis step("step", steps);
-  const Tensor x = input("x", f32, {chain.extent()});
-  using Tuple = Reducer::Tuple;
-  const Reducer decay("decay", {1.F},
-                      [](const Tuple& a, const Tuple& b) { return Tuple{a[0] * 0.5F + b[0]}; });
-  const Operator op("peak", x, compute("y", chain, decay({x(chain)}, step)));
-  const Schedule schedule = Schedule()
-                                .cache_write("y", "sums")
-                                .store_in_registers("sums")
-                                .reorder("sums", {"step", "chain"})
-                                .vectorize("sums", "chain", lanes)
-                                .unroll("sums", "chain.outer")
-                                .vectorize("y", "chain", lanes);
-  const Kernel kernel = jit(op, schedule, target);
-  Context context(1);
-  const Buffer in(x.type());
-  const Buffer out(x.type());
-  double best = INFINITY;
-  for (int run = 0; run < timed_runs; ++run) {
-    const Stopwatch watch;
-    kernel.run(context, {in}, {out});
-    best = std::min(best, watch.seconds());
-  }
-  const double multiply_adds = static_cast<double>(in.size()) * steps;
-  return 2 * multiply_adds / best * target.threads;
 }
 
 }  // namespace weft::tuner

@@ -20,7 +20,4 @@ struct Race {
 Race race(const CompiledModel& holder, const CompiledModel& challenger, const std::vector<Buffer>& inputs,
           bool cold_weights);
 
-/// Operations a second, for multiply-adds in f32 on all of the target's threads.
-double measure_peak(const Target& target);
-
 }  // namespace weft::tuner

@@ -11,6 +11,7 @@
 #include "weft/dsl/printer.h"
 #include "weft/graph/single_operator.h"
 #include "weft/runtime/fail.h"
+#include "weft/tuner/limits.h"
 
 namespace weft {
 namespace {

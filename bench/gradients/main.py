@@ -49,7 +49,9 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print(f"{'operator':<16}{'threads':>7}{'Weft ms':>9}{'eager':>8}{'compile':>8}   memory: Weft, eager, compile")
+    print(
+        f"{'operator':<16}{'threads':>7}{'Weft ms':>9}{'eager':>8}{'compile':>8}   memory: Weft, eager, compile"
+    )
     for threads in arguments.threads:
         torch.set_num_threads(threads)
         torch.compiler.reset()
@@ -61,14 +63,20 @@ def run(arguments: argparse.Namespace) -> None:
             torch.manual_seed(0)
             inputs = [torch.randn(each.shape, requires_grad=True) for each in op.inputs]
             adjoint = torch.randn(op.outputs[0].shape)
-            calls = [partial(both_passes, each, inputs, adjoint) for each in (weft.torch.op(op), plain, torch.compile(plain, dynamic=False))]
+            calls = [
+                partial(both_passes, each, inputs, adjoint)
+                for each in (weft.torch.op(op), plain, torch.compile(plain, dynamic=False))
+            ]
             for call in calls:
                 require_agreement(op.name, call(), calls[1]())
             seconds = race([Side("", call, []) for call in calls], arguments.seconds)
             ratios = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
             leads.append(min(ratios))
             memory = ", ".join(f"{peak_megabytes(call):.0f}" for call in calls)
-            print(f"{op.name:<16}{threads:7}{np.median(seconds[:, 0]) * 1e3:9.2f}{ratios[0]:8.2f}{ratios[1]:8.2f}   {memory}", flush=True)
+            print(
+                f"{op.name:<16}{threads:7}{np.median(seconds[:, 0]) * 1e3:9.2f}{ratios[0]:8.2f}{ratios[1]:8.2f}   {memory}",
+                flush=True,
+            )
         print(f"{'geometric mean':<16}{threads:7}{np.exp(np.mean(np.log(leads))):17.2f} beside the faster")
 
 

@@ -36,7 +36,9 @@ def layer_norm() -> Problem:
     gap = x[i, j] - compute("total", i, weft.sum(x[i, j], j))[i] / 768
     scale = compute("scale", i, weft.rsqrt(compute("squares", i, weft.sum(gap * gap, j))[i] / 768 + 1e-5))
     y = compute("y", (i, j), gap * scale[i] * gain[j] + shift[j])
-    return Operator("layer_norm", [x, gain, shift], y), lambda x, gain, shift: F.layer_norm(x, [768], gain, shift)
+    return Operator("layer_norm", [x, gain, shift], y), lambda x, gain, shift: F.layer_norm(
+        x, [768], gain, shift
+    )
 
 
 def attention() -> Problem:
@@ -58,7 +60,10 @@ def warp() -> Problem:
     x, flow = floats("x", c, i, j), weft.input("flow", f32, (2, height, width))
     across, down = weft.clamp(j + flow[0, i, j], 0, width - 1), weft.clamp(i + flow[1, i, j], 0, height - 1)
     left, top = weft.clamp(weft.i32(across), 0, width - 2), weft.clamp(weft.i32(down), 0, height - 2)
-    upper, lower = (x[c, row, left] + (x[c, row, left + 1] - x[c, row, left]) * (across - f32(left)) for row in (top, top + 1))
+    upper, lower = (
+        x[c, row, left] + (x[c, row, left + 1] - x[c, row, left]) * (across - f32(left))
+        for row in (top, top + 1)
+    )
     op = Operator("warp", [x, flow], compute("y", (c, i, j), upper + (lower - upper) * (down - f32(top))))
     places = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), -1)
     steps = 2 / torch.tensor([width - 1, height - 1])

@@ -20,7 +20,9 @@ def addition() -> weft.Operator:
 
 
 def registered_addition() -> Any:
-    return torch.library.custom_op("bench::add", lambda a, b: a + b, mutates_args=(), schema="(Tensor a, Tensor b) -> Tensor")
+    return torch.library.custom_op(
+        "bench::add", lambda a, b: a + b, mutates_args=(), schema="(Tensor a, Tensor b) -> Tensor"
+    )
 
 
 def time_small_calls() -> None:
@@ -51,7 +53,9 @@ def time_large_call(arguments: argparse.Namespace, name: str, threads: int) -> N
     in_cpp.run()
     np.testing.assert_array_equal(np.reshape(kernel(*inputs), np.shape(outputs)), outputs)
     seconds = race([in_cpp, Side("Python", lambda: kernel(*inputs, out=outputs), outputs)], arguments.seconds)
-    print(f"{name:<20}{threads} threads{np.median(seconds[:, 0]) * 1e3:7.2f} ms, Python over C++ {np.median(seconds[:, 1] / seconds[:, 0]):.3f}")
+    print(
+        f"{name:<20}{threads} threads{np.median(seconds[:, 0]) * 1e3:7.2f} ms, Python over C++ {np.median(seconds[:, 1] / seconds[:, 0]):.3f}"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -26,11 +26,17 @@ def depthwise_norm(side: int, channels: int) -> weft.Operator:
     r, s = Axis("r", TAPS), Axis("s", TAPS)
     row, column = i + r - TAPS // 2, j + s - TAPS // 2
     is_inside = (row >= 0) & (row < side) & (column >= 0) & (column < side)
-    sums = compute("sums", (n, i, j, c), weft.sum(weft.select(is_inside, x[n, row, column, c] * w[r, s, c], 0), (r, s)))
+    sums = compute(
+        "sums", (n, i, j, c), weft.sum(weft.select(is_inside, x[n, row, column, c] * w[r, s, c], 0), (r, s))
+    )
     mixed = sums[n, i, j, c] + bias[c]
     gap = mixed - compute("total", (n, i, j), weft.sum(mixed, c))[n, i, j] / channels
     scale = weft.rsqrt(compute("squares", (n, i, j), weft.sum(gap * gap, c))[n, i, j] / channels + 1e-6)
-    return weft.Operator("depthwise_norm", [x, w, bias, gain, shift], compute("y", (n, i, j, c), gap * scale * gain[c] + shift[c]))
+    return weft.Operator(
+        "depthwise_norm",
+        [x, w, bias, gain, shift],
+        compute("y", (n, i, j, c), gap * scale * gain[c] + shift[c]),
+    )
 
 
 class Fused(torch.nn.Module):  # type: ignore[misc, unused-ignore]

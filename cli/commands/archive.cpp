@@ -47,7 +47,8 @@ fs::path installed_tree() { return fs::read_symlink("/proc/self/exe").parent_pat
 GeneratedFiles archive(GeneratedFiles files, const std::string& name, const Target& target) {
   const fs::path share = installed_tree() / "share/weft";
   const fs::path headers = share / "runtime/c_api/include";
-  for (const char* header : {"weft/aot/runtime.h", "weft/aot/runtime.hpp", "weft/aot/dlpack.h", "weft/runtime/kernel_abi.h"})
+  for (const char* header :
+       {"weft/aot/runtime.h", "weft/aot/runtime.hpp", "weft/aot/dlpack.h", "weft/runtime/kernel_abi.h"})
     files[header] = read_file(headers / header);
 
   const ScratchFolder work;

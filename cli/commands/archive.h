@@ -1,8 +1,8 @@
 #pragma once
 // Makes one static library of generated sources and objects.
 
-#include "weft/exporter/library.h"
 #include <filesystem>
+#include "weft/exporter/library.h"
 
 namespace weft::cli {
 

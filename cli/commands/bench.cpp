@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <iostream>
-#include <nlohmann/json.hpp>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "flags/subject.h"
 #include "weft/graph/compile.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 #include "weft/runtime/timing.h"
+#include "weft/tuner/limits.h"
 
 namespace weft::cli {
 namespace {
@@ -53,13 +54,18 @@ Json profile_of(const Program& program, int runs, const std::function<std::vecto
       ++times.calls;
     }
   }
-  const auto seconds_in = [](const StepTimes& times) { return std::max(median(times.seconds), shortest_call_seconds); };
+  const auto seconds_in = [](const StepTimes& times) {
+    return std::max(median(times.seconds), shortest_call_seconds);
+  };
   double total = 0;
   for (const auto& each : steps) total += seconds_in(each.second);
+  const double peak = tuner::measure_peak(program.target);
+  tuner::ReadTimer reads(program.target);
   Json rows = Json::array();
   for (const auto& [position, times] : steps) {
     const auto& call = std::get<step::Call>(program.steps[position]);
     const double seconds = seconds_in(times);
+    const double computing = call.flops / peak, reading = reads.seconds_for(call.bytes);
     rows.push_back({{"kernel", program.kernels[call.kernel].name},
                     {"nodes", call.name},
                     {"types", call.signature},
@@ -67,7 +73,9 @@ Json profile_of(const Program& program, int runs, const std::function<std::vecto
                     {"ms", seconds * 1e3},
                     {"share", seconds / total},
                     {"gflops", call.flops * static_cast<double>(times.calls) / seconds / 1e9},
-                    {"bytes", call.bytes}});
+                    {"bytes", call.bytes},
+                    {"limit", computing > reading ? "compute" : "memory"},
+                    {"of_limit", std::max(computing, reading) * static_cast<double>(times.calls) / seconds}});
   }
   return rows;
 }
@@ -93,13 +101,15 @@ void print_report(const Json& report) {
   const auto number = [](const Json& object, const char* key) { return object[key].get<double>(); };
   const auto text = [](const Json& object, const char* key) { return object[key].get<std::string>(); };
   if (report.contains("kernels")) {
-    std::cout << fmt::format("{:>8} {:>6} {:>8} {:>10}  {}\n", "ms", "share", "GFLOP/s", "bytes",
-                             "kernel, types and nodes");
+    std::cout << fmt::format("{:>8} {:>6} {:>8} {:>10}  {:<12}  {}\n", "ms", "share", "GFLOP/s", "bytes",
+                             "of its limit", "kernel, types and nodes");
     for (const Json& row : report["kernels"]) {
       const auto calls = row["calls"].get<size_t>();
-      std::cout << fmt::format("{:8.3f} {:5.1f}% {:8.1f} {:10}  {}{}  {}  # {}\n", number(row, "ms"),
-                               100 * number(row, "share"), number(row, "gflops"), row["bytes"].get<size_t>(),
-                               text(row, "kernel"), calls == 1 ? "" : fmt::format(" x{}", calls), text(row, "types"), text(row, "nodes"));
+      std::cout << fmt::format("{:8.3f} {:5.1f}% {:8.1f} {:10}  {:3.0f}% {:<7}  {}{}  {}  # {}\n",
+                               number(row, "ms"), 100 * number(row, "share"), number(row, "gflops"),
+                               row["bytes"].get<size_t>(), 100 * number(row, "of_limit"), text(row, "limit"),
+                               text(row, "kernel"), calls == 1 ? "" : fmt::format(" x{}", calls),
+                               text(row, "types"), text(row, "nodes"));
     }
   }
   const int threads = report["threads"].get<int>();
@@ -146,7 +156,8 @@ struct Bench {
                    {"activation_bytes", program.arena_bytes},
                    {"live_bytes", program.live_bytes}};
     if (profile)
-      report["kernels"] = profile_of(program, std::min(count, most_runs), [&] { return workspace.profile(inputs); });
+      report["kernels"] =
+          profile_of(program, std::min(count, most_runs), [&] { return workspace.profile(inputs); });
     if (!trace_file.empty()) write_file(trace_file, text_of(trace_of(program, workspace.profile(inputs))));
     if (json) {
       std::cout << text_of(report);
@@ -165,7 +176,7 @@ Command bench_command() {
       state->subject.schedule_flag(),
       Flag{"--runs", "N", "Runs to time; about a second's worth by default", &state->runs}.within(1),
       {"--json", "", "Print one JSON object", &state->json},
-      {"--profile", "", "Give each kernel's time, share, GFLOP/s and bytes", &state->profile},
+      {"--profile", "", "Give each kernel's time, GFLOP/s, bytes and share of its limit", &state->profile},
       {"--trace", "FILE", "Write one run as a trace that Perfetto opens", &state->trace_file}};
   return {"bench", "Time a model or an operator after warming up",
           "weft bench model.onnx --threads 1 --profile",

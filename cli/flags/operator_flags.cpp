@@ -7,9 +7,9 @@
 
 #include "flags/parsing.h"
 #include "weft/dsl/compose.h"
+#include "weft/dsl/gradient.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
-#include "weft/dsl/gradient.h"
 
 namespace weft::cli {
 namespace {
@@ -126,7 +126,8 @@ Operator OperatorFlags::make(const Extensions& extensions, const Types& inputs) 
   }
   // The registry then names a misspelled input, and not only the one that is missing for it.
   if (deciding.size() < entry.inputs.size()) deciding = inputs;
-  const Operator op = with_likely_sizes(with_shapes(extensions.operators.make(name_, deciding, attributes), others), likely_sizes());
+  const Operator op = with_likely_sizes(
+      with_shapes(extensions.operators.make(name_, deciding, attributes), others), likely_sizes());
   return gradients_.empty() ? op : gradient(op, gradients_, {}, SourceLocation());
 }
 

@@ -11,7 +11,8 @@ namespace weft::derive {
 Flow Adjoint::at(const std::vector<Expr>& indices) const {
   ir::Substitution place;
   for (size_t axis = 0; axis < axes.size(); ++axis) place.emplace(axes[axis], indices[axis]);
-  return {is_taken.defined() ? ir::substitute(is_taken, place) : Expr(), cast(adjoint_type(tensor.dtype()), ir::load(tensor, indices))};
+  return {is_taken.defined() ? ir::substitute(is_taken, place) : Expr(),
+          cast(adjoint_type(tensor.dtype()), ir::load(tensor, indices))};
 }
 
 const std::vector<Axis>& Adjoints::axes_of(const Tensor& tensor) {
@@ -29,7 +30,8 @@ std::optional<Adjoint> Adjoints::total(const Tensor& tensor) {
   const std::vector<Axis>& axes = axes_of(tensor);
   Flow all = parts[0];
   for (const Flow& part : std::span(parts).subspan(1))
-    all = {all.guard.defined() && part.guard.defined() ? all.guard || part.guard : Expr(), all.value + part.value};
+    all = {all.guard.defined() && part.guard.defined() ? all.guard || part.guard : Expr(),
+           all.value + part.value};
   const SourceLocation& where = tensor.stage()->where;
   Adjoint sum = {all.value->tensor, axes, all.guard};
   const bool is_whole = all.value->op == Op::load && std::ranges::equal(all.value->args, axes, ir::same) &&

@@ -18,7 +18,8 @@ class Names {
   std::set<std::string> taken_;
 };
 
-/// Where an adjoint is 0 because no branch that reads its tensor is taken, whatever made that tensor adds nothing.
+/// Where an adjoint is 0 because no branch that reads its tensor is taken, whatever made that tensor adds
+/// nothing.
 struct Adjoint {
   Tensor tensor;
   std::vector<Axis> axes = {};

@@ -21,9 +21,11 @@ class Widener {
  public:
   Operator operator()(const Operator& op) {
     std::vector<Tensor> inputs, outputs;
-    for (const Tensor& old : op.inputs()) tensors_[old] = inputs.emplace_back(input(old.name(), widened(old.dtype()), old.shape()));
+    for (const Tensor& old : op.inputs())
+      tensors_[old] = inputs.emplace_back(input(old.name(), widened(old.dtype()), old.shape()));
     for (const StagePtr& old : op.stages()) {
-      if (is_external(*old)) fail_at(old->where, "'{}' comes from Halide, and so cannot be run in f64", old->name);
+      if (is_external(*old))
+        fail_at(old->where, "'{}' comes from Halide, and so cannot be run in f64", old->name);
       const auto stage = std::make_shared<const Stage>(of(*old));
       for (const Tensor& result : results_of(old)) tensors_[result] = Tensor(stage, result.index());
     }
@@ -57,19 +59,23 @@ class Widener {
   }
 
   Tensor of(const Tensor& tensor) {
-    if (!tensors_.contains(tensor)) tensors_[tensor] = derive::storage_like(tensor, tensor.name(), widened(tensor.dtype()));
+    if (!tensors_.contains(tensor))
+      tensors_[tensor] = derive::storage_like(tensor, tensor.name(), widened(tensor.dtype()));
     return tensors_.at(tensor);
   }
 
   Stmt of(const Stmt& statement) {
     if (const auto* let = statement.as<stmt::Let>()) {
-      const Expr variable = is_float(let->variable.dtype()) ? ir::variable(let->variable->name, f64) : let->variable;
+      const Expr variable =
+          is_float(let->variable.dtype()) ? ir::variable(let->variable->name, f64) : let->variable;
       variables_[let->variable] = variable;
       return {stmt::Let{variable, of(let->value), of(let->body)}, statement->where};
     }
     if (const auto* allocation = statement.as<stmt::Allocate>())
-      return {stmt::Allocate{of(allocation->tensor), Memory::automatic, of(allocation->body)}, statement->where};
-    return ir::map_parts(statement, [&](const Expr& expr) { return of(expr); }, [&](const Stmt& inner) { return of(inner); });
+      return {stmt::Allocate{of(allocation->tensor), Memory::automatic, of(allocation->body)},
+              statement->where};
+    return ir::map_parts(
+        statement, [&](const Expr& expr) { return of(expr); }, [&](const Stmt& inner) { return of(inner); });
   }
 
   Expr of(const Expr& expr) {
@@ -100,7 +106,8 @@ Buffer widened(const Buffer& buffer) {
   if (!is_float(buffer.dtype())) return buffer;
   Buffer wide(f64, buffer.shape());
   visit_dtype(buffer.dtype(), [&]<class T>(T) {
-    std::ranges::transform(buffer.values<T>(), wide.values<double>().begin(), [](T value) { return static_cast<double>(value); });
+    std::ranges::transform(buffer.values<T>(), wide.values<double>().begin(),
+                           [](T value) { return static_cast<double>(value); });
   });
   return wide;
 }
@@ -120,7 +127,8 @@ class Objective {
   Buffer random_like(const Buffer& model) {
     Buffer numbers(f64, model.shape());
     // None is so small that a fault in its element would hide.
-    for (double& value : numbers.values<double>()) value = std::uniform_real_distribution(0.5, 1.5)(random_) * (random_() % 2 == 0 ? 1 : -1);
+    for (double& value : numbers.values<double>())
+      value = std::uniform_real_distribution(0.5, 1.5)(random_) * (random_() % 2 == 0 ? 1 : -1);
     return numbers;
   }
 
@@ -129,7 +137,8 @@ class Objective {
   };
 
   /// Over a step along the elements from `first` to `last` of `direction`.
-  [[nodiscard]] Slope slope(size_t position, std::span<const double> direction, size_t first, size_t last, double step) const {
+  [[nodiscard]] Slope slope(size_t position, std::span<const double> direction, size_t first, size_t last,
+                            double step) const {
     std::vector<Buffer> moved = inputs;
     moved[position] = moved[position].clone();
     for (size_t i = first; i < last; ++i) moved[position].values<double>()[i] += step * direction[i];
@@ -152,7 +161,8 @@ class Objective {
  private:
   Operator op_;
   std::vector<Buffer> outputs_;
-  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): a check must give the same answer each time.
+  std::mt19937 random_{
+      1};  // NOLINT(bugprone-random-generator-seed): a check must give the same answer each time.
 };
 
 struct Comparison {
@@ -160,7 +170,8 @@ struct Comparison {
   bool agrees;
 };
 
-Comparison compare(const Objective& objective, size_t position, const Buffer& adjoint, const Buffer& direction, size_t first, size_t last, double step = 1e-6) {
+Comparison compare(const Objective& objective, size_t position, const Buffer& adjoint,
+                   const Buffer& direction, size_t first, size_t last, double step = 1e-6) {
   constexpr double tolerance = 1e-5;
   double derived = 0, size = 0;
   for (size_t i = first; i < last; ++i) {
@@ -172,12 +183,15 @@ Comparison compare(const Objective& objective, size_t position, const Buffer& ad
   const auto behind = objective.slope(position, direction.values<double>(), first, last, -step);
   const double measured = (ahead.value + behind.value) / 2;
   // At a kink the two differ, and anything between them is right.
-  return {derived, measured, std::abs(derived - measured) <= tolerance * size + ahead.noise + std::abs(ahead.value - behind.value)};
+  return {
+      derived, measured,
+      std::abs(derived - measured) <= tolerance * size + ahead.noise + std::abs(ahead.value - behind.value)};
 }
 
 }  // namespace
 
-void check_gradient(const Operator& op, const std::vector<Buffer>& inputs, const std::vector<std::string>& wrt, SourceLocation where) {
+void check_gradient(const Operator& op, const std::vector<Buffer>& inputs,
+                    const std::vector<std::string>& wrt, SourceLocation where) {
   bind_inputs(op, inputs);
   const Operator backward = Widener()(gradient(op, wrt, {}, where));
   Objective objective(op, inputs);
@@ -188,12 +202,14 @@ void check_gradient(const Operator& op, const std::vector<Buffer>& inputs, const
   for (size_t position = 0; position < inputs.size(); ++position) {
     const std::string& name = op.inputs()[position].name();
     if (wrt.empty() ? !is_float(inputs[position].dtype()) : !contains(wrt, name)) continue;
-    const Buffer& adjoint = adjoints[wrt.empty() ? floats_before++ : std::ranges::find(wrt, name) - wrt.begin()];
+    const Buffer& adjoint =
+        adjoints[wrt.empty() ? floats_before++ : std::ranges::find(wrt, name) - wrt.begin()];
     const Buffer direction = objective.random_like(adjoint);
     size_t first = 0, last = adjoint.size();
     // A short step can be lost beside a large value on the way.
     const auto is_right = [&](size_t from, size_t to) {
-      return compare(objective, position, adjoint, direction, from, to).agrees || compare(objective, position, adjoint, direction, from, to, 1e-4).agrees;
+      return compare(objective, position, adjoint, direction, from, to).agrees ||
+             compare(objective, position, adjoint, direction, from, to, 1e-4).agrees;
     };
     if (is_right(first, last)) continue;
     while (last - first > 1) {
@@ -202,8 +218,9 @@ void check_gradient(const Operator& op, const std::vector<Buffer>& inputs, const
     }
     const Comparison found = compare(objective, position, adjoint, direction, first, last);
     const double unit = direction.size() == 0 ? 1 : direction.values<double>()[first];
-    fail_at(where, "the gradient of '{}' is {:.8g} for element {} of '{}', but finite differences give {:.8g}", op.name(),
-            found.derived / unit, first, name, found.measured / unit);
+    fail_at(where,
+            "the gradient of '{}' is {:.8g} for element {} of '{}', but finite differences give {:.8g}",
+            op.name(), found.derived / unit, first, name, found.measured / unit);
   }
 }
 

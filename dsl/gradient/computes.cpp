@@ -15,7 +15,9 @@ namespace {
 using Indices = std::vector<Expr>;
 
 std::vector<Axis> used_in(std::vector<Axis> axes, const std::vector<Expr>& exprs) {
-  std::erase_if(axes, [&](const Axis& axis) { return std::ranges::none_of(exprs, [&](const Expr& each) { return ir::uses(each, axis); }); });
+  std::erase_if(axes, [&](const Axis& axis) {
+    return std::ranges::none_of(exprs, [&](const Expr& each) { return ir::uses(each, axis); });
+  });
   return axes;
 }
 
@@ -33,7 +35,11 @@ bool is_like(const Reducer& own, const Reducer& builtin) {
 class ComputeAdjoint {
  public:
   ComputeAdjoint(const StagePtr& stage, const Seeds& seeds, Adjoints& adjoints)
-      : stage_(*stage), results_(results_of(stage)), seeds_(seeds), adjoints_(adjoints), at_(stage->axes.begin(), stage->axes.end()) {}
+      : stage_(*stage),
+        results_(results_of(stage)),
+        seeds_(seeds),
+        adjoints_(adjoints),
+        at_(stage->axes.begin(), stage->axes.end()) {}
 
   /// False if it does not know the reducer.
   bool derive() {
@@ -73,11 +79,14 @@ class ComputeAdjoint {
 
   Flow of_product(const Expr& term) {
     const Expr zeros = stage_of("zeros", stage_.axes, sum(cast(i32, term == 0), stage_.reduction_axes));
-    const Expr rest = stage_of("rest", stage_.axes, product(select(term == 0, 1, term), stage_.reduction_axes));
-    return with_value(seed(0), seed(0).value * select(term == 0, select(zeros == 1, rest, 0), select(zeros == 0, rest / term, 0)));
+    const Expr rest =
+        stage_of("rest", stage_.axes, product(select(term == 0, 1, term), stage_.reduction_axes));
+    return with_value(seed(0), seed(0).value * select(term == 0, select(zeros == 1, rest, 0),
+                                                      select(zeros == 0, rest / term, 0)));
   }
 
-  // Ties share alike. The extreme is found again among stored terms: a saved one may have been rounded otherwise.
+  // Ties share alike. The extreme is found again among stored terms: a saved one may have been rounded
+  // otherwise.
   Flow of_extreme(const Expr& term) {
     const Expr stored = term->op == Op::load ? term : stage_of("terms", all_axes(stage_), term);
     const Expr extreme = stage_of("again", stage_.axes, (*stage_.reducer)({stored}, stage_.reduction_axes));
@@ -100,7 +109,8 @@ class ComputeAdjoint {
     std::vector<std::vector<Leaf>> scattered;
     for (const Leaf& leaf : pull_back(value, flow, adjoints_.activity, stage_.where, known)) {
       const Tensor& source = leaf.node->tensor;
-      if (const auto inversion = invert(leaf.node->args, all_axes(stage_), adjoints_.axes_of(source), leaf.flow.guard)) {
+      if (const auto inversion =
+              invert(leaf.node->args, all_axes(stage_), adjoints_.axes_of(source), leaf.flow.guard)) {
         gather(source, leaf.flow, *inversion);
         continue;
       }
@@ -116,7 +126,8 @@ class ComputeAdjoint {
     for (const Axis& axis : element) axis_names.unused(axis.name());
     std::vector<Axis> summed;
     ir::Substitution renamed;
-    for (const Axis& axis : inversion.summed) renamed.emplace(axis, summed.emplace_back(axis_names.unused(axis.name()), axis.extent()));
+    for (const Axis& axis : inversion.summed)
+      renamed.emplace(axis, summed.emplace_back(axis_names.unused(axis.name()), axis.extent()));
 
     const Facts facts = Facts().with_axes(element).with_axes(summed);
     std::vector<Expr> conditions;
@@ -127,9 +138,12 @@ class ComputeAdjoint {
       conditions.push_back(facts.simplify(condition));
       inside = inside.assuming(condition);
     }
-    const auto placed = [&](const Expr& expr) { return inside.simplify(ir::substitute(ir::substitute(expr, inversion.values), renamed)); };
+    const auto placed = [&](const Expr& expr) {
+      return inside.simplify(ir::substitute(ir::substitute(expr, inversion.values), renamed));
+    };
     Flow term = {flow.guard.defined() ? placed(flow.guard) : Expr(), placed(flow.value)};
-    if (const std::optional<int64_t> settled = term.guard.defined() ? term.guard.as_integer() : std::nullopt) {
+    if (const std::optional<int64_t> settled =
+            term.guard.defined() ? term.guard.as_integer() : std::nullopt) {
       if (settled == 0) return;
       term.guard = Expr();
     }
@@ -142,14 +156,19 @@ class ComputeAdjoint {
 
     // The sum is taken only along the axes that it depends on.
     std::vector<Expr> uses = {term.or_zero()};
-    std::ranges::copy_if(conditions, std::back_inserter(uses), [&](const Expr& test) { return !used_in(summed, {test}).empty(); });
+    std::ranges::copy_if(conditions, std::back_inserter(uses),
+                         [&](const Expr& test) { return !used_in(summed, {test}).empty(); });
     const std::vector<Axis> axes = used_in(element, uses);
     std::vector<Expr> within, around;
-    for (const Expr& test : conditions) (used_in(element, {test}).size() == used_in(axes, {test}).size() ? within : around).push_back(test);
+    for (const Expr& test : conditions)
+      (used_in(element, {test}).size() == used_in(axes, {test}).size() ? within : around).push_back(test);
     // A test that has axes of both kinds may be what keeps the term's reads in range.
-    const bool is_mixed = std::ranges::any_of(around, [&](const Expr& test) { return !used_in(axes, {test}).empty(); });
-    const Expr total = compute(adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name), is_mixed ? element : axes,
-                               sum(with(is_mixed ? conditions : within, term).or_zero(), summed), stage_.where)(is_mixed ? element : axes);
+    const bool is_mixed =
+        std::ranges::any_of(around, [&](const Expr& test) { return !used_in(axes, {test}).empty(); });
+    const Expr total =
+        compute(adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name),
+                is_mixed ? element : axes, sum(with(is_mixed ? conditions : within, term).or_zero(), summed),
+                stage_.where)(is_mixed ? element : axes);
     adjoints_.add(source, {taken_in_any(is_taken, element, summed), with(around, {{}, total}).or_zero()});
   }
 
@@ -157,18 +176,26 @@ class ComputeAdjoint {
   Expr taken_in_any(const Expr& guard, const std::vector<Axis>& element, const std::vector<Axis>& summed) {
     if (!guard.defined() || used_in(summed, {guard}).empty()) return guard;
     if (is_pure_index(guard)) return {};
-    return stage_of("takes", used_in(element, {guard}), max_over(cast(i32, guard), used_in(summed, {guard}))) > 0;
+    return stage_of("takes", used_in(element, {guard}),
+                    max_over(cast(i32, guard), used_in(summed, {guard}))) > 0;
   }
 
   void scatter(const std::vector<Leaf>& reads) {
     const Tensor& source = reads[0].node->tensor;
-    const Tensor sums = storage_like(source, adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name), adjoint_type(source.dtype()));
+    const Tensor sums =
+        storage_like(source, adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name),
+                     adjoint_type(source.dtype()));
     std::vector<Stmt> additions;
     additions.reserve(reads.size());
     for (const Leaf& read : reads) additions.push_back(added(sums, read.node->args, read.flow, stage_.where));
-    const Stmt body = ir::sequence({zeroed(sums, stage_.where), loops_over(all_axes(stage_), ir::sequence(additions), stage_.where)});
-    const bool has_branches = std::ranges::any_of(reads, [](const Leaf& read) { return read.flow.guard.defined(); });
-    adjoints_.add_whole(source, results_of(script_stage(adjoints_.names.unused("scatter_" + source.name()), {sums}, body, stage_.where))[0], has_branches);
+    const Stmt body = ir::sequence(
+        {zeroed(sums, stage_.where), loops_over(all_axes(stage_), ir::sequence(additions), stage_.where)});
+    const bool has_branches =
+        std::ranges::any_of(reads, [](const Leaf& read) { return read.flow.guard.defined(); });
+    adjoints_.add_whole(source,
+                        results_of(script_stage(adjoints_.names.unused("scatter_" + source.name()), {sums},
+                                                body, stage_.where))[0],
+                        has_branches);
   }
 
   const Stage& stage_;
@@ -194,12 +221,14 @@ StagePtr as_script(const Stage& stage) {
   for (size_t i = 0; i < totals.size(); ++i) {
     starts.emplace_back(stmt::Store{totals[i], {}, reducer.start()[i]}, stage.where);
     steps.emplace_back(stmt::Store{totals[i], {}, next[i]}, stage.where);
-    ends.emplace_back(stmt::Store{buffers[i], {stage.axes.begin(), stage.axes.end()}, totals[i]()}, stage.where);
+    ends.emplace_back(stmt::Store{buffers[i], {stage.axes.begin(), stage.axes.end()}, totals[i]()},
+                      stage.where);
   }
   Stmt step = ir::sequence(steps);
   for (size_t i = 0; i < totals.size(); ++i) step = stmt::Let{so_far[i], totals[i](), step};
   for (const Expr& test : guarded.tests | std::views::reverse) step = stmt::If{test, step};
-  Stmt body = ir::sequence({ir::sequence(starts), loops_over(stage.reduction_axes, step, stage.where), ir::sequence(ends)});
+  Stmt body = ir::sequence(
+      {ir::sequence(starts), loops_over(stage.reduction_axes, step, stage.where), ir::sequence(ends)});
   for (const Tensor& total : totals) body = stmt::Allocate{total, Memory::automatic, body};
   return script_stage(stage.name, buffers, loops_over(stage.axes, body, stage.where), stage.where);
 }

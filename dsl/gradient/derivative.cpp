@@ -19,13 +19,14 @@ bool is_flat(const Expr& node) {
          node->op == Op::trunc_divide;
 }
 
-Expr where_else_zero(const Expr& condition, const Expr& value) { return select(condition, value, constant(value.dtype(), 0)); }
+Expr where_else_zero(const Expr& condition, const Expr& value) {
+  return select(condition, value, constant(value.dtype(), 0));
+}
 
 // What the operand `own` of a minimum or a maximum gets. Beside a constant it is a ReLU or a clamp.
 Expr share_of_extreme(bool is_max, const Expr& own, const Expr& other, const Expr& g) {
-  const Expr wins = is_max ? own > other : own < other, loses = is_max ? own < other : own > other;
-  if (other->op != Op::constant) return select(own == other, g * 0.5, where_else_zero(!loses, g));
-  return is_max && other->real == 0 ? where_else_zero(wins || is_nan(own), g) : where_else_zero(!loses, g);
+  if (other->op == Op::constant) return where_else_zero(!(is_max ? own <= other : own >= other), g);
+  return select(own == other, g * 0.5, where_else_zero(!(is_max ? own < other : own > other), g));
 }
 
 // The adjoint of each operand, where `r` is the result.
@@ -68,7 +69,8 @@ std::vector<Expr> operand_adjoints(const Expr& node, const Expr& r, const Expr& 
 }
 
 bool are_opposite(const Expr& a, const Expr& b) {
-  return (a->op == Op::logical_not && ir::same(a->args[0], b)) || (b->op == Op::logical_not && ir::same(b->args[0], a));
+  return (a->op == Op::logical_not && ir::same(a->args[0], b)) ||
+         (b->op == Op::logical_not && ir::same(b->args[0], a));
 }
 
 Flow merged(const Flow& a, const Flow& b) {
@@ -107,7 +109,8 @@ std::map<const ExprNode*, Activity::Level> Activity::levels_in(const Expr& expr)
 Activity::Level Activity::of(const Expr& expr) const { return levels_in(expr).at(expr.node()); }
 
 bool Activity::assign(const Tensor& tensor, const Expr& value) {
-  const Level before = of(tensor), given = is_float(tensor.dtype()) ? of(value) : std::min(of(value), Level::varying);
+  const Level before = of(tensor),
+              given = is_float(tensor.dtype()) ? of(value) : std::min(of(value), Level::varying);
   return (tensors_[tensor] = std::max(before, given)) != before;
 }
 
@@ -138,10 +141,13 @@ void Activity::keep_only_for(std::set<Tensor> results, const Stmt& body) {
     };
     descend(value);
   };
-  for (size_t known = 0; std::exchange(known, results.size() + variables.size()) < results.size() + variables.size();) {
+  for (size_t known = 0;
+       std::exchange(known, results.size() + variables.size()) < results.size() + variables.size();) {
     ir::visit(body, [&](const Stmt& each) {
-      if (const auto* store = each.as<stmt::Store>(); store != nullptr && results.contains(store->tensor)) reach(store->value);
-      if (const auto* let = each.as<stmt::Let>(); let != nullptr && variables.contains(let->variable)) reach(let->value);
+      if (const auto* store = each.as<stmt::Store>(); store != nullptr && results.contains(store->tensor))
+        reach(store->value);
+      if (const auto* let = each.as<stmt::Let>(); let != nullptr && variables.contains(let->variable))
+        reach(let->value);
     });
   }
   for (auto& [tensor, level] : tensors_) {
@@ -162,7 +168,8 @@ class Puller {
     });
   }
 
-  std::vector<Leaf> pull(const Expr& root, const Flow& seed, const Expr& result, const SourceLocation& where) {
+  std::vector<Leaf> pull(const Expr& root, const Flow& seed, const Expr& result,
+                         const SourceLocation& where) {
     add(root, seed);
     std::vector<Leaf> leaves;
     for (const Expr& node : order_ | std::views::reverse) {
@@ -170,7 +177,8 @@ class Puller {
       if (found == flows_.end()) continue;
       const Flow flow = found->second;
       if (node->op == Op::reinterpret)
-        fail_at(node->where.line() == 0 ? where : node->where, "a float that is made of bits has no gradient; attach one with with_gradient");
+        fail_at(node->where.line() == 0 ? where : node->where,
+                "a float that is made of bits has no gradient; attach one with with_gradient");
       if (node->op == Op::load || node->op == Op::variable) {
         leaves.push_back({node, flow});
       } else {
@@ -181,7 +189,9 @@ class Puller {
   }
 
  private:
-  [[nodiscard]] bool is_active(const Expr& node) const { return levels_.at(node.node()) == Activity::Level::active; }
+  [[nodiscard]] bool is_active(const Expr& node) const {
+    return levels_.at(node.node()) == Activity::Level::active;
+  }
 
   void add(const Expr& node, const Flow& flow) {
     if (!is_active(node)) return;
@@ -192,16 +202,18 @@ class Puller {
   void pass_on(const Expr& node, const Expr& result, const Flow& flow) {
     std::vector<Expr> operands = node->args;
     if (node->op == Op::select || node->op == Op::pick) {
-      for (size_t i = 1; i < operands.size(); ++i) add(operands[i], {both(flow.guard, ir::guard_of(node, i)), flow.value});
+      for (size_t i = 1; i < operands.size(); ++i)
+        add(operands[i], {both(flow.guard, ir::guard_of(node, i)), flow.value});
       return;
     }
-        // A clamp passes all of it on at either bound.
-    if (node->op == Op::min && operands[0]->op == Op::max && !is_active(operands[1]) && !is_active(operands[0]->args[1])) {
+    // A clamp passes nothing on at either bound.
+    if (node->op == Op::min && operands[0]->op == Op::max && !is_active(operands[1]) &&
+        !is_active(operands[0]->args[1])) {
       const Expr& x = operands[0]->args[0];
-      return add(x, {flow.guard, where_else_zero(x >= operands[0]->args[1] && x <= operands[1], flow.value)});
+      return add(x, {flow.guard, where_else_zero(x > operands[0]->args[1] && x < operands[1], flow.value)});
     }
     const std::vector<Expr> adjoints = operand_adjoints(node, result, flow.value);
-for (size_t i = 0; i < adjoints.size(); ++i) add(operands[i], {flow.guard, adjoints[i]});
+    for (size_t i = 0; i < adjoints.size(); ++i) add(operands[i], {flow.guard, adjoints[i]});
   }
 
   std::map<const ExprNode*, Activity::Level> levels_;
@@ -209,7 +221,8 @@ for (size_t i = 0; i < adjoints.size(); ++i) add(operands[i], {flow.guard, adjoi
   std::map<Expr, Flow, ir::Before> flows_;
 };
 
-std::vector<Leaf> pull_back(const Expr& root, const Flow& seed, const Activity& activity, const SourceLocation& where, const Expr& result) {
+std::vector<Leaf> pull_back(const Expr& root, const Flow& seed, const Activity& activity,
+                            const SourceLocation& where, const Expr& result) {
   return Puller(root, activity).pull(root, seed, result, where);
 }
 

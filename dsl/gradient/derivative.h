@@ -36,7 +36,8 @@ class Activity {
   std::map<Expr, Level, ir::Before> variables_;
 };
 
-/// An adjoint, which counts only where `guard` holds and may be read only there. An undefined guard always does.
+/// An adjoint, which counts only where `guard` holds and may be read only there. An undefined guard always
+/// does.
 struct Flow {
   Expr guard, value;
 
@@ -54,7 +55,7 @@ struct Leaf {
 };
 
 /// Takes the adjoint of `root` to its leaves. `result`, if defined, stands for the value of `root`.
-std::vector<Leaf> pull_back(const Expr& root, const Flow& seed, const Activity& activity, const SourceLocation& where,
-                            const Expr& result = {});
+std::vector<Leaf> pull_back(const Expr& root, const Flow& seed, const Activity& activity,
+                            const SourceLocation& where, const Expr& result = {});
 
 }  // namespace weft::derive

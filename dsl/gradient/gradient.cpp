@@ -22,14 +22,15 @@ using NameList = std::vector<std::string>;
 // Reading a result back costs about as much as this many steps of a reduction.
 constexpr int64_t steps_worth_saving = 16;
 
-std::vector<Tensor> tensors_named(const NameList& names, const std::vector<Tensor>& choices, const Operator& op, const char* role,
-                                  const SourceLocation& where) {
+std::vector<Tensor> tensors_named(const NameList& names, const std::vector<Tensor>& choices,
+                                  const Operator& op, const char* role, const SourceLocation& where) {
   NameList known;
   for (const Tensor& tensor : choices) known.push_back(tensor.name());
   std::vector<Tensor> tensors;
   for (const std::string& name : names) {
     if (!contains(known, name))
-      fail_at(where, "operator '{}' has no {} '{}'.{} It has {}", op.name(), role, name, suggestion(name, known), quoted_list(known));
+      fail_at(where, "operator '{}' has no {} '{}'.{} It has {}", op.name(), role, name,
+              suggestion(name, known), quoted_list(known));
     if (contains(tensors, name, &Tensor::name)) fail_at(where, "'{}' is listed twice", name);
     tensors.push_back(choices[std::ranges::find(known, name) - known.begin()]);
   }
@@ -58,7 +59,8 @@ Activity activity_in(const Operator& op, const std::vector<Tensor>& sources) {
     activity.follow(stage->body);
     for (const Tensor& result : results_of(stage)) {
       for (const Expr& value : values) activity.assign(result, value);
-      if (stage->kind == StageKind::script) activity.assign(result, ir::load(stage->buffers[result.index()], {}));
+      if (stage->kind == StageKind::script)
+        activity.assign(result, ir::load(stage->buffers[result.index()], {}));
     }
   }
   return activity;
@@ -68,9 +70,11 @@ Activity activity_in(const Operator& op, const std::vector<Tensor>& sources) {
 class Derivation {
  public:
   Derivation(const Operator& op, const NameList& wrt, const SourceLocation& where) : op_(op), where_(where) {
-    sources_ = wrt.empty() ? with_floats(op.inputs()) : tensors_named(wrt, with_floats(op.inputs()), op, "input of floats", where);
+    sources_ = wrt.empty() ? with_floats(op.inputs())
+                           : tensors_named(wrt, with_floats(op.inputs()), op, "input of floats", where);
     if (sources_.empty() || with_floats(op.outputs()).empty())
-      fail_at(where, "operator '{}' has no gradient, since it has no {} of floats", op.name(), sources_.empty() ? "input" : "output");
+      fail_at(where, "operator '{}' has no gradient, since it has no {} of floats", op.name(),
+              sources_.empty() ? "input" : "output");
     for (const Tensor& input : op.inputs()) names_.unused(input.name());
     for (const StagePtr& stage : op.stages()) {
       for (const TensorSpec& result : stage->results) names_.unused(result.name);
@@ -92,9 +96,11 @@ class Derivation {
       replacements[old] = inputs.emplace_back(input(names.unused(name), old.dtype(), old.shape(), where_));
     };
     for (const Tensor& each : saved) add_input(each, each.name());
-    for (size_t i = 0; i < seeds_.size(); ++i) add_input(seeds_[i], "d_" + with_floats(op_.outputs())[i].name());
+    for (size_t i = 0; i < seeds_.size(); ++i)
+      add_input(seeds_[i], "d_" + with_floats(op_.outputs())[i].name());
     std::map<std::string, std::string> renamed;
-    for (size_t i = 0; i < results_.size(); ++i) renamed[results_[i].name()] = names.unused("d_" + sources_[i].name());
+    for (size_t i = 0; i < results_.size(); ++i)
+      renamed[results_[i].name()] = names.unused("d_" + sources_[i].name());
 
     std::vector<Tensor> drafted = op_.inputs();
     drafted.insert(drafted.end(), seeds_.begin(), seeds_.end());
@@ -102,11 +108,12 @@ class Derivation {
       if (!renamed.contains(name)) renamed[name] = names.unused(name);
       name = renamed.at(name);
     };
-    const std::vector<Tensor> outputs = rebuild_stages(Operator(op_.name(), drafted, results_, where_), replacements, [&](Stage stage) {
-      rename(stage.name);
-      for (TensorSpec& result : stage.results) rename(result.name);
-      return stage;
-    });
+    const std::vector<Tensor> outputs =
+        rebuild_stages(Operator(op_.name(), drafted, results_, where_), replacements, [&](Stage stage) {
+          rename(stage.name);
+          for (TensorSpec& result : stage.results) rename(result.name);
+          return stage;
+        });
     return {op_.name() + "_gradient", inputs, outputs, where_};
   }
 
@@ -114,16 +121,22 @@ class Derivation {
   void derive() {
     const Activity activity = activity_in(op_, sources_);
     Adjoints adjoints(activity, names_);
-    for (size_t i = 0; i < seeds_.size(); ++i) adjoints.add_whole(with_floats(op_.outputs())[i], seeds_[i], false);
+    for (size_t i = 0; i < seeds_.size(); ++i)
+      adjoints.add_whole(with_floats(op_.outputs())[i], seeds_[i], false);
     for (const StagePtr& stage : op_.stages() | std::views::reverse) {
       Seeds seeds;
-      for (const Tensor& result : results_of(stage)) seeds.push_back(activity.is_active(result) ? adjoints.total(result) : std::nullopt);
+      for (const Tensor& result : results_of(stage))
+        seeds.push_back(activity.is_active(result) ? adjoints.total(result) : std::nullopt);
       if (std::ranges::none_of(seeds, &std::optional<Adjoint>::has_value)) continue;
       if (is_external(*stage) || stage->hides_gradient) {
-        fail_at(stage->where, "'{}' comes from {}; attach a gradient to the whole of '{}' with with_gradient", stage->name,
-                stage->hides_gradient ? "an operator that has its own gradient" : "Halide, and has no gradient", op_.name());
+        fail_at(
+            stage->where, "'{}' comes from {}; attach a gradient to the whole of '{}' with with_gradient",
+            stage->name,
+            stage->hides_gradient ? "an operator that has its own gradient" : "Halide, and has no gradient",
+            op_.name());
       }
-      stage->kind == StageKind::script ? derive_script(*stage, seeds, adjoints) : derive_compute(stage, seeds, adjoints);
+      stage->kind == StageKind::script ? derive_script(*stage, seeds, adjoints)
+                                       : derive_compute(stage, seeds, adjoints);
     }
     for (const Tensor& source : sources_) {
       const std::optional<Adjoint> total = adjoints.total(source);
@@ -133,15 +146,18 @@ class Derivation {
 
   // An output is a stage of its own, in the source's type. An undefined `total` is 0.
   void add_result(const Tensor& source, const Tensor& total) {
-    if (total.defined() && total.dtype() == source.dtype() && total.stage()->kind != StageKind::input && !contains(results_, total))
+    if (total.defined() && total.dtype() == source.dtype() && total.stage()->kind != StageKind::input &&
+        !contains(results_, total))
       return results_.push_back(total);
     const std::vector<Axis> axes = axes_for(source.shape());
-    results_.push_back(compute(names_.unused("d_" + source.name()), axes, cast(source.dtype(), total.defined() ? total(axes) : Expr(0.0)), where_));
+    results_.push_back(compute(names_.unused("d_" + source.name()), axes,
+                               cast(source.dtype(), total.defined() ? total(axes) : Expr(0.0)), where_));
   }
 
   void take_given(const Operator& backward) {
     std::map<std::string, Tensor> offered;
-    for (size_t i = 0; i < seeds_.size(); ++i) offered["d_" + with_floats(op_.outputs())[i].name()] = seeds_[i];
+    for (size_t i = 0; i < seeds_.size(); ++i)
+      offered["d_" + with_floats(op_.outputs())[i].name()] = seeds_[i];
     for (const std::vector<Tensor>& tensors : {op_.inputs(), op_.outputs()}) {
       for (const Tensor& tensor : tensors) offered[tensor.name()] = tensor;
     }
@@ -151,7 +167,8 @@ class Derivation {
     const std::vector<Tensor> given = instantiate(backward, arguments, prefix, where_);
     for (const Tensor& source : sources_) {
       const auto found = std::ranges::find(given, prefix + "d_" + source.name(), &Tensor::name);
-      if (found == given.end()) fail_at(where_, "the gradient that '{}' was given has no output 'd_{}'", op_.name(), source.name());
+      if (found == given.end())
+        fail_at(where_, "the gradient that '{}' was given has no output 'd_{}'", op_.name(), source.name());
       add_result(source, *found);
     }
   }
@@ -171,7 +188,8 @@ bool is_costly(const Stage& stage) {
 }  // namespace
 
 Operator gradient(const Operator& op, const NameList& wrt, const NameList& saved, SourceLocation where) {
-  return Derivation(op, wrt, where).finished(tensors_named(saved, results_in(op), op, "stage with the result", where));
+  return Derivation(op, wrt, where)
+      .finished(tensors_named(saved, results_in(op), op, "stage with the result", where));
 }
 
 NameList worth_saving(const Operator& op, const NameList& wrt, SourceLocation where) {
@@ -199,7 +217,9 @@ Operator with_saved(const Operator& op, const NameList& saved, SourceLocation wh
   for (const Tensor& tensor : tensors_named(saved, results_in(op), op, "stage with the result", where)) {
     if (!contains(outputs, tensor)) outputs.push_back(tensor);
   }
-  return Operator(op.name(), op.inputs(), outputs, where).with_constant_inputs(op.constant_inputs()).with_updates(op.updates());
+  return Operator(op.name(), op.inputs(), outputs, where)
+      .with_constant_inputs(op.constant_inputs())
+      .with_updates(op.updates());
 }
 
 }  // namespace weft

@@ -12,8 +12,8 @@ struct Inversion {
   std::vector<Expr> conditions;
 };
 
-/// `indices` are in terms of `loops`, and the element is at `element`. Iterations in which `guard` fails may be
-/// left out. Nothing if an index has data, or is not linear but for quotients, remainders and a clamp.
+/// `indices` are in terms of `loops`, and the element is at `element`. Iterations in which `guard` fails may
+/// be left out. Nothing if an index has data, or is not linear but for quotients, remainders and a clamp.
 std::optional<Inversion> invert(const std::vector<Expr>& indices, const std::vector<Axis>& loops,
                                 const std::vector<Axis>& element, const Expr& guard);
 

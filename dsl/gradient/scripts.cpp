@@ -1,18 +1,19 @@
-// Derives a script. Each statement gets a forward form, which writes on tapes what it is about to overwrite, and
-// a backward form, which puts that back and passes the adjoints on.
+// Derives a script. Each statement gets a forward form, which writes on tapes what it is about to overwrite,
+// and a backward form, which puts that back and passes the adjoints on.
 //
-// A loop whose iterations hand on no values needs no tape: its backward form runs each iteration forward again.
+// A loop whose iterations hand on no values needs no tape: its backward form runs each iteration forward
+// again.
 
 #include <algorithm>
 #include <ranges>
 
+#include <utility>
 #include "gradient/adjoints.h"
 #include "gradient/statements.h"
 #include "weft/dsl/index_checks.h"
 #include "weft/dsl/sizes.h"
 #include "weft/dsl/stage_parts.h"
 #include "weft/runtime/fail.h"
-#include <utility>
 
 namespace weft::derive {
 namespace {
@@ -38,14 +39,20 @@ bool has(const Stmt& statement) {
 
 bool has_branches(const Stmt& body) {
   bool found = has<stmt::If>(body);
-  ir::visit_exprs(body, [&](const Expr& node) { found |= is_float(node.dtype()) && (node->op == Op::select || node->op == Op::pick); });
+  ir::visit_exprs(body, [&](const Expr& node) {
+    found |= is_float(node.dtype()) && (node->op == Op::select || node->op == Op::pick);
+  });
   return found;
 }
 
 class Reversal {
  public:
   Reversal(const Stage& stage, const Seeds& seeds, Adjoints& adjoints)
-      : stage_(stage), body_(without_jumps(with_reads_in_place(stage.body))), adjoints_(adjoints), activity_(adjoints.activity), has_branches_(has_branches(body_)) {
+      : stage_(stage),
+        body_(without_jumps(with_reads_in_place(stage.body))),
+        adjoints_(adjoints),
+        activity_(adjoints.activity),
+        has_branches_(has_branches(body_)) {
     activity_.follow(body_);
     Tensors seeded;
     for (size_t i = 0; i < seeds.size(); ++i) {
@@ -60,16 +67,20 @@ class Reversal {
 
   void derive() {
     Stmt body = joined(body_, {});
-    for (const auto& [adjoint, start] : copies_) body = stmt::Allocate{adjoint, Memory::automatic, ir::sequence({start, body})};
+    for (const auto& [adjoint, start] : copies_)
+      body = stmt::Allocate{adjoint, Memory::automatic, ir::sequence({start, body})};
     for (const Tensor& buffer : stage_.buffers) body = stmt::Allocate{buffer, Memory::automatic, body};
     std::vector<Tensor> parts;
     for (const Tensor& source : sources_) parts.push_back(sums_.at(source));
     if (parts.empty()) return;
     body = only_for({parts.begin(), parts.end()}, body);
     body = renewed(body, [&](const std::string& name) { return adjoints_.names.unused(name); });
-    for (const Tensor& part : parts | std::views::reverse) body = ir::sequence({zeroed(part, stage_.where), with_plain_store(part, body)});
-    const StagePtr backward = script_stage(adjoints_.names.unused(stage_.name + "_backward"), parts, body, stage_.where);
-    for (size_t i = 0; i < sources_.size(); ++i) adjoints_.add_whole(sources_[i], Tensor(backward, i), has_branches_);
+    for (const Tensor& part : parts | std::views::reverse)
+      body = ir::sequence({zeroed(part, stage_.where), with_plain_store(part, body)});
+    const StagePtr backward =
+        script_stage(adjoints_.names.unused(stage_.name + "_backward"), parts, body, stage_.where);
+    for (size_t i = 0; i < sources_.size(); ++i)
+      adjoints_.add_whole(sources_[i], Tensor(backward, i), has_branches_);
   }
 
  private:
@@ -85,13 +96,18 @@ class Reversal {
       if (const auto* store = each.as<stmt::Store>(); store != nullptr && store->tensor == buffer)
         only_adds &= increment_of(*store).defined();
     });
-    if (seed && has_plain_fill && !reads_of(body_).contains(buffer) && (only_adds || is_written_once(buffer, body_))) {
+    if (seed && has_plain_fill && !reads_of(body_).contains(buffer) &&
+        (only_adds || is_written_once(buffer, body_))) {
       given_.emplace(buffer, *seed);
       return;
     }
-    const Tensor& copy = sums_[buffer] = storage_like(buffer, "d_" + buffer.name(), adjoint_type(buffer.dtype()));
-    const auto copied = [&](const Indices& at) { return Stmt(stmt::Store{copy, at, seed->at(at).value}, stage_.where); };
-    copies_.emplace_back(copy, seed ? fill_loops(copy, {copy.shape().begin(), copy.shape().end()}, copied) : zeroed(copy, stage_.where));
+    const Tensor& copy = sums_[buffer] =
+        storage_like(buffer, "d_" + buffer.name(), adjoint_type(buffer.dtype()));
+    const auto copied = [&](const Indices& at) {
+      return Stmt(stmt::Store{copy, at, seed->at(at).value}, stage_.where);
+    };
+    copies_.emplace_back(copy, seed ? fill_loops(copy, {copy.shape().begin(), copy.shape().end()}, copied)
+                                    : zeroed(copy, stage_.where));
   }
 
   // The fill can then be left out.
@@ -99,7 +115,9 @@ class Reversal {
     if (!is_written_once(part, body)) return body;
     return ir::rewrite(body, [&](const Stmt& each) {
       const auto* store = each.as<stmt::Store>();
-      return store == nullptr || store->tensor != part ? each : Stmt(stmt::Store{part, store->indices, increment_of(*store)}, each->where);
+      return store == nullptr || store->tensor != part
+                 ? each
+                 : Stmt(stmt::Store{part, store->indices, increment_of(*store)}, each->where);
     });
   }
 
@@ -113,7 +131,9 @@ class Reversal {
     return found;
   }
 
-  [[nodiscard]] SourceLocation place_of(const Stmt& statement) const { return statement->where.line() == 0 ? stage_.where : statement->where; }
+  [[nodiscard]] SourceLocation place_of(const Stmt& statement) const {
+    return statement->where.line() == 0 ? stage_.where : statement->where;
+  }
 
   // Stores to `unread` are left out of the forward form.
   Stmt joined(const Stmt& body, const Tensors& unread) {
@@ -128,8 +148,8 @@ class Reversal {
   [[nodiscard]] Expr most_iterations(const Stmt& statement) const {
     const stmt::For& loop = *statement.as<stmt::For>();
     if (is_made_of_sizes(loop.extent)) return max(loop.extent, 0);
-    if (const Expr high = facts_.bounds(loop.extent, Facts()).high; high.defined() && is_made_of_sizes(high) &&
-        high.as_integer().value_or(0) < largest_real_bound)
+    if (const Expr high = facts_.bounds(loop.extent, Facts()).high;
+        high.defined() && is_made_of_sizes(high) && high.as_integer().value_or(0) < largest_real_bound)
       return Facts().simplify(max(high, 0));
     // The tape's own index is checked, should this be too few.
     Expr longest;
@@ -140,12 +160,15 @@ class Reversal {
       }
     });
     if (!longest.defined())
-      fail_at(place_of(statement), "the gradient needs a bound on the iterations of loop '{}'; give it one with min()", loop.counter->name);
+      fail_at(place_of(statement),
+              "the gradient needs a bound on the iterations of loop '{}'; give it one with min()",
+              loop.counter->name);
     return Facts().simplify(longest);
   }
 
   /// A new tape with room for `shape` in each iteration, and where that starts in this one.
-  std::pair<Tensor, Indices> new_tape(const std::string& name, DType dtype, const std::vector<Dim>& shape = {}) {
+  std::pair<Tensor, Indices> new_tape(const std::string& name, DType dtype,
+                                      const std::vector<Dim>& shape = {}) {
     Indices extents, at;
     for (const Stmt& each : region_.loops) {
       extents.push_back(most_iterations(each));
@@ -168,7 +191,8 @@ class Reversal {
       const Indices at(axes.begin(), axes.end());
       Indices on_tape = start;
       on_tape.insert(on_tape.end(), at.begin(), at.end());
-      const stmt::Store store = is_back ? stmt::Store{storage, at, ir::load(tape, on_tape)} : stmt::Store{tape, on_tape, ir::load(storage, at)};
+      const stmt::Store store = is_back ? stmt::Store{storage, at, ir::load(tape, on_tape)}
+                                        : stmt::Store{tape, on_tape, ir::load(storage, at)};
       return loops_over(axes, Stmt(store, stage_.where), stage_.where);
     };
     return {copy(false), copy(true)};
@@ -179,17 +203,21 @@ class Reversal {
     const Tensor& source = leaf->tensor;
     if (!sums_.contains(source)) {
       sources_.push_back(source);
-      sums_[source] = storage_like(source, adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name), adjoint_type(source.dtype()));
+      sums_[source] =
+          storage_like(source, adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name),
+                       adjoint_type(source.dtype()));
     }
     return sums_.at(source);
   }
 
   // With branches, an adjoint of 0 may be that of a value that was never used.
-  Stmt pulled(const Expr& value, const Expr& adjoint, const SourceLocation& where, const Stmt& meanwhile = {}) {
+  Stmt pulled(const Expr& value, const Expr& adjoint, const SourceLocation& where,
+              const Stmt& meanwhile = {}) {
     const Expr held = ir::variable("adjoint", adjoint.dtype());
     std::vector<Stmt> steps = {meanwhile};
     for (Leaf leaf : pull_back(value, {{}, held}, activity_, where)) {
-      if (has_branches_ && !ir::same(leaf.flow.value, held)) leaf.flow.value = select(held != 0, leaf.flow.value, 0);
+      if (has_branches_ && !ir::same(leaf.flow.value, held))
+        leaf.flow.value = select(held != 0, leaf.flow.value, 0);
       steps.push_back(added(sum_for(leaf.node), leaf.node->args, leaf.flow, where));
     }
     return {stmt::Let{held, adjoint, ir::sequence(steps)}, where};
@@ -210,7 +238,9 @@ class Reversal {
     if (statement.as<stmt::For>() != nullptr) return reverse_loop(statement);
     const auto* block = statement.as<stmt::Block>();
     if (block == nullptr)
-      fail_at(place_of(statement), "a while loop on floats has no gradient; count its iterations and break, or attach one with with_gradient");
+      fail_at(place_of(statement),
+              "a while loop on floats has no gradient; count its iterations and break, or attach one with "
+              "with_gradient");
     std::vector<Stmt> forward, backward;
     for (const Stmt& each : block->statements) {
       const Passes passes = reverse(each);
@@ -234,7 +264,8 @@ class Reversal {
   static std::vector<Tensor> in_order(Tensors tensors, const Stmt& statement) {
     std::vector<Tensor> ordered;
     ir::visit(statement, [&](const Stmt& each) {
-      if (const auto* store = each.as<stmt::Store>(); store != nullptr && tensors.erase(store->tensor) > 0) ordered.push_back(store->tensor);
+      if (const auto* store = each.as<stmt::Store>(); store != nullptr && tensors.erase(store->tensor) > 0)
+        ordered.push_back(store->tensor);
     });
     return ordered;
   }
@@ -243,7 +274,8 @@ class Reversal {
   Passes with_held(Indices values, const Tensors& changed, const std::function<Stmt(const Indices&)>& make) {
     std::vector<std::pair<Expr, Expr>> lets;
     for (Expr& value : values) {
-      if (overlap(reads_of(value), changed)) value = lets.emplace_back(ir::variable("held", value.dtype()), value).first;
+      if (overlap(reads_of(value), changed))
+        value = lets.emplace_back(ir::variable("held", value.dtype()), value).first;
     }
     Stmt statement = make(values);
     for (const auto& [variable, value] : lets) statement = stmt::Let{variable, value, statement};
@@ -252,42 +284,52 @@ class Reversal {
 
   Passes reverse(const stmt::Store& store, const SourceLocation& where) {
     const Tensor& storage = store.tensor;
-    if (std::ranges::any_of(store.indices, [&](const Expr& index) { return reads_of(index).contains(storage); }))
-      return with_held(store.indices, {storage}, [&](const Indices& at) { return Stmt(stmt::Store{storage, at, store.value}, where); });
+    if (std::ranges::any_of(store.indices,
+                            [&](const Expr& index) { return reads_of(index).contains(storage); }))
+      return with_held(store.indices, {storage},
+                       [&](const Indices& at) { return Stmt(stmt::Store{storage, at, store.value}, where); });
     Passes passes = {Stmt(store, where), {}};
     needed_.merge(reads_of(passes.forward));
     if (needed_.contains(storage)) {
       const auto [keep, before] = taped(storage.name(), ir::load(storage, store.indices));
-      passes = {ir::sequence({keep, passes.forward}), Stmt(stmt::Store{storage, store.indices, before}, where)};
+      passes = {ir::sequence({keep, passes.forward}),
+                Stmt(stmt::Store{storage, store.indices, before}, where)};
     }
     const bool is_first = touched_.insert(storage).second;
     if (!activity_.is_active(storage)) return passes;
     const Expr increment = increment_of(store), &value = increment.defined() ? increment : store.value;
     Stmt cleared;
     if (!given_.contains(storage) && !increment.defined() && !is_first)
-      cleared = Stmt(stmt::Store{sums_.at(storage), store.indices, constant(sums_.at(storage).dtype(), 0)}, where);
-    const Expr adjoint = given_.contains(storage) ? given_.at(storage).at(store.indices).value : ir::load(sums_.at(storage), store.indices);
+      cleared =
+          Stmt(stmt::Store{sums_.at(storage), store.indices, constant(sums_.at(storage).dtype(), 0)}, where);
+    const Expr adjoint = given_.contains(storage) ? given_.at(storage).at(store.indices).value
+                                                  : ir::load(sums_.at(storage), store.indices);
     return {passes.forward, ir::sequence({passes.backward, pulled(value, adjoint, where, cleared)})};
   }
 
   Passes reverse(const stmt::Let& let, const SourceLocation& where) {
     const Tensors read = reads_of(let.value);
     needed_.insert(read.begin(), read.end());
-    const auto [keep, value] = overlap(read, writes_of(let.body)) ? taped(let.variable->name, let.variable) : std::pair(Stmt(), let.value);
+    const auto [keep, value] = overlap(read, writes_of(let.body)) ? taped(let.variable->name, let.variable)
+                                                                  : std::pair(Stmt(), let.value);
     const bool has_adjoint = activity_.is_active(let.variable);
     const Tensor sum = ir::storage("d_" + let.variable->name, adjoint_type(let.variable.dtype()), {}, where);
     if (has_adjoint) variable_sums_[let.variable] = sum;
     const Passes inner = reverse(let.body);
     Stmt backward(stmt::Let{let.variable, value, inner.backward}, where);
     if (has_adjoint)
-      backward = stmt::Allocate{sum, Memory::automatic, ir::sequence({zeroed(sum, where), backward, pulled(let.value, sum(), where)})};
+      backward =
+          stmt::Allocate{sum, Memory::automatic,
+                         ir::sequence({zeroed(sum, where), backward, pulled(let.value, sum(), where)})};
     return {Stmt(stmt::Let{let.variable, let.value, ir::sequence({keep, inner.forward})}, where), backward};
   }
 
   Passes reverse(const stmt::If& branch, const SourceLocation& where) {
     const Tensors changed = writes_of(branch);
     if (overlap(reads_of(branch.condition), changed))
-      return with_held({branch.condition}, changed, [&](const Indices& held) { return Stmt(stmt::If{held[0], branch.then, branch.otherwise}, where); });
+      return with_held({branch.condition}, changed, [&](const Indices& held) {
+        return Stmt(stmt::If{held[0], branch.then, branch.otherwise}, where);
+      });
     needed_.merge(reads_of(branch.condition));
     const Passes then = reverse(branch.then), otherwise = reverse(branch.otherwise);
     return {Stmt(stmt::If{branch.condition, then.forward, otherwise.forward}, where),
@@ -303,7 +345,8 @@ class Reversal {
     if (activity_.is_active(storage)) sums_[storage] = sum;
     Passes passes = reverse(allocation.body);
     if (activity_.is_active(storage))
-      passes.backward = stmt::Allocate{sum, Memory::automatic, ir::sequence({zeroed(sum, stage_.where), passes.backward})};
+      passes.backward =
+          stmt::Allocate{sum, Memory::automatic, ir::sequence({zeroed(sum, stage_.where), passes.backward})};
     if (region_.loops.empty()) {
       region_.tapes.push_back(storage);
       return passes;
@@ -318,10 +361,12 @@ class Reversal {
     const SourceLocation where = place_of(statement);
     const Tensors changed = writes_of(statement);
     const auto with_body = [&](const Stmt& body, const Expr& begin, const Expr& extent) {
-      return Stmt(stmt::For{loop.counter, begin, extent, LoopKind::serial, body, nullptr, loop.keeps_order}, statement->where);
+      return Stmt(stmt::For{loop.counter, begin, extent, LoopKind::serial, body, nullptr, loop.keeps_order},
+                  statement->where);
     };
     if (overlap(reads_of(loop.begin), changed) || overlap(reads_of(loop.extent), changed))
-      return with_held({loop.begin, loop.extent}, changed, [&](const Indices& held) { return with_body(loop.body, held[0], held[1]); });
+      return with_held({loop.begin, loop.extent}, changed,
+                       [&](const Indices& held) { return with_body(loop.body, held[0], held[1]); });
     // The first fill hides nothing, and has nothing to pass on.
     if (is_fill(statement) && !overlap(changed, touched_) && !is_active(statement, true)) {
       touched_.insert(changed.begin(), changed.end());
@@ -348,15 +393,18 @@ class Reversal {
     const Expr counter = ir::make(node);
     const bool has_order = hands_on || overwrites(loop.body, changed);
     const Expr old = has_order ? Facts().simplify(loop.begin + (loop.extent - 1 - counter)) : counter;
-    return {passes.forward, Stmt(stmt::For{counter, has_order ? ir::integer(0) : loop.begin, loop.extent, LoopKind::serial,
-                                           ir::substitute(passes.backward, {{loop.counter, old}})}, where)};
+    return {passes.forward,
+            Stmt(stmt::For{counter, has_order ? ir::integer(0) : loop.begin, loop.extent, LoopKind::serial,
+                           ir::substitute(passes.backward, {{loop.counter, old}})},
+                 where)};
   }
 
   [[nodiscard]] bool overwrites(const Stmt& body, const Tensors& outer) const {
     bool found = false;
     ir::visit(body, [&](const Stmt& each) {
       const auto* store = each.as<stmt::Store>();
-      found |= store != nullptr && outer.contains(store->tensor) && sums_.contains(store->tensor) && !increment_of(*store).defined();
+      found |= store != nullptr && outer.contains(store->tensor) && sums_.contains(store->tensor) &&
+               !increment_of(*store).defined();
     });
     return found;
   }
@@ -367,7 +415,7 @@ class Reversal {
   Activity activity_;
   bool has_branches_;
 
-  std::map<Tensor, Adjoint> given_;  ///< Outputs whose adjoints are read as they come.
+  std::map<Tensor, Adjoint> given_;              ///< Outputs whose adjoints are read as they come.
   std::vector<std::pair<Tensor, Stmt>> copies_;  ///< The adjoints of the others, with what starts them.
   std::map<Tensor, Tensor> sums_;
   std::map<Expr, Tensor, ir::Before> variable_sums_;
@@ -375,12 +423,15 @@ class Reversal {
 
   Region region_;
   Facts facts_;
-  /// The storage that has been read so far, whose values the backward form needs again, and that written so far.
+  /// The storage that has been read so far, whose values the backward form needs again, and that written so
+  /// far.
   Tensors needed_, touched_;
 };
 
 }  // namespace
 
-void derive_script(const Stage& stage, const Seeds& seeds, Adjoints& adjoints) { Reversal(stage, seeds, adjoints).derive(); }
+void derive_script(const Stage& stage, const Seeds& seeds, Adjoints& adjoints) {
+  Reversal(stage, seeds, adjoints).derive();
+}
 
 }  // namespace weft::derive

@@ -13,7 +13,8 @@ Stmt zeroed(const Tensor& storage, const SourceLocation& where);
 Stmt added(const Tensor& storage, const std::vector<Expr>& at, const Flow& flow, const SourceLocation& where);
 Stmt loops_over(const std::vector<Axis>& axes, Stmt body, const SourceLocation& where);
 /// Its results are named after `buffers`.
-StagePtr script_stage(const std::string& name, const std::vector<Tensor>& buffers, const Stmt& body, const SourceLocation& where);
+StagePtr script_stage(const std::string& name, const std::vector<Tensor>& buffers, const Stmt& body,
+                      const SourceLocation& where);
 
 /// What `store` adds to its element, if that is all that it does with it. Otherwise undefined.
 Expr increment_of(const stmt::Store& store);

@@ -256,7 +256,9 @@ Operator Operator::with_gradient(const Operator& backward, SourceLocation where)
   return result;
 }
 
-const Operator* Operator::given_gradient() const { return definition_->gradient ? &*definition_->gradient : nullptr; }
+const Operator* Operator::given_gradient() const {
+  return definition_->gradient ? &*definition_->gradient : nullptr;
+}
 
 std::optional<size_t> Operator::input_updated_by(size_t output) const {
   const auto found = updates().find(outputs().at(output).name());

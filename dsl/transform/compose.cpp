@@ -139,10 +139,11 @@ Operator with_sizes(const Operator& op, const ir::Substitution& values) {
   const std::vector<Tensor> outputs = rebuild_stages(
       op, std::move(replacements), [&](Stage stage) { return resized(std::move(stage), values); });
   const Operator sized = Operator(op.name(), inputs, outputs, op.where())
-      .with_kind(op.kind(), op.attributes(), op.kind_where())
-      .with_constant_inputs(op.constant_inputs())
-      .with_updates(op.updates());
-  return op.given_gradient() == nullptr ? sized : sized.with_gradient(with_sizes(*op.given_gradient(), values));
+                             .with_kind(op.kind(), op.attributes(), op.kind_where())
+                             .with_constant_inputs(op.constant_inputs())
+                             .with_updates(op.updates());
+  return op.given_gradient() == nullptr ? sized
+                                        : sized.with_gradient(with_sizes(*op.given_gradient(), values));
 }
 
 Operator with_sizes_of(const Operator& op, const std::vector<Buffer>& inputs) {

@@ -4,8 +4,8 @@
 
 #include <dlfcn.h>
 
-#include "weft/runtime/fail.h"
 #include "weft/graph/building.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
@@ -71,9 +71,9 @@ void add(const RegisteredOperator& registered, const std::shared_ptr<const Recip
   }
   extensions.operators = extensions.operators.with(entry);
   // The node's attributes are the function's parameters.
-  extensions.converters = extensions.converters.with(onnx_domain_of(entry.name), entry.name, [entry](const OnnxCall& call) {
-    return call.apply_to_inputs(entry.make({}, call.attributes()));
-  });
+  extensions.converters = extensions.converters.with(
+      onnx_domain_of(entry.name), entry.name,
+      [entry](const OnnxCall& call) { return call.apply_to_inputs(entry.make({}, call.attributes())); });
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "weft/graph/sizes.h"
 #include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
-#include "weft/graph/sizes.h"
 
 namespace weft {
 namespace {
@@ -24,8 +24,8 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
   for (const ProgramInput& input : program.inputs) {
     std::ranges::copy(input.type.shape, std::back_inserter(extents));
     if (!input.state_axis) continue;
-    states.push_back({kept(input.name), static_cast<int32_t>(input.type.dtype),
-                      end_of(input.type.shape), static_cast<int32_t>(*input.state_axis)});
+    states.push_back({kept(input.name), static_cast<int32_t>(input.type.dtype), end_of(input.type.shape),
+                      static_cast<int32_t>(*input.state_axis)});
   }
   bind_inputs(extents);
 
@@ -51,7 +51,8 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
   std::vector<Expr> greatest, absent_axes;
   extents.clear();
   for (const ProgramOutput& output : program.outputs) {
-    for (const Dim& most : output.greatest_extents) greatest.push_back(is_from_data(most) ? Expr(-1) : Expr(most));
+    for (const Dim& most : output.greatest_extents)
+      greatest.push_back(is_from_data(most) ? Expr(-1) : Expr(most));
     absent_axes.push_back(output.absent_axes.defined() ? output.absent_axes : Expr(0));
     std::ranges::copy(output.type.shape, std::back_inserter(extents));
   }
@@ -71,7 +72,8 @@ ExecutableTables::ExecutableTables(const Program& program, const Locate& locate)
 
 ExecutableTables::ExecutableTables(const Operator& op) {
   bind_inputs(extents_of(op.inputs()));
-  for (const stmt::Assert& check : op.size_checks()) steps.push_back(encode(step::Require{check.condition, check.message}));
+  for (const stmt::Assert& check : op.size_checks())
+    steps.push_back(encode(step::Require{check.condition, check.message}));
   ranges_.check_count = end_of(steps);
   ranges_.named_sizes = add_extents(named_);
   ranges_.output_bounds = ranges_.output_extents = add_extents(extents_of(op.outputs()));
@@ -115,7 +117,8 @@ void ExecutableTables::name_size(const std::string& name) {
   size_names.push_back(kept(name));
 }
 
-void ExecutableTables::add_step(Step step, const std::function<weft_place(const Place&, size_t bytes)>& locate) {
+void ExecutableTables::add_step(Step step,
+                                const std::function<weft_place(const Place&, size_t bytes)>& locate) {
   const auto* read = std::get_if<step::ReadDimension>(&step);
   const int32_t first = end_of(places);
   for (const Place* place : places_in(step))
@@ -129,7 +132,8 @@ weft_step ExecutableTables::encode(const step::Call& call) {
 }
 
 weft_step ExecutableTables::encode(const step::ReadDimension& read) {
-  const weft_step_kind of_integer = read.dtype == i32 ? WEFT_STEP_READ_DIMENSION : WEFT_STEP_READ_WIDE_DIMENSION;
+  const weft_step_kind of_integer =
+      read.dtype == i32 ? WEFT_STEP_READ_DIMENSION : WEFT_STEP_READ_WIDE_DIMENSION;
   return {read.dtype == boolean ? WEFT_STEP_READ_FLAG : of_integer, dimension_for(read.name), {}, {}, ""};
 }
 
@@ -150,21 +154,30 @@ weft_step ExecutableTables::encode(const step::Write& write) {
 }
 
 weft_step ExecutableTables::encode(const step::Jump& jump) {
-  return {WEFT_STEP_JUMP, ranges_.check_count + static_cast<int32_t>(jump.target), {}, add_sizes({jump.unless}),
+  return {WEFT_STEP_JUMP,
+          ranges_.check_count + static_cast<int32_t>(jump.target),
+          {},
+          add_sizes({jump.unless}),
           kept(jump.name)};
 }
 
 weft_step ExecutableTables::encode(const step::Reserve& reserve) {
-  return {reserve.keeps_contents ? WEFT_STEP_GROW : WEFT_STEP_RESERVE, term_for(reserve.bytes), {}, {},
+  return {reserve.keeps_contents ? WEFT_STEP_GROW : WEFT_STEP_RESERVE,
+          term_for(reserve.bytes),
+          {},
+          {},
           kept(reserve.name)};
 }
 
-weft_step ExecutableTables::encode(const step::Copy& copy) { return {WEFT_STEP_COPY, term_for(copy.bytes), {}, {}, ""}; }
+weft_step ExecutableTables::encode(const step::Copy& copy) {
+  return {WEFT_STEP_COPY, term_for(copy.bytes), {}, {}, ""};
+}
 
 weft_step ExecutableTables::encode(const step::Swap& /*swap*/) { return {WEFT_STEP_SWAP, 0, {}, {}, ""}; }
 
 int32_t ExecutableTables::dimension_for(const Dim& size) {
-  if (!known_terms_.contains(size)) known_terms_[size] = add_term(WEFT_SIZE_DIMENSION, ranges_.dimension_count++);
+  if (!known_terms_.contains(size))
+    known_terms_[size] = add_term(WEFT_SIZE_DIMENSION, ranges_.dimension_count++);
   return known_terms_.at(size);
 }
 

@@ -1,16 +1,16 @@
 // A thread's memory for running a compiled model: checks the inputs, and hands them to the executor.
 
 #include <algorithm>
-#include <set>
 #include <array>
 #include <map>
+#include <set>
 
 #include "execution/compiled_contents.h"
+#include "execution/spare_blocks.h"
 #include "planning/memory_plan.h"
 #include "weft/graph/input_check.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/timing.h"
-#include "execution/spare_blocks.h"
 
 namespace weft {
 namespace {
@@ -60,7 +60,8 @@ class Workspace::State {
     std::map<Block*, size_t> bytes;
     for (size_t i = 0; i < taken.size(); ++i) bytes[&block_of(i)] += taken[i].bytes();
     const bool may_be_kept = are_apart(taken);
-    std::erase_if(bytes, [&](const auto& each) { return !may_be_kept || 2 * each.second <= each.first->capacity; });
+    std::erase_if(bytes,
+                  [&](const auto& each) { return !may_be_kept || 2 * each.second <= each.first->capacity; });
     std::map<Block*, std::shared_ptr<std::byte>> owners;
     for (const auto& each : bytes) owners[each.first] = spares_->lend(*each.first);
     for (size_t i = 0; i < taken.size(); ++i) {
@@ -71,7 +72,7 @@ class Workspace::State {
       }
     }
     forget_outputs();
-return taken;
+    return taken;
   }
 
   [[nodiscard]] size_t capacity() {
@@ -158,13 +159,15 @@ return taken;
       const double before = is_timed ? watch.seconds() : 0;
       next = executor_.run_step(step, context_, blocks_);
       if (is_timed)
-        times.push_back({before, watch.seconds() - before, static_cast<size_t>(step - executable.check_count)});
+        times.push_back(
+            {before, watch.seconds() - before, static_cast<size_t>(step - executable.check_count)});
     }
   }
 
   Block& block_of(size_t output) {
     const Place& place = model_->program.outputs[output].place;
-    return place.space == Place::Space::slot && !executor_.slots().empty() ? executor_.slots()[place.position] : arena_;
+    return place.space == Place::Space::slot && !executor_.slots().empty() ? executor_.slots()[place.position]
+                                                                           : arena_;
   }
 
   void point_at_outputs() {
@@ -173,7 +176,8 @@ return taken;
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const size_t rank = model_->program.outputs[i].type.rank();
       const int64_t absent = executor_.value(executable.sizes[executable.absent_axes.first + i]);
-      outputs_[i].rebind(extents.first(rank).subspan(absent), executor_.output(i, blocks_), block_of(i).memory);
+      outputs_[i].rebind(extents.first(rank).subspan(absent), executor_.output(i, blocks_),
+                         block_of(i).memory);
       extents = extents.subspan(rank);
     }
   }

@@ -65,7 +65,9 @@ class Closure {
       const std::string name = fmt::format("{} #{}", value.node()->name, parameters.size());
       renewed.emplace(value, parameters.emplace_back(parameter(name, value.node()->results[value.index()])));
     }
-    const auto renew = [&](const Value& value) { return renewed.contains(value) ? renewed.at(value) : value; };
+    const auto renew = [&](const Value& value) {
+      return renewed.contains(value) ? renewed.at(value) : value;
+    };
     std::vector<Requirement> requirements = sketch.requirements;
     for (const NodePtr& node : inner_nodes(sketch)) {
       std::vector<Value> inputs = node->inputs;
@@ -76,7 +78,8 @@ class Closure {
       for (size_t i = 0; i < results.size(); ++i) renewed.emplace(Value(node, i), results[i]);
     }
     std::vector<Output> outputs;
-    for (const Value& result : sketch.results) outputs.push_back({std::to_string(outputs.size()), renew(result)});
+    for (const Value& result : sketch.results)
+      outputs.push_back({std::to_string(outputs.size()), renew(result)});
     return Graph(parameters, outputs, SourceLocation()).with_requirements(requirements);
   }
 
@@ -96,7 +99,9 @@ class Closure {
   }
 
   static Value appended(const Node& concat, const std::vector<Value>& inputs) {
-    const auto flat = [&](const Value& value) { return reshaped(value, {volume(value.extents())}, concat.name); };
+    const auto flat = [&](const Value& value) {
+      return reshaped(value, {volume(value.extents())}, concat.name);
+    };
     const Value past = flat(inputs[0]), rows = flat(inputs[1]);
     return reshaped(call(append_rows(past.type(), rows.type().shape[0]), {past, rows}, concat.name),
                     concat.results[0].extents, concat.name);
@@ -141,8 +146,8 @@ NodePtr growth_of(const Value& carried, const Value& next) {
 // Gives a name to each extent of `types` that an iteration changes. False if there is no new one.
 bool widen(std::vector<Node::Result>& types, const Values& results, const ControlNames& names, Node& node) {
   if (results.size() <= types.size()) {
-    fail_at(names.where, "the loop '{}' carries {} values, but an iteration gives {}", names.node, types.size(),
-            results.size() - 1);
+    fail_at(names.where, "the loop '{}' carries {} values, but an iteration gives {}", names.node,
+            types.size(), results.size() - 1);
   }
   const size_t before = node.own_sizes.size();
   for (size_t i = 0; i < types.size(); ++i) {
@@ -174,7 +179,8 @@ Values branch_of(const Value& condition, uint64_t mark, const Sketch& then, cons
   const Closure closure(mark, {then, otherwise});
   Node node{.kind = NodeKind::branch, .name = names.node, .inputs = closure.captures()};
   node.inputs.insert(node.inputs.begin(), one_element(condition, boolean, "condition", names));
-  for (size_t i = 0; i < a.size(); ++i) node.results.push_back(either_result(a[i], b[i], closure, names, node));
+  for (size_t i = 0; i < a.size(); ++i)
+    node.results.push_back(either_result(a[i], b[i], closure, names, node));
   node.bodies = {closure.close(then, {}), closure.close(otherwise, {})};
   return results_of(finish(std::move(node)));
 }
@@ -220,8 +226,8 @@ Values loop_of(const LoopBounds& bounds, const Values& initial,
     for (size_t axis = 0; axis < scanned.rank(); ++axis) {
       const Dim &extent = scanned.extents()[axis], &most = scanned.greatest_extents()[axis];
       const bool is_outer = closure.is_outer(extent) && !ir::contains(extent, is_carried);
-      extents.push_back(is_outer ? extent
-                                 : node.own_sizes.emplace_back(new_size(names, node.results.size(), axis + 1)));
+      extents.push_back(
+          is_outer ? extent : node.own_sizes.emplace_back(new_size(names, node.results.size(), axis + 1)));
       greatest.push_back(is_from_data(most) ? extents.back() : most);
     }
     node.results.push_back(result_with(scanned.dtype(), extents, greatest));
@@ -266,7 +272,8 @@ NodePtr with_bodies(const NodePtr& node, const std::function<Graph(const Graph&)
 std::vector<NodePtr> nodes_with_bodies(const Graph& graph) {
   std::vector<NodePtr> all;
   for (const NodePtr& node : graph.nodes()) {
-    for (const Graph& body : node->bodies) std::ranges::copy(nodes_with_bodies(body), std::back_inserter(all));
+    for (const Graph& body : node->bodies)
+      std::ranges::copy(nodes_with_bodies(body), std::back_inserter(all));
     all.push_back(node);
   }
   return all;

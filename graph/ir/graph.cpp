@@ -8,9 +8,9 @@
 
 #include "weft/dsl/printer.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/bodies.h"
 #include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
-#include "weft/graph/bodies.h"
 
 namespace weft {
 namespace {
@@ -97,8 +97,7 @@ Graph::Graph(std::vector<Value> inputs, std::vector<Output> outputs, SourceLocat
 Graph Graph::with_requirements(std::vector<Requirement> requirements) const {
   for (const Requirement& each : requirements) {
     if (each.condition.dtype() != boolean)
-      fail("a requirement is a condition on sizes, unlike {}",
-           to_string(each.condition));
+      fail("a requirement is a condition on sizes, unlike {}", to_string(each.condition));
   }
   Graph result = *this;
   result.requirements_ = std::make_shared<const std::vector<Requirement>>(std::move(requirements));

@@ -2,15 +2,15 @@
 
 #include "weft/graph/interpret.h"
 
-#include <map>
 #include <algorithm>
+#include <map>
 
 #include "weft/dsl/interpreter.h"
+#include "weft/graph/analysis.h"
 #include "weft/graph/compile.h"
 #include "weft/graph/input_check.h"
-#include "weft/runtime/fail.h"
-#include "weft/graph/analysis.h"
 #include "weft/graph/sizes.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
@@ -54,7 +54,8 @@ class Interpreter {
     Buffers inputs;
     for (const Value& input : node->inputs) inputs.push_back(known_.at(input));
     if (node->data) return {*node->data};
-    if (node->kind == NodeKind::size) return {Buffer(boolean, {evaluated(Value(node).extents()[0])->integer, 0})};
+    if (node->kind == NodeKind::size)
+      return {Buffer(boolean, {evaluated(Value(node).extents()[0])->integer, 0})};
     if (node->kind == NodeKind::counter) return {Buffer::of<int64_t>({}, {counters_[node]++})};
     if (node->kind == NodeKind::loop) return run_loop(*node, inputs);
     if (node->kind == NodeKind::branch)
@@ -114,7 +115,8 @@ class Interpreter {
     if (parts.empty()) {
       ir::Substitution sizes = sizes_;
       for (const Dim& size : node.own_sizes) sizes[size] = Dim(0);
-      return Buffer(SymbolicType(node.results[result].dtype, with_sizes(node.results[result].extents, sizes)).fixed());
+      return Buffer(
+          SymbolicType(node.results[result].dtype, with_sizes(node.results[result].extents, sizes)).fixed());
     }
     Shape shape = parts[0].shape();
     shape.insert(shape.begin(), std::ssize(parts));
@@ -134,7 +136,9 @@ class Interpreter {
   int64_t loop_rounds_ = 0;
 };
 
-bool is_computed(const Node& node) { return node.kind != NodeKind::input && node.kind != NodeKind::size && !node.data; }
+bool is_computed(const Node& node) {
+  return node.kind != NodeKind::input && node.kind != NodeKind::size && !node.data;
+}
 
 }  // namespace
 

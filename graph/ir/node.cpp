@@ -1,18 +1,18 @@
 // Makes nodes: checks their inputs, binds named sizes and infers the types of their results.
 
 #include <algorithm>
-#include <numeric>
 #include <atomic>
+#include <numeric>
 
 #include "ir/node.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
+#include "weft/graph/bodies.h"
 #include "weft/graph/sizes.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/registry.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
-#include "weft/graph/bodies.h"
 
 namespace weft {
 namespace {
@@ -112,7 +112,8 @@ NodePtr finish_call(Node node, const SourceLocation& where) {
     std::vector<Dim> greatest = extents;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
       if (!is_from_data(extents[axis])) continue;
-      greatest[axis] = bound_or(greatest_of(output.dim(axis), values, bind_sizes(declared, given_greatest)), extents[axis]);
+      greatest[axis] = bound_or(greatest_of(output.dim(axis), values, bind_sizes(declared, given_greatest)),
+                                extents[axis]);
     }
     node.results.push_back(result_with(output.dtype(), extents, greatest));
   }
@@ -130,7 +131,10 @@ NodePtr trim_first_axis(const Value& buffer, const Value& count, const std::stri
   Node::Result result = result_of(buffer);
   result.extents[0] = data_size(name, traits_below(result.greatest_extents[0]));
   result.greatest_extents[0] = bound_or(result.greatest_extents[0], result.extents[0]);
-  return finish({.kind = NodeKind::trim, .name = name, .inputs = {buffer, count}, .results = {result},
+  return finish({.kind = NodeKind::trim,
+                 .name = name,
+                 .inputs = {buffer, count},
+                 .results = {result},
                  .own_sizes = {result.extents[0]}});
 }
 
@@ -145,7 +149,8 @@ NodePtr finish(Node node) {
 
 Node::Result result_with(DType dtype, std::vector<Dim> extents, std::vector<Dim> greatest) {
   double elements = 1;
-  for (const Dim& most : greatest) elements *= std::max(static_cast<double>(most.as_integer().value_or(1)), 1.0);
+  for (const Dim& most : greatest)
+    elements *= std::max(static_cast<double>(most.as_integer().value_or(1)), 1.0);
   if (elements > max_elements) greatest = extents;
   static_cast<void>(volume(greatest));
   const SymbolicType widest(dtype, greatest);
@@ -158,7 +163,8 @@ Dim data_size(const std::string& name, const SizeTraits& traits) {
 }
 
 Value parameter(std::string name, const Node::Result& type) {
-  return Value(finish({.kind = NodeKind::input, .name = std::move(name), .results = {type}, .is_parameter = true}));
+  return Value(
+      finish({.kind = NodeKind::input, .name = std::move(name), .results = {type}, .is_parameter = true}));
 }
 
 bool Node::is(std::string_view operator_kind) const {
@@ -193,7 +199,8 @@ Value carrier_from(const Dim& extent, const std::vector<Value>& sources) {
   ir::Substitution values, greatest;
   for (const Dim& size : sizes_in({extent})) values[size] = greatest[size] = size;
   for (const Value& source : sources) {
-    for (size_t axis = 0; axis < source.rank(); ++axis) greatest[source.extents()[axis]] = source.greatest_extents()[axis];
+    for (size_t axis = 0; axis < source.rank(); ++axis)
+      greatest[source.extents()[axis]] = source.greatest_extents()[axis];
   }
   const Dim most = is_from_data(extent) ? bound_or(greatest_of(extent, values, greatest), extent) : extent;
   return Value(finish({.kind = NodeKind::size,
@@ -202,7 +209,8 @@ Value carrier_from(const Dim& extent, const std::vector<Value>& sources) {
                        .results = {result_with(boolean, {extent, Dim(0)}, {most, Dim(0)})}}));
 }
 
-Value read_size(const Value& count, const std::string& name, const std::optional<Dim>& most, SourceLocation where) {
+Value read_size(const Value& count, const std::string& name, const std::optional<Dim>& most,
+                SourceLocation where) {
   if ((count.dtype() != i32 && count.dtype() != i64) || volume(count.extents()).as_integer() != 1)
     fail_at(where, "the size '{}' is read from one i32 or i64, unlike {}", name, type_text(count));
   const Dim size = data_size(name, most ? traits_below(*most) : SizeTraits());
@@ -215,7 +223,8 @@ Value read_size(const Value& count, const std::string& name, const std::optional
 }
 
 Value counter(std::string name) {
-  return Value(finish({.kind = NodeKind::counter, .name = std::move(name), .results = {result_for({i64, {}})}}));
+  return Value(
+      finish({.kind = NodeKind::counter, .name = std::move(name), .results = {result_for({i64, {}})}}));
 }
 
 Value Value::constant(Buffer data, std::string name) {
@@ -303,9 +312,12 @@ Values results_of(const NodePtr& node) {
 NodePtr with_inputs(const NodePtr& node, const std::vector<Value>& inputs) {
   if (inputs == node->inputs) return node;
   if (!node->op) {
-    const auto is_alike = [](const Value& a, const Value& b) { return a.dtype() == b.dtype() && a.rank() == b.rank(); };
+    const auto is_alike = [](const Value& a, const Value& b) {
+      return a.dtype() == b.dtype() && a.rank() == b.rank();
+    };
     if (!std::ranges::equal(inputs, node->inputs, is_alike)) {
-      fail("node '{}' takes ({}), not ({})", node->name, listed(node->inputs, type_text), listed(inputs, type_text));
+      fail("node '{}' takes ({}), not ({})", node->name, listed(node->inputs, type_text),
+           listed(inputs, type_text));
     }
     if (node->kind == NodeKind::trim) return trim_first_axis(inputs[0], inputs[1], node->name, {});
     Node copy = *node;

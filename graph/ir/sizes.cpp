@@ -9,8 +9,8 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stmt.h"
-#include "weft/runtime/fail.h"
 #include "weft/runtime/contains.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
@@ -95,8 +95,9 @@ Values call_with_sizes(const Operator& op, std::vector<Value> inputs, const std:
 }
 
 bool may_give_sizes(const Value& value) {
-  return value.node()->kind == NodeKind::input && !value.node()->is_parameter && (value.dtype() == i32 || value.dtype() == i64) &&
-         value.type().is_fixed() && element_count(value.bound().shape) <= most_elements_as_sizes;
+  return value.node()->kind == NodeKind::input && !value.node()->is_parameter &&
+         (value.dtype() == i32 || value.dtype() == i64) && value.type().is_fixed() &&
+         element_count(value.bound().shape) <= most_elements_as_sizes;
 }
 
 Dim size_from(const Value& input, size_t position, SourceLocation where) {
@@ -172,7 +173,8 @@ int64_t likely_elements(const Value& value) {
   for (size_t axis = 0; axis < value.rank(); ++axis) {
     const Dim &extent = value.extents()[axis], &most = value.greatest_extents()[axis];
     const int64_t likely = is_from_data(extent) ? likely_extent(named(extent)) : likely_extent(extent);
-    count = std::min(count * (is_from_data(most) ? likely : std::min(likely, likely_extent(most))), max_elements);
+    count =
+        std::min(count * (is_from_data(most) ? likely : std::min(likely, likely_extent(most))), max_elements);
   }
   return count;
 }

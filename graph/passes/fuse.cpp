@@ -68,8 +68,7 @@ class Grouping {
     std::set<size_t> waiting = readers_[anchor];
     size_t end = anchor;
     size_t newest = anchor;
-    const bool takes_epilogue =
-        !first.fusion && first.results.size() == 1 && states_its_type(nodes_[anchor]);
+    const bool takes_epilogue = !first.fusion && first.results.size() == 1 && states_its_type(nodes_[anchor]);
     std::vector<NodePtr> epilogue;
     while (takes_epilogue && !waiting.empty() && !returned_.contains(newest) &&
            paths.size() < most_nodes_in_group) {

@@ -6,12 +6,12 @@
 #include <set>
 
 #include "passes/passes.h"
+#include "weft/graph/bodies.h"
+#include "weft/graph/rewrite.h"
 #include "weft/graph/sizes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/timing.h"
-#include "weft/graph/bodies.h"
-#include "weft/graph/rewrite.h"
 
 namespace weft {
 namespace {
@@ -32,7 +32,8 @@ bool is_vetoed(const Pass& pass, const Graph& graph, const std::vector<Instrumen
 
 // Gives `change` each body, innermost first, and then the graph.
 Graph throughout(const Graph& graph, const std::function<Graph(const Graph&)>& change) {
-  if (std::ranges::all_of(graph.nodes(), [](const NodePtr& node) { return node->bodies.empty(); })) return change(graph);
+  if (std::ranges::all_of(graph.nodes(), [](const NodePtr& node) { return node->bodies.empty(); }))
+    return change(graph);
   return change(rewrite(graph, [&](const NodePtr& node, const IsShared&) -> std::optional<Values> {
     return results_of(with_bodies(node, [&](const Graph& body) { return throughout(body, change); }));
   }));
@@ -202,7 +203,8 @@ Pipeline Pipeline::select(const PassOptions& options) const {
 Graph Pipeline::run(const Graph& graph, const PassContext& context,
                     const std::vector<Instrument>& instruments) const {
   // A pass may drop a node, or merge it with others, but what it asked of the sizes still has to hold.
-  Graph current = throughout(graph, [](const Graph& each) { return each.with_requirements(all_requirements(each)); });
+  Graph current =
+      throughout(graph, [](const Graph& each) { return each.with_requirements(all_requirements(each)); });
   std::set<std::string> provided;
   for (const Pass& pass : passes_) {
     if (is_vetoed(pass, current, instruments)) continue;

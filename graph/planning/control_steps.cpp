@@ -50,7 +50,9 @@ size_t Emitter::add_jump(const Node& node, const Expr& unless, size_t target) {
   return program_.steps.size() - 1;
 }
 
-void Emitter::land_here(size_t jump) { std::get<step::Jump>(program_.steps[jump]).target = program_.steps.size(); }
+void Emitter::land_here(size_t jump) {
+  std::get<step::Jump>(program_.steps[jump]).target = program_.steps.size();
+}
 
 Place Emitter::copy_of(const Value& value) {
   const Place slot = reserve(value);
@@ -74,7 +76,8 @@ void Emitter::emit_body(const Graph& body, const Node& node, size_t own_inputs) 
   known_sizes_ = around;
 }
 
-void Emitter::hand_over(const std::vector<Value>& values, const std::vector<Place>& targets, size_t first_own) {
+void Emitter::hand_over(const std::vector<Value>& values, const std::vector<Place>& targets,
+                        size_t first_own) {
   // All copies come first, since one may read a slot that is about to be given away.
   std::vector<Place> sources;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -113,9 +116,10 @@ void Emitter::emit_scan(const Value& element, const Value& stack, const Dim& num
   for (size_t axis = 0; axis < element.rank(); ++axis) {
     const Dim& size = stack.extents()[axis + 1];
     if (!is_own(node, size)) continue;
-    add(step::Require{number == 0 || size == element.extents()[axis],
-                      fmt::format("node '{}': axis {} of what it stacks as result {} differs between iterations",
-                                  node.name, axis, stack.index())});
+    add(step::Require{
+        number == 0 || size == element.extents()[axis],
+        fmt::format("node '{}': axis {} of what it stacks as result {} differs between iterations", node.name,
+                    axis, stack.index())});
     sizes.sizes.push_back(size);
     sizes.values.push_back(element.extents()[axis]);
   }

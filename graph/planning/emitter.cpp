@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
@@ -11,7 +12,6 @@
 #include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
-#include <utility>
 
 namespace weft {
 namespace {
@@ -128,9 +128,9 @@ void Emitter::emit(const NodePtr& node) {
 
 void Emitter::emit_size(const NodePtr& node, const Value& count, const Dim& most) {
   const Dim size = read_number(count, node->own_sizes[0]);
-  add(step::Require{size >= 0 && size <= most,
-                    fmt::format("node '{}': the dynamic dimension is not between 0 and {}", node->name,
-                                to_string(most))});
+  add(step::Require{
+      size >= 0 && size <= most,
+      fmt::format("node '{}': the dynamic dimension is not between 0 and {}", node->name, to_string(most))});
 }
 
 // A state has its room, and its rows in place, already. What a loop carries has not.
@@ -186,10 +186,11 @@ bool Emitter::may_overwrite(const Value& input, const Value& result) const {
 }
 
 size_t Emitter::kernel_for(const Operator& op, const Choice& choice) {
-  const auto [known, is_new] = kernels_.try_emplace(to_string(op) + to_string(choice.schedule), kernels_.size());
+  const auto [known, is_new] =
+      kernels_.try_emplace(to_string(op) + to_string(choice.schedule), kernels_.size());
   if (is_new) {
-    program_.kernels.push_back({fmt::format("k{}_{}", known->second, op.name()), choice.logical, choice.schedule,
-                                LoopProgram{op, {}, {}}});
+    program_.kernels.push_back({fmt::format("k{}_{}", known->second, op.name()), choice.logical,
+                                choice.schedule, LoopProgram{op, {}, {}}});
   }
   return known->second;
 }

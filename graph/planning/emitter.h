@@ -39,7 +39,8 @@ class Emitter {
   /// The last inputs of `body` are the last of `node`.
   void emit_body(const Graph& body, const Node& node, size_t own_inputs);
   void emit_scan(const Value& element, const Value& stack, const Dim& number);
-  /// Leaves each of `values` in that slot of `targets`. Slots from `first_own` on are the body's to give away.
+  /// Leaves each of `values` in that slot of `targets`. Slots from `first_own` on are the body's to give
+  /// away.
   void hand_over(const std::vector<Value>& values, const std::vector<Place>& targets, size_t first_own);
   Place copy_of(const Value& value);
   /// Sets a size that only steps know to the one element of `value`.
@@ -53,8 +54,8 @@ class Emitter {
   std::set<const Node*> returned_;
   std::set<Value> handed_over_;  ///< What a body gives, which gets a slot so that it need not be copied.
   std::map<Value, Place> places_;
-  std::map<Value, size_t> next_states_;  ///< The input that each becomes.
-  std::map<Value, size_t> reads_left_;   ///< By the nodes that are yet to be emitted, and by the caller.
+  std::map<Value, size_t> next_states_;     ///< The input that each becomes.
+  std::map<Value, size_t> reads_left_;      ///< By the nodes that are yet to be emitted, and by the caller.
   std::set<Expr, ir::Before> known_sizes_;  ///< The dynamic dimensions that are set at this point.
   size_t depth_ = 0;                        ///< Of bodies.
   size_t inputs_seen_ = 0;

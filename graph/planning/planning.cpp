@@ -11,12 +11,12 @@
 #include "weft/dsl/printer.h"
 #include "weft/dsl/stage.h"
 #include "weft/graph/analysis.h"
+#include "weft/graph/bodies.h"
 #include "weft/graph/building.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/sizes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/fail.h"
-#include "weft/graph/bodies.h"
 
 namespace weft {
 namespace {
@@ -77,7 +77,7 @@ class Planner {
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
     }
-    const Choice choice = {logical, plan.schedule, arithmetic(*node)};
+    const Choice choice = {logical, plan.schedule, useful_arithmetic(*node)};
     if (!node->fusion) return add(plan.op, inputs, node->name, choice);
     const Operator& epilogue = node->fusion->epilogue;
     if (const Plan open = with_plain_output(plan); takes_epilogue(open.op) && survives_epilogue(plan))
@@ -95,7 +95,8 @@ class Planner {
   // is copied there.
   Value in_workspace(const Output& output, const Value& state) {
     const Node& owner = *without_aliases(output.value).node();
-    const bool is_own = owner.kind != NodeKind::input && !owner.known_at_load && (!owner.is("append") || owner.inputs[0] == state);
+    const bool is_own = owner.kind != NodeKind::input && !owner.known_at_load &&
+                        (!owner.is("append") || owner.inputs[0] == state);
     return is_own ? output.value : copy_of(output.value, output.name);
   }
 
@@ -147,8 +148,7 @@ class Planner {
     NodePtr node = call(packer, {source}, "pack for " + name, packer.where())[0].node();
     const NodePtr& maker = source.node();
     if (maker->op && !is_alias(*maker) && !is_shared(source) && is_injective(*maker->op) &&
-        is_injective(packer) && share_sizes({maker, node}) &&
-        !options_.recipes.has(packer.kind())) {
+        is_injective(packer) && share_sizes({maker, node}) && !options_.recipes.has(packer.kind())) {
       const Composite both = compose({maker, node});
       node = call(flatten(both.op), both.inputs, node->name)[0].node();
     }

@@ -19,7 +19,8 @@ class DotWriter {
       if (node->kind == NodeKind::input) {
         text += fmt::format("  {} [shape=ellipse, label=\"{}\"];\n", id, dot_escaped(node->name));
       } else {
-        text += fmt::format("  {} [label=\"{}\\n{}\"];\n", id, dot_escaped(title_of(*node)), dot_escaped(node->name));
+        text += fmt::format("  {} [label=\"{}\\n{}\"];\n", id, dot_escaped(title_of(*node)),
+                            dot_escaped(node->name));
       }
       for (const Value& input : node->inputs) add_edge(input, id);
       for (size_t i = 0; i < node->bodies.size(); ++i) {
@@ -35,7 +36,8 @@ class DotWriter {
 
   void add_edge(const Value& value, const std::string& to) {
     if (!numbers_.contains(value.node())) return;
-    text += fmt::format("  n{} -> {} [label=\" {}\"];\n", numbers_.at(value.node()), to, dot_escaped(type_text(value)));
+    text += fmt::format("  n{} -> {} [label=\" {}\"];\n", numbers_.at(value.node()), to,
+                        dot_escaped(type_text(value)));
   }
 
   std::string text =
@@ -53,7 +55,8 @@ std::string to_dot(const Graph& graph) {
   DotWriter writer;
   writer.add_nodes(graph);
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    writer.text += fmt::format("  out{} [shape=ellipse, label=\"{}\"];\n", i, dot_escaped(graph.outputs()[i].name));
+    writer.text +=
+        fmt::format("  out{} [shape=ellipse, label=\"{}\"];\n", i, dot_escaped(graph.outputs()[i].name));
     writer.add_edge(graph.outputs()[i].value, fmt::format("out{}", i));
   }
   return writer.text + "}\n";

@@ -1,14 +1,14 @@
 // Prints a graph with a line for each node.
 
-#include <map>
 #include <array>
+#include <map>
 
+#include "show/graph_text.h"
 #include "show/quoting.h"
 #include "weft/dsl/printer.h"
 #include "weft/graph/analysis.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/listed.h"
-#include "show/graph_text.h"
 
 namespace weft {
 namespace {
@@ -62,7 +62,8 @@ std::string lines_of(const Graph& graph, const std::string& indent, std::map<Val
 }  // namespace
 
 std::string title_of(const Node& node) {
-  constexpr std::array kinds = {"input", "constant", "call", "trim", "size", "read_size", "counter", "branch", "loop"};
+  constexpr std::array kinds = {"input",     "constant", "call",   "trim", "size",
+                                "read_size", "counter",  "branch", "loop"};
   return node.op ? node.op->name() : kinds.at(static_cast<size_t>(node.kind));
 }
 

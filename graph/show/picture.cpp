@@ -50,7 +50,8 @@ std::vector<Box> boxes_of(const Program& program) {
     if (const auto* jump = std::get_if<step::Jump>(&each)) {
       const bool goes_back = &program.steps.front() + jump->target < &each;
       const char* const always = goes_back ? "repeat" : "otherwise";
-      boxes.push_back({jump->unless->op == Op::constant ? always : "if its condition holds", jump->name, jump->name});
+      boxes.push_back(
+          {jump->unless->op == Op::constant ? always : "if its condition holds", jump->name, jump->name});
     }
     const auto* call = std::get_if<step::Call>(&each);
     if (call == nullptr) continue;

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "show/quoting.h"
-#include "weft/graph/precision.h"
 #include "weft/graph/bodies.h"
+#include "weft/graph/precision.h"
 
 namespace weft {
 

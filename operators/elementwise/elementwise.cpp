@@ -101,15 +101,21 @@ std::vector<ElementFunction> arithmetic() {
 // sqrt(1 - x * x), which would cancel near 1.
 Expr other_side(const Expr& x) { return sqrt((1 - x) * (1 + x)); }
 
-Expr odd(const Expr& x, const Expr& of_magnitude) { return select(x == 0, x, select(x < 0, -of_magnitude, of_magnitude)); }
+Expr odd(const Expr& x, const Expr& of_magnitude) {
+  return select(x == 0, x, select(x < 0, -of_magnitude, of_magnitude));
+}
 
 // exp(x) itself overflows before half of it does.
 Expr half_exp(const Expr& x) { return exp(x * 0.5) * 0.5 * exp(x * 0.5); }
 
-Expr positive_sinh(const Expr& x) { return select(x > 40, half_exp(x), (expm1(x) + expm1(x) / (expm1(x) + 1)) * 0.5); }
+Expr positive_sinh(const Expr& x) {
+  return select(x > 40, half_exp(x), (expm1(x) + expm1(x) / (expm1(x) + 1)) * 0.5);
+}
 
 // Far from 0, where squares would overflow, both inverse functions are log(2 * x).
-Expr unless_huge(const Expr& x, const Expr& near) { return select(x > 1e9, log(x) + std::numbers::ln2, log1p(near)); }
+Expr unless_huge(const Expr& x, const Expr& near) {
+  return select(x > 1e9, log(x) + std::numbers::ln2, log1p(near));
+}
 
 Expr positive_asinh(const Expr& x) { return unless_huge(x, x + x * x / (1 + sqrt(1 + x * x))); }
 
@@ -124,8 +130,10 @@ std::vector<ElementFunction> trigonometry() {
       {"sinh", 1, "Hyperbolic sine", [](X x, P) { return odd(x[0], positive_sinh(abs(x[0]))); }},
       {"cosh", 1, "Hyperbolic cosine", [](X x, P) { return half_exp(x[0]) + half_exp(-x[0]); }},
       {"asinh", 1, "Inverse hyperbolic sine", [](X x, P) { return odd(x[0], positive_asinh(abs(x[0]))); }},
-      {"acosh", 1, "Inverse hyperbolic cosine", [](X x, P) { return unless_huge(x[0], x[0] - 1 + sqrt(x[0] - 1) * sqrt(x[0] + 1)); }},
-      {"atanh", 1, "Inverse hyperbolic tangent", [](X x, P) { return odd(x[0], log1p(2 * abs(x[0]) / (1 - abs(x[0]))) * 0.5); }},
+      {"acosh", 1, "Inverse hyperbolic cosine",
+       [](X x, P) { return unless_huge(x[0], x[0] - 1 + sqrt(x[0] - 1) * sqrt(x[0] + 1)); }},
+      {"atanh", 1, "Inverse hyperbolic tangent",
+       [](X x, P) { return odd(x[0], log1p(2 * abs(x[0]) / (1 - abs(x[0]))) * 0.5); }},
   };
 }
 
@@ -239,7 +247,8 @@ Operator map(const std::string& name, const std::vector<SymbolicType>& inputs,
 const std::vector<ElementFunction>& element_functions() {
   static const std::vector<ElementFunction> all = [] {
     std::vector<ElementFunction> functions;
-    for (const std::vector<ElementFunction>& family : {arithmetic(), trigonometry(), logic(), activations()}) {
+    for (const std::vector<ElementFunction>& family :
+         {arithmetic(), trigonometry(), logic(), activations()}) {
       functions.insert(functions.end(), family.begin(), family.end());
     }
     return functions;

@@ -39,18 +39,18 @@ Operator determinant(const SymbolicType& x) {
   const Nest batch{{x.shape.begin(), x.shape.end() - 2}};
   const Tensor matrices = input("x", x.dtype, with_entry(x.shape, x.rank() - 2, n));
   return Operator("determinant", matrices, script("determinant", [&](Script& s) {
-    const Array y = s.output("y", x.dtype, batch.shape);
-    batch.run(s, [&](const Indices& which) {
-      const Array a = s.scratch("a", f64, {n, n});
-      Nest{{n, n}, "copy"}.run(s, [&](const Indices& at) {
-        Indices whole = which;
-        whole.insert(whole.end(), at.begin(), at.end());
-        a(at) = cast(f64, matrices(whole));
-      });
-      y(which) = cast(x.dtype, eliminate(s, a, n));
-    });
-    return y;
-  }));
+                    const Array y = s.output("y", x.dtype, batch.shape);
+                    batch.run(s, [&](const Indices& which) {
+                      const Array a = s.scratch("a", f64, {n, n});
+                      Nest{{n, n}, "copy"}.run(s, [&](const Indices& at) {
+                        Indices whole = which;
+                        whole.insert(whole.end(), at.begin(), at.end());
+                        a(at) = cast(f64, matrices(whole));
+                      });
+                      y(which) = cast(x.dtype, eliminate(s, a, n));
+                    });
+                    return y;
+                  }));
 }
 
 }  // namespace weft::ops

@@ -2,9 +2,9 @@
 
 #include "weft/operators/scan.h"
 
+#include <functional>
 #include "weft/operators/authoring/scripting.h"
 #include "weft/runtime/fail.h"
-#include <functional>
 
 namespace weft::ops {
 

@@ -32,34 +32,35 @@ Operator unique_rows(const SymbolicType& x, bool sorted) {
   const Tensor source = declare("x", x);
   const Dim& rows = x.shape[0];
   return Operator("unique_rows", source, script("unique", [&](Script& s) {
-    const Array first = s.output("first", i64, {rows}), inverse = s.output("inverse", i64, {rows});
-    const Array counts = s.output("counts", i64, {rows}), count = s.output("count", i32, {});
-    const Array order = rows_in_order(s, source);
+                    const Array first = s.output("first", i64, {rows}),
+                                inverse = s.output("inverse", i64, {rows});
+                    const Array counts = s.output("counts", i64, {rows}), count = s.output("count", i32, {});
+                    const Array order = rows_in_order(s, source);
 
-    const Array leader = s.scratch("leader", i32, {rows});  // The first row that equals each.
-    Var current = s.var("current", 0);
-    for (const Expr& rank : s.range("group", rows)) {
-      const Expr row = s.let("row", order(rank));
-      Var differs = s.var("differs", boolean, rank == 0);
-      for (const Expr& j : s.range("compare", x.shape[1]))
-        differs = differs || sort_key(source(row, j)) != sort_key(source(current, j));
-      s.when(differs, [&] { current = row; });
-      leader(row) = current;
-    }
+                    const Array leader = s.scratch("leader", i32, {rows});  // The first row that equals each.
+                    Var current = s.var("current", 0);
+                    for (const Expr& rank : s.range("group", rows)) {
+                      const Expr row = s.let("row", order(rank));
+                      Var differs = s.var("differs", boolean, rank == 0);
+                      for (const Expr& j : s.range("compare", x.shape[1]))
+                        differs = differs || sort_key(source(row, j)) != sort_key(source(current, j));
+                      s.when(differs, [&] { current = row; });
+                      leader(row) = current;
+                    }
 
-    Var found = s.var("found", 0);
-    for (const Expr& i : s.range("number", rows)) {
-      const Expr row = s.let("row", sorted ? Expr(order(i)) : cast(i32, i));
-      s.when(leader(row) == row, [&] {
-        first(found) = cast(i64, row);
-        inverse(row) = cast(i64, found++);
-      });
-      inverse(row) = inverse(leader(row));
-      counts(inverse(row)) += 1;
-    }
-    count() = found;
-    return std::tuple{first, inverse, counts, count};
-  }));
+                    Var found = s.var("found", 0);
+                    for (const Expr& i : s.range("number", rows)) {
+                      const Expr row = s.let("row", sorted ? Expr(order(i)) : cast(i32, i));
+                      s.when(leader(row) == row, [&] {
+                        first(found) = cast(i64, row);
+                        inverse(row) = cast(i64, found++);
+                      });
+                      inverse(row) = inverse(leader(row));
+                      counts(inverse(row)) += 1;
+                    }
+                    count() = found;
+                    return std::tuple{first, inverse, counts, count};
+                  }));
 }
 
 }  // namespace weft::ops

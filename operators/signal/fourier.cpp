@@ -33,7 +33,8 @@ Operator complex_product(const SymbolicType& x, const Dim& count, const Dim& len
   if (x.shape[2].as_integer() == 2)
     product = product + rows(row, i, 1) * select(part == 0, -factors(i, 1), factors(i, 0));
   return define_with_sizes("complex_product", {rows, factors},
-                           compute("y", {row, i, part}, select(i < x.shape[1] && i < count, product, 0)), {length});
+                           compute("y", {row, i, part}, select(i < x.shape[1] && i < count, product, 0)),
+                           {length});
 }
 
 Operator power_of_two_transform(const SymbolicType& x) {
@@ -47,23 +48,26 @@ Operator power_of_two_transform(const SymbolicType& x) {
       const Array work = s.scratch("work", x.dtype, {2, 2, n});  // Two sides, each with both parts.
       Nest{{2, n}}.run(s, [&](const Indices& at) { work(0, at[0], at[1]) = rows(row, at[1], at[0]); });
       Var side = s.var("side", 0), done = s.var("done", 1);
-      s.loop_while([&] { return done < n; }, [&] {
-        const Expr from = s.let("from", side), run = s.let("run", done);
-        for (const Expr& j : s.range("j", n / 2 / run)) {
-          const Expr cosine = s.let("cosine", roots(j * run, 0)), sine = s.let("sine", roots(j * run, 1));
-          for (const Expr& k : s.range("k", run)) {
-            const auto pair = [&](int part, int sign) {
-              return s.let("pair", work(from, part, j * run + k) + sign * work(from, part, j * run + k + n / 2));
-            };
-            const Expr real = pair(0, -1), imaginary = pair(1, -1), first = 2 * j * run + k;
-            for (const int part : {0, 1}) work(1 - from, part, first) = pair(part, 1);
-            work(1 - from, 0, first + run) = real * cosine - imaginary * sine;
-            work(1 - from, 1, first + run) = real * sine + imaginary * cosine;
-          }
-        }
-        side = 1 - from;
-        done = run * 2;
-      });
+      s.loop_while([&] { return done < n; },
+                   [&] {
+                     const Expr from = s.let("from", side), run = s.let("run", done);
+                     for (const Expr& j : s.range("j", n / 2 / run)) {
+                       const Expr cosine = s.let("cosine", roots(j * run, 0)),
+                                  sine = s.let("sine", roots(j * run, 1));
+                       for (const Expr& k : s.range("k", run)) {
+                         const auto pair = [&](int part, int sign) {
+                           return s.let("pair", work(from, part, j * run + k) +
+                                                    sign * work(from, part, j * run + k + n / 2));
+                         };
+                         const Expr real = pair(0, -1), imaginary = pair(1, -1), first = 2 * j * run + k;
+                         for (const int part : {0, 1}) work(1 - from, part, first) = pair(part, 1);
+                         work(1 - from, 0, first + run) = real * cosine - imaginary * sine;
+                         work(1 - from, 1, first + run) = real * sine + imaginary * cosine;
+                       }
+                     }
+                     side = 1 - from;
+                     done = run * 2;
+                   });
       Nest{{n, 2}, "o"}.run(s, [&](const Indices& at) { y(row, at[0], at[1]) = work(side, at[1], at[0]); });
     }
     return y;

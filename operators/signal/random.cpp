@@ -10,14 +10,17 @@
 namespace weft::ops {
 namespace {
 
-Operator drawn(const std::string& name, const SymbolicType& type, const std::function<Expr(const Words&)>& rule) {
+Operator drawn(const std::string& name, const SymbolicType& type,
+               const std::function<Expr(const Words&)>& rule) {
   require_float(name, type);
   const Tensor key = input("key", u32, {2}), draw = input("draw", i64, {});
   const Axes axes = axes_for(type.shape);
   Expr position = Dim(0);
   for (const Axis& axis : axes) position = position * axis.extent() + axis;
-  const Words words = random_words({key(0), key(1) ^ cast(u32, draw() >> 32)}, {cast(u32, position), cast(u32, draw())});
-  return define_with_sizes(name, {key, draw}, compute("y", axes, rule(words)), {type.shape.begin(), type.shape.end()});
+  const Words words =
+      random_words({key(0), key(1) ^ cast(u32, draw() >> 32)}, {cast(u32, position), cast(u32, draw())});
+  return define_with_sizes(name, {key, draw}, compute("y", axes, rule(words)),
+                           {type.shape.begin(), type.shape.end()});
 }
 
 // As many of the leading bits as `type` holds exactly.
@@ -46,14 +49,16 @@ Words random_words(const Words& key, const Words& counter) {
 Operator random_uniform(const SymbolicType& y) {
   return drawn("random_uniform", y, [&](const Words& words) {
     // An f64 has room for 21 bits more.
-    return y.dtype == f32 ? fraction(f32, words[0]) : fraction(f64, words[0]) + cast(f64, words[1] >> 11) * 0x1p-53;
+    return y.dtype == f32 ? fraction(f32, words[0])
+                          : fraction(f64, words[0]) + cast(f64, words[1] >> 11) * 0x1p-53;
   });
 }
 
 Operator random_normal(const SymbolicType& y) {
   // The transform of Box and Muller.
   return drawn("random_normal", y, [&](const Words& words) {
-    return sqrt(-2 * log(1 - fraction(y.dtype, words[0]))) * cos(fraction(y.dtype, words[1]) * (2 * std::numbers::pi));
+    return sqrt(-2 * log(1 - fraction(y.dtype, words[0]))) *
+           cos(fraction(y.dtype, words[1]) * (2 * std::numbers::pi));
   });
 }
 

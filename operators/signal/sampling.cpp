@@ -44,9 +44,11 @@ class Taps {
       const Expr position = cast(i32, clamp(base, -farthest, farthest)) + (tap - before);
       const Expr distance = abs(coordinate - base - cast(base.dtype(), tap - before));
       taps_.emplace_back(fmt::format("tap{}", axis), count);
-      positions_.push_back(compute(fmt::format("position{}", axis), at, within(position, image.dim(axis + 2), how)));
+      positions_.push_back(
+          compute(fmt::format("position{}", axis), at, within(position, image.dim(axis + 2), how)));
       if (count > 1)
-        weights_.push_back(compute(fmt::format("weight{}", axis), at, count == 2 ? 1 - distance : cubic_weight(distance)));
+        weights_.push_back(
+            compute(fmt::format("weight{}", axis), at, count == 2 ? 1 - distance : cubic_weight(distance)));
     }
   }
 
@@ -63,7 +65,8 @@ class Taps {
     }
     const Expr zero = constant(image_.dtype(), 0);
     if (weights_.empty()) return compute(name, axes, select(is_inside, image_(pixel), zero));
-    return compute(name, axes, sum(select(is_inside, image_(pixel) * cast(image_.dtype(), weight), zero), taps_));
+    return compute(name, axes,
+                   sum(select(is_inside, image_(pixel) * cast(image_.dtype(), weight), zero), taps_));
   }
 
  private:
@@ -74,7 +77,8 @@ class Taps {
 
 // Part `axis` of the position `flat` in a block of that shape.
 Expr part_of(const Expr& flat, const Shape& shape, size_t axis) {
-  return flat / Dim(element_count({shape.begin() + static_cast<ptrdiff_t>(axis) + 1, shape.end()})) % Dim(shape[axis]);
+  return flat / Dim(element_count({shape.begin() + static_cast<ptrdiff_t>(axis) + 1, shape.end()})) %
+         Dim(shape[axis]);
 }
 
 }  // namespace
@@ -84,7 +88,8 @@ Operator grid_sample(const SymbolicType& x, const SymbolicType& grid, const Samp
   if (sampling.filter != Filter::nearest) require_float("grid_sample", x);
   if (x.rank() < 3 || grid.rank() != 3 || grid.shape[2].as_integer() != x.rank() - 2)
     fail("grid_sample cannot read {} at the points {}", to_string(x), to_string(grid));
-  const Tensor image = declare("x", x), points = input("grid", grid.dtype, {x.shape[0], grid.shape[1], grid.shape[2]});
+  const Tensor image = declare("x", x),
+               points = input("grid", grid.dtype, {x.shape[0], grid.shape[1], grid.shape[2]});
   const Axis n("n", x.shape[0]), c("c", x.shape[1]), place("place", grid.shape[1]);
   std::vector<Expr> coordinates;
   for (size_t axis = 2; axis < x.rank(); ++axis) {
@@ -114,7 +119,8 @@ Operator deformed_patches(const SymbolicType& x, const Shape& kernel, const Wind
     Indices at = indices_of(points);
     at.insert(at.begin() + 3, Dim(axis));
     const Slide& slide = slides[axis];
-    const Expr plain = points[3 + axis] * slide.stride + part_of(points[2], kernel, axis) * slide.dilation - slide.pad_before;
+    const Expr plain = points[3 + axis] * slide.stride + part_of(points[2], kernel, axis) * slide.dilation -
+                       slide.pad_before;
     coordinates.push_back(cast(x.dtype, plain) + offsets(at));
   }
   Axes axes = points;
@@ -145,9 +151,10 @@ Operator add_patches(const SymbolicType& x, const Extents& image, const Shape& k
     column = column * count + start / slide.stride;
   }
   const Tensor patches = input("x", x.dtype, {x.shape[0], rows, volume(places)});
-  return define_with_sizes("add_patches", patches,
-                           compute("y", axes, sum(select(is_covered, patches(axes[0], row, column), 0), within_patch)),
-                           {image.begin(), image.end()});
+  return define_with_sizes(
+      "add_patches", patches,
+      compute("y", axes, sum(select(is_covered, patches(axes[0], row, column), 0), within_patch)),
+      {image.begin(), image.end()});
 }
 
 }  // namespace weft::ops

@@ -14,7 +14,8 @@ using Code = nb::dlpack::dtype_code;
 nb::dlpack::dtype dlpack_type(DType type) {
   Code code = is_signed_integer(type) ? Code::Int : Code::UInt;
   if (is_float(type)) code = type == bf16 ? Code::Bfloat : Code::Float;
-  return {static_cast<uint8_t>(type == boolean ? Code::Bool : code), static_cast<uint8_t>(8 * size_in_bytes(type)), 1};
+  return {static_cast<uint8_t>(type == boolean ? Code::Bool : code),
+          static_cast<uint8_t>(8 * size_in_bytes(type)), 1};
 }
 
 struct Torch {
@@ -28,8 +29,10 @@ const Torch* imported_torch() {
   if (known != nullptr) return known;
   const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   if (!module.is_valid()) return nullptr;
-  Torch found = {module.attr("Tensor"), module.attr("empty"), module.attr("utils").attr("dlpack").attr("to_dlpack")};
-  for (const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64", "float16", "bfloat16"})
+  Torch found = {module.attr("Tensor"), module.attr("empty"),
+                 module.attr("utils").attr("dlpack").attr("to_dlpack")};
+  for (const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+                           "float32", "float64", "float16", "bfloat16"})
     found.dtypes.emplace_back(module.attr(name));
   return known = new Torch(std::move(found));
 }
@@ -41,21 +44,25 @@ const Torch* imported_torch() {
 // Its own `__dlpack__` is slow, and refuses a tensor that needs a gradient.
 nb::object capsule_of_tensor(nb::handle tensor, Borrowed::Use use, const std::string& name) {
   if (!nb::cast<bool>(tensor.attr("is_cpu"))) refuse_device(name);
-  return imported_torch()->to_dlpack(use == Borrowed::Use::input ? tensor.attr("contiguous")() : nb::borrow(tensor));
+  return imported_torch()->to_dlpack(use == Borrowed::Use::input ? tensor.attr("contiguous")()
+                                                                 : nb::borrow(tensor));
 }
 
 [[noreturn]] void refuse_array(nb::handle object, Borrowed::Use use, const std::string& name) {
-  if (nb::hasattr(object, "__dlpack_device__") && nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0])) != nb::device::cpu::value)
+  if (nb::hasattr(object, "__dlpack_device__") &&
+      nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0])) != nb::device::cpu::value)
     refuse_device(name);
   if (nb::ndarray<nb::ro> readable; use == Borrowed::Use::output && nb::try_cast(object, readable, false))
     fail("the array for the output '{}' is read-only", name);
   if (nb::hasattr(object, "dtype"))
     fail("'{}' holds {}, which Weft cannot read", name, nb::str(nb::handle(object.attr("dtype"))).c_str());
-  fail("'{}' must be an array, of NumPy, PyTorch or any library with DLPack, but is a {}", name, nb::type_name(object.type()).c_str());
+  fail("'{}' must be an array, of NumPy, PyTorch or any library with DLPack, but is a {}", name,
+       nb::type_name(object.type()).c_str());
 }
 
 Buffer number_as(DType type, nb::handle number, const std::string& name) {
-  if (nb::isinstance<nb::float_>(number) && !is_float(type)) fail("'{}' holds {}, but was given a float", name, to_string(type));
+  if (nb::isinstance<nb::float_>(number) && !is_float(type))
+    fail("'{}' holds {}, but was given a float", name, to_string(type));
   const Expr value = constant(type, Term{number});
   return visit_dtype(type, [&]<class T>(T) {
     return Buffer::of<T>({}, {is_float(type) ? static_cast<T>(value->real) : static_cast<T>(value->integer)});
@@ -78,7 +85,8 @@ Borrowed::Borrowed(nb::handle object, Use use, const std::string& name, std::opt
     buffer_ = number_as(*for_numbers, object, name);
     return;
   }
-  const nb::object source = is_torch_tensor(object) ? capsule_of_tensor(object, use, name) : nb::borrow(object);
+  const nb::object source =
+      is_torch_tensor(object) ? capsule_of_tensor(object, use, name) : nb::borrow(object);
   if (use == Use::output) {
     nb::ndarray<> writable;
     if (!nb::try_cast(source, writable, false)) refuse_array(object, use, name);
@@ -126,20 +134,24 @@ void Borrowed::copy_elements(bool to_array) const {
 nb::object to_numpy(const Buffer& buffer) {
   if (buffer.dtype() == bf16) fail("NumPy has no bf16; pass PyTorch's tensors, or cast the output");
   const nb::capsule owner(new Buffer(buffer), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
-  return nb::ndarray<nb::numpy>(buffer.data(), buffer.shape().size(), reinterpret_cast<const size_t*>(buffer.shape().data()), owner,
-                                nullptr, dlpack_type(buffer.dtype())).cast();
+  return nb::ndarray<nb::numpy>(buffer.data(), buffer.shape().size(),
+                                reinterpret_cast<const size_t*>(buffer.shape().data()), owner, nullptr,
+                                dlpack_type(buffer.dtype()))
+      .cast();
 }
 
 bool is_torch_tensor(nb::handle object) {
   static const nb::handle numpy_array = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   if (object.type().is(numpy_array)) return false;
   const Torch* const torch = imported_torch();
-  return torch != nullptr && PyType_IsSubtype(Py_TYPE(object.ptr()), reinterpret_cast<PyTypeObject*>(torch->tensor.ptr())) != 0;
+  return torch != nullptr &&
+         PyType_IsSubtype(Py_TYPE(object.ptr()), reinterpret_cast<PyTypeObject*>(torch->tensor.ptr())) != 0;
 }
 
 nb::object new_torch_tensor(const TensorType& type) {
   const Torch& torch = *imported_torch();
-  return torch.empty(type.shape, "dtype"_a = torch.dtypes[static_cast<size_t>(type.dtype)], "device"_a = "cpu");
+  return torch.empty(type.shape, "dtype"_a = torch.dtypes[static_cast<size_t>(type.dtype)],
+                     "device"_a = "cpu");
 }
 
 }  // namespace weft::python

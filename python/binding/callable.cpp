@@ -22,8 +22,9 @@ const TorchThreads& torch_threads() {
   static const TorchThreads found = [] {
     void* const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
     if (library == nullptr) return TorchThreads();
-    return TorchThreads{reinterpret_cast<decltype(TorchThreads::parallel_for)>(dlsym(library, "torch_parallel_for")),
-                        reinterpret_cast<decltype(TorchThreads::count)>(dlsym(library, "torch_get_num_threads"))};
+    return TorchThreads{
+        reinterpret_cast<decltype(TorchThreads::parallel_for)>(dlsym(library, "torch_parallel_for")),
+        reinterpret_cast<decltype(TorchThreads::count)>(dlsym(library, "torch_get_num_threads"))};
   }();
   return found;
 }
@@ -42,7 +43,8 @@ Context& context_for(int threads, bool is_torchs) {
   uint32_t count = 1;
   if (!is_torchs || torch_threads().parallel_for == nullptr || torch_threads().count(&count) != 0)
     return own.try_emplace(threads, threads).first->second;
-  return lent.try_emplace(static_cast<int>(count), static_cast<int>(count), on_torchs_threads, nullptr).first->second;
+  return lent.try_emplace(static_cast<int>(count), static_cast<int>(count), on_torchs_threads, nullptr)
+      .first->second;
 }
 
 bool overlap(const Buffer& a, const Buffer& b) {
@@ -51,12 +53,15 @@ bool overlap(const Buffer& a, const Buffer& b) {
 }
 
 // If not, `bind_arguments` has to look closer.
-bool is_plainly_right(const Operator& op, const std::vector<Buffer>& all, const std::vector<TensorType>& types) {
+bool is_plainly_right(const Operator& op, const std::vector<Buffer>& all,
+                      const std::vector<TensorType>& types) {
   for (size_t i = 0; i < types.size(); ++i) {
     const size_t own = op.inputs().size() + i;
     if (all[own].type() != types[i]) return false;
     for (size_t other = 0; other < own; ++other) {
-      if (overlap(all[own], all[other]) && !(all[own].data() == all[other].data() && op.input_updated_by(i) == other)) return false;
+      if (overlap(all[own], all[other]) &&
+          !(all[own].data() == all[other].data() && op.input_updated_by(i) == other))
+        return false;
     }
   }
   return true;
@@ -85,11 +90,16 @@ nb::object packed(const std::vector<nb::object>& results) {
 }
 
 Callable::Callable(Kernel kernel, int threads)
-    : kernel_(std::move(kernel)), threads_(threads), tables_(std::make_shared<const ExecutableTables>(op())), shapes_(tables_->view(nullptr)) {}
+    : kernel_(std::move(kernel)),
+      threads_(threads),
+      tables_(std::make_shared<const ExecutableTables>(op())),
+      shapes_(tables_->view(nullptr)) {}
 
 std::vector<TensorType> Callable::bind(const std::vector<Buffer>& inputs, std::vector<int32_t>& sizes) const {
   thread_local Executor executor;
-  const auto has_type = [](const Buffer& given, const Tensor& wanted) { return given.dtype() == wanted.dtype() && given.shape().size() == wanted.rank(); };
+  const auto has_type = [](const Buffer& given, const Tensor& wanted) {
+    return given.dtype() == wanted.dtype() && given.shape().size() == wanted.rank();
+  };
   bool fits = std::ranges::equal(inputs, op().inputs(), has_type);
   if (fits) {
     executor.start(shapes_);
@@ -118,8 +128,10 @@ std::vector<nb::object> Callable::destinations(nb::handle out) const {
   const size_t count = op().outputs().size();
   if (out.is_none()) return {count, nb::none()};
   std::vector<nb::object> given = {nb::borrow(out)};
-  if (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) given = nb::cast<std::vector<nb::object>>(out);
-  if (given.size() != count) fail("operator '{}' has {} outputs, but `out` has {}", op().name(), count, given.size());
+  if (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out))
+    given = nb::cast<std::vector<nb::object>>(out);
+  if (given.size() != count)
+    fail("operator '{}' has {} outputs, but `out` has {}", op().name(), count, given.size());
   return given;
 }
 
@@ -137,7 +149,8 @@ nb::object Callable::operator()(const nb::args& arguments, nb::handle out) const
       continue;
     }
     if (results[i].is_none()) results[i] = new_torch_tensor(types[i]);
-    buffers.push_back(arrays.emplace_back(results[i], Borrowed::Use::output, op().outputs()[i].name()).buffer());
+    buffers.push_back(
+        arrays.emplace_back(results[i], Borrowed::Use::output, op().outputs()[i].name()).buffer());
   }
   if (!out.is_none() && !is_plainly_right(op(), buffers, types)) {
     const auto first_output = buffers.end() - std::ssize(types);

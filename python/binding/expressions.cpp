@@ -22,8 +22,12 @@ Expr floor_divide(const Operand& a, const Operand& b) {
 }
 
 // Python's `and`, `or` and `not` cannot be given a meaning, so on bools these stand for them, as in NumPy.
-Expr both(const Operand& a, const Operand& b) { return a.expr.dtype() == boolean ? short_circuit(a, b, false) : a & b; }
-Expr either(const Operand& a, const Operand& b) { return a.expr.dtype() == boolean ? short_circuit(a, b, true) : a | b; }
+Expr both(const Operand& a, const Operand& b) {
+  return a.expr.dtype() == boolean ? short_circuit(a, b, false) : a & b;
+}
+Expr either(const Operand& a, const Operand& b) {
+  return a.expr.dtype() == boolean ? short_circuit(a, b, true) : a | b;
+}
 Expr just_one(const Operand& a, const Operand& b) { return a.expr.dtype() == boolean ? a != b : a ^ b; }
 Expr inverse(const Operand& a) { return a.expr.dtype() == boolean ? !a.expr : ~a; }
 
@@ -49,20 +53,27 @@ void bind_arithmetic(nb::class_<T>& type) {
       {"__ge__", nullptr, operator>=}};
   // clang-format on
   for (const auto& [name, mirrored, function] : operators) {
-    const auto forward = [of, function](const T& self, const Term& other) { return function(of(self), other); };
+    const auto forward = [of, function](const T& self, const Term& other) {
+      return function(of(self), other);
+    };
     if (mirrored == nullptr) {
       const std::string signature = fmt::format("def {}(self, other: object, /) -> typing.Any", name);
       type.def(name, forward, nb::is_operator(), nb::sig(signature.c_str()));
       continue;
     }
     type.def(name, forward, nb::is_operator());
-    type.def(mirrored, [of, function](const T& self, const Term& other) { return function(other, of(self)); }, nb::is_operator());
+    type.def(
+        mirrored, [of, function](const T& self, const Term& other) { return function(other, of(self)); },
+        nb::is_operator());
   }
   type.def("__neg__", [of](const T& self) { return -of(self); })
       .def("__abs__", [of](const T& self) { return abs(of(self)); })
       .def("__invert__", [of](const T& self) { return inverse(of(self)); })
-      .def("__bool__", [](const T&) -> bool { refuse_as_value("use weft.select, & and |, or an `if` in a @weft.script"); })
-      .def("__float__", [](const T&) -> double { refuse_as_value("use Weft's functions, such as weft.exp"); });
+      .def(
+          "__bool__",
+          [](const T&) -> bool { refuse_as_value("use weft.select, & and |, or an `if` in a @weft.script"); })
+      .def("__float__",
+           [](const T&) -> double { refuse_as_value("use Weft's functions, such as weft.exp"); });
   // NumPy's scalars then leave arithmetic to these.
   type.attr("__array_ufunc__") = nb::none();
 }
@@ -72,8 +83,13 @@ void bind_dtypes(nb::module_& module) {
   for (const DType each : all_dtypes) type.value(each == boolean ? "boolean" : to_string(each).c_str(), each);
   type.export_values()
       .def("__str__", [](DType self) { return to_string(self); })
-      .def("__call__", [](DType self, const Term& x) { return nb::isinstance<Expr>(x.object) || nb::isinstance<Reduction>(x.object) ? cast(self, x) : constant(self, x); },
-           "x"_a, "A constant of this type, or a cast to it.");
+      .def(
+          "__call__",
+          [](DType self, const Term& x) {
+            return nb::isinstance<Expr>(x.object) || nb::isinstance<Reduction>(x.object) ? cast(self, x)
+                                                                                         : constant(self, x);
+          },
+          "x"_a, "A constant of this type, or a cast to it.");
 }
 
 void bind_functions(nb::module_& module) {
@@ -87,17 +103,35 @@ void bind_functions(nb::module_& module) {
       {"min", min}, {"max", max}, {"pow", pow}, {"atan2", atan2}, {"trunc_div", trunc_div},
       {"trunc_mod", trunc_mod}, {"ceil_div", ceil_div}};
   // clang-format on
-  for (const auto& [name, function] : unary) module.def(name, [function](const Term& x) { return function(x); }, "x"_a);
+  for (const auto& [name, function] : unary)
+    module.def(name, [function](const Term& x) { return function(x); }, "x"_a);
   for (const auto& [name, function] : binary)
     module.def(name, [function](const Term& a, const Term& b) { return function(a, b); }, "a"_a, "b"_a);
-  module.def("fma", [](const Term& a, const Term& b, const Term& c) { return fma(a, b, c); }, "a"_a, "b"_a, "c"_a)
-      .def("clamp", [](const Term& x, const Term& low, const Term& high) { return clamp(x, low, high); }, "x"_a, "low"_a, "high"_a)
-      .def("select", [](const Term& condition, const Term& a, const Term& b) { return select(Operand(condition), Operand(a), Operand(b)); },
-           "condition"_a, "if_true"_a, "if_false"_a)
-      .def("pick", [](const Term& index, const std::vector<Term>& choices) { return pick(Operand(index), exprs_of(choices)); }, "index"_a, "choices"_a)
-      .def("cast", [](DType type, const Term& x) { return cast(type, x); }, "dtype"_a, "x"_a)
-      .def("reinterpret", [](DType type, const Term& x) { return reinterpret(type, x); }, "dtype"_a, "x"_a)
-      .def("constant", [](DType type, const Term& x) { return constant(type, x); }, "dtype"_a, "value"_a)
+  module
+      .def(
+          "fma", [](const Term& a, const Term& b, const Term& c) { return fma(a, b, c); }, "a"_a, "b"_a,
+          "c"_a)
+      .def(
+          "clamp", [](const Term& x, const Term& low, const Term& high) { return clamp(x, low, high); },
+          "x"_a, "low"_a, "high"_a)
+      .def(
+          "select",
+          [](const Term& condition, const Term& a, const Term& b) {
+            return select(Operand(condition), Operand(a), Operand(b));
+          },
+          "condition"_a, "if_true"_a, "if_false"_a)
+      .def(
+          "pick",
+          [](const Term& index, const std::vector<Term>& choices) {
+            return pick(Operand(index), exprs_of(choices));
+          },
+          "index"_a, "choices"_a)
+      .def(
+          "cast", [](DType type, const Term& x) { return cast(type, x); }, "dtype"_a, "x"_a)
+      .def(
+          "reinterpret", [](DType type, const Term& x) { return reinterpret(type, x); }, "dtype"_a, "x"_a)
+      .def(
+          "constant", [](DType type, const Term& x) { return constant(type, x); }, "dtype"_a, "value"_a)
       .def("lowest", lowest, "dtype"_a)
       .def("highest", highest, "dtype"_a);
 }
@@ -118,20 +152,23 @@ void bind_expressions(nb::module_& module) {
       });
 
   nb::class_<Dim, Expr>(module, "Dim")
-      .def("__init__", [](Dim* self, const Term& extent) { new (self) Dim(extent.expr(), here()); }, "extent"_a)
-      .def("__init__",
-           [](Dim* self, const std::string& name, int32_t least, int32_t most, int32_t likely, int32_t divisor) {
-             new (self) Dim(name, {least, most, likely, divisor}, here());
-           },
-           "name"_a, nb::kw_only(), "least"_a = 0, "most"_a = INT32_MAX, "likely"_a = 0, "divisor"_a = 1);
+      .def(
+          "__init__", [](Dim* self, const Term& extent) { new (self) Dim(extent.expr(), here()); },
+          "extent"_a)
+      .def(
+          "__init__",
+          [](Dim* self, const std::string& name, int32_t least, int32_t most, int32_t likely,
+             int32_t divisor) { new (self) Dim(name, {least, most, likely, divisor}, here()); },
+          "name"_a, nb::kw_only(), "least"_a = 0, "most"_a = INT32_MAX, "likely"_a = 0, "divisor"_a = 1);
 
   nb::class_<Axis, Expr>(module, "Axis")
-      .def("__init__",
-           [](Axis* self, const std::string& name, const Extent& extent) {
-             const Expr end = extent.index() == 0 ? Expr(dim_of(extent)) : std::get<1>(extent).expr();
-             new (self) Axis(name, end, here());
-           },
-           "name"_a, "extent"_a)
+      .def(
+          "__init__",
+          [](Axis* self, const std::string& name, const Extent& extent) {
+            const Expr end = extent.index() == 0 ? Expr(dim_of(extent)) : std::get<1>(extent).expr();
+            new (self) Axis(name, end, here());
+          },
+          "name"_a, "extent"_a)
       .def_prop_ro("name", &Axis::name)
       .def_prop_ro("extent", &Axis::extent);
   bind_functions(module);

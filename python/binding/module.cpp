@@ -11,11 +11,14 @@ namespace weft::python {
 SourceLocation here() {
   // Locations point into this for good.
   static auto& files = *new std::set<std::string>;
-  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame.is_valid() && !frame.is_none();
-       frame = frame.attr("f_back")) {
-    if (nb::cast<nb::dict>(frame.attr("f_globals")).get("__package__", nb::none()).equal(nb::str("weft"))) continue;
-    const auto file = nb::cast<nb::bytes>(frame.attr("f_code").attr("co_filename").attr("encode")("utf-8", "replace"));
-    return SourceLocation::current(files.emplace(file.c_str()).first->c_str(), nb::cast<uint32_t>(frame.attr("f_lineno")));
+  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+       frame.is_valid() && !frame.is_none(); frame = frame.attr("f_back")) {
+    if (nb::cast<nb::dict>(frame.attr("f_globals")).get("__package__", nb::none()).equal(nb::str("weft")))
+      continue;
+    const auto file =
+        nb::cast<nb::bytes>(frame.attr("f_code").attr("co_filename").attr("encode")("utf-8", "replace"));
+    return SourceLocation::current(files.emplace(file.c_str()).first->c_str(),
+                                   nb::cast<uint32_t>(frame.attr("f_lineno")));
   }
   return {};
 }
@@ -24,7 +27,8 @@ namespace {
 
 // Of NumPy's scalars. Their `item` is Python's.
 nb::object number_in(nb::handle object) {
-  return nb::isinstance(object, nb::module_::import_("numpy").attr("generic")) ? object.attr("item")() : nb::borrow(object);
+  return nb::isinstance(object, nb::module_::import_("numpy").attr("generic")) ? object.attr("item")()
+                                                                               : nb::borrow(object);
 }
 
 }  // namespace
@@ -80,11 +84,13 @@ PythonShape python_shape(const std::vector<Dim>& shape) {
 
 std::vector<Expr> indices_of(nb::handle given, const std::string& name, const std::vector<Dim>& shape) {
   std::vector<Expr> indices;
-  for (const nb::handle index : nb::isinstance<nb::tuple>(given) ? nb::borrow<nb::tuple>(given) : nb::tuple(nb::make_tuple(given))) {
+  for (const nb::handle index :
+       nb::isinstance<nb::tuple>(given) ? nb::borrow<nb::tuple>(given) : nb::tuple(nb::make_tuple(given))) {
     if (!Term::accepts(index))
       fail_at(here(), "'{}' takes an integer for each axis, not {}", name, nb::repr(index).c_str());
     const Expr value = Term{index}.expr();
-    const bool is_from_end = !nb::isinstance<Expr>(index) && value.as_integer().value_or(0) < 0 && indices.size() < shape.size();
+    const bool is_from_end =
+        !nb::isinstance<Expr>(index) && value.as_integer().value_or(0) < 0 && indices.size() < shape.size();
     indices.push_back(is_from_end ? shape[indices.size()] + value : value);
   }
   return indices;

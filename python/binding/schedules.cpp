@@ -13,7 +13,12 @@ struct Form {
 
   template <class... Keywords>
   static void bind(nb::class_<Schedule>& type, const char* name, Method method, const Keywords&... keywords) {
-    type.def(name, [method](const Schedule& self, Arguments... arguments) { return (self.*method)(arguments..., here()); }, keywords...);
+    type.def(
+        name,
+        [method](const Schedule& self, Arguments... arguments) {
+          return (self.*method)(arguments..., here());
+        },
+        keywords...);
   }
 };
 
@@ -23,15 +28,25 @@ using Numbers = const std::vector<int>&;
 
 void bind_directives(nb::class_<Schedule>& type) {
   using S = Schedule;
-  const nb::arg stage("stage"), loop("loop"), loops("loops"), consumer("consumer"), axis("axis"), tensor("tensor");
+  const nb::arg stage("stage"), loop("loop"), loops("loops"), consumer("consumer"), axis("axis"),
+      tensor("tensor");
   for (const auto& [name, method] : std::initializer_list<std::pair<const char*, Form<Name>::Method>>{
-           {"as_compute", &S::as_compute}, {"compute_root", &S::compute_root}, {"compute_inline", &S::compute_inline},
-           {"store_root", &S::store_root}, {"store_in_registers", &S::store_in_registers}})
+           {"as_compute", &S::as_compute},
+           {"compute_root", &S::compute_root},
+           {"compute_inline", &S::compute_inline},
+           {"store_root", &S::store_root},
+           {"store_in_registers", &S::store_in_registers}})
     Form<Name>::bind(type, name, method, stage);
   for (const auto& [name, method] : std::initializer_list<std::pair<const char*, Form<Name, Name>::Method>>{
-           {"vectorize", &S::vectorize}, {"unroll", &S::unroll}, {"parallel", &S::parallel},
-           {"assume_independent", &S::assume_independent}, {"distribute", &S::distribute}, {"accumulate", &S::accumulate},
-           {"partition", &S::partition}, {"unswitch", &S::unswitch}, {"guard_tail", &S::guard_tail}})
+           {"vectorize", &S::vectorize},
+           {"unroll", &S::unroll},
+           {"parallel", &S::parallel},
+           {"assume_independent", &S::assume_independent},
+           {"distribute", &S::distribute},
+           {"accumulate", &S::accumulate},
+           {"partition", &S::partition},
+           {"unswitch", &S::unswitch},
+           {"guard_tail", &S::guard_tail}})
     Form<Name, Name>::bind(type, name, method, stage, loop);
   Form<Name, Name>::bind(type, "bound", &S::bound, stage, axis);
   Form<Name, Name>::bind(type, "cache_write", &S::cache_write, stage, "cache"_a);
@@ -53,7 +68,8 @@ void bind_directives(nb::class_<Schedule>& type) {
   Form<Name, Names>::bind(type, "storage_order", &S::storage_order, stage, "axes"_a);
   Form<Name, Names, Name>::bind(type, "fuse", &S::fuse, stage, loops, "fused"_a);
   Form<Name, Names, Numbers>::bind(type, "tile", &S::tile, stage, loops, "factors"_a);
-  Form<Name, Names, Numbers, int>::bind(type, "register_tile", &S::register_tile, stage, loops, "factors"_a, "lanes"_a);
+  Form<Name, Names, Numbers, int>::bind(type, "register_tile", &S::register_tile, stage, loops, "factors"_a,
+                                        "lanes"_a);
   Form<Name, Names, int, int>::bind(type, "variant", &S::variant, stage, "axes"_a, "least"_a, "most"_a);
   Form<>::bind(type, "otherwise", &S::otherwise);
 }
@@ -65,19 +81,25 @@ void bind_schedules(nb::module_& module) {
   schedule.def(nb::init<>())
       .def("then", &Schedule::then, "other"_a)
       .def("to_json", &Schedule::to_json)
-      .def_static("from_json", [](const std::string& json) { return Schedule::from_json(json); }, "json"_a)
+      .def_static(
+          "from_json", [](const std::string& json) { return Schedule::from_json(json); }, "json"_a)
       .def("__repr__", [](const Schedule& self) { return to_string(self); });
   bind_directives(schedule);
 
   nb::class_<Target>(module, "Target")
       .def_static("host", Target::host)
-      .def_static("parse", [](const std::string& name) { return Target::parse(name); }, "name"_a)
+      .def_static(
+          "parse", [](const std::string& name) { return Target::parse(name); }, "name"_a)
       .def("with_threads", &Target::with_threads, "count"_a)
       .def("lanes", &Target::lanes, "dtype"_a)
       .def_prop_ro("name", &Target::name)
       .def_ro("threads", &Target::threads);
-  module.def("generic_schedule", [](const Operator& op, const std::optional<Target>& target) { return generic_schedule(op, target.value_or(Target::host())); },
-             "op"_a, "target"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "generic_schedule",
+      [](const Operator& op, const std::optional<Target>& target) {
+        return generic_schedule(op, target.value_or(Target::host()));
+      },
+      "op"_a, "target"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace weft::python

@@ -16,7 +16,10 @@ from . import _core
 from ._registration import fake_results
 
 _library = torch.library.Library("weft", "FRAGMENT")  # type: ignore[no-untyped-call, unused-ignore]
-_library.define("derived(str name, bool is_backward, bool[] wanted, Tensor[] inputs) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag)
+_library.define(
+    "derived(str name, bool is_backward, bool[] wanted, Tensor[] inputs) -> Tensor[]",
+    tags=torch.Tag.pt2_compliant_tag,
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,11 @@ class _Passes:
 
 
 def _wrt(name: str, wanted: Sequence[bool]) -> list[str]:
-    return [each.name for each, is_wanted in zip(_registered[name].operator.inputs, wanted, strict=True) if is_wanted]
+    return [
+        each.name
+        for each, is_wanted in zip(_registered[name].operator.inputs, wanted, strict=True)
+        if is_wanted
+    ]
 
 
 @functools.cache
@@ -56,7 +63,11 @@ def _passes(name: str, wanted: tuple[bool, ...]) -> _Passes:
 @functools.cache
 def _kernel(name: str, is_backward: bool, wanted: tuple[bool, ...], threads: int) -> _core.Kernel:
     passes, target = _passes(name, wanted), _core.Target.host().with_threads(threads)
-    return _core.jit(passes.backward, None, target) if is_backward else _core.jit(passes.forward, _registered[name].schedule, target)
+    return (
+        _core.jit(passes.backward, None, target)
+        if is_backward
+        else _core.jit(passes.forward, _registered[name].schedule, target)
+    )
 
 
 def _as_list(results: Any) -> list[torch.Tensor]:
@@ -69,7 +80,9 @@ def _run(name: str, is_backward: bool, wanted: list[bool], inputs: list[torch.Te
 
 def _fake(name: str, is_backward: bool, wanted: list[bool], inputs: list[torch.Tensor]) -> list[torch.Tensor]:
     passes = _passes(name, tuple(wanted))
-    return _as_list(fake_results(json.loads((passes.backward if is_backward else passes.forward)._description), *inputs))
+    return _as_list(
+        fake_results(json.loads((passes.backward if is_backward else passes.forward)._description), *inputs)
+    )
 
 
 _library.impl("derived", _run, "CompositeExplicitAutograd")
@@ -112,7 +125,11 @@ def _function_for(name: str, plain: Any, make_op: Callable[[_core.Operator], Any
 
 
 def register(
-    op: Any, operator: _core.Operator, schedule: _core.Schedule | None, saved: Sequence[str] | None, make_op: Callable[[_core.Operator], Any]
+    op: Any,
+    operator: _core.Operator,
+    schedule: _core.Schedule | None,
+    saved: Sequence[str] | None,
+    make_op: Callable[[_core.Operator], Any],
 ) -> None:
     name = op.name().removeprefix("weft::")
     _registered[name] = _Registered(operator, schedule, saved)
@@ -121,7 +138,9 @@ def register(
     def with_autograd(*inputs: torch.Tensor) -> Any:
         if torch.is_grad_enabled() and any(each.requires_grad for each in inputs):
             if operator.updates:
-                raise _core.Error(f"operator '{operator.name}' updates an input in place, so it has no gradient in PyTorch")
+                raise _core.Error(
+                    f"operator '{operator.name}' updates an input in place, so it has no gradient in PyTorch"
+                )
             return function.apply(*inputs)
         with torch._C._AutoDispatchBelowAutograd():
             return op(*inputs)

@@ -82,7 +82,9 @@ class Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
         pairs = zip(node.ops, node.comparators, strict=True)
-        links = [ast.Tuple([ast.Constant(type(op).__name__), _later(right)], ast.Load()) for op, right in pairs]
+        links = [
+            ast.Tuple([ast.Constant(type(op).__name__), _later(right)], ast.Load()) for op, right in pairs
+        ]
         return _helper("<compare>", node, node.left, *links)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -134,7 +136,10 @@ ALWAYS: dict[Any, Callable[..., Any]] = {
     reversed: lambda x: x.__reversed__() if isinstance(x, _loops.Range) else list(reversed(x)),
 }
 
-_WITHOUT_EFFECTS = {getattr(builtins, name) for name in ("abs", "pow", "sum", "tuple", "list", "enumerate", "zip", "isinstance")}
+_WITHOUT_EFFECTS = {
+    getattr(builtins, name)
+    for name in ("abs", "pow", "sum", "tuple", "list", "enumerate", "zip", "isinstance")
+}
 
 
 def has_no_effects(function: Any) -> bool:

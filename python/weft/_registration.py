@@ -71,7 +71,9 @@ def fake_results(description: dict[str, Any], *inputs: torch.Tensor) -> Any:
             )
     extents = [extent for each in inputs for extent in each.shape]
     results = tuple(
-        inputs[0].new_empty([_evaluate(extent, extents) for extent in each["shape"]], dtype=DTYPES[each["dtype"]][0])
+        inputs[0].new_empty(
+            [_evaluate(extent, extents) for extent in each["shape"]], dtype=DTYPES[each["dtype"]][0]
+        )
         for each in description["outputs"]
     )
     return results[0] if len(results) == 1 else results or None

@@ -43,7 +43,9 @@ class script:
             returned[:] = [_Walk(self, s, types, is_called=False).run(arguments, keywords)]
             arrays = list(returned[0]) if isinstance(returned[0], tuple | list) else returned
             if not all(isinstance(each, _core.Array) for each in arrays):
-                self.source.refuse(self.source.body[-1], "a script must return the arrays that weft.output made")
+                self.source.refuse(
+                    self.source.body[-1], "a script must return the arrays that weft.output made"
+                )
             return arrays
 
         while True:
@@ -89,7 +91,10 @@ class _Walk:
         self.s, self.types, self.is_called = s, types, is_called
         self.names = Scopes(self.function, {**HELPERS, "<call>": self.call})
         self.node: ast.stmt = self.source.body[0]
-        self.has_early_return = any(isinstance(each, ast.Return) and each is not self.source.body[-1] for each in walk(self.source.body))
+        self.has_early_return = any(
+            isinstance(each, ast.Return) and each is not self.source.body[-1]
+            for each in walk(self.source.body)
+        )
         # For each loop around the statement: the block that Python unrolls it in, or None.
         self.loops: list[Block | None] = []
         self.branches: list[ast.If] = []
@@ -131,7 +136,9 @@ class _Walk:
             return ALWAYS[function](*arguments, **keywords)
         if not has_no_effects(function):
             name = getattr(function, "__name__", repr(function))
-            self.refuse(f"a script cannot call '{name}', which would run once and not in the kernel. Call it outside, or make it a @weft.script")
+            self.refuse(
+                f"a script cannot call '{name}', which would run once and not in the kernel. Call it outside, or make it a @weft.script"
+            )
         if function in (min, max) and len(arguments) == 1:
             arguments = tuple(arguments[0])
             if len(arguments) == 1:
@@ -197,7 +204,9 @@ class _Walk:
             self.widen(variable, value)
             variable.write(value)
         elif owner and owner is not block:
-            self.refuse(f"'{name}' cannot be given another value inside this loop or branch; only a variable for a number can")
+            self.refuse(
+                f"'{name}' cannot be given another value inside this loop or branch; only a variable for a number can"
+            )
         elif isinstance(value, NewArray):
             is_copy = len(value.arguments) == 1
             if value.is_output and self.is_called and is_copy:
@@ -221,7 +230,11 @@ class _Walk:
             if statements is not branch.body and statements is not branch.orelse:
                 break
             end = branch.end_lineno or 0
-            uses = [each for each in walk(self.source.body) if isinstance(each, ast.Name) and each.id == name and each.lineno > end]
+            uses = [
+                each
+                for each in walk(self.source.body)
+                if isinstance(each, ast.Name) and each.id == name and each.lineno > end
+            ]
             if uses and is_always_set(name, [branch]) and (branch, name) not in self.types:
                 return self.outermost_giver(branch, name)
         return None
@@ -249,7 +262,9 @@ class _Walk:
     def element(self, target: Any) -> tuple[_core.Array, Any]:
         array = self.evaluate(target.value)
         if not isinstance(array, _core.Array):
-            self.refuse(f"a script can store only to its outputs and its scratch, unlike '{ast.unparse(target.value)}'")
+            self.refuse(
+                f"a script can store only to its outputs and its scratch, unlike '{ast.unparse(target.value)}'"
+            )
         return array, self.evaluate(ast.Tuple([target.slice], ast.Load()))[0]
 
     def on_Assign(self, node: ast.Assign) -> None:
@@ -325,7 +340,9 @@ class _Walk:
         if self.names.block_of(name) or stores_of(name, node.body):
             self.refuse(f"the counter '{name}' needs a name that nothing else here sets")
         with self.inside(self.loops, None):
-            self.s.counted_loop(name, items.bounds, items.marks, lambda counter: self.in_block(node.body, **{name: counter}))
+            self.s.counted_loop(
+                name, items.bounds, items.marks, lambda counter: self.in_block(node.body, **{name: counter})
+            )
 
     def unroll(self, node: ast.For, items: Any) -> None:
         for item in items:

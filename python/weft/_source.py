@@ -67,7 +67,10 @@ def stores_of(name: str, statements: Sequence[ast.stmt]) -> int:
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign)
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
     ]
-    return sum(isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name for node in walk(targets))
+    return sum(
+        isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name
+        for node in walk(targets)
+    )
 
 
 def is_always_set(name: str, statements: Sequence[ast.stmt]) -> bool:

@@ -53,7 +53,9 @@ def op(
     if saved is not None:
         _core.with_saved(operator, saved)
     # `torch.compile` keeps code on disk under the name, so another definition needs another.
-    digest = hashlib.sha256(f"{operator}{schedule}{saved}{operator._given_gradient}".encode()).hexdigest()[:10]
+    digest = hashlib.sha256(f"{operator}{schedule}{saved}{operator._given_gradient}".encode()).hexdigest()[
+        :10
+    ]
     name = re.sub(r"\W|^(?=\d)", "_", f"{operator.name}_{digest}", flags=re.ASCII)
     if name not in _defined:
         _library.define(name + operator._torch_schema, tags=torch.Tag.pt2_compliant_tag)

@@ -108,7 +108,8 @@ weft_status weft_context_create(int threads, weft_context** context) {
   });
 }
 
-weft_status weft_context_create_on_host(int threads, weft_host_parallel parallel, void* host, weft_context** context) {
+weft_status weft_context_create_on_host(int threads, weft_host_parallel parallel, void* host,
+                                        weft_context** context) {
   return guarded([&] {
     require_pointer(context, "the place for the context");
     *context = nullptr;

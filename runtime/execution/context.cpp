@@ -71,7 +71,7 @@ struct Context::State {
   std::unique_ptr<ThreadPool> pool;
   unsigned pool_generation = 0;
 
-    std::unique_ptr<HostThreads> host;
+  std::unique_ptr<HostThreads> host;
 
   explicit State(int threads) {
     if (threads < 1 || threads > max_threads) {
@@ -98,7 +98,7 @@ struct Context::State {
     serial.pool = pool.get();
   }
 
-/// A forked child has none of the pool's threads, and one of them may have held the pool's lock. So the
+  /// A forked child has none of the pool's threads, and one of them may have held the pool's lock. So the
   /// pool can be neither used nor destroyed, and is leaked.
   void forget_pool_after_fork() {
     if (pool_generation != process_generation()) std::ignore = pool.release();
@@ -115,7 +115,8 @@ struct Context::State {
 
 Context::Context(int threads) : state_(std::make_unique<State>(threads)) { state_->start_pool_if_needed(); }
 
-Context::Context(int threads, weft_host_parallel parallel, void* host) : state_(std::make_unique<State>(threads)) {
+Context::Context(int threads, weft_host_parallel parallel, void* host)
+    : state_(std::make_unique<State>(threads)) {
   if (threads == 1) return;
   state_->host = std::make_unique<HostThreads>(state_->handles(), parallel, host);
   state_->serial.host = state_->host.get();

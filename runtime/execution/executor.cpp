@@ -97,7 +97,8 @@ void Executor::set_dimensions(const weft_step& step) {
 
 void Executor::read_dimension(const weft_step& step, std::span<void* const> blocks) {
   const void* const source = address_of(executable_->places[step.places.first], blocks);
-  if (step.kind == WEFT_STEP_READ_FLAG) return set_dimension(step.operand, *static_cast<const uint8_t*>(source));
+  if (step.kind == WEFT_STEP_READ_FLAG)
+    return set_dimension(step.operand, *static_cast<const uint8_t*>(source));
   set_dimension(step.operand, step.kind == WEFT_STEP_READ_DIMENSION ? *static_cast<const int32_t*>(source)
                                                                     : *static_cast<const int64_t*>(source));
 }
@@ -130,7 +131,9 @@ void Executor::run(Context& context, std::span<void* const> blocks) {
 
 int32_t Executor::run_step(int32_t position, Context& context, std::span<void* const> blocks) {
   const weft_step& step = executable_->steps[position];
-  const auto place = [&](int32_t i) { return address_of(executable_->places[step.places.first + i], blocks); };
+  const auto place = [&](int32_t i) {
+    return address_of(executable_->places[step.places.first + i], blocks);
+  };
   // clang-format off
   switch (step.kind) {
     case WEFT_STEP_CALL: call(step, context, blocks); break;

@@ -20,7 +20,9 @@ int32_t HostThreads::run(weft_task task, int32_t begin, int32_t count, uint8_t* 
   task_ = task;
   closure_ = closure;
   status_ = 0;
-  if (used_ > 1) parallel_(host_, used_, [](void* job, int32_t share) { static_cast<HostThreads*>(job)->work(share); }, this);
+  if (used_ > 1)
+    parallel_(
+        host_, used_, [](void* job, int32_t share) { static_cast<HostThreads*>(job)->work(share); }, this);
   // This finds nothing left, unless the host has failed to run any share.
   work(0);
   return status_;
@@ -30,7 +32,8 @@ void HostThreads::work(int32_t self) {
   for (int32_t step = 0; step < used_; ++step) {
     Share& share = shares_[(self + step) % used_];
     for (int64_t index = share.next++; index < share.end && status_ == 0; index = share.next++) {
-      if (const int32_t status = task_(shares_[self].thread, static_cast<int32_t>(index), closure_); status != 0)
+      if (const int32_t status = task_(shares_[self].thread, static_cast<int32_t>(index), closure_);
+          status != 0)
         status_ = status;
     }
   }

@@ -21,6 +21,9 @@ namespace {
 // Factors beyond this are not multiplied out, so that no coefficient overflows.
 constexpr int64_t largest_factor = INT32_MAX;
 
+// Each exact `min` or `max` doubles the solver's time. Later ones of data are only bounded by their operands.
+constexpr int most_clamps_of_data = 4;
+
 bool is_small(const Linear& value) {
   const auto fits = [](int64_t number) { return std::abs(number) <= largest_factor; };
   return fits(value.constant) &&
@@ -154,6 +157,12 @@ Linear Instance::encode(const Expr& integer) {
       const Linear a = value(args[0]);
       const Linear b = value(args[1]);
       const bool least = integer->op == Op::min;
+      if ((a.is_opaque || b.is_opaque) && ++root().clamps_of_data_ > most_clamps_of_data) {
+        const Linear result = opaque(integer.dtype());
+        for (const Linear& bound : {a, b})
+          require(least ? compare(result, "<=", bound) : compare(bound, "<=", result));
+        return result;
+      }
       return choice(compare(a, "<=", b), least ? a : b, compare(b, "<", a), least ? b : a);
     }
     case Op::select: {

@@ -76,6 +76,7 @@ class Instance {
   int choices_ = 0;
   // Of the outermost instance.
   int unknowns_made_ = 0;
+  int clamps_of_data_ = 0;
   std::vector<Product> products_;
 };
 

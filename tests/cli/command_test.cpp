@@ -191,6 +191,22 @@ TEST_F(Command, BenchReportsAProfileAndATrace) {
             kernel["kernel"]);
 }
 
+TEST_F(Command, AProfileCountsOnlyUsefulWork) {
+  ASSERT_EQ(weft({"bench", "--op", "conv_transpose", "--shape", "x=1x8x10x10", "--shape", "w=8x16x4x4",
+                  "--attr", "strides=2,2", "--runs", "3", "--threads", "1", "--json", "--profile"}),
+            0)
+      << err_;
+  double operations = 0;
+  const nlohmann::json report = nlohmann::json::parse(out_);
+  for (const nlohmann::json& kernel : report["kernels"]) {
+    operations = std::max(operations, kernel["gflops"].get<double>() * kernel["ms"].get<double>() * 1e6);
+    EXPECT_GT(kernel["of_limit"], 0);
+    EXPECT_TRUE(kernel["limit"] == "compute" || kernel["limit"] == "memory");
+  }
+  // Each of 22 by 22 places meets 2 by 2 taps.
+  EXPECT_NEAR(operations, 2 * 22 * 22 * 16 * 8 * 2 * 2, 1);
+}
+
 TEST_F(Command, ShowPrintsEveryLevel) {
   for (const auto& [level, text] : std::map<std::string, std::string>{{"graph", "= add(%0, %1)"},
                                                                       {"dot", "digraph"},

@@ -202,7 +202,10 @@ class Archive(unittest.TestCase):
 
     def test_branches_and_loops_run_ahead_of_time(self) -> None:
         folder = CHECKOUT / "tests/models/control_flow"
-        x, y = (onnx.numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/{role}_0.pb")) for role in ("input", "output"))
+        x, y = (
+            onnx.numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/{role}_0.pb"))
+            for role in ("input", "output")
+        )
         run(WEFT, "compile", folder / "model.onnx", "--name", "flow", "-o", "flow")
         (HOME / "flow.c").write_text(f"""
             #include <stdio.h>

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include <array>
 #include "checks.h"
 #include "support/guard_pages.h"
 #include "support/random_options.h"
@@ -15,7 +16,6 @@
 #include "weft/graph/input_check.h"
 #include "weft/graph/interpret.h"
 #include "weft/graph/session.h"
-#include <array>
 
 namespace weft::test {
 namespace {
@@ -26,7 +26,8 @@ namespace fs = std::filesystem;
 constexpr size_t most_kernels = 512;
 std::vector<Kernel> unguarded;
 
-int32_t run_between_guard_pages(const Kernel& kernel, weft_thread* thread, void* const* buffers, const int32_t* sizes) {
+int32_t run_between_guard_pages(const Kernel& kernel, weft_thread* thread, void* const* buffers,
+                                const int32_t* sizes) {
   const Operator& op = kernel.op();
   ir::Substitution values;
   for (const Dim& size : op.size_dims()) values.emplace(size, ir::integer(sizes[values.size()]));
@@ -35,7 +36,8 @@ int32_t run_between_guard_pages(const Kernel& kernel, weft_thread* thread, void*
   for (const std::vector<Tensor>& tensors : {op.inputs(), op.outputs()}) {
     for (const Tensor& tensor : tensors) {
       Shape shape;
-      for (const Dim& extent : tensor.shape()) shape.push_back(evaluate(ir::substitute(extent, values))->integer);
+      for (const Dim& extent : tensor.shape())
+        shape.push_back(evaluate(ir::substitute(extent, values))->integer);
       const Buffer home = Buffer::borrow({tensor.dtype(), shape}, buffers[copies.size()]);
       addresses.push_back(copies.emplace_back(fenced(home, fence_at_end)).data());
     }
@@ -49,9 +51,10 @@ int32_t run_between_guard_pages(const Kernel& kernel, weft_thread* thread, void*
 
 template <size_t... positions>
 std::vector<Kernel> guarded(const std::vector<Kernel>& kernels, std::index_sequence<positions...> /*all*/) {
-  const std::array<weft_kernel_function, most_kernels> functions = {[](weft_thread* thread, void* const* buffers, const int32_t* sizes) {
-    return run_between_guard_pages(unguarded[positions], thread, buffers, sizes);
-  }...};
+  const std::array<weft_kernel_function, most_kernels> functions = {
+      [](weft_thread* thread, void* const* buffers, const int32_t* sizes) {
+        return run_between_guard_pages(unguarded[positions], thread, buffers, sizes);
+      }...};
   unguarded = kernels;
   std::vector<Kernel> all;
   all.reserve(kernels.size());
@@ -110,7 +113,9 @@ void check(const fs::path& folder) {
     require_same("the compiled model, beside the interpreter,", compiled, interpreted);
     for (const bool at_end : {false, true}) {
       fence_at_end = at_end;
-      require_same("the guarded run", CompiledModel(program, guarded(kernels, std::make_index_sequence<most_kernels>()))(inputs), expected);
+      require_same("the guarded run",
+                   CompiledModel(program, guarded(kernels, std::make_index_sequence<most_kernels>()))(inputs),
+                   expected);
     }
   }
 }

@@ -41,7 +41,8 @@ void import_model(std::string_view bytes) { optimize(OnnxModel::load(file_of(byt
 
 Files models() {
   Files files;
-  for (const char* name : {"control_flow", "external_data", "half_weights_in_a_function", "signals", "torch_roi_align"})
+  for (const char* name :
+       {"control_flow", "external_data", "half_weights_in_a_function", "signals", "torch_roi_align"})
     files.push_back(read_file(tests_folder / "models" / name / "model.onnx"));
   return files;
 }

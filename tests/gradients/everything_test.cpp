@@ -3,15 +3,15 @@
 #include "schedules/planner/random_operator.h"
 #include "schedules/script/random_script.h"
 #include "support/library_calls.h"
-#include "weft/dsl/gradient.h"
-#include "weft/runtime/contains.h"
-#include "weft/schedules/registration.h"
-#include "weft/dsl/compose.h"
-#include "weft/generators/jit.h"
-#include "weft/dsl/printer.h"
-#include "weft/runtime/difference.h"
-#include "weft/dsl/interpreter.h"
 #include "support/seeds.h"
+#include "weft/dsl/compose.h"
+#include "weft/dsl/gradient.h"
+#include "weft/dsl/interpreter.h"
+#include "weft/dsl/printer.h"
+#include "weft/generators/jit.h"
+#include "weft/runtime/contains.h"
+#include "weft/runtime/difference.h"
+#include "weft/schedules/registration.h"
 
 namespace weft::test {
 namespace {
@@ -29,13 +29,15 @@ void expect_right_kernel(const Operator& op, std::vector<Buffer> inputs) {
   const std::vector<Buffer> results = interpret(forward, inputs);
   std::vector<Buffer> plain = inputs;
   for (const std::string& name : saved)
-    inputs.push_back(results[std::ranges::find(forward.outputs(), name, &Tensor::name) - forward.outputs().begin()]);
+    inputs.push_back(
+        results[std::ranges::find(forward.outputs(), name, &Tensor::name) - forward.outputs().begin()]);
   for (const Buffer& output : std::span(results).first(op.outputs().size())) {
     if (is_float(output.dtype())) inputs.push_back(plain.emplace_back(random_buffer(output.type())));
   }
   const std::vector<Buffer> got = jit(backward)(inputs), wanted = interpret(gradient(op), plain);
   for (size_t i = 0; i < got.size(); ++i) {
-    const auto fault = difference(got[i], wanted[i], {.absolute = 1e-4, .relative = 1e-3, .of_largest = 1e-3});
+    const auto fault =
+        difference(got[i], wanted[i], {.absolute = 1e-4, .relative = 1e-3, .of_largest = 1e-3});
     EXPECT_FALSE(fault) << *fault << "\n" << to_string(backward);
   }
 }
@@ -73,7 +75,8 @@ TEST(Gradients, OfEveryOperatorAndScriptOfTheBenchmarks) {
     const Operator op = each.entry.make({}, {{"named", 1}});
     if (!is_differentiable(op)) continue;
     ir::Substitution small;
-    for (const Dim& size : op.size_dims()) small[size] = ir::integer(std::min<int64_t>(size->traits.likely, 3 + std::ssize(small)));
+    for (const Dim& size : op.size_dims())
+      small[size] = ir::integer(std::min<int64_t>(size->traits.likely, 3 + std::ssize(small)));
     const std::vector<Buffer> inputs = inside_domains(inputs_for(with_sizes(op, small)));
     expect_right_gradient(op, inputs);
     expect_right_kernel(op, inputs);
@@ -93,9 +96,12 @@ TEST(Gradients, OfRandomOperators) {
 TEST(Gradients, OfRandomScripts) {
   for_each_seed(150, [&](unsigned seed) {
     const RandomScript script = random_script(seed);
-    if (!is_differentiable(script.op) || refusal([&] { return interpret(script.op, script.inputs); }) != "(not refused)") return;
+    if (!is_differentiable(script.op) ||
+        refusal([&] { return interpret(script.op, script.inputs); }) != "(not refused)")
+      return;
     const std::string message = refusal([&] { check_gradient(script.op, script.inputs); });
-    EXPECT_THAT(message, testing::AnyOf("(not refused)", says("while loop"), says("needs a bound"))) << to_string(script.op);
+    EXPECT_THAT(message, testing::AnyOf("(not refused)", says("while loop"), says("needs a bound")))
+        << to_string(script.op);
   });
 }
 

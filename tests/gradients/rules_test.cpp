@@ -1,13 +1,13 @@
 // What a gradient looks like, what it does at branches, and what is refused.
 
 #include "support/checks.h"
-#include "weft/dsl/gradient.h"
 #include "weft/dsl/compose.h"
-#include "weft/dsl/stage.h"
-#include "weft/dsl/script.h"
-#include "weft/generators/jit.h"
 #include "weft/dsl/compute.h"
+#include "weft/dsl/gradient.h"
 #include "weft/dsl/interpreter.h"
+#include "weft/dsl/script.h"
+#include "weft/dsl/stage.h"
+#include "weft/generators/jit.h"
 
 namespace weft::test {
 namespace {
@@ -20,7 +20,8 @@ Buffer floats(const std::vector<float>& values) { return Buffer::of({std::ssize(
 std::vector<float> slopes(const Operator& op, const std::vector<float>& x) {
   const Buffer ones = floats(std::vector<float>(x.size(), 1));
   std::vector<float> interpreted = interpret(gradient(op), {floats(x), ones})[0].to_vector<float>();
-  EXPECT_THAT(jit(gradient(op))({floats(x), ones})[0].to_vector<float>(), testing::Pointwise(testing::FloatEq(), interpreted));
+  EXPECT_THAT(jit(gradient(op))({floats(x), ones})[0].to_vector<float>(),
+              testing::Pointwise(testing::FloatEq(), interpreted));
   return interpreted;
 }
 
@@ -35,7 +36,10 @@ TEST_F(Gradient, OfAStridedConvolutionHasNoScatter) {
   const Tensor image = input("image", f32, {3, 2 * n}), w = input("w", f32, {4, 3, 5});
   const Axis o("o", 4), c("c", 3), k("k", 5);
   const Expr place = 2 * i + k - 2;
-  const Operator op("conv", {image, w}, compute("y", {o, i}, sum(select(place >= 0 && place < 2 * n, image(c, place), 0) * w(o, c, k), {c, k})));
+  const Operator op(
+      "conv", {image, w},
+      compute("y", {o, i},
+              sum(select(place >= 0 && place < 2 * n, image(c, place), 0) * w(o, c, k), {c, k})));
   const Operator backward = gradient(op);
   EXPECT_THAT(backward.stages(), Each(testing::Pointee(testing::Field(&Stage::kind, StageKind::compute))));
   EXPECT_EQ(backward.stages().size(), 2U);
@@ -52,7 +56,8 @@ TEST_F(Gradient, ABranchNotTakenAddsNothing) {
     }
     return y;
   });
-  for (const Tensor& y : {compute("y", i, select(x(i) > 0, 2 * sqrt(x(i)), 0)), compute("y", i, select(x(i) > 0, doubled(i), 0)), scripted})
+  for (const Tensor& y : {compute("y", i, select(x(i) > 0, 2 * sqrt(x(i)), 0)),
+                          compute("y", i, select(x(i) > 0, doubled(i), 0)), scripted})
     EXPECT_THAT(slopes(Operator("root", x, y), {-1, 0, 4}), ElementsAre(0, 0, 0.5));
 }
 
@@ -65,9 +70,12 @@ TEST_F(Gradient, HasAGradient) {
 
 TEST_F(Gradient, OfAReducerOfOnesOwn) {
   using Tuple = Reducer::Tuple;
-  const Reducer horner("sum", {0.0F}, [](const Tuple& so_far, const Tuple& next) { return Tuple{so_far[0] * next[0] + next[0]}; });
+  const Reducer horner("sum", {0.0F}, [](const Tuple& so_far, const Tuple& next) {
+    return Tuple{so_far[0] * next[0] + next[0]};
+  });
   const Axis before("before", i + 1);
-  check_gradient(Operator("f", x, compute("y", i, horner({x(before)}, before))), {floats({0.3F, -0.9F, 1.4F, 2})});
+  check_gradient(Operator("f", x, compute("y", i, horner({x(before)}, before))),
+                 {floats({0.3F, -0.9F, 1.4F, 2})});
 }
 
 TEST_F(Gradient, OfALoopThatIsLeftEarly) {
@@ -88,7 +96,8 @@ TEST_F(Gradient, OfALoopThatIsLeftEarly) {
 TEST_F(Gradient, SavesWhatIsCostly) {
   const Tensor w = input("w", f32, {n, n});
   const Axis r("r", n);
-  const Tensor dots = compute("dots", i, sum(w(i, r) * x(r), r)), shifted = compute("shifted", i, dots(i) + 1);
+  const Tensor dots = compute("dots", i, sum(w(i, r) * x(r), r)),
+               shifted = compute("shifted", i, dots(i) + 1);
   const Operator op("f", {x, w}, compute("y", i, sin(shifted(i))));
   EXPECT_THAT(worth_saving(op), ElementsAre("dots"));
   EXPECT_EQ(gradient(op, {"w"}, {"shifted"}).stages().size() + 2, gradient(op, {"w"}).stages().size());
@@ -101,9 +110,12 @@ TEST_F(Gradient, CanBeGivenByHand) {
   const Operator op = rounded.with_gradient(Operator("straight_through", d_y, compute("d_x", i, d_y(i))));
   EXPECT_THAT(slopes(rounded, {0.3F}), ElementsAre(0));
   EXPECT_THAT(slopes(with_sizes(op, {{n, Dim(1)}}), {0.3F}), ElementsAre(1));
-  EXPECT_THAT(refusal([&] { check_gradient(op, {floats({0.3F, 0.7F})}); }), says("for element 0 of 'x', but finite differences give"));
-  EXPECT_THAT(refusal([&] { return gradient(Operator("outer", x, instantiate(op, {x}))); }), says("has its own gradient"));
-  EXPECT_THAT(refusal([&] { return rounded.with_gradient(rounded); }), says("gives y: f32[n], which is none of: d_x: f32[n]"));
+  EXPECT_THAT(refusal([&] { check_gradient(op, {floats({0.3F, 0.7F})}); }),
+              says("for element 0 of 'x', but finite differences give"));
+  EXPECT_THAT(refusal([&] { return gradient(Operator("outer", x, instantiate(op, {x}))); }),
+              says("has its own gradient"));
+  EXPECT_THAT(refusal([&] { return rounded.with_gradient(rounded); }),
+              says("gives y: f32[n], which is none of: d_x: f32[n]"));
 }
 
 TEST_F(Gradient, RefusesWhatItCannotDeriveAtTheUsersLine) {
@@ -113,9 +125,11 @@ TEST_F(Gradient, RefusesWhatItCannotDeriveAtTheUsersLine) {
     s.loop_while([&] { return y() > 1; }, [&] { y() *= 0.5F; });
     return y;
   });
-  EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, halved)); }), says("rules_test.cpp:" + std::to_string(__LINE__ - 3) + ": a while loop"));
+  EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, halved)); }),
+              says("rules_test.cpp:" + std::to_string(__LINE__ - 3) + ": a while loop"));
   const Tensor bits = compute("bits", i, reinterpret(i32, x(i)) >> 1);
-  EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, compute("y", i, reinterpret(f32, bits(i))))); }), says("made of bits"));
+  EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, compute("y", i, reinterpret(f32, bits(i))))); }),
+              says("made of bits"));
   EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, bits)); }), says("no output of floats"));
 }
 

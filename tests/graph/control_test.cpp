@@ -4,11 +4,11 @@
 
 #include "graph/allocations.h"
 #include "support/networks.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/interpreter.h"
 #include "weft/graph/show.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/signal/random.h"
-#include "weft/dsl/compute.h"
-#include "weft/dsl/interpreter.h"
 
 namespace weft::test {
 namespace {
@@ -45,7 +45,8 @@ TEST(Control, DataDecidesTheBranchesAndTheTrips) {
 
 TEST(Control, AWorkspaceAllocatesNothingForShorterLoops) {
   Workspace workspace(compile(collatz()));
-  const std::vector<Buffer> longer = {Buffer::of<int64_t>({}, {27})}, shorter = {Buffer::of<int64_t>({}, {7})};
+  const std::vector<Buffer> longer = {Buffer::of<int64_t>({}, {27})},
+                            shorter = {Buffer::of<int64_t>({}, {7})};
   workspace.run(longer);
   const size_t before = allocations();
   workspace.run(shorter);
@@ -69,7 +70,8 @@ TEST(Control, TheBranchNotTakenCannotFail) {
   const Value x = Value::input("x", {f32, {Dim("n")}}), use = Value::input("use", {boolean, {}});
   const Value places = Value::constant(Buffer::of<int64_t>({1}, {5}));
   const Value y = branch(
-      use, [&] { return call(ops::gather(x.type(), places.type(), 0), {x, places}); }, [&] { return joined(x, x); });
+      use, [&] { return call(ops::gather(x.type(), places.type(), 0), {x, places}); },
+      [&] { return joined(x, x); });
   const CompiledModel model = compile(graph_of({x, use}, {y}));
   const Buffer two = Buffer::of<float>({2}, {1, 2});
   EXPECT_THAT(model({two, Buffer::of<bool>({}, {false})})[0].to_vector<float>(), ElementsAre(1, 2, 1, 2));
@@ -85,8 +87,11 @@ TEST(Control, RefusesBodiesThatDisagree) {
   const Value x = Value::input("x", {f32, {2}}), use = Value::input("use", {boolean, {}});
   EXPECT_THAT(refusal([&] { return branch(use, [&] { return x; }, [&] { return use; }); }),
               says("is f32[2] in one branch, but bool[] in the other"));
-  EXPECT_THAT(refusal([&] { return branch(x, [&] { return x; }, [&] { return x; }); }), says("must be one bool"));
-  EXPECT_THAT(refusal([&] { return loop({}, x, [](const Value& number, const Values&) { return Iteration{number}; }); }),
+  EXPECT_THAT(refusal([&] { return branch(x, [&] { return x; }, [&] { return x; }); }),
+              says("must be one bool"));
+  EXPECT_THAT(refusal([&] {
+                return loop({}, x, [](const Value& number, const Values&) { return Iteration{number}; });
+              }),
               says("is f32[2], but an iteration makes it i64[]"));
 }
 
@@ -97,7 +102,8 @@ TEST(RandomWords, AreThreefry) {
   const ops::Words words = ops::random_words({x(2), x(3)}, {x(0), x(1)});
   const Operator op("words", x, compute("y", i, select(i == 0, words[0], words[1])));
   const Buffer pi = Buffer::of<uint32_t>({4}, {0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344});
-  EXPECT_THAT(interpret(op, {Buffer(u32, {4})})[0].to_vector<uint32_t>(), ElementsAre(0x6b200159, 0x99ba4efe));
+  EXPECT_THAT(interpret(op, {Buffer(u32, {4})})[0].to_vector<uint32_t>(),
+              ElementsAre(0x6b200159, 0x99ba4efe));
   EXPECT_THAT(jit(op)({pi})[0].to_vector<uint32_t>(), ElementsAre(0xc4923a9c, 0x483df7a0));
 }
 

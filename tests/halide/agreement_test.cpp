@@ -9,11 +9,11 @@
 #include "support/every_operation.h"
 #include "support/extremes.h"
 #include "support/library_calls.h"
+#include "support/seeds.h"
 #include "weft/dsl/compose.h"
 #include "weft/runtime/contains.h"
 #include "weft/schedules/recipe.h"
 #include "weft/schedules/registration.h"
-#include "support/seeds.h"
 
 namespace weft::test {
 namespace {

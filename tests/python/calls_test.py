@@ -29,7 +29,10 @@ class Language(unittest.TestCase):
         a, b = np.abs(noise(20)) + 0.1, np.arange(-10, 10, dtype=np.int32)
         pairs = [
             (weft.exp(x[i]) / (1 + x[i] ** 2) - np.float32(2) * x[-1], np.exp(a) / (1 + a**2) - 2 * a[-1]),
-            (weft.select((k[i] > -3) & ~(k[i] > 4), k[i] // 3, k[i] % 4 << 1), np.where((b > -3) & ~(b > 4), b // 3, b % 4 << 1)),
+            (
+                weft.select((k[i] > -3) & ~(k[i] > 4), k[i] // 3, k[i] % 4 << 1),
+                np.where((b > -3) & ~(b > 4), b // 3, b % 4 << 1),
+            ),
             (f32(k[i]) * weft.clamp(x[i] // 0.25, 1, 3), b * np.clip(a // 0.25, 1, 3)),
             (weft.pick(i % 2, [x[i], -x[i]]), a * (-1) ** np.arange(20)),
         ]
@@ -40,14 +43,26 @@ class Language(unittest.TestCase):
 
     def test_reductions_with_several_results(self):
         x, i, r = weft.input("x", f32, (4, 9)), Axis("i", 4), Axis("r", 9)
-        span = weft.Reducer("span", [weft.highest(f32), weft.lowest(f32)], lambda a, b: [weft.min(a[0], b[0]), weft.max(a[1], b[1])], weft.Order.any)
-        outputs = [*compute(["best", "place"], i, weft.argmax(x[i, r], r)), *compute(["low", "high"], i, span([x[i, r]] * 2, r))]
+        span = weft.Reducer(
+            "span",
+            [weft.highest(f32), weft.lowest(f32)],
+            lambda a, b: [weft.min(a[0], b[0]), weft.max(a[1], b[1])],
+            weft.Order.any,
+        )
+        outputs = [
+            *compute(["best", "place"], i, weft.argmax(x[i, r], r)),
+            *compute(["low", "high"], i, span([x[i, r]] * 2, r)),
+        ]
         a = noise(4, 9)
-        assert_array_equal(weft.jit(Operator("f", x, outputs))(a), [a.max(1), a.argmax(1), a.min(1), a.max(1)])
+        assert_array_equal(
+            weft.jit(Operator("f", x, outputs))(a), [a.max(1), a.argmax(1), a.min(1), a.max(1)]
+        )
 
     def test_a_schedule_is_applied_and_shown(self):
         schedule = Schedule().reorder("c", ["r", "j"]).vectorize("c", "j", 8)
-        self.assertIn("vectorized for j.inner in range(8)", weft.show(matmul(), Schedule.from_json(schedule.to_json())))
+        self.assertIn(
+            "vectorized for j.inner in range(8)", weft.show(matmul(), Schedule.from_json(schedule.to_json()))
+        )
         x = noise(9, 9)
         assert_allclose(weft.jit(matmul(), schedule)(x, x), x @ x, atol=1e-5)
 
@@ -60,7 +75,9 @@ class Language(unittest.TestCase):
             "an integer for each axis": lambda: x[1:],
             "no loop 'q'": lambda: weft.jit(matmul(), Schedule().unroll("c", "q")),
         }.items():
-            with self.assertRaisesRegex(weft.Error, f"(?s)calls_test.py:{mistake.__code__.co_firstlineno}: .*{message}"):
+            with self.assertRaisesRegex(
+                weft.Error, f"(?s)calls_test.py:{mistake.__code__.co_firstlineno}: .*{message}"
+            ):
                 mistake()
 
 

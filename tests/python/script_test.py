@@ -196,6 +196,8 @@ class Scripts(unittest.TestCase):
             indexes_a_list: "use weft.pick",
             gives_an_input: "must return the arrays",
         }.items():
-            with self.assertRaisesRegex(weft.Error, f"script_test.py:{function.__code__.co_firstlineno + 1}: .*{message}"):
+            with self.assertRaisesRegex(
+                weft.Error, f"script_test.py:{function.__code__.co_firstlineno + 1}: .*{message}"
+            ):
                 weft.script(function)(weft.input("x", f32, [3]))
         self.assertEqual(seen, [])

@@ -30,7 +30,17 @@ def run(*command: str | Path, **options: Any) -> str:
 def built(source: Path = HERE / "project", *flags: str) -> Path:
     folder = Path(tempfile.mkdtemp(dir=HOME.name))
     package = run("weft", "--cmake-dir").strip()
-    run("cmake", "-S", source, "-B", folder, "-GNinja", f"-Dweft_DIR={package}", f"-DPython3_EXECUTABLE={sys.executable}", *flags)
+    run(
+        "cmake",
+        "-S",
+        source,
+        "-B",
+        folder,
+        "-GNinja",
+        f"-Dweft_DIR={package}",
+        f"-DPython3_EXECUTABLE={sys.executable}",
+        *flags,
+    )
     run("cmake", "--build", folder)
     return folder
 

@@ -13,7 +13,8 @@ Operator add_norm(const Dim& rows, const Dim& width) {
   const Axis i("i", rows), j("j", width);
   const Tensor added = compute("added", {i, j}, x(i, j) + residual(i, j));
   const Tensor squares = compute("squares", i, sum(added(i, j) * added(i, j), j));
-  const Tensor normed = compute("normed", {i, j}, added(i, j) * rsqrt(squares(i) / cast(f32, width) + 1e-5F) * gain(j));
+  const Tensor normed =
+      compute("normed", {i, j}, added(i, j) * rsqrt(squares(i) / cast(f32, width) + 1e-5F) * gain(j));
   return {"add_norm", {x, residual, gain}, {added, normed}};
 }
 

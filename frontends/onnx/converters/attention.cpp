@@ -48,8 +48,7 @@ Values attention(Call c) {
         map(c, "minimum", {convert(c, c.input(nonpad_kv_seqlen), i64), number(i64, max_elements)});
     call.lengths = convert(c, map(c, "maximum", {lengths, number(i64, 0)}), i32);
     if (has_window)
-      call.offsets =
-          map(c, "subtract", {call.lengths, filled_with(c, call.q.extents()[2], batch, i32)});
+      call.offsets = map(c, "subtract", {call.lengths, filled_with(c, call.q.extents()[2], batch, i32)});
   } else if (c.has_input(past_key) && has_window) {
     call.offsets = filled_with(c, c.input(past_key).extents()[2], batch, i32);
   }

@@ -22,7 +22,8 @@ using Extents = std::vector<Extent>;
 
 Extents extents_of(const Value& x) {
   Extents all;
-  for (size_t axis = 0; axis < x.rank(); ++axis) all.push_back({x.extents()[axis], x.greatest_extents()[axis]});
+  for (size_t axis = 0; axis < x.rank(); ++axis)
+    all.push_back({x.extents()[axis], x.greatest_extents()[axis]});
   return all;
 }
 
@@ -50,7 +51,8 @@ Extent both(Call c, const Extent& a, const Extent& b) {
 
 Extents broadcast_of(Call c, Extents a, Extents b) {
   if (a.size() < b.size()) std::swap(a, b);
-  for (size_t back = 1; back <= b.size(); ++back) a[a.size() - back] = both(c, a[a.size() - back], b[b.size() - back]);
+  for (size_t back = 1; back <= b.size(); ++back)
+    a[a.size() - back] = both(c, a[a.size() - back], b[b.size() - back]);
   return a;
 }
 
@@ -61,8 +63,8 @@ Value stretch(Call c, const Value& x, const Extents& whole, size_t kept_axes) {
   for (size_t axis = 0; axis + kept_axes < x.rank(); ++axis) {
     const Dim &own = x.extents()[axis], &wanted = whole[whole.size() + kept_axes - x.rank() + axis].value;
     if (own.as_integer() || is_taken_as(own, wanted)) continue;
-    c.require(own == wanted || own == 1, fmt::format("axis {} of {} does not broadcast to {}", axis, type_text(x),
-                                                     to_string(wanted)));
+    c.require(own == wanted || own == 1,
+              fmt::format("axis {} of {} does not broadcast to {}", axis, type_text(x), to_string(wanted)));
     shape[axis] = as_extent(wanted);
     changed.push_back(axis);
   }
@@ -71,7 +73,9 @@ Value stretch(Call c, const Value& x, const Extents& whole, size_t kept_axes) {
   const Axes axes = axes_for(shape);
   ops::Indices at = ops::indices_of(axes);
   for (const size_t axis : changed) at[axis] = min(at[axis], source.dim(axis) - 1);
-  return c.apply(ops::define_with_sizes("stretch", source, compute("y", axes, source(at)), {shape.begin(), shape.end()}), {x});
+  return c.apply(
+      ops::define_with_sizes("stretch", source, compute("y", axes, source(at)), {shape.begin(), shape.end()}),
+      {x});
 }
 
 }  // namespace

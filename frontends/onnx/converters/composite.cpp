@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include <cmath>
 #include "converters/converters.h"
+#include "reader/element_types.h"
 #include "reader/reader.h"
 #include "weft/dsl/compute.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
-#include "weft/runtime/fail.h"
-#include <cmath>
-#include "reader/element_types.h"
 #include "weft/operators/normalization.h"
+#include "weft/runtime/fail.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -84,7 +84,8 @@ Value for_each_query_head(Call c, const Value& x) {
 
 Values flex_attention(Call c) {
   for (const size_t input : {0, 1, 2}) {
-    if (c.input(input).rank() != 4) fail("it takes tensors with four axes, unlike {}", type_text(c.input(input)));
+    if (c.input(input).rank() != 4)
+      fail("it takes tensors with four axes, unlike {}", type_text(c.input(input)));
   }
   const Value& q = c.input(0);
   const int64_t precision = c.attributes().integer("softmax_precision", onnx_element_type(q.dtype()));
@@ -93,7 +94,9 @@ Values flex_attention(Call c) {
   };
   const auto depth = static_cast<double>(SymbolicType(f32, {q.extents()[3]}).fixed().shape[0]);
   const Value products = matrix_product(c, q, swap_last_axes(c, for_each_query_head(c, c.input(1))));
-  const Value scores = changed("score_mod", c.cast(scaled(c, products, c.attributes().real("scale", 1 / std::sqrt(depth))), precision));
+  const Value scores =
+      changed("score_mod",
+              c.cast(scaled(c, products, c.attributes().real("scale", 1 / std::sqrt(depth))), precision));
   const Value shares = changed("prob_mod", c.apply(ops::softmax(scores.type()), {scores}));
   return matrix_product(c, convert(c, shares, q.dtype()), for_each_query_head(c, c.input(2)));
 }

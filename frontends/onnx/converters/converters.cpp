@@ -25,14 +25,21 @@ const OnnxConverters& OnnxConverters::builtin() {
   static const OnnxConverters converters = [] {
     using namespace onnx_import;
     OnnxConverters all;
-    for (const auto family :
-         {elementwise_family, shape_family, indexing_family, reduction_family, normalization_family,
-          window_family, product_family, resize_family, control_family, sequence_family, selection_family, quantized_family,
-          recurrent_family, linear_attention_family, fourier_family, random_family, sampling_family, label_family, attention_family, composite_family}) {
+    for (const auto family : {elementwise_family,   shape_family,
+                              indexing_family,      reduction_family,
+                              normalization_family, window_family,
+                              product_family,       resize_family,
+                              control_family,       sequence_family,
+                              selection_family,     quantized_family,
+                              recurrent_family,     linear_attention_family,
+                              fourier_family,       random_family,
+                              sampling_family,      label_family,
+                              attention_family,     composite_family}) {
       // The first to claim an operator keeps it, so a function body serves only where there is no kernel.
       for (const auto& [op_type, converter] : family()) all.table_.try_emplace({"", op_type}, converter);
     }
-    for (const auto family : {microsoft_attention_family, microsoft_block_family, microsoft_fused_family, microsoft_recurrent_family}) {
+    for (const auto family : {microsoft_attention_family, microsoft_block_family, microsoft_fused_family,
+                              microsoft_recurrent_family}) {
       for (const auto& [op_type, converter] : family())
         all.table_.try_emplace({microsoft_domain, op_type}, converter);
     }
@@ -51,7 +58,8 @@ OnnxConverters OnnxConverters::with(const std::string& domain, const std::string
 }
 
 OnnxConverters OnnxConverters::with(const Operator& op) const {
-  return with(onnx_domain_of(op.name()), op.name(), [op](const OnnxCall& call) { return call.apply_to_inputs(op); });
+  return with(onnx_domain_of(op.name()), op.name(),
+              [op](const OnnxCall& call) { return call.apply_to_inputs(op); });
 }
 
 namespace onnx_import {

@@ -6,11 +6,11 @@
 #include <limits>
 
 #include "converters/converters.h"
+#include "reader/element_types.h"
 #include "weft/dsl/ir.h"
 #include "weft/graph/analysis.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
-#include "reader/element_types.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -97,7 +97,8 @@ Values bit_cast(Call c) {
   if (size_in_bytes(type) != size_in_bytes(x.dtype()))
     fail("{} and {} differ in their number of bits", to_string(x.dtype()), to_string(type));
   if (type == boolean || x.dtype() == boolean) return convert(c, x, type);
-  return c.apply(ops::map("bit_cast", {x.type()}, [&](const ops::Elements& v) { return reinterpret(type, v[0]); }), {x});
+  return c.apply(
+      ops::map("bit_cast", {x.type()}, [&](const ops::Elements& v) { return reinterpret(type, v[0]); }), {x});
 }
 
 Values is_infinite(Call c) {
@@ -155,7 +156,7 @@ Family elementwise_family() {
                     c.inputs());
        }},
       {"Cast", cast_node},
-{"BitCast", bit_cast},
+      {"BitCast", bit_cast},
       {"CastLike", [](Call c) { return c.cast(c.input(0), c.element_type(c.input(1))); }},
       {"Identity", [](Call c) { return c.input(0); }},
       {"Pow", power},

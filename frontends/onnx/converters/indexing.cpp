@@ -53,11 +53,16 @@ Values slice(Call c) {
     if (!own.count.as_integer() && !is_from_data(own.count) && Facts().proves(spelled_out(own.count) <= 1))
       own.count = c.holds(own.count == 1) ? 1 : 0;
     // Bounds from data may be far outside the axis, where a kernel's arithmetic on them would overflow.
-    const auto is_other_data = [&](const Dim& size) { return size->is_from_data && !ir::same(size, x.shape[places[i]]); };
+    const auto is_other_data = [&](const Dim& size) {
+      return size->is_from_data && !ir::same(size, x.shape[places[i]]);
+    };
     if (std::ranges::any_of(sizes_in({own.start, own.count}), is_other_data)) {
       constexpr uint32_t deepest_count = 4;
       const bool is_short = spelled_out(own.count)->depth <= deepest_count;
-      own = {as_extent(max(own.start, 0)), as_extent(is_short ? own.count : settled(c, own.count, c.input(0).greatest_extents()[places[i]])), own.step};
+      own = {
+          as_extent(max(own.start, 0)),
+          as_extent(is_short ? own.count : settled(c, own.count, c.input(0).greatest_extents()[places[i]])),
+          own.step};
     }
   }
   return c.apply(ops::slice(x, strides), {c.input(0)});
@@ -88,8 +93,7 @@ Values split(Call c) {
   if (start.as_integer() && extent.as_integer() && start.as_integer() != extent.as_integer()) {
     fail("its lengths add up to {}, but axis {} of {} does not", *start.as_integer(), axis, type_text(x));
   }
-  c.require(start == extent,
-                    fmt::format("its lengths do not add up to axis {} of {}", axis, type_text(x)));
+  c.require(start == extent, fmt::format("its lengths do not add up to axis {} of {}", axis, type_text(x)));
   return parts;
 }
 

@@ -29,7 +29,9 @@ Values one_hot(Call c) {
   const Dim classes = known && known->size() == 1 ? Dim(known->front(), SourceLocation())
                                                   : c.read_size(convert(c, scalar(c, depth), i64));
   const Value values = reshape(c, c.input(2), {2});
-  return map(c, "where", {is_label(c, c.input(0), classes, axis), gather(c, values, number(i64, 1)), gather(c, values, number(i64, 0))});
+  return map(c, "where",
+             {is_label(c, c.input(0), classes, axis), gather(c, values, number(i64, 1)),
+              gather(c, values, number(i64, 0))});
 }
 
 // Before opset 13, it flattened everything from its axis on.
@@ -50,7 +52,8 @@ Values eye_like(Call c) {
   const Value& x = c.input(0);
   if (x.rank() != 2) fail("it takes a matrix, not {}", type_text(x));
   const Axis row("row", x.type().shape[0]), column("column", x.type().shape[1]);
-  const Tensor eye = compute("y", {row, column}, cast(i64, column - row) == constant(i64, c.attributes().integer("k", 0)));
+  const Tensor eye =
+      compute("y", {row, column}, cast(i64, column - row) == constant(i64, c.attributes().integer("k", 0)));
   return c.cast(c.apply(ops::define_with_sizes("eye", {}, eye, {row.extent(), column.extent()}), {}),
                 c.attributes().integer("dtype", c.element_type(x)));
 }
@@ -58,18 +61,25 @@ Values eye_like(Call c) {
 Value likelihood_loss(Call c, const Value& logarithms) {
   const DType type = logarithms.dtype();
   const Value given = convert(c, c.input(1), i64), zero = number(type, 0);
-  const Value ignored_label = Value::constant(Buffer::of<int64_t>({}, {c.attributes().integer("ignore_index", INT64_MIN)}));
+  const Value ignored_label =
+      Value::constant(Buffer::of<int64_t>({}, {c.attributes().integer("ignore_index", INT64_MIN)}));
   const Value is_ignored = map(c, "equal", {given, ignored_label});
   const Value labels = map(c, "where", {is_ignored, number(i64, 0), given});
   const Value places = unsqueeze(c, labels, {1});
-  const Value picked = squeeze(c, c.apply(ops::gather_elements(logarithms.type(), places.type(), 1), {logarithms, places}), {1});
+  const Value picked = squeeze(
+      c, c.apply(ops::gather_elements(logarithms.type(), places.type(), 1), {logarithms, places}), {1});
   const Value weights = c.has_input(2) ? gather(c, c.input(2), labels) : number(type, 1);
-  Value losses = map(c, "where", {is_ignored, zero, map(c, "negate", {map(c, "multiply", {picked, weights})})});
+  Value losses =
+      map(c, "where", {is_ignored, zero, map(c, "negate", {map(c, "multiply", {picked, weights})})});
 
-  const auto total = [&](const Value& x) { return scalar(c, c.apply(ops::reduce_sum(x.type(), counting(0, x.rank())), {x})); };
+  const auto total = [&](const Value& x) {
+    return scalar(c, c.apply(ops::reduce_sum(x.type(), counting(0, x.rank())), {x}));
+  };
   const size_t reduction = c.attributes().choice("reduction", {"mean", "sum", "none"});
   if (reduction == 2) return losses;
-  return reduction == 1 ? total(losses) : map(c, "divide", {total(losses), total(map(c, "where", {is_ignored, zero, weights}))});
+  return reduction == 1
+             ? total(losses)
+             : map(c, "divide", {total(losses), total(map(c, "where", {is_ignored, zero, weights}))});
 }
 
 Values cross_entropy_loss(Call c) {

@@ -47,8 +47,7 @@ Value padding_bias(Call c, const Value& given, const AttentionCall& call) {
   const bool has_starts = !c.holds(given.extents()[0] == batch);
   if (has_starts && !c.holds(given.extents()[0] == 2 * batch))
     fail("a mask of one axis has an end, or also a start, for each batch, unlike {}", type_text(given));
-  const Axis b("b", has_starts ? as_extent(batch) : mask.dim(0)),
-      j("j", as_extent(call.k.extents()[2]));
+  const Axis b("b", has_starts ? as_extent(batch) : mask.dim(0)), j("j", as_extent(call.k.extents()[2]));
   const Expr is_real =
       j < cast(i32, mask(b)) && (has_starts ? cast(i32, mask(b + b.extent())) <= j : Expr(true));
   const Tensor bias = compute("y", {b, j}, select(is_real, 0, filter));
@@ -229,8 +228,7 @@ Values rotary_embedding(Call c) {
   // A single position is the first of a run.
   const Value& ids = c.input(1);
   const Value positions =
-      ids.rank() < 2 ? counting_from(c, reshape(c, ids, {Dim(1)}), x.extents()[is_in_heads ? 2 : 1])
-                     : ids;
+      ids.rank() < 2 ? counting_from(c, reshape(c, ids, {Dim(1)}), x.extents()[is_in_heads ? 2 : 1]) : ids;
   const Value y = rotated(c, x, is_in_heads ? 1 : 2, gather(c, c.input(2), positions),
                           gather(c, c.input(3), positions), turned, flag(c, "interleaved"));
   return reshape(c, y, given.type().shape);

@@ -7,12 +7,12 @@
 #include "weft/dsl/compute.h"
 #include "weft/graph/building.h"
 #include "weft/graph/sizes.h"
+#include "weft/operators/authoring/defining.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/normalization.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
-#include "weft/operators/authoring/defining.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -43,15 +43,17 @@ Values gemm(Call c) {
 Values grouped_product(Call c) {
   const Value &tokens = c.input(0), &weights = c.input(1), &groups = c.input(2);
   if (tokens.rank() != 2 || weights.rank() != 3 || groups.rank() != 2)
-    fail("it cannot multiply {} and {} by the groups {}", type_text(tokens), type_text(weights), type_text(groups));
+    fail("it cannot multiply {} and {} by the groups {}", type_text(tokens), type_text(weights),
+         type_text(groups));
   const bool is_transposed = flag(c, "transB");
   const Tensor w = ops::declare("w", weights.type()), group = ops::declare_indices(groups.type());
   const Axis row("row", group.dim(0)), pick("pick", group.dim(1));
   const Axis n("n", w.dim(is_transposed ? 1 : 2)), k("k", w.dim(is_transposed ? 2 : 1));
   const Tensor x = input("x", w.dtype(), {row.extent(), k.extent()});
   const Expr weight = is_transposed ? w(group(row, pick), n, k) : w(group(row, pick), k, n);
-  const Value y = c.apply(Operator("grouped_product", {x, w, group}, compute("y", {row, pick, n}, sum(x(row, k) * weight, k))),
-                          {tokens, weights, groups});
+  const Value y = c.apply(
+      Operator("grouped_product", {x, w, group}, compute("y", {row, pick, n}, sum(x(row, k) * weight, k))),
+      {tokens, weights, groups});
   return c.has_input(3) ? map(c, "add", {y, gather(c, c.input(3), groups)}) : y;
 }
 
@@ -71,8 +73,8 @@ Family product_family() {
   return {
       {"MatMul", [](Call c) { return matrix_product(c, c.input(0), c.input(1)); }},
       {"Gemm", gemm},
-{"GroupedMatMul", grouped_product},
-{"Det", [](Call c) { return c.apply(ops::determinant(c.input(0).type()), c.inputs()); }},
+      {"GroupedMatMul", grouped_product},
+      {"Det", [](Call c) { return c.apply(ops::determinant(c.input(0).type()), c.inputs()); }},
       {"Einsum",
        [](Call c) {
          return c.apply(ops::einsum(c.attributes().text("equation", ""), types_of(c.inputs())), c.inputs());

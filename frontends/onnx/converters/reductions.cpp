@@ -1,8 +1,8 @@
 // Converts the Reduce operators, ArgMin, ArgMax, global pooling and the Lp norms.
 
 #include "converters/converters.h"
-#include "weft/operators/reduce.h"
 #include "weft/operators/elementwise.h"
+#include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
 
 namespace weft::onnx_import {
@@ -63,7 +63,9 @@ OnnxConverter global(Reduce make) {
 }
 
 Values global_lp_pool(Call c) {
-  return lp_norm(c, c.input(0), [&](const Value& powers) { return reduce(c, ops::reduce_sum, powers, counting(2, powers.rank())); });
+  return lp_norm(c, c.input(0), [&](const Value& powers) {
+    return reduce(c, ops::reduce_sum, powers, counting(2, powers.rank()));
+  });
 }
 
 Value unless_zero(Call c, const Value& divisor) {
@@ -76,7 +78,8 @@ Values lp_normalization(Call c) {
   const AxisList axes = {c.attributes().integer("axis", -1)};
   const Value peak = reduce(c, ops::reduce_max, map(c, "abs", {c.input(0)}), axes);
   const Value x = map(c, "divide", {c.input(0), unless_zero(c, peak)});
-  const Value norm = lp_norm(c, x, [&](const Value& powers) { return reduce(c, ops::reduce_sum, powers, axes); });
+  const Value norm =
+      lp_norm(c, x, [&](const Value& powers) { return reduce(c, ops::reduce_sum, powers, axes); });
   return map(c, "divide", {x, map(c, "maximum", {norm, number(x.dtype(), 1)})});
 }
 
@@ -112,8 +115,8 @@ Family reduction_family() {
       {"ArgMax", position(ops::argmax)},
       {"GlobalAveragePool", global(ops::reduce_mean)},
       {"GlobalMaxPool", global(ops::reduce_max)},
-{"GlobalLpPool", global_lp_pool},
-{"LpNormalization", lp_normalization},
+      {"GlobalLpPool", global_lp_pool},
+      {"LpNormalization", lp_normalization},
   };
 }
 

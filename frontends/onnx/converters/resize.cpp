@@ -189,8 +189,7 @@ Value resized(Call c, const Value& x, const Scaling& s, Mode mode) {
     const ops::Interpolation interpolation = {
         mode == Mode::linear ? Filter::linear : Filter::cubic, c.attributes().real("cubic_coeff_a", -0.75),
         flag(c, "antialias") ? std::max(1 / constant_scale(s), 1.0) : 1, flag(c, "exclude_outside")};
-    inputs =
-        table_of(c, s, ops::interpolation_table(coordinates_of(c, s), s.from, x.dtype(), interpolation));
+    inputs = table_of(c, s, ops::interpolation_table(coordinates_of(c, s), s.from, x.dtype(), interpolation));
   }
   const std::vector<Dim> table = inputs[0].type().shape;
   inputs.insert(inputs.begin(), x);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "converters/control/stepping.h"
 #include "converters/converters.h"
+#include "import/importer.h"
 #include "weft/dsl/ir.h"
 #include "weft/graph/analysis.h"
+#include "weft/operators/authoring/defining.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/nms.h"
 #include "weft/operators/roi_align.h"
@@ -12,15 +15,13 @@
 #include "weft/operators/scatter.h"
 #include "weft/operators/sorting.h"
 #include "weft/runtime/fail.h"
-#include "import/importer.h"
-#include "converters/control/stepping.h"
-#include "weft/operators/authoring/defining.h"
 
 namespace weft::onnx_import {
 namespace {
 
 Values top_k(Call c) {
-  const std::vector<Dim> k = c.has_input(1) ? c.extents(1) : std::vector{Dim(required_integer(c, "k"), SourceLocation())};
+  const std::vector<Dim> k =
+      c.has_input(1) ? c.extents(1) : std::vector{Dim(required_integer(c, "k"), SourceLocation())};
   if (k.size() != 1) fail("k must be one number, but has {}", k.size());
   const ops::Direction direction =
       flag(c, "largest", true) ? ops::Direction::descending : ops::Direction::ascending;
@@ -103,7 +104,8 @@ Values scatter_nd(Call c) {
 
 OnnxConverter running(Operator (*make)(const SymbolicType&, int64_t, bool, bool)) {
   return [make](Call c) {
-    return c.apply(make(c.input(0).type(), one_integer(c, 1), flag(c, "exclusive"), flag(c, "reverse")), {c.input(0)});
+    return c.apply(make(c.input(0).type(), one_integer(c, 1), flag(c, "exclusive"), flag(c, "reverse")),
+                   {c.input(0)});
   };
 }
 
@@ -130,7 +132,8 @@ Values unique(Call c) {
   const Values found = c.apply(ops::unique_rows(rows.type(), flag(c, "sorted", true)), {rows});
   const Value first = c.trim(found[0], found[3]);
   c.scope().import().known.note_sizes_of(first);
-  return {gather(c, x, first, static_cast<int64_t>(axis)), first, found[1], slice_axis(c, found[2], 0, 0, first.extents()[0])};
+  return {gather(c, x, first, static_cast<int64_t>(axis)), first, found[1],
+          slice_axis(c, found[2], 0, 0, first.extents()[0])};
 }
 
 Values reverse_sequence(Call c) {
@@ -155,11 +158,15 @@ Family selection_family() {
       {"NonMaxSuppression", non_max_suppression},
       {"RoiAlign", roi_align},
       {"CumSum", running(ops::cumsum)},
-{"CumProd", running(ops::cumprod)},
-{"LogCumSumExp", [](Call c) { return c.apply(ops::log_cumsum_exp(c.input(0).type(), c.attributes().integer("axis", 0)), c.inputs()); }},
-{"Compress", compress},
-{"Unique", unique},
-{"ReverseSequence", reverse_sequence},
+      {"CumProd", running(ops::cumprod)},
+      {"LogCumSumExp",
+       [](Call c) {
+         return c.apply(ops::log_cumsum_exp(c.input(0).type(), c.attributes().integer("axis", 0)),
+                        c.inputs());
+       }},
+      {"Compress", compress},
+      {"Unique", unique},
+      {"ReverseSequence", reverse_sequence},
       {"Scatter", scatter_elements},
       {"ScatterElements", scatter_elements},
       {"ScatterND", scatter_nd},

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "converters/converters.h"
+#include "import/forms.h"
+#include "import/importer.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/facts.h"
 #include "weft/dsl/printer.h"
@@ -12,8 +14,6 @@
 #include "weft/operators/movement.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
-#include "import/forms.h"
-#include "import/importer.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -148,7 +148,8 @@ Value squeezed_before(Call c, const Value& x, size_t end) {
   const Dim& extent = x.extents()[end - 1];
   const auto with = [&] { return squeezed_before(c, x, end - 1); };
   const auto without = [&] { return squeezed_before(c, squeeze(c, x, {end - 1}), end - 1); };
-  if (!is_from_data(extent)) return extent.as_integer() == 1 || (!extent.as_integer() && c.holds(extent == 1)) ? without() : with();
+  if (!is_from_data(extent))
+    return extent.as_integer() == 1 || (!extent.as_integer() && c.holds(extent == 1)) ? without() : with();
   count_nodes(c.scope().import(), x.rank());
   const Value is_single = map(c, "equal", {filled_with(c, extent, 1, i32), number(i32, 1)});
   return choose(c, is_single, without, with, true);
@@ -200,16 +201,23 @@ Dim known_range_count(long double count) {
 
 Dim range_count_from_data(Call c) {
   const DType type = c.input(0).dtype();
-  const Tensor start = input("start", type, {}), limit = input("limit", type, {}), step = input("step", type, {});
+  const Tensor start = input("start", type, {}), limit = input("limit", type, {}),
+               step = input("step", type, {});
   const Tensor result = script("range_count", [&](Script& s) {
     const Array count = s.output("count", i32, {});
     s.require(step() != 0, "the step of a range cannot be 0");
     // The difference of two integers is exact as a u64.
-    const Expr rises = step() > 0, from = select(rises, start(), limit()), to = select(rises, limit(), start());
+    const Expr rises = step() > 0, from = select(rises, start(), limit()),
+               to = select(rises, limit(), start());
     const auto between = [](const Expr& low, const Expr& high) { return cast(u64, high) - cast(u64, low); };
-    const Expr steps = s.let("steps", is_float(type) ? ceil((cast(f64, to) - cast(f64, from)) / abs(cast(f64, step())))
-        : cast(f64, (between(from, to) - 1) / select(rises, cast(u64, step()), between(step(), constant(type, 0)))) + 1);
-    s.require(to <= from || steps <= max_elements, fmt::format("a range has at most {} elements", max_elements));
+    const Expr steps =
+        s.let("steps", is_float(type)
+                           ? ceil((cast(f64, to) - cast(f64, from)) / abs(cast(f64, step())))
+                           : cast(f64, (between(from, to) - 1) / select(rises, cast(u64, step()),
+                                                                        between(step(), constant(type, 0)))) +
+                                 1);
+    s.require(to <= from || steps <= max_elements,
+              fmt::format("a range has at most {} elements", max_elements));
     count() = select(to <= from, 0, cast(i32, steps));
     return count;
   });

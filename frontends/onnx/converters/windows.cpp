@@ -13,8 +13,8 @@
 #include "weft/operators/gather.h"
 #include "weft/operators/movement.h"
 #include "weft/operators/pooling.h"
-#include "weft/runtime/fail.h"
 #include "weft/operators/scatter.h"
+#include "weft/runtime/fail.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -81,7 +81,7 @@ ops::Slides window(Call c, const Shape& sizes, bool pads_apart = false) {
     }
     if (!size.as_integer()) {
       c.require(slide.fits(size, flag(c, "ceil_mode") && auto_pad(c) == AutoPad::as_given),
-                        fmt::format("its window does not fit axis {} of {}", i + 2, type_text(c.input(0))));
+                fmt::format("its window does not fit axis {} of {}", i + 2, type_text(c.input(0))));
     }
   }
   return slides;
@@ -154,8 +154,8 @@ Value taps_by_phase(Call c, const Value& w, int64_t axis, const Phases& phases, 
 }
 
 // One conv2d computes these phases as channels. Gives (batch, row, row phase, column, column phase, channel).
-Value convolve_phases(Call c, const Value& x, const Value& weights, const ops::Slide& down, const Phases& rows, const ops::Slide& across,
-                      const Phases& columns) {
+Value convolve_phases(Call c, const Value& x, const Value& weights, const ops::Slide& down,
+                      const Phases& rows, const ops::Slide& across, const Phases& columns) {
   const std::vector<Dim> image = x.type().shape;
   const int64_t outputs = weights.bound().shape[1];
   const int64_t extra_rows = (down.size - 1) / down.stride;
@@ -176,8 +176,8 @@ Value convolve_phases(Call c, const Value& x, const Value& weights, const ops::S
 
 // Each phase of the stride is an ordinary convolution, and the results are interleaved. That skips the zeros
 // between the pixels, and has a recipe.
-Value conv_transpose_by_phases(Call c, const Value& x, const Value& w, const ops::Slide& down, const ops::Slide& across,
-                               const std::vector<Dim>& wanted) {
+Value conv_transpose_by_phases(Call c, const Value& x, const Value& w, const ops::Slide& down,
+                               const ops::Slide& across, const std::vector<Dim>& wanted) {
   const auto joined = [&](const std::vector<Value>& parts, int64_t axis) {
     return parts.size() == 1 ? parts[0] : concat(c, parts, axis);
   };
@@ -212,8 +212,9 @@ Values conv_transpose(Call c) {
       const int64_t full = (extent - 1) * slides[i].stride + slides[i].span() + extra[i];
       // Some exporters list the batch and the channels too.
       const size_t skipped = c.attributes().integers("output_shape").size() == x.rank() ? 2 : 0;
-      const int64_t wanted = c.attributes().has("output_shape") ? list(c, "output_shape", slides.size() + skipped, 0)[skipped + i]
-                                                                : extent * slides[i].stride;
+      const int64_t wanted = c.attributes().has("output_shape")
+                                 ? list(c, "output_shape", slides.size() + skipped, 0)[skipped + i]
+                                 : extent * slides[i].stride;
       share_padding(slides[i], std::max<int64_t>(full - wanted, 0), auto_pad(c) == AutoPad::same_upper);
       slides[i].pad_after -= std::max<int64_t>(wanted - full, 0);
     }
@@ -224,12 +225,16 @@ Values conv_transpose(Call c) {
   const Value y = c.apply(ops::conv_transpose(conv), {x, w});
   // The phases pad the image with zeros, which an infinite weight would turn into NaN.
   const std::optional<Magnitudes> weights = magnitudes_of(w);
-  const bool by_phases = slides.size() <= 2 && conv.groups == 1 && slides[0].dilation == 1 && slides.back().dilation == 1 &&
-                         !(weights && std::isinf(weights->greatest));
+  const bool by_phases = slides.size() <= 2 && conv.groups == 1 && slides[0].dilation == 1 &&
+                         slides.back().dilation == 1 && !(weights && std::isinf(weights->greatest));
   if (!by_phases) return with_bias(c, y);
-  if (slides.size() == 2) return with_bias(c, conv_transpose_by_phases(c, x, w, slides[0], slides[1], y.extents()));
+  if (slides.size() == 2)
+    return with_bias(c, conv_transpose_by_phases(c, x, w, slides[0], slides[1], y.extents()));
   const auto as_image = [&](const Value& line) { return unsqueeze(c, line, {2}); };
-  return squeeze(c, with_bias(c, conv_transpose_by_phases(c, as_image(x), as_image(w), {}, slides[0], as_image(y).extents())), {2});
+  return squeeze(c,
+                 with_bias(c, conv_transpose_by_phases(c, as_image(x), as_image(w), {}, slides[0],
+                                                       as_image(y).extents())),
+                 {2});
 }
 
 ops::Pool pool(Call c, bool pads_apart = false) {
@@ -268,7 +273,8 @@ Values max_pool(Call c) {
 }
 
 Values lp_pool(Call c) {
-  return lp_norm(c, c.input(0), [&](const Value& powers) { return c.apply(ops::sum_pool(pool(c)), {powers}); });
+  return lp_norm(c, c.input(0),
+                 [&](const Value& powers) { return c.apply(ops::sum_pool(pool(c)), {powers}); });
 }
 
 Values max_unpool(Call c) {
@@ -276,11 +282,15 @@ Values max_unpool(Call c) {
   const ops::Slides slides = fitting_window(c, list(c, "kernel_shape", spatial_extents(x).size(), 0));
   std::vector<Dim> shape = x.extents();
   for (size_t i = 0; i < slides.size(); ++i)
-    shape[i + 2] = (shape[i + 2] - 1) * slides[i].stride + slides[i].size - slides[i].pad_before - slides[i].pad_after;
+    shape[i + 2] =
+        (shape[i + 2] - 1) * slides[i].stride + slides[i].size - slides[i].pad_before - slides[i].pad_after;
   if (c.has_input(2)) shape = c.extents(2);
   const Value zeros = broadcast(c, number(x.dtype(), 0), {volume(shape)});
   const Value places = reshape(c, c.input(1), {volume(x.extents())});
-  return reshape(c, c.apply(ops::scatter_elements(zeros.type(), places.type(), 0), {zeros, places, reshape(c, x, places.extents())}), shape);
+  return reshape(c,
+                 c.apply(ops::scatter_elements(zeros.type(), places.type(), 0),
+                         {zeros, places, reshape(c, x, places.extents())}),
+                 shape);
 }
 
 }  // namespace
@@ -302,12 +312,9 @@ ops::Slides convolution_window(Call c, const Value& w) { return window(c, kernel
 
 Family window_family() {
   return {
-      {"Conv", conv},
-      {"ConvTranspose", conv_transpose},
-      {"MaxPool", max_pool},
-      {"AveragePool", average_pool},
-{"LpPool", lp_pool},
-{"MaxUnpool", max_unpool},
+      {"Conv", conv},        {"ConvTranspose", conv_transpose},
+      {"MaxPool", max_pool}, {"AveragePool", average_pool},
+      {"LpPool", lp_pool},   {"MaxUnpool", max_unpool},
   };
 }
 

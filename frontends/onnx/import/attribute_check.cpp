@@ -18,8 +18,9 @@ using Kinds = std::map<std::string, Kind>;
 
 const char* describe(Kind kind) {
   constexpr std::array names = {
-      "an integer",        "a number", "text",       "a list of integers",
-      "a list of numbers", "a tensor", "a subgraph", "a list of strings", "of another type, such as a list of tensors"};
+      "an integer",         "a number",          "text",
+      "a list of integers", "a list of numbers", "a tensor",
+      "a subgraph",         "a list of strings", "of another type, such as a list of tensors"};
   return names[static_cast<size_t>(kind)];
 }
 

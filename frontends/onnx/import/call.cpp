@@ -1,7 +1,7 @@
 // Gives a converter its node's inputs, and adds to the graph on its behalf.
 
-#include <utility>
 #include <algorithm>
+#include <utility>
 
 #include "import/importer.h"
 #include "reader/element_types.h"
@@ -9,14 +9,14 @@
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/ir.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/script.h"
 #include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/sizes.h"
+#include "weft/operators/authoring/defining.h"
 #include "weft/operators/elementwise.h"
 #include "weft/operators/movement.h"
 #include "weft/runtime/fail.h"
-#include "weft/dsl/script.h"
-#include "weft/operators/authoring/defining.h"
 
 namespace weft {
 namespace {
@@ -73,7 +73,8 @@ std::vector<Expr> sizes_of(const OnnxCall& call, size_t input,
     const Expr size = known.as_size(sizes[i], conditions);
     sizes[i] = size.defined() ? size : otherwise(sizes[i], i);
   }
-  for (const Expr& condition : conditions) call.require(condition, "a size is too large for arithmetic in floats");
+  for (const Expr& condition : conditions)
+    call.require(condition, "a size is too large for arithmetic in floats");
   return sizes;
 }
 
@@ -150,7 +151,8 @@ void OnnxCall::require(const Expr& condition, const std::string& message) const 
 }
 
 bool OnnxCall::holds(const Expr& condition) const {
-  if (is_from_data(condition)) fail("{} depends on data, so it is not known to compile", to_string(condition));
+  if (is_from_data(condition))
+    fail("{} depends on data, so it is not known to compile", to_string(condition));
   const Expr spelled = spelled_out(condition);
   const bool result =
       evaluate(with_likely_sizes(ir::substitute(spelled, scope_.import().size_values)))->integer != 0;

@@ -65,8 +65,8 @@ bool is_unchanged(const Form& before, const Form& after) {
   const auto known = [](const Form& form) {
     return form.item_extents ? std::ranges::count_if(*form.item_extents, &std::optional<Dim>::has_value) : -1;
   };
-  return before.kind == after.kind && before.is_optional == after.is_optional && before.dtype == after.dtype &&
-         before.ranks == after.ranks && known(before) == known(after);
+  return before.kind == after.kind && before.is_optional == after.is_optional &&
+         before.dtype == after.dtype && before.ranks == after.ranks && known(before) == known(after);
 }
 
 Value zeros(DType dtype, const Shape& shape) { return Value::constant(Buffer(dtype, shape)); }
@@ -120,7 +120,8 @@ Values put_together(const OnnxCall& call, std::span<const Value>& parts, const s
       value = placeholder_for(import, OnnxList{std::nullopt, value, next(), form.item_extents});
     } else if (form.kind == Form::Kind::tensor) {
       if (form.ranks.size() > 1) import.compounds.emplace(value, OpenRank{next(), form.ranks});
-      if (form.element_type != onnx_element_type(form.dtype)) import.narrow_types.emplace(value, form.element_type);
+      if (form.element_type != onnx_element_type(form.dtype))
+        import.narrow_types.emplace(value, form.element_type);
     }
     values.push_back(form.is_optional ? placeholder_for(import, OnnxOptional{is_present, value}) : value);
   }
@@ -166,7 +167,8 @@ std::optional<OnnxList::Extents> shared_extents(const std::optional<OnnxList::Ex
                                                 const std::optional<OnnxList::Extents>& b) {
   if (!a || !b) return a ? a : b;
   if (a->size() != b->size())
-    fail("a sequence whose length varies must have tensors of one rank, not of {} and {}", a->size(), b->size());
+    fail("a sequence whose length varies must have tensors of one rank, not of {} and {}", a->size(),
+         b->size());
   OnnxList::Extents shared = *a;
   for (size_t axis = 0; axis < shared.size(); ++axis) {
     const std::optional<Dim>& other = (*b)[axis];
@@ -177,13 +179,16 @@ std::optional<OnnxList::Extents> shared_extents(const std::optional<OnnxList::Ex
 
 const OnnxList& packed(const OnnxList& list) {
   if (!list.table.defined()) {
-    fail("a sequence that data indexes, or that a branch or loop gives, must have tensors of one rank, below {}",
-         list_table_width);
+    fail(
+        "a sequence that data indexes, or that a branch or loop gives, must have tensors of one rank, below "
+        "{}",
+        list_table_width);
   }
   return list;
 }
 
-Values choose(const OnnxCall& call, const Value& condition, const Arm& then, const Arm& otherwise, bool may_fail) {
+Values choose(const OnnxCall& call, const Value& condition, const Arm& then, const Arm& otherwise,
+              bool may_fail) {
   const uint64_t mark = latest_serial();
   std::vector<Sketch> arms;
   std::optional<std::string> failure;
@@ -241,7 +246,9 @@ Values repeat(const OnnxCall& call, const LoopBounds& bounds, const Values& init
     try {
       const Values results = loop_of(
           bounds, parts_of(call, initial, forms),
-          [&](const Value& number, const Values& parts) { return sketched(import, [&] { return iteration(number, parts); }); },
+          [&](const Value& number, const Values& parts) {
+            return sketched(import, [&] { return iteration(number, parts); });
+          },
           names_for(call, "loop"));
       std::span<const Value> parts = results;
       Values values = put_together(call, parts, forms);
@@ -253,14 +260,15 @@ Values repeat(const OnnxCall& call, const LoopBounds& bounds, const Values& init
   }
 }
 
-Values at_each_rank(const OnnxCall& call, const Value& value, const std::function<Values(const Value&)>& use) {
+Values at_each_rank(const OnnxCall& call, const Value& value,
+                    const std::function<Values(const Value&)>& use) {
   const OpenRank open = *compound_of<OpenRank>(call.scope().import(), value);
   const std::function<Values(std::set<size_t>::const_iterator)> from = [&](auto rank) {
     const auto at_this = [&] {
       const std::vector<Dim> shape = value.type().shape;
       // A reshape always gives a new value, whose rank is not listed as open.
-      const Value own =
-          call.apply(ops::reshape(value.type(), {shape.end() - static_cast<ptrdiff_t>(*rank), shape.end()}), {value});
+      const Value own = call.apply(
+          ops::reshape(value.type(), {shape.end() - static_cast<ptrdiff_t>(*rank), shape.end()}), {value});
       if (call.element_type(value) != call.element_type(own))
         call.scope().import().narrow_types.emplace(own, call.element_type(value));
       return use(own);
@@ -268,7 +276,8 @@ Values at_each_rank(const OnnxCall& call, const Value& value, const std::functio
     if (std::next(rank) == open.ranks.end()) return at_this();
     const Tensor absent = ops::declare("absent", open.absent_axes.type());
     const Operator test("has_rank", absent, compute("y", {}, absent.dim(0) == Dim(value.rank() - *rank)));
-    return choose(call, call.apply(test, {open.absent_axes}), at_this, [&] { return from(std::next(rank)); }, true);
+    return choose(
+        call, call.apply(test, {open.absent_axes}), at_this, [&] { return from(std::next(rank)); }, true);
   };
   return from(open.ranks.begin());
 }

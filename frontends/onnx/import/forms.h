@@ -1,5 +1,6 @@
 #pragma once
-// ONNX's values that are no plain tensors, and how they pass through branches and loops, which know only those.
+// ONNX's values that are no plain tensors, and how they pass through branches and loops, which know only
+// those.
 
 #include <functional>
 #include <set>
@@ -21,8 +22,8 @@ struct OnnxList {
   using Extents = std::vector<std::optional<Dim>>;
 
   std::optional<std::vector<Value>> items;  ///< If their number is known.
-  /// The elements of all, and a row of i64 for each: where it starts, and its extents. Undefined if their ranks
-  /// differ or do not fit a row.
+  /// The elements of all, and a row of i64 for each: where it starts, and its extents. Undefined if their
+  /// ranks differ or do not fit a row.
   Value elements = {}, table = {};
   std::optional<Extents> extents = {};  ///< Absent if there can be no item.
 };
@@ -53,8 +54,10 @@ std::optional<OnnxList::Extents> shared_extents(const std::optional<OnnxList::Ex
 const OnnxList& packed(const OnnxList& list);
 
 using Arm = std::function<Values()>;
-/// `branch`, for values of any form. With `may_fail`, one arm that cannot be converted fails the runs that take it.
-Values choose(const OnnxCall& call, const Value& condition, const Arm& then, const Arm& otherwise, bool may_fail);
+/// `branch`, for values of any form. With `may_fail`, one arm that cannot be converted fails the runs that
+/// take it.
+Values choose(const OnnxCall& call, const Value& condition, const Arm& then, const Arm& otherwise,
+              bool may_fail);
 
 /// `loop`, likewise. `body` gives its condition, what it carries and what it stacks.
 Values repeat(const OnnxCall& call, const LoopBounds& bounds, const Values& initial,

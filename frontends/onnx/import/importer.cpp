@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "import/attribute_check.h"
+#include "import/node_order.h"
 #include "reader/element_types.h"
 #include "weft/graph/building.h"
 #include "weft/runtime/fail.h"
-#include "import/node_order.h"
 
 namespace weft {
 namespace {
@@ -69,7 +69,8 @@ void refuse_compounds(const OnnxImport& import, const OnnxNode& node, const std:
   const std::string& kind = node.op_type;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool takes_one = kind == "Identity" || (kind == "Loop" && i >= 2) || kind.starts_with("Optional") ||
-                           (i == 0 && (kind == "ConcatFromSequence" || (kind.starts_with("Sequence") && kind != "SequenceConstruct")));
+                           (i == 0 && (kind == "ConcatFromSequence" ||
+                                       (kind.starts_with("Sequence") && kind != "SequenceConstruct")));
     if (import.compounds.contains(inputs[i]) && !(takes_one && node.domain.empty()))
       fail("input {} must be a tensor, but is a sequence or an optional", i);
   }
@@ -117,8 +118,7 @@ Value OnnxScope::find(const std::string& name) const {
   for (const OnnxScope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->values_.find(name); found != scope->values_.end()) return found->second;
   }
-  fail("nothing before it gives '{}': the value is missing, or the nodes are in a cycle",
-       name);
+  fail("nothing before it gives '{}': the value is missing, or the nodes are in a cycle", name);
 }
 
 OnnxNode OnnxScope::resolved(const OnnxNode& node) const {
@@ -201,7 +201,8 @@ void OnnxScope::pass_on_precision(const OnnxNode& node, const std::vector<Value>
       inputs, [](const Value& each) { return each.defined() && is_float(each.dtype()); });
   if (has_own_type || first == inputs.end() || !import_.narrow_types.contains(*first)) return;
   // The statistics of a layer norm are f32, and a recurrence's state may be.
-  const size_t count = node.op_type == "LayerNormalization" || node.op_type == "LinearAttention" ? 1 : results.size();
+  const size_t count =
+      node.op_type == "LayerNormalization" || node.op_type == "LinearAttention" ? 1 : results.size();
   for (const Value& result : results | std::views::take(count)) {
     if (result.defined() && result.dtype() == f32)
       import_.narrow_types.emplace(result, import_.narrow_types.at(*first));

@@ -61,9 +61,10 @@ Expr Point::evaluated(const Expr& expr) {
   for (const Expr& arg : expr->args) {
     args.push_back(value_of(arg));
     if (!args.back().defined()) return {};
-    if (expr->op == Op::select && args[0].as_integer()) return value_of(expr->args[args[0].as_integer() != 0 ? 1 : 2]);
+    if (expr->op == Op::select && args[0].as_integer())
+      return value_of(expr->args[args[0].as_integer() != 0 ? 1 : 2]);
   }
-const bool all_known = std::ranges::all_of(args, [](const Expr& arg) { return arg->op == Op::constant; });
+  const bool all_known = std::ranges::all_of(args, [](const Expr& arg) { return arg->op == Op::constant; });
   if (expr->op != Op::load)
     return all_known && !args.empty() ? evaluate(ir::with_args(expr, args)) : ir::with_args(expr, args);
   int64_t flat = 0;
@@ -196,7 +197,9 @@ std::vector<Expr> KnownValues::as_data(const Value& value) {
 }
 
 const std::vector<Expr>& KnownValues::elements(const Value& value) {
-  const auto is_leaf = [&](const NodePtr& node) { return elements_.contains(Value(node)) || !is_followed(*node); };
+  const auto is_leaf = [&](const NodePtr& node) {
+    return elements_.contains(Value(node)) || !is_followed(*node);
+  };
   for (const NodePtr& node : ancestors({value}, is_leaf)) follow(node);
   if (const auto found = elements_.find(value); found != elements_.end()) return found->second;
   const Node& node = *value.node();

@@ -13,8 +13,8 @@ class KnownValues {
  public:
   /// Lets `constant` and `as_size` use the elements of a graph input.
   void offer(const Value& input, const Buffer& data) { offered_.emplace(input, data); }
-  /// Takes the elements of a small integer input as named sizes, unless those offered are none that a size can
-  /// be. Adds the offered ones to `values`.
+  /// Takes the elements of a small integer input as named sizes, unless those offered are none that a size
+  /// can be. Adds the offered ones to `values`.
   void open_elements(const Value& input, ir::Substitution& values);
   /// The inputs whose elements were used.
   [[nodiscard]] const std::set<Value>& fixed_inputs() const { return fixed_; }
@@ -24,8 +24,8 @@ class KnownValues {
 
   /// The elements of a small tensor, in terms of named sizes and of loads, which stand for data.
   const std::vector<Expr>& elements(const Value& value);
-  /// Such an element as i32 arithmetic on sizes, which is right under the `conditions` that this adds. Undefined
-  /// if only a run can tell it.
+  /// Such an element as i32 arithmetic on sizes, which is right under the `conditions` that this adds.
+  /// Undefined if only a run can tell it.
   Expr as_size(const Expr& element, std::vector<Expr>& conditions);
   /// One bool, if it follows from the extents of the graph's inputs.
   std::optional<Expr> condition_on_shapes(const Value& value);

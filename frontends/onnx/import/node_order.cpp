@@ -31,7 +31,8 @@ std::vector<const OnnxNode*> nodes_in_order(const OnnxGraph& graph) {
   std::set<const OnnxNode*> seen;
   std::vector<std::pair<const OnnxNode*, std::set<std::string>>> path;  // With the names left to visit.
   const auto enter = [&](const OnnxNode* node) {
-    if (seen.insert(node).second) add_names_read(*node, path.emplace_back(node, std::set<std::string>()).second);
+    if (seen.insert(node).second)
+      add_names_read(*node, path.emplace_back(node, std::set<std::string>()).second);
   };
   for (const OnnxNode& node : graph.nodes) {
     for (enter(&node); !path.empty();) {
@@ -39,7 +40,8 @@ std::vector<const OnnxNode*> nodes_in_order(const OnnxGraph& graph) {
       if (names.empty()) {
         ordered.push_back(last);
         path.pop_back();
-      } else if (const auto maker = makers.find(names.extract(names.begin()).value()); maker != makers.end()) {
+      } else if (const auto maker = makers.find(names.extract(names.begin()).value());
+                 maker != makers.end()) {
         enter(maker->second);
       }
     }

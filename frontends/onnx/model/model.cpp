@@ -4,15 +4,15 @@
 #include <set>
 
 #include "import/importer.h"
+#include "import/node_order.h"
 #include "import/survey.h"
 #include "model/binding.h"
 #include "model/input_sizes.h"
 #include "reader/reader.h"
+#include "weft/graph/analysis.h"
 #include "weft/graph/building.h"
 #include "weft/graph/onnx.h"
 #include "weft/runtime/fail.h"
-#include "import/node_order.h"
-#include "weft/graph/analysis.h"
 
 namespace weft {
 namespace {
@@ -75,8 +75,9 @@ OnnxModel::OnnxModel(OnnxDefinition definition, const OnnxConverters& converters
   std::vector<Input> inputs;
   std::vector<OnnxType> needed;
   for (const OnnxType& type : graph.inputs) {
-    const Input& input =
-        inputs.emplace_back(Input{type, graph.initializers.contains(type.name) || (type.is_optional && type.unsupported.empty()), read.contains(type.name)});
+    const Input& input = inputs.emplace_back(
+        Input{type, graph.initializers.contains(type.name) || (type.is_optional && type.unsupported.empty()),
+              read.contains(type.name)});
     if (input.is_read && !input.has_default) needed.push_back(type);
   }
   if (std::max(needed.size(), graph.outputs.size()) > max_operands) {
@@ -93,7 +94,8 @@ OnnxModel OnnxModel::without_definition() const {
   OnnxModel copy = *this;
   OnnxDefinition outline;
   outline.graph.outputs = outputs();
-  copy.contents_ = std::make_shared<const Contents>(Contents{outline, contents_->converters, inputs(), contents_->files});
+  copy.contents_ =
+      std::make_shared<const Contents>(Contents{outline, contents_->converters, inputs(), contents_->files});
   return copy;
 }
 
@@ -148,13 +150,16 @@ Specialization OnnxModel::imported(const std::vector<Argument>& arguments, const
   import.has_open_sizes = !std::ranges::all_of(sizes.types, &SymbolicType::is_fixed);
   for (size_t i = 0; i < declared.size(); ++i) {
     if (!source.inputs[i].is_optional || source.initializers.contains(source.inputs[i].name)) continue;
-    const Value held = declared[i].defined() && is_half(declared[i].dtype()) ? converted(declared[i], f32, "") : declared[i];
-    declared[i] = placeholder_for(import, OnnxOptional{Value::constant(Buffer::of<bool>({}, {held.defined()})), held});
+    const Value held =
+        declared[i].defined() && is_half(declared[i].dtype()) ? converted(declared[i], f32, "") : declared[i];
+    declared[i] =
+        placeholder_for(import, OnnxOptional{Value::constant(Buffer::of<bool>({}, {held.defined()})), held});
   }
   const Values results = OnnxScope(import).convert(source, declared);
 
   std::vector<Output> outputs;
-  for (size_t i = 0; i < results.size(); ++i) outputs.push_back(output_for(import, source.outputs[i], results[i]));
+  for (size_t i = 0; i < results.size(); ++i)
+    outputs.push_back(output_for(import, source.outputs[i], results[i]));
   std::vector<size_t> fixed;
   for (size_t i = 0; i < given.size(); ++i) {
     if (import.known.fixed_inputs().contains(given[i])) fixed.push_back(i);

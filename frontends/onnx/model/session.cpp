@@ -4,17 +4,17 @@
 #include "weft/graph/session.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <list>
 #include <mutex>
 #include <utility>
-#include <array>
 
 #include "weft/graph/input_check.h"
 #include "weft/graph/running_passes.h"
-#include "weft/runtime/fail.h"
-#include "weft/runtime/executor.h"
 #include "weft/runtime/contains.h"
+#include "weft/runtime/executor.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
@@ -72,7 +72,9 @@ using EntryPtr = std::shared_ptr<const Entry>;
 // From the most open to the least.
 constexpr std::array openness = {OpenSizes::all, OpenSizes::above_one, OpenSizes::none};
 
-std::span<const OpenSizes> choices_from(OpenSizes open) { return {std::ranges::find(openness, open), openness.end()}; }
+std::span<const OpenSizes> choices_from(OpenSizes open) {
+  return {std::ranges::find(openness, open), openness.end()};
+}
 
 bool has_one_form(const OnnxModel::Input& input) { return !input.is_read || input.type.shape.has_value(); }
 
@@ -97,15 +99,16 @@ struct Session::State {
     Lowered lowered = lowered_for(*whole, arguments, most_open);
     // The weights would otherwise be held twice, as read and as packed.
     if (std::exchange(is_first, false) && lowered.is_general && model.can_read_again()) whole.reset();
-    EntryPtr entry =
-        std::make_shared<const Entry>(Entry{lowered.coverage, compile(std::move(lowered.program), options), lowered.open});
+    EntryPtr entry = std::make_shared<const Entry>(
+        Entry{lowered.coverage, compile(std::move(lowered.program), options), lowered.open});
     keep(entry);
     return entry;
   }
 
   // Whatever needs a constant shape, a plugin's code included, refuses an open one. A fault of the model or
   // of the inputs shows again with constants, and is reported in those terms.
-  [[nodiscard]] Lowered lowered_for(const OnnxModel& source, const std::vector<Argument>& arguments, OpenSizes most_open) const {
+  [[nodiscard]] Lowered lowered_for(const OnnxModel& source, const std::vector<Argument>& arguments,
+                                    OpenSizes most_open) const {
     std::string tried;
     for (const OpenSizes open : choices_from(most_open)) {
       if (open == OpenSizes::none) break;
@@ -128,8 +131,9 @@ struct Session::State {
 
   EntryPtr find(const std::vector<Argument>& arguments, OpenSizes most_open) {
     const std::lock_guard lock(listing);
-    const auto found =
-        std::ranges::find_if(entries, [&](const EntryPtr& entry) { return contains(choices_from(most_open), entry->open) && entry->coverage.has(arguments); });
+    const auto found = std::ranges::find_if(entries, [&](const EntryPtr& entry) {
+      return contains(choices_from(most_open), entry->open) && entry->coverage.has(arguments);
+    });
     if (found == entries.end()) return nullptr;
     entries.splice(entries.begin(), entries, found);
     return *found;

@@ -57,7 +57,8 @@ OnnxType read_type(const pb::ValueInfoProto& info) {
   OnnxType type{.name = info.name(), .is_optional = info.type().has_optional_type()};
   const pb::TypeProto& held = type.is_optional ? info.type().optional_type().elem_type() : info.type();
   if (!held.has_tensor_type()) {
-    if (held.value_case() != pb::TypeProto::VALUE_NOT_SET) type.unsupported = "a sequence, map or sparse tensor";
+    if (held.value_case() != pb::TypeProto::VALUE_NOT_SET)
+      type.unsupported = "a sequence, map or sparse tensor";
     return type;
   }
   const pb::TypeProto::Tensor& tensor = held.tensor_type();

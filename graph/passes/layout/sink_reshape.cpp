@@ -15,9 +15,9 @@ std::optional<Values> sink_reshape(const Node& node) {
   const std::vector<Dim>& shape = node.results[0].extents;
   const auto reshape = std::ranges::find_if(node.inputs, [&](const Value& input) {
     const Node& maker = *input.node();
-    return maker.is("reshape") && !maker.known_at_load && has_sizes_of(maker.inputs[0], shape) && has_sizes_of(input, maker.inputs[0].extents()) &&
-           same_extents(input.extents(), shape) && maker.inputs[0].node()->op &&
-           !maker.inputs[0].node()->is("transpose");
+    return maker.is("reshape") && !maker.known_at_load && has_sizes_of(maker.inputs[0], shape) &&
+           has_sizes_of(input, maker.inputs[0].extents()) && same_extents(input.extents(), shape) &&
+           maker.inputs[0].node()->op && !maker.inputs[0].node()->is("transpose");
   });
   if (reshape == node.inputs.end() || !is_injective(*node.op)) return std::nullopt;
 

@@ -1,5 +1,6 @@
 #pragma once
-// What the libraries for PyTorch and ONNX Runtime share. Each is built for one kernel, which WEFT_HOSTED names.
+// What the libraries for PyTorch and ONNX Runtime share. Each is built for one kernel, which WEFT_HOSTED
+// names.
 
 #include <algorithm>
 #include <memory>
@@ -38,7 +39,9 @@ class Call {
   }
 
   /// Gives the outputs their types and shapes.
-  void infer() { check(weft_kernel_infer_v4(&library(), pointers_.data(), pointers_.data() + signature().input_count)); }
+  void infer() {
+    check(weft_kernel_infer_v4(&library(), pointers_.data(), pointers_.data() + signature().input_count));
+  }
   void run(weft_context* context) { check(weft_kernel_run_v4(&library(), context, pointers_.data())); }
 
  private:
@@ -48,7 +51,8 @@ class Call {
 
 /// The calling thread's, made anew if `threads` has changed. With 0, it has a share for each core.
 inline weft_context* context_for(int threads, weft_host_parallel parallel, void* host) {
-  thread_local std::unique_ptr<weft_context, decltype(&weft_context_destroy)> context(nullptr, weft_context_destroy);
+  thread_local std::unique_ptr<weft_context, decltype(&weft_context_destroy)> context(nullptr,
+                                                                                      weft_context_destroy);
   thread_local int made_for = 0;
   if (!context || made_for != threads) {
     weft_context* made = nullptr;

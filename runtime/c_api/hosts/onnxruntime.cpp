@@ -14,15 +14,20 @@ namespace {
 constexpr uint32_t api_version = 17;
 
 // In the order of `weft_dtype`.
-constexpr std::array element_types = {ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16};
+constexpr std::array element_types = {
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL,    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,   ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,   ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16,  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64,  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE,  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16};
 
 size_t input_count() { return signature().input_count; }
 size_t output_count() { return signature().output_count; }
-ONNXTensorElementDataType type_at(size_t position) { return element_types[signature().parameters[position].dtype]; }
+ONNXTensorElementDataType type_at(size_t position) {
+  return element_types[signature().parameters[position].dtype];
+}
 
 // No exception may reach the runtime.
 template <class Action>
@@ -42,7 +47,8 @@ void on_runtimes_threads(void* host, int32_t shares, weft_host_work work, void* 
     function(argument, static_cast<int32_t>(share));
   };
   // If this fails, the calling thread does all the work.
-  const Ort::Status ignored(Ort::GetApi().KernelContext_ParallelFor(*static_cast<OrtKernelContext**>(host), each, shares, 0, &task));
+  const Ort::Status ignored(Ort::GetApi().KernelContext_ParallelFor(*static_cast<OrtKernelContext**>(host),
+                                                                    each, shares, 0, &task));
 }
 
 void compute(OrtKernelContext* given) {
@@ -52,7 +58,8 @@ void compute(OrtKernelContext* given) {
   Call call;
   for (size_t i = 0; i < input_count(); ++i) {
     const Ort::ConstValue input = context.GetInput(i);
-    call.set_input(i, input.GetTensorRawData(), signature().parameters[i].dtype, input.GetTensorTypeAndShapeInfo().GetShape());
+    call.set_input(i, input.GetTensorRawData(), signature().parameters[i].dtype,
+                   input.GetTensorTypeAndShapeInfo().GetShape());
   }
   call.infer();
   for (size_t i = 0; i < output_count(); ++i) {
@@ -62,9 +69,28 @@ void compute(OrtKernelContext* given) {
   call.run(context_for(0, on_runtimes_threads, static_cast<void*>(&current)));
 }
 
+// The C++ API's `SetOutputShape` gives an open extent as -2, which later runtimes refuse.
+void set_output_shape(OrtShapeInferContext* context, size_t output,
+                      const Ort::ShapeInferContext::Shape& shape) {
+  std::vector<int64_t> extents;
+  std::vector<const char*> names;
+  for (const auto& extent : shape) {
+    extents.push_back(extent.IsInt() ? extent.AsInt() : -1);
+    names.push_back(extent.IsInt() ? "" : extent.AsSym());
+  }
+  const OrtApi& api = Ort::GetApi();
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  Ort::ThrowOnError(api.CreateTensorTypeAndShapeInfo(&info));
+  const Ort::TensorTypeAndShapeInfo owner(info);
+  Ort::ThrowOnError(api.SetTensorElementType(info, type_at(input_count() + output)));
+  Ort::ThrowOnError(api.SetDimensions(info, extents.data(), extents.size()));
+  Ort::ThrowOnError(api.SetSymbolicDimensions(info, names.data(), names.size()));
+  Ort::ThrowOnError(api.ShapeInferContext_SetOutputTypeShape(context, output, info));
+}
+
 // With a size that is still open, an extent is known if it is a constant or one of the inputs'.
 void infer_shapes(OrtShapeInferContext* given) {
-  Ort::ShapeInferContext context(&Ort::GetApi(), given);
+  const Ort::ShapeInferContext context(&Ort::GetApi(), given);
   Ort::ShapeInferContext::Shape extents;
   Call call;
   bool is_known = true;
@@ -88,10 +114,12 @@ void infer_shapes(OrtShapeInferContext* given) {
       if (is_known || term.operation == WEFT_SIZE_CONSTANT) {
         shape.emplace_back(is_known ? call[i].shape[axis] : static_cast<int64_t>(term.value));
       } else {
-        shape.push_back(term.operation == WEFT_SIZE_DIMENSION ? extents.at(term.operands[0]) : Ort::ShapeInferContext::SymbolicInteger(""));
+        shape.push_back(term.operation == WEFT_SIZE_DIMENSION
+                            ? extents.at(term.operands[0])
+                            : Ort::ShapeInferContext::SymbolicInteger(int64_t{-1}));
       }
     }
-    Ort::ThrowOnError(context.SetOutputShape(i - input_count(), shape, type_at(i)));
+    set_output_shape(given, i - input_count(), shape);
   }
 }
 
@@ -115,7 +143,9 @@ OrtCustomOp make_operator() {
   };
   op.KernelDestroy = [](void*) {};
   op.KernelComputeV2 = [](void*, OrtKernelContext* context) { return status_of([&] { compute(context); }); };
-  op.InferOutputShapeFn = [](Op, OrtShapeInferContext* context) { return status_of([&] { infer_shapes(context); }); };
+  op.InferOutputShapeFn = [](Op, OrtShapeInferContext* context) {
+    return status_of([&] { infer_shapes(context); });
+  };
   return op;
 }
 
@@ -123,10 +153,12 @@ OrtCustomOp make_operator() {
 }  // namespace weft::hosts
 
 // NOLINTNEXTLINE(readability-identifier-naming): ONNX Runtime looks for this name.
-extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
+extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
+                                                                       const OrtApiBase* base) {
   using namespace weft::hosts;
   const OrtApi* const api = base->GetApi(api_version);
-  if (api == nullptr) return base->GetApi(1)->CreateStatus(ORT_FAIL, "this operator needs ONNX Runtime 1.17 or later");
+  if (api == nullptr)
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "this operator needs ONNX Runtime 1.17 or later");
   Ort::InitApi(api);
   return status_of([&] {
     static const OrtCustomOp op = make_operator();

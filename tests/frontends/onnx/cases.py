@@ -106,7 +106,9 @@ class Case(unittest.TestCase):
             data.mkdir()
             for role, values in (("input", inputs.values()), ("output", outputs)):
                 for position, value in enumerate(values):
-                    onnx.save_tensor(numpy_helper.from_array(np.asarray(value)), data / f"{role}_{position}.pb")
+                    onnx.save_tensor(
+                        numpy_helper.from_array(np.asarray(value)), data / f"{role}_{position}.pb"
+                    )
         line = [WEFT, "check", "--no-cache", folder]
         result = subprocess.run(line, capture_output=True, text=True, timeout=300, check=False)
         self.assertEqual(result.returncode, 0, body + result.stdout + result.stderr)

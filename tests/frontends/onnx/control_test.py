@@ -29,11 +29,18 @@ def loop(outputs, operands, carried, given, body):
 
 class Branches(Case):
     def test_if_guards_an_empty_list(self):
-        body = FOUND + "n = Size(v) some = Greater(n, zero) " + choice("some", "a = Gather(v, zero)", "b = Identity(none)")
+        body = (
+            FOUND
+            + "n = Size(v) some = Greater(n, zero) "
+            + choice("some", "a = Gather(v, zero)", "b = Identity(none)")
+        )
         self.check_runs(body, with_x([0, 0, 0], [0, 5, 6]), none=f32(-1), **NUMBERS)
 
     def test_if_on_a_flag_input(self):
-        runs = [{"use": np.array([use]), "x": noise(1, 1, 4), "past": noise(1, n, 4)} for use, n in ((True, 3), (False, 0))]
+        runs = [
+            {"use": np.array([use]), "x": noise(1, 1, 4), "past": noise(1, n, 4)}
+            for use, n in ((True, 3), (False, 0))
+        ]
         self.check_runs(choice("use", "a = Concat<axis = 1>(past, x)", "b = Identity(x)"), runs)
 
     def test_branches_may_differ_in_rank(self):
@@ -96,7 +103,9 @@ class Loops(Case):
 class Lists(Case):
     def test_a_list_grows_in_a_loop(self):
         steps = "more = Identity(c) end = Unsqueeze(i, first) part = Slice(x, first, end) t = SequenceInsert(s, part, zero)"
-        body = "empty = SequenceEmpty() " + loop("all", "n, yes, empty", "seq(float[]) s", "seq(float[]) t", steps)
+        body = "empty = SequenceEmpty() " + loop(
+            "all", "n, yes, empty", "seq(float[]) s", "seq(float[]) t", steps
+        )
         body += """y = ConcatFromSequence<axis = 0>(all) fewer = SequenceErase(all, one)
                    item = SequenceAt(fewer, at) count = SequenceLength(fewer)"""
         runs = [{"x": noise(9, 2), "n": i64(n), "at": i64(at)} for n, at in ((4, 1), (7, -2))]
@@ -116,7 +125,9 @@ class Lists(Case):
 class LengthsFromData(Case):
     def test_count_of_one_broadcasts(self):
         self.check_runs(FOUND + "y = Add(v, w)", with_x([0, 2, 0], [4, 5, 6], w=f32([1, 2, 3])), **NUMBERS)
-        self.assert_refused("does not broadcast", FOUND + "y = Add(v, w)", with_x([0, 2, 1], w=noise(3))[0], **NUMBERS)
+        self.assert_refused(
+            "does not broadcast", FOUND + "y = Add(v, w)", with_x([0, 2, 1], w=noise(3))[0], **NUMBERS
+        )
 
     def test_conv_on_the_survivors(self):
         body = "places = NonZero(score) at = Squeeze(places, first) kept = Gather(x, at) y = Conv<pads = [1, 1, 1, 1]>(kept, w)"
@@ -145,7 +156,9 @@ class Strays(Case):
         body = "y = ConvTranspose<strides = [2, 2], output_shape = {}>(x, w)"
         inputs, w = {"x": noise(1, 2, 3, 3)}, noise(2, 4, 3, 3)
         self.check(body.format([6, 7]), inputs, w=w)
-        np.testing.assert_array_equal(*(self.results(body.format(each), inputs, w=w) for each in ([1, 4, 6, 7], [6, 7])))
+        np.testing.assert_array_equal(
+            *(self.results(body.format(each), inputs, w=w) for each in ([1, 4, 6, 7], [6, 7]))
+        )
 
 
 if __name__ == "__main__":

@@ -54,10 +54,22 @@ CASES = {
     "where": (mapped(weft.select(x >= z, x * x, z)), lambda a, b: torch.where(a >= b, a * a, b)),
     "pow": (mapped(weft.pow(abs(x), abs(z) * 2)), lambda a, b: a.abs() ** (b.abs() * 2)),
     "atan2": (mapped(weft.atan2(x, z)), torch.atan2),
-    "remainder": (mapped(x % (z * z + 1) + weft.trunc_mod(x, 1.5) + weft.floor(z)), lambda a, b: a % (b * b + 1) + a.fmod(1.5) + b.floor()),
-    "exponentials": (mapped(weft.exp2(x) * weft.expm1(z) + weft.sigmoid(x) * weft.erf(z)), lambda a, b: a.exp2() * b.expm1() + a.sigmoid() * b.erf()),
-    "logarithms": (mapped(weft.log1p(x * x) * weft.rsqrt(z * z + 1) / weft.log(x + 4)), lambda a, b: (a * a).log1p() * (b * b + 1).rsqrt() / (a + 4).log()),
-    "angles": (mapped(weft.fma(weft.sin(x), weft.cos(z), weft.atan(x))), lambda a, b: a.sin() * b.cos() + a.atan()),
+    "remainder": (
+        mapped(x % (z * z + 1) + weft.trunc_mod(x, 1.5) + weft.floor(z)),
+        lambda a, b: a % (b * b + 1) + a.fmod(1.5) + b.floor(),
+    ),
+    "exponentials": (
+        mapped(weft.exp2(x) * weft.expm1(z) + weft.sigmoid(x) * weft.erf(z)),
+        lambda a, b: a.exp2() * b.expm1() + a.sigmoid() * b.erf(),
+    ),
+    "logarithms": (
+        mapped(weft.log1p(x * x) * weft.rsqrt(z * z + 1) / weft.log(x + 4)),
+        lambda a, b: (a * a).log1p() * (b * b + 1).rsqrt() / (a + 4).log(),
+    ),
+    "angles": (
+        mapped(weft.fma(weft.sin(x), weft.cos(z), weft.atan(x))),
+        lambda a, b: a.sin() * b.cos() + a.atan(),
+    ),
     "amax": (along_rows(weft.max_over), lambda a, b: (a * b).amax(1)),
     "amin": (along_rows(weft.min_over), lambda a, b: (a * b).amin(1)),
     "product": (compute("y", i, weft.product(x, j)), lambda a, b: a.prod(1)),
@@ -87,7 +99,12 @@ class Autograd(unittest.TestCase):
                 got, wanted = weft.torch.op(Operator(name, [X, Z], outputs))(*given), plain(*given)
                 weights = torch.randn_like(wanted)
                 assert_close(got, wanted)
-                assert_close(*(torch.autograd.grad(each, given, weights, materialize_grads=True) for each in (got, wanted)))
+                assert_close(
+                    *(
+                        torch.autograd.grad(each, given, weights, materialize_grads=True)
+                        for each in (got, wanted)
+                    )
+                )
 
     def test_second_derivatives_and_a_choice_of_what_to_save(self):
         dots = compute("dots", (i, other), weft.sum(X[i, r] * Z[other, r], r))
@@ -104,5 +121,7 @@ class Autograd(unittest.TestCase):
             return y
 
         y = weft.torch.op(Operator("halved", X, halved(X)))(inputs()[0])
-        with self.assertRaisesRegex(weft.Error, f"autograd_test.py:{halved.function.__code__.co_firstlineno + 3}: a while loop"):
+        with self.assertRaisesRegex(
+            weft.Error, f"autograd_test.py:{halved.function.__code__.co_firstlineno + 3}: a while loop"
+        ):
             y.sum().backward()

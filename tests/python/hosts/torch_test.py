@@ -46,7 +46,11 @@ class JustInTime(unittest.TestCase):
                 a, b = torch.randn(rows, 5, requires_grad=True), torch.randn(5, 6)
                 got, wanted = compiled(a, b), (a @ b).sum(1).unfold(0, 3, 1)[:-1].mean(1) * 2
                 assert_close(got, wanted)
-                assert_close(*(torch.autograd.grad(each.square().sum(), a) for each in (got, wanted)), rtol=1e-4, atol=1e-4)
+                assert_close(
+                    *(torch.autograd.grad(each.square().sum(), a) for each in (got, wanted)),
+                    rtol=1e-4,
+                    atol=1e-4,
+                )
 
     def test_it_starts_no_threads_of_its_own(self):
         product, x = weft.torch.op(matmul()), torch.randn(300, 300)
@@ -107,7 +111,11 @@ class AheadOfTime(unittest.TestCase):
             }""")
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         self.assertEqual([each.shape for each in session.get_outputs()], [["count", 64], [5]])
-        feed = {"table": noise(9, 64), "places": np.array([8, 0, 3] * 9000), "x": np.arange(8, dtype=np.float32)}
+        feed = {
+            "table": noise(9, 64),
+            "places": np.array([8, 0, 3] * 9000),
+            "x": np.arange(8, dtype=np.float32),
+        }
         rows, means = session.run(None, feed)
         np.testing.assert_array_equal(rows, feed["table"][feed["places"]])
         np.testing.assert_allclose(means, [1, 2, 3, 4, 5])

@@ -61,7 +61,8 @@ class Operator {
                                       SourceLocation where = SourceLocation::current()) const;
 
   /// The same operator, for which `gradient` takes `backward` and derives nothing. See <weft/dsl/gradient.h>.
-  [[nodiscard]] Operator with_gradient(const Operator& backward, SourceLocation where = SourceLocation::current()) const;
+  [[nodiscard]] Operator with_gradient(const Operator& backward,
+                                       SourceLocation where = SourceLocation::current()) const;
 
   [[nodiscard]] const std::string& name() const;
   /// Empty unless given by `with_kind`.

@@ -21,13 +21,15 @@ Values if_node(Call c) {
   // With open sizes, a branch may fail only for the want of a constant, which `Session` can give it.
   const OnnxImport& import = c.scope().import();
   const auto both = [&] {
-    return choose(c, condition, [&] { return arm(true); }, [&] { return arm(false); }, !import.has_open_sizes);
+    return choose(
+        c, condition, [&] { return arm(true); }, [&] { return arm(false); }, !import.has_open_sizes);
   };
   if (!on_shapes) return both();
   // Where the inputs' shapes pick a rank, what follows is likely to work at that rank alone.
   try {
     const Values results = both();
-    if (std::ranges::none_of(results, [&](const Value& each) { return import.compounds.contains(each); })) return results;
+    if (std::ranges::none_of(results, [&](const Value& each) { return import.compounds.contains(each); }))
+      return results;
   } catch (const Error&) {
     return arm(c.holds(*on_shapes));
   }
@@ -63,7 +65,8 @@ std::vector<int64_t> for_each_scanned(Call c, const char* name, size_t count) {
 
 Values scan_of(Call c, const Values& inputs, const char* directions_name) {
   const int64_t count = required_integer(c, "num_scan_inputs");
-  if (count < 1 || count > std::ssize(inputs)) fail("it cannot scan {} of its {} inputs", count, inputs.size());
+  if (count < 1 || count > std::ssize(inputs))
+    fail("it cannot scan {} of its {} inputs", count, inputs.size());
   const Values states = std::vector(inputs.begin(), inputs.end() - count);
   const std::vector<int64_t> axes = for_each_scanned(c, "scan_input_axes", count);
   const std::vector<int64_t> directions = for_each_scanned(c, directions_name, count);
@@ -71,10 +74,12 @@ Values scan_of(Call c, const Values& inputs, const char* directions_name) {
   for (const Value& x : std::span(inputs).last(count))
     scanned.push_back(moved_axis(c, x, resolve_axis(axes[scanned.size()], x.rank()), 0));
   const Dim length = scanned[0].extents()[0];
-  for (const Value& x : scanned) c.require(x.extents()[0] == length, "the inputs that it scans differ in length");
+  for (const Value& x : scanned)
+    c.require(x.extents()[0] == length, "the inputs that it scans differ in length");
 
   Values results = repeat_for(c, length, states, [&](const Value& iteration, Values given) {
-    for (size_t i = 0; i < scanned.size(); ++i) given.push_back(step_of(c, scanned[i], iteration, directions[i] != 0));
+    for (size_t i = 0; i < scanned.size(); ++i)
+      given.push_back(step_of(c, scanned[i], iteration, directions[i] != 0));
     return c.subgraph("body", given);
   });
   const std::span stacks = std::span(results).subspan(states.size());
@@ -90,7 +95,8 @@ Values scan_of(Call c, const Values& inputs, const char* directions_name) {
 // In opset 8, each input has a batch, and the first has the lengths.
 Values scan_node(Call c) {
   if (c.opset() > 8) return scan_of(c, c.inputs(), "scan_input_directions");
-  if (c.has_input(0)) fail("lengths for each item of a batch are not supported; convert the model to opset 9");
+  if (c.has_input(0))
+    fail("lengths for each item of a batch are not supported; convert the model to opset 9");
   if (c.input(1).rank() == 0) fail("its inputs need a batch, unlike {}", type_text(c.input(1)));
   return repeat_for(c, c.input(1).extents()[0], {}, [&](const Value& item, const Values&) {
     Values inputs;

@@ -1,5 +1,5 @@
-// Converts LSTM, GRU and RNN to a loop for each direction. All that the inputs add to the gates is one product
-// ahead of it, so a step is a product with the state, and a cell.
+// Converts LSTM, GRU and RNN to a loop for each direction. All that the inputs add to the gates is one
+// product ahead of it, so a step is a product with the state, and a cell.
 
 #include "converters/control/activations.h"
 #include "converters/control/stepping.h"
@@ -15,7 +15,16 @@ namespace weft::onnx_import {
 namespace {
 
 // The positions of a node's inputs.
-enum Input : uint8_t { signal, input_weights, state_weights, biases, lengths, first_state, peepholes = 7, scales };
+enum Input : uint8_t {
+  signal,
+  input_weights,
+  state_weights,
+  biases,
+  lengths,
+  first_state,
+  peepholes = 7,
+  scales
+};
 
 /// Element `j` of the `gate`-th stretch in a row of the cell's `input`.
 using Read = std::function<Expr(size_t input, int64_t gate)>;
@@ -30,10 +39,14 @@ struct Pass {
   std::span<const Activation> activations;
 
   /// This direction's part of an input.
-  [[nodiscard]] Value part(size_t input) const { return gather(c, c.input(input), number(i64, static_cast<double>(direction))); }
+  [[nodiscard]] Value part(size_t input) const {
+    return gather(c, c.input(input), number(i64, static_cast<double>(direction)));
+  }
 
   [[nodiscard]] Value stretch(const Value& x, int64_t first_gate, int64_t count) const {
-    return count * hidden == x.extents()[0].as_integer() ? x : slice_axis(c, x, 0, Dim(first_gate * hidden), count * hidden);
+    return count * hidden == x.extents()[0].as_integer()
+               ? x
+               : slice_axis(c, x, 0, Dim(first_gate * hidden), count * hidden);
   }
 
   /// `x` times the weights of some gates.
@@ -44,7 +57,8 @@ struct Pass {
     }
     const size_t scale = scales + 2 * (weights - input_weights);
     const Values chosen = c.apply(ops::choose_quantization(x.type()), {x});
-    const Value bytes = c.apply(ops::quantize(x.type(), chosen[0].type(), chosen[1].type()), {x, chosen[0], chosen[1]});
+    const Value bytes =
+        c.apply(ops::quantize(x.type(), chosen[0].type(), chosen[1].type()), {x, chosen[0], chosen[1]});
     const Value sums = integer_product({bytes, chosen[1]}, {part(weights), part(scale + 1)}, false, c.name());
     return map(c, "multiply", {convert(c, sums, x.dtype()), map(c, "multiply", {chosen[0], part(scale)})});
   }
@@ -52,7 +66,8 @@ struct Pass {
   /// The biases of some gates: those for the input, or those for the state.
   [[nodiscard]] Value bias(bool of_state, int64_t first_gate, int64_t count) const {
     if (!c.has_input(biases)) return broadcast(c, number(c.input(signal).dtype(), 0), {count * hidden});
-    return stretch(reshape(c, part(biases), {2 * gates * hidden}), (of_state ? gates : 0) + first_gate, count);
+    return stretch(reshape(c, part(biases), {2 * gates * hidden}), (of_state ? gates : 0) + first_gate,
+                   count);
   }
 
   [[nodiscard]] Expr activated(size_t which, const Expr& x) const {
@@ -61,12 +76,19 @@ struct Pass {
   }
 
   /// Applies `rule` to each unit of each row. An input that is a vector serves all rows.
-  [[nodiscard]] Values cell(const std::string& name, const Values& inputs, const std::function<void(const Read&, const Give&)>& rule) const {
+  [[nodiscard]] Values cell(const std::string& name, const Values& inputs,
+                            const std::function<void(const Read&, const Give&)>& rule) const {
     TensorList tensors, results;
-    for (const Value& x : inputs) tensors.push_back(ops::declare(fmt::format("x{}", tensors.size()), x.type()));
+    for (const Value& x : inputs)
+      tensors.push_back(ops::declare(fmt::format("x{}", tensors.size()), x.type()));
     const Axis row("row", tensors[0].dim(0)), j("j", hidden);
-    rule([&](size_t i, int64_t gate) { return tensors[i].rank() == 1 ? tensors[i](gate * hidden + j) : tensors[i](row, gate * hidden + j); },
-         [&](const Expr& value) { return results.emplace_back(compute(fmt::format("y{}", results.size()), {row, j}, value))(row, j); });
+    rule(
+        [&](size_t i, int64_t gate) {
+          return tensors[i].rank() == 1 ? tensors[i](gate * hidden + j) : tensors[i](row, gate * hidden + j);
+        },
+        [&](const Expr& value) {
+          return results.emplace_back(compute(fmt::format("y{}", results.size()), {row, j}, value))(row, j);
+        });
     return c.apply(Operator(name, tensors, results), inputs);
   }
 };
@@ -100,16 +122,20 @@ Values lstm_step(const Pass& pass, const Value& added, const Values& states) {
 // The gates are update, reset and candidate.
 Values gru_step(const Pass& pass, const Value& added, const Values& states) {
   const bool resets_late = flag(pass.c, "linear_before_reset");
-  const auto gate = [&](const Read& x, int64_t which) { return pass.activated(0, x(0, which) + x(1, which)); };
+  const auto gate = [&](const Read& x, int64_t which) {
+    return pass.activated(0, x(0, which) + x(1, which));
+  };
   Values inputs = {added, pass.product(states[0], state_weights, 0, resets_late ? 3 : 2), states[0]};
   if (resets_late) {
     inputs.push_back(pass.bias(true, 2, 1));
   } else {
-    const Value reset = pass.cell("gru_reset", inputs, [&](const Read& x, const Give& give) { give(gate(x, 1) * x(2, 0)); });
+    const Value reset =
+        pass.cell("gru_reset", inputs, [&](const Read& x, const Give& give) { give(gate(x, 1) * x(2, 0)); });
     inputs.push_back(pass.product(reset, state_weights, 2, 1));
   }
   return pass.cell("gru_cell", inputs, [&](const Read& x, const Give& give) {
-    const Expr candidate = pass.activated(1, x(0, 2) + (resets_late ? gate(x, 1) * (x(1, 2) + x(3, 0)) : x(3, 0)));
+    const Expr candidate =
+        pass.activated(1, x(0, 2) + (resets_late ? gate(x, 1) * (x(1, 2) + x(3, 0)) : x(3, 0)));
     give((1 - gate(x, 0)) * candidate + gate(x, 0) * x(2, 0));
   });
 }
@@ -126,26 +152,30 @@ Value all_biases(const Pass& pass) {
   Value of_state = pass.bias(true, 0, pass.gates);
   // There the reset gate multiplies the candidate's.
   if (pass.gates == 3 && flag(pass.c, "linear_before_reset"))
-    of_state = concat(pass.c, {pass.bias(true, 0, 2), broadcast(pass.c, number(of_state.dtype(), 0), {pass.hidden})}, 0);
+    of_state = concat(
+        pass.c, {pass.bias(true, 0, 2), broadcast(pass.c, number(of_state.dtype(), 0), {pass.hidden})}, 0);
   return map(pass.c, "add", {pass.bias(false, 0, pass.gates), of_state});
 }
 
-// Gives the outputs of all steps, and then the last states. Past the end of a sequence its states stay, and its
-// outputs are 0.
+// Gives the outputs of all steps, and then the last states. Past the end of a sequence its states stay, and
+// its outputs are 0.
 Values run_pass(const Pass& pass, Step step, const Value& x, const Values& initial, bool from_end) {
   Call c = pass.c;
   const Dim& steps = x.extents()[0];
   const Value added = map(c, "add", {pass.product(x, input_weights, 0, pass.gates), all_biases(pass)});
   const Value zero = number(x.dtype(), 0);
   Value ends;
-  if (c.has_input(lengths)) ends = convert(c, unsqueeze(c, checked_lengths(c, c.input(lengths), x.extents()[1], steps), {1}), i64);
+  if (c.has_input(lengths))
+    ends = convert(c, unsqueeze(c, checked_lengths(c, c.input(lengths), x.extents()[1], steps), {1}), i64);
   Values results = repeat_for(c, steps, initial, [&](const Value& iteration, const Values& states) {
     Values next = step(pass, step_of(c, added, iteration, from_end), states);
     next.push_back(next[0]);
     if (!ends.defined()) return next;
-    const Value time = from_end ? map(c, "subtract", {filled_with(c, steps - 1, 1, i64), iteration}) : iteration;
+    const Value time =
+        from_end ? map(c, "subtract", {filled_with(c, steps - 1, 1, i64), iteration}) : iteration;
     for (size_t i = 0; i < next.size(); ++i)
-      next[i] = map(c, "where", {map(c, "less", {time, ends}), next[i], i < states.size() ? states[i] : zero});
+      next[i] =
+          map(c, "where", {map(c, "less", {time, ends}), next[i], i < states.size() ? states[i] : zero});
     return next;
   });
   std::rotate(results.begin(), results.end() - 1, results.end());
@@ -159,14 +189,16 @@ Values run_pass(const Pass& pass, Step step, const Value& x, const Values& initi
 
 int64_t checked_hidden_size(Call c, const Kind& kind, int64_t directions) {
   const Value &x = c.input(signal), &w = c.input(input_weights), &r = c.input(state_weights);
-  if (x.rank() != 3 || !is_float(x.dtype())) fail("its input must be floats with three axes, unlike {}", type_text(x));
+  if (x.rank() != 3 || !is_float(x.dtype()))
+    fail("its input must be floats with three axes, unlike {}", type_text(x));
   const size_t depth = kind.is_quantized ? 1 : 2;
   const int64_t hidden = r.rank() == 3 ? r.type().fixed().shape[depth] : 0;
   for (const Value& weights : {w, r}) {
     if (weights.rank() != 3 || hidden == 0 || hidden != c.attributes().integer("hidden_size", hidden) ||
-        weights.extents()[0].as_integer() != directions || weights.extents()[3 - depth].as_integer() != kind.gates * hidden) {
-      fail("the weights {} and {} do not suit {} gates of {} units in {} directions", type_text(w), type_text(r), kind.gates,
-           c.attributes().integer("hidden_size", hidden), directions);
+        weights.extents()[0].as_integer() != directions ||
+        weights.extents()[3 - depth].as_integer() != kind.gates * hidden) {
+      fail("the weights {} and {} do not suit {} gates of {} units in {} directions", type_text(w),
+           type_text(r), kind.gates, c.attributes().integer("hidden_size", hidden), directions);
     }
   }
   return hidden;
@@ -183,11 +215,15 @@ Values recurrence(Call c, const Kind& kind) {
   std::vector<std::vector<Value>> outputs(1 + kind.states);
   for (int64_t direction = 0; direction < directions; ++direction) {
     const size_t count = kind.activations.size();
-    const Pass pass = {c, direction, hidden, kind.gates, kind.is_quantized, std::span(activations).subspan(direction * count, count)};
+    const Pass pass = {
+        c,          direction,         hidden,
+        kind.gates, kind.is_quantized, std::span(activations).subspan(direction * count, count)};
     Values initial;
     for (size_t input = first_state; initial.size() < kind.states; ++input) {
-      initial.push_back(c.has_input(input) ? reshape(c, slice_axis(c, c.input(input), 1 - batch_axis, Dim(direction), 1), {batch, hidden})
-                                           : broadcast(c, number(x.dtype(), 0), {batch, hidden}));
+      initial.push_back(
+          c.has_input(input)
+              ? reshape(c, slice_axis(c, c.input(input), 1 - batch_axis, Dim(direction), 1), {batch, hidden})
+              : broadcast(c, number(x.dtype(), 0), {batch, hidden}));
     }
     const Values results = run_pass(pass, kind.step, x, initial, way == 1 || direction == 1);
     for (size_t i = 0; i < results.size(); ++i) outputs[i].push_back(unsqueeze(c, results[i], {-3}));

@@ -10,9 +10,9 @@
 #include "weft/graph/analysis.h"
 #include "weft/graph/sizes.h"
 #include "weft/operators/authoring/scripting.h"
+#include "weft/operators/movement.h"
 #include "weft/operators/reduce.h"
 #include "weft/runtime/fail.h"
-#include "weft/operators/movement.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -31,7 +31,8 @@ const OnnxList& list_of(Call c, const Value& value) {
 Value as_value(Call c, OnnxList list) { return placeholder_for(c.scope().import(), std::move(list)); }
 
 OnnxList empty_list(DType dtype) {
-  return {std::vector<Value>(), Value::constant(Buffer(dtype, {0})), Value::constant(Buffer(i64, {0, list_table_width}))};
+  return {std::vector<Value>(), Value::constant(Buffer(dtype, {0})),
+          Value::constant(Buffer(i64, {0, list_table_width}))};
 }
 
 OnnxList with_last(Call c, OnnxList list, const Value& x) {
@@ -48,11 +49,13 @@ OnnxList with_last(Call c, OnnxList list, const Value& x) {
   row[0] = before.dim(0);
   std::ranges::copy(item.shape(), row.begin() + 1);
   const Axis column("column", list_table_width);
-  const Operator describe("list_row", {item, before}, compute("y", {Axis("row", 1), column}, cast(i64, pick(column, row))));
+  const Operator describe("list_row", {item, before},
+                          compute("y", {Axis("row", 1), column}, cast(i64, pick(column, row))));
   list.table = concat(c, {list.table, c.apply(describe, {x, list.elements})}, 0);
   list.elements = concat(c, {list.elements, reshape(c, x, {volume(x.extents())})}, 0);
   OnnxList::Extents own;
-  for (const Dim& extent : x.extents()) own.push_back(is_from_data(extent) ? std::nullopt : std::optional(extent));
+  for (const Dim& extent : x.extents())
+    own.push_back(is_from_data(extent) ? std::nullopt : std::optional(extent));
   list.extents = shared_extents(list.extents, own);
   return list;
 }
@@ -82,7 +85,8 @@ Value edited_table(Call c, const Value& rows, const Value& position, bool insert
   const Tensor edited = script("edit", [&](Script& s) {
     const Array y = s.output("y", i64, {max(table.dim(0) - (inserts ? 0 : 1), 0), list_table_width});
     const Expr wanted = cast(i64, given());
-    s.require(wanted >= -length && wanted < table.dim(0), "there is no position {0} in a sequence of {1}", {wanted, length});
+    s.require(wanted >= -length && wanted < table.dim(0), "there is no position {0} in a sequence of {1}",
+              {wanted, length});
     const Expr at = s.let("at", select(wanted < 0, wanted + length, wanted));
     ops::Nest{y.shape()}.run(s, [&](const ops::Indices& i) {
       const Expr later = inserts ? select(i[0] == at, length, i[0] - 1) : i[0] + 1;
@@ -114,7 +118,8 @@ Values erase(Call c) {
     return as_value(c, list_with(c, items, list.items->front().dtype()));
   }
   const Value position = c.has_input(1) ? scalar(c, c.input(1)) : number(i64, -1);
-  return as_value(c, {std::nullopt, list.elements, edited_table(c, packed(list).table, position, false), list.extents});
+  return as_value(
+      c, {std::nullopt, list.elements, edited_table(c, packed(list).table, position, false), list.extents});
 }
 
 // Those of the item in `row`, as an operator takes them.
@@ -122,7 +127,8 @@ std::vector<Dim> item_extents(Call c, const OnnxList& list, const Value& row) {
   if (!list.extents) fail("its sequence is empty");
   std::vector<Dim> shape;
   for (const std::optional<Dim>& extent : *list.extents)
-    shape.push_back(extent ? as_extent(*extent) : c.read_size(slice_axis(c, row, 0, Dim(shape.size() + 1), 1)));
+    shape.push_back(extent ? as_extent(*extent)
+                           : c.read_size(slice_axis(c, row, 0, Dim(shape.size() + 1), 1)));
   return shape;
 }
 
@@ -135,7 +141,10 @@ Values item_at(Call c) {
   const Tensor elements = declare("elements", list.elements.type()), start = declare("row", row.type());
   const Axis i("i", as_extent(volume(shape)));
   const Tensor item = compute("y", i, elements(cast(i32, start(0)) + i));
-  return reshape(c, c.apply(ops::define_with_sizes("list_item", {elements, start}, item, {i.extent()}), {list.elements, row}), shape);
+  return reshape(c,
+                 c.apply(ops::define_with_sizes("list_item", {elements, start}, item, {i.extent()}),
+                         {list.elements, row}),
+                 shape);
 }
 
 Values length(Call c) {
@@ -145,8 +154,10 @@ Values length(Call c) {
 }
 
 // Each item is `rows` stretches, which go side by side. All must be as the first but along the `free` axis.
-Value side_by_side(Call c, const OnnxList& list, const Dim& rows, const Dim& width, std::optional<size_t> free) {
-  const Tensor elements = declare("elements", list.elements.type()), table = declare("table", list.table.type());
+Value side_by_side(Call c, const OnnxList& list, const Dim& rows, const Dim& width,
+                   std::optional<size_t> free) {
+  const Tensor elements = declare("elements", list.elements.type()),
+               table = declare("table", list.table.type());
   const Tensor joined = script("join", [&](Script& s) {
     const Array y = s.output("y", elements.dtype(), {rows, width});
     s.require(table.dim(0) > 0, "its sequence is empty");
@@ -156,9 +167,11 @@ Value side_by_side(Call c, const OnnxList& list, const Dim& rows, const Dim& wid
       for (size_t axis = 0; axis < list.extents.value().size(); ++axis) {
         count = count * table(item, axis + 1);
         if (axis != free)
-          s.require(table(item, axis + 1) == table(0, axis + 1), "item {0} has another shape than the first", {item});
+          s.require(table(item, axis + 1) == table(0, axis + 1), "item {0} has another shape than the first",
+                    {item});
       }
-      const Expr own = s.let("own", cast(i32, count) / rows), start = s.let("start", cast(i32, table(item, 0)));
+      const Expr own = s.let("own", cast(i32, count) / rows),
+                 start = s.let("start", cast(i32, table(item, 0)));
       const Expr first = s.let("first", column);
       for (const Expr& row : s.range("row", rows)) {
         for (const Expr& i : s.range("i", own)) y(row, first + i) = elements(start + row * own + i);
@@ -167,7 +180,8 @@ Value side_by_side(Call c, const OnnxList& list, const Dim& rows, const Dim& wid
     }
     return y;
   });
-  return c.apply(ops::define_with_sizes("join_list", {elements, table}, joined, {rows, width}), {list.elements, list.table});
+  return c.apply(ops::define_with_sizes("join_list", {elements, table}, joined, {rows, width}),
+                 {list.elements, list.table});
 }
 
 Values concat_items(Call c) {
@@ -192,13 +206,17 @@ Values concat_items(Call c) {
   }
   c.scope().import().known.note_sizes_of(list.table);
   const auto cut = shape.begin() + static_cast<ptrdiff_t>(axis);
-  return reshape(c, side_by_side(c, list, as_extent(volume({shape.begin(), cut})), as_extent(volume({cut, shape.end()})),
-                                 stacks ? std::nullopt : std::optional(axis)), shape);
+  return reshape(
+      c,
+      side_by_side(c, list, as_extent(volume({shape.begin(), cut})), as_extent(volume({cut, shape.end()})),
+                   stacks ? std::nullopt : std::optional(axis)),
+      shape);
 }
 
 // The part of `x` from the i64 `start`.
 Value piece_of(Call c, const Value& x, size_t axis, const Value& start, const Dim& count) {
-  return gather(c, x, reshape(c, counting_from(c, reshape(c, start, {1}), count), {count}), static_cast<int64_t>(axis));
+  return gather(c, x, reshape(c, counting_from(c, reshape(c, start, {1}), count), {count}),
+                static_cast<int64_t>(axis));
 }
 
 Values split_to_items(Call c) {
@@ -210,7 +228,8 @@ Values split_to_items(Call c) {
   const auto item = [&](const Value& piece) { return drops_axis ? squeeze(c, piece, {axis}) : piece; };
   const Dim step = c.has_input(1) && !is_listed ? c.extents(1).at(0) : Dim(1);
   c.require(step > 0, "it cannot split into pieces of no elements");
-  const Dim count = is_listed ? c.input(1).extents()[0] : Dim(Facts().simplify(ceil_div(extent, max(step, 1))));
+  const Dim count =
+      is_listed ? c.input(1).extents()[0] : Dim(Facts().simplify(ceil_div(extent, max(step, 1))));
   const std::string misfit = fmt::format("its lengths do not add up to axis {} of {}", axis, type_text(x));
   if (count.as_integer().value_or(INT64_MAX) <= most_items_apart) {
     const std::vector<Dim> listed = is_listed ? c.extents(1) : std::vector<Dim>();
@@ -225,18 +244,26 @@ Values split_to_items(Call c) {
     return as_value(c, list_with(c, items, x.dtype()));
   }
   const Value whole = scalar(c, filled_with(c, extent, 1, i64));
-  const Values results = repeat_for(c, count, {as_value(c, empty_list(x.dtype())), number(i64, 0)}, [&](const Value& i, const Values& carried) {
-    const Value own = is_listed ? convert(c, gather(c, c.input(1), i), i64)
-                                : map(c, "minimum", {scalar(c, filled_with(c, step, 1, i64)), map(c, "subtract", {whole, carried[1]})});
-    const Value piece = piece_of(c, x, axis, carried[1], !is_listed && step.as_integer() == 1 ? step : c.read_size(own));
-    return Values{as_value(c, with_last(c, list_of(c, carried[0]), item(piece))), map(c, "add", {carried[1], own})};
-  });
+  const Values results = repeat_for(
+      c, count, {as_value(c, empty_list(x.dtype())), number(i64, 0)},
+      [&](const Value& i, const Values& carried) {
+        const Value own =
+            is_listed
+                ? convert(c, gather(c, c.input(1), i), i64)
+                : map(c, "minimum",
+                      {scalar(c, filled_with(c, step, 1, i64)), map(c, "subtract", {whole, carried[1]})});
+        const Value piece =
+            piece_of(c, x, axis, carried[1], !is_listed && step.as_integer() == 1 ? step : c.read_size(own));
+        return Values{as_value(c, with_last(c, list_of(c, carried[0]), item(piece))),
+                      map(c, "add", {carried[1], own})};
+      });
   return results[0];
 }
 
 Values optional_node(Call c) {
   const bool is_present = c.has_input(0);
-  return placeholder_for(c.scope().import(), OnnxOptional{number(boolean, is_present ? 1 : 0), is_present ? c.input(0) : Value()});
+  return placeholder_for(c.scope().import(), OnnxOptional{number(boolean, is_present ? 1 : 0),
+                                                          is_present ? c.input(0) : Value()});
 }
 
 // Since opset 18, a plain tensor or sequence counts as an optional that holds it.
@@ -251,7 +278,8 @@ Values get_element(Call c) {
   if (optional == nullptr) return c.input(0);
   const auto empty = []() -> Values { fail("its optional is empty"); };
   const auto held = [&] { return optional->held.defined() ? Values(optional->held) : empty(); };
-  if (const std::optional<Expr> known = scalar_value(optional->is_present)) return known->as_integer() == 1 ? held() : empty();
+  if (const std::optional<Expr> known = scalar_value(optional->is_present))
+    return known->as_integer() == 1 ? held() : empty();
   return choose(c, optional->is_present, held, empty, true);
 }
 

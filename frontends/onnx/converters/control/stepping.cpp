@@ -9,11 +9,12 @@ namespace weft::onnx_import {
 
 Values repeat_for(Call c, const Dim& length, const Values& initial,
                   const std::function<Values(const Value& iteration, const Values& carried)>& body) {
-  Values results = repeat(c, {filled_with(c, length, 1, i64)}, initial, [&](const Value& iteration, const Values& carried) {
-    Values given = body(iteration, carried);
-    given.insert(given.begin(), number(boolean, 1));
-    return given;
-  });
+  Values results = repeat(c, {filled_with(c, length, 1, i64)}, initial,
+                          [&](const Value& iteration, const Values& carried) {
+                            Values given = body(iteration, carried);
+                            given.insert(given.begin(), number(boolean, 1));
+                            return given;
+                          });
   for (Value& stack : std::span(results).subspan(initial.size())) {
     std::vector<Dim> shape = stack.extents();
     shape[0] = length;
@@ -33,12 +34,14 @@ Value checked_lengths(Call c, const Value& lengths, const Dim& batch, const Dim&
     const Array y = s.output("y", i32, given.shape());
     for (const Expr& i : s.range("i", given.dim(0))) {
       const Expr length = cast(i64, given(i));
-      s.require(length >= 0 && length <= most, "a sequence of at most {0} cannot have the length {1}", {most, length});
+      s.require(length >= 0 && length <= most, "a sequence of at most {0} cannot have the length {1}",
+                {most, length});
       y(i) = cast(i32, length);
     }
     return y;
   });
-  return c.apply(ops::define_with_sizes("checked_lengths", given, checked, {most}), {reshape(c, lengths, {batch})});
+  return c.apply(ops::define_with_sizes("checked_lengths", given, checked, {most}),
+                 {reshape(c, lengths, {batch})});
 }
 
 }  // namespace weft::onnx_import

@@ -23,19 +23,25 @@ Value at_length(Call c, const Value& rows, const Dim& length, bool mirrors) {
   const Axis row("row", x.dim(0)), i("i", as_extent(length)), part("part", x.dim(2));
   const Expr source = mirrors ? min(i, i.extent() - i) : Expr(i);
   const Expr value = select(source < x.dim(1), x(row, source, part), 0);
-  const Tensor y = compute("y", {row, i, part}, mirrors ? select(source != i && part == 1, -value, value) : value);
+  const Tensor y =
+      compute("y", {row, i, part}, mirrors ? select(source != i && part == 1, -value, value) : value);
   return c.apply(ops::define_with_sizes("signal", x, y, {i.extent()}), {rows});
 }
 
-Dim bins_of(const Dim& length, bool is_onesided) { return is_onesided ? Dim(spelled_out(length / 2 + 1)) : length; }
+Dim bins_of(const Dim& length, bool is_onesided) {
+  return is_onesided ? Dim(spelled_out(length / 2 + 1)) : length;
+}
 
 Values dft(Call c) {
   require_signal(c.input(0));
   const size_t rank = c.input(0).rank();
-  const int64_t given = c.opset() < 20 ? c.attributes().integer("axis", 1) : c.has_input(2) ? one_integer(c, 2) : -2;
+  const int64_t given = c.opset() < 20   ? c.attributes().integer("axis", 1)
+                        : c.has_input(2) ? one_integer(c, 2)
+                                         : -2;
   const size_t axis = resolve_axis(given, rank);
   if (axis + 1 == rank) fail("the last axis holds the parts of a number, and cannot be transformed");
-  const bool is_inverse = flag(c, "inverse"), is_onesided = flag(c, "onesided"), to_real = is_inverse && is_onesided;
+  const bool is_inverse = flag(c, "inverse"), is_onesided = flag(c, "onesided"),
+             to_real = is_inverse && is_onesided;
   const Value x = moved_axis(c, c.input(0), axis, rank - 2);
   std::vector<Dim> shape = x.extents();
   const Dim own = shape[rank - 2];
@@ -58,22 +64,29 @@ Values stft(Call c) {
   require_signal(signal);
   if (signal.rank() != 3) fail("it takes a batch of signals, not {}", type_text(signal));
   const Dim &whole = signal.extents()[1], step = one_extent(c, 1);
-  const Dim length = c.has_input(3) ? one_extent(c, 3) : c.has_input(2) ? volume(c.input(2).extents()) : whole;
-  const std::string misfit = "its frames must have at least one element, fit its signal, and be at least one apart";
+  const Dim length = c.has_input(3)   ? one_extent(c, 3)
+                     : c.has_input(2) ? volume(c.input(2).extents())
+                                      : whole;
+  const std::string misfit =
+      "its frames must have at least one element, fit its signal, and be at least one apart";
   const Expr fits = spelled_out(step > 0 && length > 0 && length <= whole);
   if (fits.as_integer() == 0) fail("{}", misfit);
   c.require(fits, misfit);
 
   const Tensor x = ops::declare("x", signal.type());
   const Dim hop = as_extent(step);
-  const Axis b("b", x.dim(0)), frame("frame", as_extent((whole - length) / max(step, 1) + 1)), i("i", as_extent(length)), part("part", x.dim(2));
-  Value frames = c.apply(ops::define_with_sizes("frames", x, compute("y", {b, frame, i, part}, x(b, frame * hop + i, part)),
-                                                {frame.extent(), i.extent(), hop}), {signal});
+  const Axis b("b", x.dim(0)), frame("frame", as_extent((whole - length) / max(step, 1) + 1)),
+      i("i", as_extent(length)), part("part", x.dim(2));
+  Value frames = c.apply(
+      ops::define_with_sizes("frames", x, compute("y", {b, frame, i, part}, x(b, frame * hop + i, part)),
+                             {frame.extent(), i.extent(), hop}),
+      {signal});
   if (c.has_input(2)) frames = map(c, "multiply", {frames, reshape(c, c.input(2), {length, 1})});
   const std::vector<Dim> shape = frames.extents();
   const Dim bins = bins_of(length, flag(c, "onesided", true));
-  return reshape(c, transformed(c, reshape(c, frames, {shape[0] * shape[1], length, shape[3]}), bins, Turning::forward),
-                 {shape[0], shape[1], bins, 2});
+  return reshape(
+      c, transformed(c, reshape(c, frames, {shape[0] * shape[1], length, shape[3]}), bins, Turning::forward),
+      {shape[0], shape[1], bins, 2});
 }
 
 Values mel_weight_matrix(Call c) {
@@ -83,7 +96,8 @@ Values mel_weight_matrix(Call c) {
   constexpr int knee = 700;
   const Expr first = log1p(low() / knee), step = (log1p(high() / knee) - first) / cast(f64, bands + 2);
   const Axis k("k", bands + 2), bin("bin", length / 2 + 1), band("band", bands);
-  const Tensor corner = compute("corner", k, floor(cast(f64, length + 1) * (knee * expm1(first + step * k)) / rate()));
+  const Tensor corner =
+      compute("corner", k, floor(cast(f64, length + 1) * (knee * expm1(first + step * k)) / rate()));
   const Expr left = corner(band), top = corner(band + 1), right = corner(band + 2), at = cast(f64, bin);
   const Expr slope = select(at < top, (at - left) / (top - left), (right - at) / (right - top));
   const Tensor y = compute("y", {bin, band}, select(at == top, 1, select(at > left && at < right, slope, 0)));

@@ -22,16 +22,16 @@ struct LoopBounds {
 
 /// What one iteration of a loop gives.
 struct Iteration {
-  Values carried;        ///< For the next, in the same types and ranks. Their extents may change.
-  Values scanned = {};   ///< Stacked along a new first axis, so their extents must stay the same.
-  Value goes_on = {};    ///< One bool: whether there is a next. If undefined, there is.
+  Values carried;       ///< For the next, in the same types and ranks. Their extents may change.
+  Values scanned = {};  ///< Stacked along a new first axis, so their extents must stay the same.
+  Value goes_on = {};   ///< One bool: whether there is a next. If undefined, there is.
 };
 
 /// `number` is an i64 of rank 0 that counts from 0.
 using LoopBody = std::function<Iteration(const Value& number, const Values& carried)>;
 
-/// The last carried values, and then the stacks. `body` is called again whenever it shows that one more extent
-/// changes. The new dynamic dimensions have names that start with `name`.
+/// The last carried values, and then the stacks. `body` is called again whenever it shows that one more
+/// extent changes. The new dynamic dimensions have names that start with `name`.
 Values loop(const LoopBounds& bounds, const Values& initial, const LoopBody& body,
             const std::string& name = "loop", SourceLocation where = SourceLocation::current());
 

@@ -32,8 +32,8 @@ class Value {
   [[nodiscard]] SymbolicType type() const;
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] size_t rank() const { return extents().size(); }
-  /// The type with each extent at its greatest. Refuses a value whose size follows the sizes of the inputs, or
-  /// has no bound.
+  /// The type with each extent at its greatest. Refuses a value whose size follows the sizes of the inputs,
+  /// or has no bound.
   [[nodiscard]] const TensorType& bound() const;
   /// The extents in terms of the graph's named sizes.
   [[nodiscard]] const std::vector<Dim>& extents() const;
@@ -124,7 +124,8 @@ Value size_carrier(const Dim& extent, SourceLocation where = SourceLocation::cur
 Value read_size(const Value& count, const std::string& name, const std::optional<Dim>& most = {},
                 SourceLocation where = SourceLocation::current());
 
-/// An i64 that says how often a workspace has come by this node before. It keeps random numbers from repeating.
+/// An i64 that says how often a workspace has come by this node before. It keeps random numbers from
+/// repeating.
 Value counter(std::string name = "counter");
 
 Values results_of(const NodePtr& node);

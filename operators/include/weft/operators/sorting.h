@@ -19,9 +19,9 @@ Operator argsort(const SymbolicType& x, int64_t axis = -1, Direction direction =
 Operator top_k(const SymbolicType& x, const Dim& k, int64_t axis = -1,
                Direction direction = Direction::descending);
 
-/// Finds the different rows of the matrix "x", in ascending order or else as they first occur. The outputs are
-/// i64: the "first" place of each, which one each row is ("inverse"), and their "counts". Of the first and the
-/// last, only "count" (i32[]) elements are used.
+/// Finds the different rows of the matrix "x", in ascending order or else as they first occur. The outputs
+/// are i64: the "first" place of each, which one each row is ("inverse"), and their "counts". Of the first
+/// and the last, only "count" (i32[]) elements are used.
 Operator unique_rows(const SymbolicType& x, bool sorted = true);
 
 }  // namespace weft::ops

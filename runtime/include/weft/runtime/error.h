@@ -14,7 +14,8 @@ class SourceLocation {
   constexpr SourceLocation() = default;
 
   /// As a default argument, the place of the call. Another language gives its own `file`, which must last.
-  static constexpr SourceLocation current(const char* file = __builtin_FILE(), uint32_t line = __builtin_LINE()) {
+  static constexpr SourceLocation current(const char* file = __builtin_FILE(),
+                                          uint32_t line = __builtin_LINE()) {
     SourceLocation where;
     where.file_ = file;
     where.line_ = line;

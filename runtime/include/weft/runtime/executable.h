@@ -32,7 +32,7 @@ typedef struct weft_size_term {
 /// An address: so many bytes into one of the blocks of memory that a run is given, or into a slot. Slots are
 /// the executor's own, and hold what has a size that only the run finds out.
 typedef struct weft_place {
-  int32_t block;  ///< Slot `i` is block `-1 - i`.
+  int32_t block;   ///< Slot `i` is block `-1 - i`.
   int32_t offset;  ///< A term.
 } weft_place;
 
@@ -95,9 +95,10 @@ typedef struct weft_executable {
   int32_t counter_count;
   int32_t arena_bytes;  ///< A term.
   // These are in `sizes`. Extents run one axis after another.
-  weft_range input_extents;   ///< What they have to be.
-  weft_range named_sizes;     ///< Those that the inputs give.
-  weft_range output_bounds;  ///< The extents, where one depends on data at its greatest, or -1 if it has none.
+  weft_range input_extents;  ///< What they have to be.
+  weft_range named_sizes;    ///< Those that the inputs give.
+  weft_range
+      output_bounds;  ///< The extents, where one depends on data at its greatest, or -1 if it has none.
   // These two are known only after the last step.
   weft_range output_extents;
   weft_range absent_axes;    ///< For each output, how many of its first axes to leave out.

@@ -16,8 +16,8 @@ typedef int32_t (*weft_kernel_function)(weft_thread* thread, void* const* buffer
 
 typedef int32_t (*weft_task)(weft_thread* thread, int32_t index, uint8_t* closure);
 
-/// How a program lends its own threads. It calls `work(job, share)` once for each share below `shares`, on any
-/// threads and in any order, and returns when all have.
+/// How a program lends its own threads. It calls `work(job, share)` once for each share below `shares`, on
+/// any threads and in any order, and returns when all have.
 typedef void (*weft_host_work)(void* job, int32_t share);
 typedef void (*weft_host_parallel)(void* host, int32_t shares, weft_host_work work, void* job);
 

@@ -54,7 +54,8 @@ class OnnxCall {
   /// Refuses each run that breaks `condition`, which is on sizes. If the model's inputs give those, a
   /// `Session` then compiles for that run's own.
   void require(const Expr& condition, const std::string& message) const;
-  /// Whether a condition on those holds at the sizes for which the model is imported. Every run must then agree.
+  /// Whether a condition on those holds at the sizes for which the model is imported. Every run must then
+  /// agree.
   [[nodiscard]] bool holds(const Expr& condition) const;
   /// The value of one bool, if the extents of the model's inputs decide it.
   [[nodiscard]] std::optional<Expr> condition_on_shapes(const Value& value) const;
@@ -101,7 +102,8 @@ class OnnxConverters {
   [[nodiscard]] OnnxConverters with(const std::string& domain, const std::string& op_type,
                                     OnnxConverter converter) const;
 
-  /// With a converter for the node that PyTorch exports for `op`: its name, in the domain "weft." and its name.
+  /// With a converter for the node that PyTorch exports for `op`: its name, in the domain "weft." and its
+  /// name.
   [[nodiscard]] OnnxConverters with(const Operator& op) const;
 
   [[nodiscard]] const Table& all() const { return table_; }

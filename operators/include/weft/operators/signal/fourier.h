@@ -6,8 +6,8 @@
 
 namespace weft::ops {
 
-/// The real (0) or imaginary (1) part of exp(2 pi i * `steps` / `whole`), in f64, for integers of i64. Quarter
-/// turns are exact.
+/// The real (0) or imaginary (1) part of exp(2 pi i * `steps` / `whole`), in f64, for integers of i64.
+/// Quarter turns are exact.
 Expr root_of_unity(const Expr& steps, const Expr& whole, const Expr& part);
 
 /// "y", (rows, `length`, 2), is each row of "x", (rows, any, 1 or 2), times "factors", (`count`, 2). Past the

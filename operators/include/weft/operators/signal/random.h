@@ -14,7 +14,8 @@ using Words = std::array<Expr, 2>;  ///< Of u32.
 /// Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3".
 Words random_words(const Words& key, const Words& counter);
 
-// Each has the inputs "key", u32[2], and "draw", i64[], and the output "y". A last input binds each named size.
+// Each has the inputs "key", u32[2], and "draw", i64[], and the output "y". A last input binds each named
+// size.
 
 /// From 0 to below 1.
 Operator random_uniform(const SymbolicType& y);

@@ -20,8 +20,8 @@ struct Sampling {
 /// point has a coordinate from -1 to 1 for each spatial axis, the last first.
 Operator grid_sample(const SymbolicType& x, const SymbolicType& grid, const Sampling& sampling = {});
 
-/// What a deformable convolution multiplies with its weights: "y", (batch, channels, taps, places...). It reads
-/// "x" where "offsets", (batch, groups, taps, axes, places...), move each tap. With `has_mask`, each is
+/// What a deformable convolution multiplies with its weights: "y", (batch, channels, taps, places...). It
+/// reads "x" where "offsets", (batch, groups, taps, axes, places...), move each tap. With `has_mask`, each is
 /// multiplied by "mask", (batch, groups, taps, places...).
 Operator deformed_patches(const SymbolicType& x, const Shape& kernel, const Window& window, int64_t groups,
                           bool has_mask);

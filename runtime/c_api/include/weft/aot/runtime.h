@@ -65,7 +65,8 @@ typedef struct weft_context weft_context;
 /* `threads` counts the calling thread; 0 means one for each core. */
 weft_status weft_context_create(int threads, weft_context** context);
 /* The same with no threads of its own: parallel loops go to `parallel`, which is given `host`. */
-weft_status weft_context_create_on_host(int threads, weft_host_parallel parallel, void* host, weft_context** context);
+weft_status weft_context_create_on_host(int threads, weft_host_parallel parallel, void* host,
+                                        weft_context** context);
 void weft_context_destroy(weft_context* context);
 
 /* A kernel's weights in the form that it reads fastest. Threads may share them. */

@@ -28,7 +28,7 @@ class Engine(Protocol):
 
 
 class Weft:
-    """Reached through model_shim.cpp. Arrays cross as files, outside the timed part."""
+    """Reached through shims/model_shim.cpp. Arrays cross as files, outside the timed part."""
 
     version = "Weft"
 

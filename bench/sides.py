@@ -46,7 +46,7 @@ def plugin_side(
     target: str = "host",
     has_named_sizes: bool = False,
 ) -> Side:
-    """Reached through plugin_runner.cpp. The inputs at the positions in `constants` may be packed ahead."""
+    """Reached through shims/plugin_runner.cpp. The inputs at the positions in `constants` may be packed ahead."""
     library = ctypes.CDLL(str(plugin.resolve()))
     library.problem_prepare.restype = ctypes.c_void_p
     ahead = (ctypes.c_void_p * len(inputs))(
@@ -65,7 +65,7 @@ def plugin_side(
 def halide_side(
     plugin: Path, name: str, inputs: list[Array], outputs: list[Array], threads: int, autoscheduler: str
 ) -> Side:
-    """The operator through `to_halide`. Reached through halide_runner.cpp."""
+    """The operator through `to_halide`. Reached through shims/halide_runner.cpp."""
     library = ctypes.CDLL(str(plugin.resolve()))
     library.halide_side_prepare.restype = library.halide_side_run.restype = ctypes.c_char_p
     addresses = [array.ctypes.data for array in inputs + outputs]

@@ -1,4 +1,4 @@
-"""Writes the few small ONNX test folders that exercise the file format and the rarer converters, and the plugin tutorial's."""
+"""Writes small ONNX test folders: for the file format, the rarer converters and the plugin tutorial."""
 
 import shutil
 from pathlib import Path
@@ -74,7 +74,8 @@ main (float[steps, 1, 3] x) => (float[count, 2] y, float[steps, 2] sums)
   b = GRU<hidden_size = 2, activations = ["HardSigmoid", "Tanh"]>(x, gru_w, gru_r)
   both = Add(a, b)
   flat = Reshape(both, rows)
-  last, sums = Scan(start, flat) <num_scan_inputs = 1, body = scan (float[2] s, float[2] e) => (float[2] t, float[2] o) {
+  last, sums = Scan(start, flat) <num_scan_inputs = 1,
+      body = scan (float[2] s, float[2] e) => (float[2] t, float[2] o) {
     t = Add(s, e)
     o = Neg(t)
   }>

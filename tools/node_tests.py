@@ -46,7 +46,7 @@ def group_of(test: Path) -> str:
 
 
 def is_random_draw(weft: Path, test: Path) -> bool:
-    """Whether it gives zeros and ones of the right type and shape. Weft's own tests check the distribution."""
+    """Whether it gives zeros and ones of the right type and shape. Other tests check the distribution."""
     data = test / "test_data_set_0"
     with tempfile.TemporaryDirectory() as folder:
         command: list[str | Path] = [

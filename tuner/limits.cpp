@@ -1,3 +1,5 @@
+// Times multiply-adds and plain reads, as the limits that kernels are compared with.
+
 #include "weft/tuner/limits.h"
 
 #include <algorithm>

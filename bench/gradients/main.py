@@ -49,9 +49,7 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print(
-        f"{'operator':<16}{'threads':>7}{'Weft ms':>9}{'eager':>8}{'compile':>8}   memory: Weft, eager, compile"
-    )
+    print("operator        threads  Weft ms   eager compile   memory: Weft, eager, compile")
     for threads in arguments.threads:
         torch.set_num_threads(threads)
         torch.compiler.reset()
@@ -74,7 +72,8 @@ def run(arguments: argparse.Namespace) -> None:
             leads.append(min(ratios))
             memory = ", ".join(f"{peak_megabytes(call):.0f}" for call in calls)
             print(
-                f"{op.name:<16}{threads:7}{np.median(seconds[:, 0]) * 1e3:9.2f}{ratios[0]:8.2f}{ratios[1]:8.2f}   {memory}",
+                f"{op.name:<16}{threads:7}{np.median(seconds[:, 0]) * 1e3:9.2f}"
+                f"{ratios[0]:8.2f}{ratios[1]:8.2f}   {memory}",
                 flush=True,
             )
         print(f"{'geometric mean':<16}{threads:7}{np.exp(np.mean(np.log(leads))):17.2f} beside the faster")

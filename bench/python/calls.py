@@ -54,7 +54,8 @@ def time_large_call(arguments: argparse.Namespace, name: str, threads: int) -> N
     np.testing.assert_array_equal(np.reshape(kernel(*inputs), np.shape(outputs)), outputs)
     seconds = race([in_cpp, Side("Python", lambda: kernel(*inputs, out=outputs), outputs)], arguments.seconds)
     print(
-        f"{name:<20}{threads} threads{np.median(seconds[:, 0]) * 1e3:7.2f} ms, Python over C++ {np.median(seconds[:, 1] / seconds[:, 0]):.3f}"
+        f"{name:<20}{threads} threads{np.median(seconds[:, 0]) * 1e3:7.2f} ms, "
+        f"Python over C++ {np.median(seconds[:, 1] / seconds[:, 0]):.3f}"
     )
 
 

@@ -1,4 +1,4 @@
-"""torchvision's ConvNeXt-Tiny, before and after one operator takes the place of three of each block's modules."""
+"""torchvision's ConvNeXt-Tiny, with and without one operator in place of three of each block's modules."""
 
 import argparse
 import copy

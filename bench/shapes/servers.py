@@ -47,7 +47,7 @@ class ArrayView(ctypes.Structure):
 
 
 class WeftSession:
-    """Reached through session_shim.cpp. The outputs are valid until the next call has ended."""
+    """Reached through shims/session_shim.cpp. The outputs are valid until the next call has ended."""
 
     version = "Weft"
 

@@ -120,7 +120,9 @@ class Objective {
     for (const Buffer& output : interpret(op_, inputs)) {
       if (!is_float(output.dtype())) continue;
       outputs_.push_back(output);
-      weights.push_back(random_like(output));
+      const std::span<double> own = weights.emplace_back(random_like(output)).values<double>();
+      // An infinity or a NaN has no differences.
+      for (size_t i = 0; i < own.size(); ++i) own[i] = std::isfinite(output.values<double>()[i]) ? own[i] : 0;
     }
   }
 
@@ -148,8 +150,9 @@ class Objective {
       if (!is_float(output.dtype())) continue;
       for (size_t i = 0; i < output.size(); ++i) {
         const double after = output.values<double>()[i], before = outputs_[next].values<double>()[i];
-        if (after != before) found.value += weights[next].values<double>()[i] * (after - before) / step;
-        if (std::isfinite(before)) found.noise = std::hypot(found.noise, before * 1e-14 / step);
+        if (!std::isfinite(before)) continue;
+        found.value += weights[next].values<double>()[i] * (after - before) / step;
+        found.noise = std::hypot(found.noise, before * 1e-14 / step);
       }
       ++next;
     }
@@ -161,8 +164,8 @@ class Objective {
  private:
   Operator op_;
   std::vector<Buffer> outputs_;
-  std::mt19937 random_{
-      1};  // NOLINT(bugprone-random-generator-seed): a check must give the same answer each time.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a check must give the same answer each time.
+  std::mt19937 random_{1};
 };
 
 struct Comparison {

@@ -165,10 +165,16 @@ class ComputeAdjoint {
     // A test that has axes of both kinds may be what keeps the term's reads in range.
     const bool is_mixed =
         std::ranges::any_of(around, [&](const Expr& test) { return !used_in(axes, {test}).empty(); });
-    const Expr total =
+    // A mean's division is made once, after the sum.
+    Expr each = with(is_mixed ? conditions : within, term).or_zero(), divisor;
+    if (each->op == Op::divide && each->args[1]->op == Op::constant && each->args[1]->real != 0) {
+      divisor = each->args[1];
+      each = Expr(each->args[0]);
+    }
+    Expr total =
         compute(adjoints_.names.unused("d_" + source.name() + "_from_" + stage_.name),
-                is_mixed ? element : axes, sum(with(is_mixed ? conditions : within, term).or_zero(), summed),
-                stage_.where)(is_mixed ? element : axes);
+                is_mixed ? element : axes, sum(each, summed), stage_.where)(is_mixed ? element : axes);
+    if (divisor.defined()) total = total / divisor;
     adjoints_.add(source, {taken_in_any(is_taken, element, summed), with(around, {{}, total}).or_zero()});
   }
 

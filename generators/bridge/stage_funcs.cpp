@@ -7,6 +7,7 @@
 #include "bridge/extern_stage.h"
 #include "weft/dsl/external.h"
 #include "weft/dsl/stage_parts.h"
+#include "weft/runtime/contains.h"
 #include "weft/schedules/refusal.h"
 
 namespace weft::bridge {
@@ -124,10 +125,23 @@ class Builder {
     return domain;
   }
 
+  static bool is_fused(const ScheduledStage& scheduled, const Axis& axis) {
+    return std::ranges::any_of(scheduled.relations, [&](const LoopRelation& relation) {
+      return relation.from.size() > 1 &&
+             contains(scheduled.positions_of(axis.name()), scheduled.positions_of(relation.to[0])[0]);
+    });
+  }
+
   static void define_reduction(const ScheduledStage& scheduled, StageFuncs& funcs, Halide::Func func,
                                const std::vector<Halide::Var>& vars, Translator& translator) {
     const Stage& stage = scheduled.stage;
     const Reducer& reducer = *stage.reducer;
+    // In a tile of fused loops, Halide's bounds overshoot the last row.
+    for (const Axis& axis : stage.axes) {
+      if (!funcs.totals.defined() || !is_fused(scheduled, axis)) continue;
+      const Halide::Expr last = translator.value(axis.extent() - 1);
+      translator.bind(axis, Halide::max(Halide::min(funcs.axes.at(axis.name()).var, last), 0));
+    }
     Halide::RDom domain = define_domain(scheduled, funcs, translator);
     if (stage.is_ragged) domain.where(translator.value(stage.values[0]->args[0]));
     std::vector<Halide::Expr> values;

@@ -1,7 +1,7 @@
 """Gives a PyTorch operator the gradient that Weft derives.
 
-What is saved, and what the backward pass computes, depends on which inputs need a gradient. One hidden operator
-serves every such choice, so that code which `torch.compile` has kept on disk finds it in any process.
+What is saved, and what the backward pass computes, depends on which inputs need a gradient. One hidden
+operator serves every such choice, so that code which `torch.compile` keeps on disk finds it in any process.
 """
 
 import functools

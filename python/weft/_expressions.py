@@ -143,7 +143,7 @@ _WITHOUT_EFFECTS = {
 
 
 def has_no_effects(function: Any) -> bool:
-    """Whether it gives the same whether it runs once, while recording, or each time that the kernel gets there."""
+    """Whether running it once, while recording, is as good as each time that the kernel gets there."""
     owner = getattr(function, "__self__", None)
     return (
         isinstance(function, _core.DType | _core.Reducer)

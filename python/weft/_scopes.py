@@ -37,7 +37,8 @@ class Scopes(dict[str, Any]):
         if name in code.co_varnames or name in code.co_cellvars:
             frame: Any = inspect.currentframe()
             raise _core.Error(
-                f"{code.co_filename}:{frame.f_back.f_lineno}: '{name}' has no value here. A name lasts to the end "
+                f"{code.co_filename}:{frame.f_back.f_lineno}: '{name}' has no value here. "
+                "A name lasts to the end "
                 "of the loop or branch that first sets it, so set it ahead of that"
             )
         if name in code.co_freevars:

@@ -28,7 +28,7 @@ _WIDENING = [_core.i32, _core.i64, _core.f32, _core.f64]
 
 
 class script:
-    """A function with plain loops and branches. Called on tensors, it gives a tensor for each array it returns."""
+    """A function with plain loops and branches. A call gives a tensor for each array it returns."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -137,7 +137,8 @@ class _Walk:
         if not has_no_effects(function):
             name = getattr(function, "__name__", repr(function))
             self.refuse(
-                f"a script cannot call '{name}', which would run once and not in the kernel. Call it outside, or make it a @weft.script"
+                f"a script cannot call '{name}', which would run once and not in the kernel. "
+                "Call it outside, or make it a @weft.script"
             )
         if function in (min, max) and len(arguments) == 1:
             arguments = tuple(arguments[0])
@@ -205,7 +206,8 @@ class _Walk:
             variable.write(value)
         elif owner and owner is not block:
             self.refuse(
-                f"'{name}' cannot be given another value inside this loop or branch; only a variable for a number can"
+                f"'{name}' cannot be given another value inside this loop or branch; "
+                "only a variable for a number can"
             )
         elif isinstance(value, NewArray):
             is_copy = len(value.arguments) == 1
@@ -263,7 +265,8 @@ class _Walk:
         array = self.evaluate(target.value)
         if not isinstance(array, _core.Array):
             self.refuse(
-                f"a script can store only to its outputs and its scratch, unlike '{ast.unparse(target.value)}'"
+                f"a script can store only to its outputs and its scratch, "
+                f"unlike '{ast.unparse(target.value)}'"
             )
         return array, self.evaluate(ast.Tuple([target.slice], ast.Load()))[0]
 

@@ -45,8 +45,8 @@ def op(
 ) -> Any:
     """A PyTorch operator, which is compiled on its first call and has a gradient.
 
-    An output that updates an input changes that tensor, and is not returned. `saved` names the tensors that the
-    backward pass reuses; by default they are chosen by cost.
+    An output that updates an input changes that tensor, and is not returned. `saved` names the tensors
+    that the backward pass reuses; by default they are chosen by cost.
     """
     if not operator.inputs:
         raise _core.Error(f"operator '{operator.name}' has no input, by which PyTorch could pick it")

@@ -83,12 +83,14 @@ class Group {
     if (halo(last) > 0 && !is_contiguous(last))
       return Shape{axes, even_block(extent(last), share), row_bytes * (halo(last) + 1), true};
 
-    const bool is_columns = is_contiguous(last) && (halo(last) > 0 || count(axes) < likely_count(host_.axes));
+    const bool has_column_sums = is_contiguous(last) && reduces_columns(last);
+    const bool is_columns = has_column_sums || (is_contiguous(last) &&
+                                                (halo(last) > 0 || count(axes) < likely_count(host_.axes)));
     const int64_t least = is_columns ? std::max(least_columns, 8 * halo(last)) : 1;
     const int64_t most = std::max(std::min({caches.l1 / row_bytes, most_in_a_block, share}), least);
     const int64_t lanes = draft_.target.lanes(f32);
     const int64_t block = even_block(extent(last), most, most >= 2 * lanes ? 2 * lanes : 1);
-    if (!is_leading(axes) && block * row_bytes > caches.l2) return std::nullopt;
+    if ((has_column_sums || !is_leading(axes)) && block * row_bytes > caches.l2) return std::nullopt;
     return Shape{axes, block, block * row_bytes};
   }
 
@@ -113,6 +115,19 @@ class Group {
       most = std::max({most, follower.length() - 1, int64_t{is_shorter}});
     }
     return most;
+  }
+
+  // Whether some reduction steps from row to row of an operand whose columns lie along this axis.
+  [[nodiscard]] bool reduces_columns(size_t axis) const {
+    return std::ranges::any_of(members_, [&](const auto& member) {
+      const ScheduledStage& stage = draft_.stage(member.first);
+      const Axis& own = stage.stage.axes[member.second.at(axis).axis];
+      return std::ranges::any_of(loads_in(terms_of(stage)), [&](const Expr& load) {
+        return !load->args.empty() && ir::same(load->args.back(), own) &&
+               std::ranges::any_of(stage.stage.reduction_axes,
+                                   [&](const Axis& step) { return ir::uses(load, step); });
+      });
+    });
   }
 
   // Whether some product reads the same elements all along this axis.

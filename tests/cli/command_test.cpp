@@ -46,7 +46,7 @@ TEST_F(Command, ATunedPlanIsAppliedInANewProcess) {
   write_file(folder_ / "db.jsonl", record.dump() + "\n");
   ASSERT_EQ(weft(with_dense({"show", "--ir", "loops"})), 0) << err_;
   EXPECT_THAT(err_, HasSubstr("'db.jsonl' matched 1 of"));
-  EXPECT_THAT(out_, HasSubstr("unrolled for k.inner in range(8)"));
+  EXPECT_THAT(out_, testing::ContainsRegex(R"(unrolled for k(\.inner)+ in range\(8\))"));
   ASSERT_EQ(weft(with_dense({"compile", "-o", "library", "--no-archive"})), 0) << err_;
   EXPECT_THAT(err_, HasSubstr("matched 1 of 1 kernels"));
   ASSERT_EQ(weft({"compile", "--op", "dense", "--shape", "x=24x32", "--shape", "w=32x48", "--db", "db.jsonl",

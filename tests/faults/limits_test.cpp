@@ -112,10 +112,11 @@ TEST(Limits, OfModels) {
   EXPECT_EQ(imported({first}, {}, functions_that_call_the_next(64, 1)), "(not refused)");
   EXPECT_THAT(imported({first}, {}, functions_that_call_the_next(65, 1)), says("nest more than 64 deep"));
   EXPECT_THAT(imported({first}, {}, functions_that_call_the_next(60, 2)), says("more than 200000 nodes"));
-  EXPECT_THAT(imported({loop_around({})}, {{"iterations", scalar(INT64_MAX)}}), says("over 4096 iterations"));
-  EXPECT_THAT(
+  // Loops are not unrolled, so their length costs nothing until they run.
+  EXPECT_EQ(imported({loop_around({})}, {{"iterations", scalar(INT64_MAX)}}), "(not refused)");
+  EXPECT_EQ(
       imported({loop_around({loop_around({loop_around({})})})}, {{"iterations", scalar(max_loop_rounds)}}),
-      says("more than 200000 nodes"));
+      "(not refused)");
   EXPECT_THAT(imported({{"Sum", std::vector<std::string>(max_operands + 1, "x"), {"y"}}}),
               says("8193 inputs", "the limit is 8192"));
   EXPECT_THAT(imported({{"Reshape", {"x", "ones"}, {"y"}}}, {{"ones", list_of(Ints(40, 1))}}, {}, {1}),

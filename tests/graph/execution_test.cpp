@@ -168,7 +168,7 @@ TEST(DynamicDimensions, FlowOnAsSizesAndAreChecked) {
   const CompiledModel sum = compile(graph_of({x, a, b}, {map("add", {first, second})}));
   EXPECT_THAT(sum(inputs(1, 1))[0].to_vector<float>(), ElementsAre(0, 0));
   EXPECT_THAT(refusal([&] { return sum(inputs(2, 3)); }),
-              says("the extents second and first of its inputs differ"));
+              says("the extents first and second of its inputs differ"));
 }
 
 TEST(Lowering, CompilesEqualKernelsOnceAndReusesMemory) {

@@ -29,6 +29,12 @@ std::vector<Case> cases() {
       {{matmul(13, 37, 9), factors}, Schedule().vectorize("c", "r", 4)},
       {{softmax(5, "n"), {random_buffer({f32, {5, 21}})}},
        Schedule().compute_at("shares", "y", "i").compute_at("total", "y", "i").vectorize("y", "j", 8)},
+      {{matmul(96, 48, 4), {random_buffer({f32, {96, 4}}), random_buffer({f32, {4, 48}})}},
+       Schedule()
+           .fuse("c", {"i", "j"}, "all")
+           .split("c", "all", 128)
+           .reorder("c", {"all.outer", "r", "all.inner"})
+           .accumulate("c", "r")},
       {{halvings("rows", 7, true), {random_buffer({i32, {3, 7}})}}, {}},
       {{Operator("*/ odd", {odd, places}, compute("for", i, odd(abs(places(i))) / 3 << 1)),
         {random_buffer({i8, {101}}), random_buffer(places.type())}},

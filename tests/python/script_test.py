@@ -176,8 +176,8 @@ class Scripts(unittest.TestCase):
                 pass
 
         def leaks(x):
-            return [last for _ in (1,)]
-            last = 0
+            return [last for _ in (1,)]  # noqa: F821
+            last = 0  # noqa: F841
 
         def indexes_a_list(x):
             return WEIGHTS[int(x[0])]

@@ -24,7 +24,8 @@ def choice(condition, then, otherwise, outputs="y", kind="float[]"):
 
 
 def loop(outputs, operands, carried, given, body):
-    return f"{outputs} = Loop({operands}) <body = g (int64 i, bool c, {carried}) => (bool more, {given}) {{ {body} }}> "
+    signature = f"(int64 i, bool c, {carried}) => (bool more, {given})"
+    return f"{outputs} = Loop({operands}) <body = g {signature} {{ {body} }}> "
 
 
 class Branches(Case):
@@ -96,13 +97,15 @@ class Loops(Case):
     def test_scan_along_any_axis_in_either_direction(self):
         body = """last, y = Scan(start, x, x) <num_scan_inputs = 2, scan_input_axes = [1, 1],
             scan_input_directions = [0, 1], scan_output_axes = [-1], scan_output_directions = [1],
-            body = g (float[] s, float[] a, float[] b) => (float[] t, float[] o) { m = Mul(s, a) t = Add(m, b) o = Neg(t) }>"""
+            body = g (float[] s, float[] a, float[] b) => (float[] t, float[] o) {
+                m = Mul(s, a) t = Add(m, b) o = Neg(t) }>"""
         self.check_runs(body, [{"x": noise(3, n), "start": noise(3)} for n in (5, 1)], outputs="last y")
 
 
 class Lists(Case):
     def test_a_list_grows_in_a_loop(self):
-        steps = "more = Identity(c) end = Unsqueeze(i, first) part = Slice(x, first, end) t = SequenceInsert(s, part, zero)"
+        steps = "more = Identity(c) end = Unsqueeze(i, first) part = Slice(x, first, end) "
+        steps += "t = SequenceInsert(s, part, zero)"
         body = "empty = SequenceEmpty() " + loop(
             "all", "n, yes, empty", "seq(float[]) s", "seq(float[]) t", steps
         )
@@ -118,7 +121,8 @@ class Lists(Case):
     def test_an_optional_that_a_branch_fills(self):
         body = choice("use", "a = Optional(x)", "b = Optional<type = float[3]>()", "o", "optional(float[3])")
         body += "has = OptionalHasElement(o) "
-        body += "y = If(has) <then_branch = t () => (float[] p) { p = OptionalGetElement(o) }, else_branch = e () => (float[] q) { q = Neg(x) }>"
+        body += "y = If(has) <then_branch = t () => (float[] p) { p = OptionalGetElement(o) }, "
+        body += "else_branch = e () => (float[] q) { q = Neg(x) }>"
         self.check_runs(body, [{"use": np.array(use), "x": noise(3)} for use in (True, False)])
 
 
@@ -130,13 +134,15 @@ class LengthsFromData(Case):
         )
 
     def test_conv_on_the_survivors(self):
-        body = "places = NonZero(score) at = Squeeze(places, first) kept = Gather(x, at) y = Conv<pads = [1, 1, 1, 1]>(kept, w)"
+        body = "places = NonZero(score) at = Squeeze(places, first) kept = Gather(x, at) "
+        body += "y = Conv<pads = [1, 1, 1, 1]>(kept, w)"
         runs = [{"x": noise(300, 2, 4, 4), "score": np.isin(np.arange(300), some)} for some in ([7, 90], [])]
         self.check_runs(body, runs, w=noise(3, 2, 3, 3), **NUMBERS)
 
     def test_a_sum_of_durations_feeds_any_operator(self):
-        body = """total = ReduceSum<keepdims = 0>(x) r = Range(start, total, step) s = Sin(r) line = Reshape(s, shape)
-                  up = ConvTranspose<strides = [3]>(line, w) pooled = MaxPool<kernel_shape = [2]>(up) y = Softmax(pooled)"""
+        body = """total = ReduceSum<keepdims = 0>(x) r = Range(start, total, step) s = Sin(r)
+                  line = Reshape(s, shape) up = ConvTranspose<strides = [3]>(line, w)
+                  pooled = MaxPool<kernel_shape = [2]>(up) y = Softmax(pooled)"""
         constants = {"start": f32(0), "step": f32(1), "shape": i64([1, 1, -1]), "w": noise(1, 2, 5)}
         self.check_runs(body, with_x([1, 2], [4000, 300], [1, 0]), **constants)
 

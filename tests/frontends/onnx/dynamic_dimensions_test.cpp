@@ -72,7 +72,7 @@ TEST(Onnx, ARangeMayStartOrEndAtADynamicDimension) {
   };
   EXPECT_THAT(range({"n", "minus_one", "minus_one"}), ElementsAre(2, 1, 0));
   EXPECT_THAT(range({"five", "n", "minus_one"}), ElementsAre(5, 4, 3));
-  EXPECT_THAT(refusal([&] { return range({"n", "huge", "huge"}); }), says("32-bit bounds"));
+  EXPECT_THAT(range({"n", "huge", "huge"}), ElementsAre(2));
 }
 
 TEST(Onnx, ADynamicDimensionMayCancelOrMeetTheGreatestInteger) {
@@ -88,25 +88,25 @@ TEST(Onnx, ADynamicDimensionMayCancelOrMeetTheGreatestInteger) {
               ElementsAre(0, 1));
 }
 
-TEST(Onnx, RefusesArithmeticOnDynamicDimensionsThatNeedsAnotherWidth) {
+TEST(Onnx, ArithmeticOnDynamicDimensionsKeepsItsWidth) {
   const auto sliced_by = [](std::vector<OnnxNode> nodes) {
     nodes.push_back({"Slice", {"x0", "first_axis", "end"}, {"y"}});
     const OnnxModel model =
         model_of(after_filtering(nodes), 1, {{"three", ints({3})}, {"huge", ints({int64_t{1} << 40})}});
-    return refusal([&] { return Session(model)({floats({1, 0, 2})}); });
+    return Session(model)({floats({1, 0, 2})})[0].to_vector<float>();
   };
   EXPECT_THAT(sliced_by({{"Sub", {"count", "three"}, {"negative"}},
                          {"Cast", {"negative"}, {"byte"}, {{{"to", 2}}}},
                          {"Cast", {"byte"}, {"end"}, {{{"to", 7}}}}}),
-              says("32-bit integer arithmetic"));
+              ElementsAre(1, 0, 2));
   EXPECT_THAT(sliced_by({{"Mul", {"count", "huge"}, {"large"}}, {"Div", {"large", "huge"}, {"end"}}}),
-              says("32-bit integer arithmetic"));
+              ElementsAre(1, 0));
 }
 
 TEST(Onnx, ADynamicDimensionThatWouldChangeAShapeFailsTheRun) {
   const Session squeezed(model_of(after_filtering({{"Squeeze", {"kept"}, {"y"}}}), 1));
   EXPECT_THAT(squeezed({floats({1, 0, 2})})[0].to_vector<float>(), ElementsAre(1, 2));
-  EXPECT_THAT(refusal([&] { return squeezed({floats({1, 0, 0})}); }), says("give Squeeze its axes"));
+  EXPECT_EQ(squeezed({floats({1, 0, 0})})[0].shape(), Shape{});
 
   const Session product(
       model_of(after_filtering({{"NonZero", {"x1"}, {"others"}},

@@ -193,18 +193,19 @@ TEST(Onnx, ResizeAlignsCornersToTheRoundedSize) {
   EXPECT_THAT(session({Buffer::of<float>({4}, {1, 2, 3, 4})})[0].to_vector<float>(), ElementsAre(1, 4));
 }
 
-TEST(Onnx, AShapeThatIsAnInputIsCompiledForEachValue) {
+TEST(Onnx, AShapeMayBeAnInput) {
   const OnnxModel model = model_of({{"Reshape", {"x0", "x1"}, {"y"}}}, 2);
   const Session session(model);
   EXPECT_EQ(session({Buffer(f32, {6}), ints({2, -1})})[0].shape(), (Shape{2, 3}));
   EXPECT_EQ(session({Buffer(f32, {6}), ints({3, -1})})[0].shape(), (Shape{3, 2}));
-  EXPECT_THAT(refusal([&] { return model.specialize({Buffer(f32, {6}), {"x1", TensorType{i64, {2}}}}); }),
-              says("the elements of the input 'x1' must be known"));
+  const CompiledModel for_all =
+      compile(model.specialize({Buffer(f32, {6}), {"x1", TensorType{i64, {2}}}}).graph);
+  EXPECT_EQ(for_all({Buffer(f32, {6}), ints({-1, 1})})[0].shape(), (Shape{6, 1}));
   EXPECT_THAT(refusal([&] { return session({Buffer(f32, {6}), ints({4, -1})}); }),
               says("node 'y' (Reshape)", "cannot reshape f32[6]"));
 }
 
-TEST(Onnx, ALoopOfKnownLengthIsUnrolled) {
+TEST(Onnx, ALoopOfKnownLengthStacksItsOutputs) {
   const OnnxGraph body = {
       {{"iteration"}, {"go"}, {"total"}}, {{"go"}, {"next"}, {"next"}}, {{"Add", {"total", "x0"}, {"next"}}}};
   const Session session(
@@ -214,18 +215,18 @@ TEST(Onnx, ALoopOfKnownLengthIsUnrolled) {
 }
 
 TEST(Onnx, RefusesWhatItCannotRunInTheModelsTerms) {
-  EXPECT_THAT(
-      refusal([] {
-        return model_of(
-            {{"LSTM", {"x0"}, {"a"}}, {"Fancy", {"a"}, {"b"}, {}, "", "com.example"}, {"LSTM", {"b"}, {"y"}}},
-            1);
-      }),
-      says("LSTM (2 nodes), com.example.Fancy (1 node)"));
+  EXPECT_THAT(refusal([] {
+                return model_of({{"ImageDecoder", {"x0"}, {"a"}},
+                                 {"Fancy", {"a"}, {"b"}, {}, "", "com.example"},
+                                 {"ImageDecoder", {"b"}, {"y"}}},
+                                1);
+              }),
+              says("ImageDecoder (2 nodes), com.example.Fancy (1 node)"));
   const auto imported = [](const std::vector<OnnxNode>& nodes) {
     return refusal([&] { return model_of(nodes, 1).graph({{"x0", {2}}}); });
   };
   EXPECT_THAT(imported({{"Relu", {"y"}, {"a"}}, {"Relu", {"a"}, {"y"}}}),
-              says("nothing before it gives 'y'", "cycle"));
+              says("nothing before it gives 'a'", "cycle"));
   EXPECT_THAT(imported({{"Relu", {"x0"}, {"a"}}}), says("nothing gives the output 'y'"));
   EXPECT_THAT(imported({{"Relu", {"x0"}, {"y", "z"}, {}, "two"}}),
               says("node 'two' (Relu)", "declares the outputs 'y: ?[...]', 'z'", "gives 'f32[2]'"));

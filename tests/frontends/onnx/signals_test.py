@@ -63,7 +63,8 @@ class Recurrences(Case):
         assert_allclose(got[1], h.swapaxes(0, 1), atol=1e-6)
 
     def test_quantized_lstm(self):
-        body = 'y, h = ms.DynamicQuantizeLSTM<hidden_size = 8, direction = "bidirectional">(x, w, r, b, "", "", "", "", s, z, s, z)'
+        body = 'y, h = ms.DynamicQuantizeLSTM<hidden_size = 8, direction = "bidirectional">'
+        body += '(x, w, r, b, "", "", "", "", s, z, s, z)'
         for shape in ((2,), (2, 32)):
             w, r = (RANDOM.integers(-60, 60, (2, depth, 32), dtype=np.int8) for depth in (6, 8))
             scales = RANDOM.uniform(0.005, 0.01, shape).astype(np.float32)
@@ -104,7 +105,8 @@ class Transforms(Case):
             )
 
     def test_open_lengths_there_and_back(self):
-        body = "y = DFT<onesided = 1>(x) shape = Shape(x) n = Gather(shape, one) z = DFT<onesided = 1, inverse = 1>(y, n)"
+        body = "y = DFT<onesided = 1>(x) shape = Shape(x) n = Gather(shape, one) "
+        body += "z = DFT<onesided = 1, inverse = 1>(y, n)"
         runs = [{"x": noise(3, n, 1)} for n in (2, 1, 97, 100_003)]
         self.check_runs(body, runs, lambda x: [pairs(np.fft.rfft(x[..., 0])), x], outputs="y z", one=i64(1))
 
@@ -141,12 +143,14 @@ class Sampling(Case):
         for mode, border, corners in itertools.product(
             ("nearest", "linear", "cubic"), ("zeros", "border", "reflection"), (0, 1)
         ):
-            body = f'y = GridSample<mode = "{mode}", padding_mode = "{border}", align_corners = {corners}>(x, grid)'
+            body = f'y = GridSample<mode = "{mode}", padding_mode = "{border}", '
+            body += f"align_corners = {corners}>(x, grid)"
             with self.subTest(body):
                 self.check(body, {"x": noise(2, 3, 5, 6), "grid": 2 * noise(2, 4, 7, 2)})
 
     def test_deformed_convolution_in_groups(self):
-        body = "y = DeformConv<group = 2, offset_group = 3, strides = [2, 1], pads = [1, 0, 1, 2], dilations = [1, 2]>(x, w, offsets, b, mask)"
+        body = "y = DeformConv<group = 2, offset_group = 3, strides = [2, 1], pads = [1, 0, 1, 2], "
+        body += "dilations = [1, 2]>(x, w, offsets, b, mask)"
         runs = [
             {"x": noise(n, 6, 7, 5), "offsets": 2 * noise(n, 36, 4, 5), "mask": noise(n, 18, 4, 5)}
             for n in (2, 3)

@@ -1,19 +1,12 @@
 """The operators and the spellings of transformers, against ONNX Runtime."""
 
-import os
-import re
-import subprocess
-import tempfile
 import unittest
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
-from numpy.testing import assert_allclose
-from onnx import helper, numpy_helper
-from cases import RANDOM, WEFT, Case, i32, i64, noise
+from cases import RANDOM, Case, i32, i64, noise
+from onnx import helper
 
 LEAST = np.finfo(np.float32).min
 

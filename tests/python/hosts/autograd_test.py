@@ -1,4 +1,4 @@
-"""Derived gradients against PyTorch's autograd. The inputs are halves of integers, so ties and kinks abound."""
+"""Derived gradients against PyTorch's autograd. Inputs are halves of integers, so ties abound."""
 
 import unittest
 

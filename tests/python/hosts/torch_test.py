@@ -82,8 +82,9 @@ import decay_torch, fanout_backward_torch, fanout_torch, lookup_torch
 assert importlib.util.find_spec("halide") is None and importlib.util.find_spec("weft") is None
 table, places = torch.randn(9, 64), torch.tensor([8, 0, 3] * 9000)
 assert torch.equal(lookup_torch.op(table, places), table[places])
-for op, inputs in [(lookup_torch.op, (table, places[:5])), (fanout_torch.op, (table[:, 1],)), (decay_torch.op, (table[:, 1],))]:
-    torch.library.opcheck(op, inputs)
+torch.library.opcheck(lookup_torch.op, (table, places[:5]))
+for op in (fanout_torch.op, decay_torch.op):
+    torch.library.opcheck(op, (table[:, 1],))
 x = torch.ones(4, 2)
 decay_torch.op(x[:, 1])
 assert x.sum(0).tolist() == [4, 2] and x._version > 0
@@ -104,7 +105,8 @@ class AheadOfTime(unittest.TestCase):
         options = onnxruntime.SessionOptions()
         for name in ("lookup", "fanout"):
             options.register_custom_ops_library(str(project() / f"lib{name}_onnxruntime.so"))
-        model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17, "weft.lookup" : 1, "weft.fanout" : 1]>
+        model = onnx.parser.parse_model("""<ir_version: 8,
+            opset_import: ["" : 17, "weft.lookup" : 1, "weft.fanout" : 1]>
             m (float[9, 64] table, int64[count] places, float[8] x) => (float[] rows, float[] means) {
               rows = weft.lookup.lookup(table, places)
               means = weft.fanout.fanout(x)
@@ -127,7 +129,8 @@ class Tutorials(unittest.TestCase):
     def test_hosts(self):
         folder = built(TUTORIALS / "hosts", HEADERS)
         self.assertIn("all agree", run(sys.executable, TUTORIALS / "hosts/everywhere.py", folder))
-        check = "import torch, add_norm_torch as m; torch.library.opcheck(m.op, (torch.randn(3, 8), torch.randn(3, 8), torch.randn(8)))"
+        check = "import torch, add_norm_torch as m\n"
+        check += "torch.library.opcheck(m.op, (torch.randn(3, 8), torch.randn(3, 8), torch.randn(8)))"
         run(sys.executable, "-c", check, env=os.environ | {"PYTHONPATH": str(Path(folder))})
 
     def test_training(self):

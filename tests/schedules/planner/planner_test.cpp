@@ -42,6 +42,14 @@ TEST(Planner, TilesPacksAndBlocksAProduct) {
   EXPECT_THAT(schedule_of(product(1, 256, 128)), Not(HasSubstr("pack(")));
 }
 
+TEST(Planner, KeepsVectorsAlongTheRowsOfSeveralColumnSums) {
+  const Tensor x = input("x", f32, {2048, 768});
+  const Axis i("i", 2048), j("j", 768);
+  const Operator op("moments", {x},
+                    {compute("first", j, sum(x(i, j), i)), compute("second", j, sum(x(i, j) * x(i, j), i))});
+  EXPECT_THAT(schedule_of(op), Not(testing::ContainsRegex(R"(vectorize\("[a-z]+", "i")")));
+}
+
 TEST(Planner, PacksAConstantOnceAndPlansAUsersProductAsItDoesOurs) {
   const Target target = Target::parse("avx2");
   const Plan theirs = RecipeBook().plan(product(64, 96, 128).with_constant_inputs({"w"}), target);

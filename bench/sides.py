@@ -46,7 +46,7 @@ def plugin_side(
     target: str = "host",
     has_named_sizes: bool = False,
 ) -> Side:
-    """Reached through shims/plugin_runner.cpp. The inputs at the positions in `constants` may be packed ahead."""
+    """Reached through shims/plugin_runner.cpp. The inputs that `constants` numbers may be packed ahead."""
     library = ctypes.CDLL(str(plugin.resolve()))
     library.problem_prepare.restype = ctypes.c_void_p
     ahead = (ctypes.c_void_p * len(inputs))(

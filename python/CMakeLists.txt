@@ -15,6 +15,9 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(weft_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 weft_own_code(weft_python)
+# A call on small arrays spends its time here.
+set_source_files_properties(binding/arrays.cpp binding/callable.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_options(nanobind-static PRIVATE -O2)
 set_target_properties(weft_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 target_link_libraries(weft_python PRIVATE weft::weft weft_internal fmt::fmt)
 nanobind_add_stub(weft_python_stub MODULE weft._core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package}/.. INCLUDE_PRIVATE

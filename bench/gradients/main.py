@@ -6,7 +6,7 @@ A ratio is the peer's time over Weft's. Memory is the most that one call adds to
 import argparse
 import ctypes
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -48,36 +48,43 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
     return (kilobytes("VmHWM") - before) / 1000
 
 
-def run(arguments: argparse.Namespace) -> None:
-    print("operator        threads  Weft ms   eager compile   memory: Weft, eager, compile")
+def checked_calls(arguments: argparse.Namespace) -> Iterator[tuple[str, list[Callable[[], Any]]]]:
+    """For each operator: Weft's, eager PyTorch's and `torch.compile`'s."""
+    torch.compiler.reset()
+    for problem in PROBLEMS:
+        if arguments.names and problem.__name__ not in arguments.names:
+            continue
+        op, plain = problem()
+        torch.manual_seed(0)
+        inputs = [torch.randn(each.shape, requires_grad=True) for each in op.inputs]
+        adjoint = torch.randn(op.outputs[0].shape)
+        functions = (weft.torch.op(op), plain, torch.compile(plain, dynamic=False))
+        calls: list[Callable[[], Any]] = [partial(both_passes, each, inputs, adjoint) for each in functions]
+        for call in calls:
+            require_agreement(op.name, call(), calls[1]())
+        yield op.name, calls
+
+
+def speed(arguments: argparse.Namespace) -> None:
+    print("operator        threads  Weft ms   eager compile")
     for threads in arguments.threads:
         torch.set_num_threads(threads)
-        torch.compiler.reset()
         leads = []
-        for problem in PROBLEMS:
-            if arguments.names and problem.__name__ not in arguments.names:
-                continue
-            op, plain = problem()
-            torch.manual_seed(0)
-            inputs = [torch.randn(each.shape, requires_grad=True) for each in op.inputs]
-            adjoint = torch.randn(op.outputs[0].shape)
-            calls = [
-                partial(both_passes, each, inputs, adjoint)
-                for each in (weft.torch.op(op), plain, torch.compile(plain, dynamic=False))
-            ]
-            for call in calls:
-                require_agreement(op.name, call(), calls[1]())
+        for name, calls in checked_calls(arguments):
             seconds = race([Side("", call, []) for call in calls], arguments.seconds)
-            ratios = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
-            leads.append(min(ratios))
-            memory = ", ".join(f"{peak_megabytes(call):.0f}" for call in calls)
-            print(
-                f"{op.name:<16}{threads:7}{np.median(seconds[:, 0]) * 1e3:9.2f}"
-                f"{ratios[0]:8.2f}{ratios[1]:8.2f}   {memory}",
-                flush=True,
-            )
+            eager, compiled = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
+            leads.append(min(eager, compiled))
+            ours = np.median(seconds[:, 0]) * 1e3
+            print(f"{name:<16}{threads:7}{ours:9.2f}{eager:8.2f}{compiled:8.2f}", flush=True)
         print(f"{'geometric mean':<16}{threads:7}{np.exp(np.mean(np.log(leads))):17.2f} beside the faster")
 
 
+def memory(arguments: argparse.Namespace) -> None:
+    torch.set_num_threads(1)
+    print("peak MB             Weft   eager compile")
+    for name, calls in checked_calls(arguments):
+        print(f"{name:<16}" + "".join(f"{peak_megabytes(call):8.0f}" for call in calls), flush=True)
+
+
 if __name__ == "__main__":
-    run_part("gradients", __doc__, {"speed": run}, "only these operators", seconds=1.5)
+    run_part("gradients", __doc__, {"speed": speed, "memory": memory}, "only these operators", seconds=1.5)

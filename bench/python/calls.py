@@ -62,5 +62,5 @@ def time_large_call(arguments: argparse.Namespace, name: str, threads: int) -> N
 def run(arguments: argparse.Namespace) -> None:
     time_small_calls()
     for threads in arguments.threads:
-        for name in ("batched_abt", "add_norm"):
+        for name in ("conv_3d", "batched_abt", "add_norm"):
             time_large_call(arguments, name, threads)

@@ -1,7 +1,7 @@
 """Times Weft's operators from Python. Results are checked first.
 
 calls  The cost of a call on small tensors, and the time on large ones beside a call from C++.
-model  ConvNeXt-Tiny, with the depthwise convolution and the norm of each block as one operator.
+model  ConvNeXt-Tiny, with each block's depthwise convolution, norm, product and GELU as one operator.
 """
 
 from bench.parts import run_part

@@ -1,4 +1,4 @@
-"""torchvision's ConvNeXt-Tiny, with and without one operator in place of three of each block's modules."""
+"""torchvision's ConvNeXt-Tiny, with and without one operator in place of five of each block's modules."""
 
 import argparse
 import copy
@@ -18,7 +18,7 @@ from bench.sides import Side
 TAPS = 7
 
 
-def depthwise_norm(side: int, channels: int) -> weft.Operator:
+def mix_and_expand(side: int, channels: int) -> weft.Operator:
     x = weft.input("x", f32, ("batch", side, side, channels))
     w = weft.input("w", f32, (TAPS, TAPS, channels))
     bias, gain, shift = (weft.input(name, f32, [channels]) for name in ("bias", "gain", "shift"))
@@ -32,19 +32,23 @@ def depthwise_norm(side: int, channels: int) -> weft.Operator:
     mixed = sums[n, i, j, c] + bias[c]
     gap = mixed - compute("total", (n, i, j), weft.sum(mixed, c))[n, i, j] / channels
     scale = weft.rsqrt(compute("squares", (n, i, j), weft.sum(gap * gap, c))[n, i, j] / channels + 1e-6)
-    return weft.Operator(
-        "depthwise_norm",
-        [x, w, bias, gain, shift],
-        compute("y", (n, i, j, c), gap * scale * gain[c] + shift[c]),
+    normal = compute("normal", (n, i, j, c), gap * scale * gain[c] + shift[c])
+    o = Axis("o", 4 * channels)
+    matrix, offset = weft.input("matrix", f32, (channels, o.extent)), weft.input("offset", f32, [o.extent])
+    wide = (
+        compute("wide", (n, i, j, o), weft.sum(normal[n, i, j, c] * matrix[c, o], c))[n, i, j, o] + offset[o]
     )
+    y = compute("y", (n, i, j, o), wide * 0.5 * (1 + weft.erf(wide * 0.5**0.5)))
+    return weft.Operator("mix_and_expand", [x, w, bias, gain, shift, matrix, offset], y)
 
 
 class Fused(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self, chain: Any, side: int) -> None:
         super().__init__()
-        conv, _, norm = chain
-        self.op = weft.torch.op(depthwise_norm(side, conv.out_channels).with_sizes({"batch": 1}))
+        conv, _, norm, linear, _ = chain
+        self.op = weft.torch.op(mix_and_expand(side, conv.out_channels).with_sizes({"batch": 1}))
         self.constants = [conv.weight[:, 0].permute(1, 2, 0).contiguous(), conv.bias, norm.weight, norm.bias]
+        self.constants += [linear.weight.T.contiguous(), linear.bias]
 
     def forward(self, x: torch.Tensor) -> Any:
         return self.op(x.permute(0, 2, 3, 1), *self.constants)
@@ -68,13 +72,13 @@ def run(arguments: argparse.Namespace) -> None:
     stages = list(zip((56, 28, 14, 7), plain.features[1::2], changed.features[1::2], strict=True))
     for side, _, stage in stages:
         for each in stage:
-            each.block = torch.nn.Sequential(Fused(each.block[:3], side), *each.block[3:])
+            each.block = torch.nn.Sequential(Fused(each.block[:5], side), *each.block[5:])
     print(f"{'':<22}{'threads':>7}{'Weft ms':>10}{'eager':>15}{'torch.compile':>15}")
     for threads in arguments.threads:
         torch.set_num_threads(threads)
         torch.compiler.reset()
         for side, before, after in stages:
-            chain = before[0].block[:3]
+            chain = before[0].block[:5]
             x = torch.randn(1, side, side, chain[0].in_channels).permute(0, 3, 1, 2)
             functions = [after[0].block[0], chain, torch.compile(chain, dynamic=False)]
             report(f"chain at {side}x{side}x{x.shape[1]}", threads, functions, x, arguments.seconds)

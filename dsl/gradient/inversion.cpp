@@ -38,7 +38,7 @@ class Solver {
     while (!gaps_.empty()) {
       const auto next =
           std::ranges::min_element(gaps_, {}, [&](const Expr& gap) { return unknowns_of(gap).size(); });
-      const Expr gap = *next;
+      const Expr gap = std::move(*next);
       gaps_.erase(next);
       if (!eliminate(gap)) return std::nullopt;
     }

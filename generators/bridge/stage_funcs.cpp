@@ -138,7 +138,7 @@ class Builder {
     const Reducer& reducer = *stage.reducer;
     // In a tile of fused loops, Halide's bounds overshoot the last row.
     for (const Axis& axis : stage.axes) {
-      if (!funcs.totals.defined() || !is_fused(scheduled, axis)) continue;
+      if (func.name() == funcs.func.name() || !is_fused(scheduled, axis)) continue;
       const Halide::Expr last = translator.value(axis.extent() - 1);
       translator.bind(axis, Halide::max(Halide::min(funcs.axes.at(axis.name()).var, last), 0));
     }

@@ -18,9 +18,13 @@ nb::dlpack::dtype dlpack_type(DType type) {
           static_cast<uint8_t>(8 * size_in_bytes(type)), 1};
 }
 
+nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
+
 struct Torch {
-  nb::object tensor, empty, to_dlpack;
+  nb::object tensor, empty, to_dlpack, cpu;
   std::vector<nb::object> dtypes = {};
+  // Making these anew would show in a small call.
+  nb::object is_cpu = interned("is_cpu"), is_neg = interned("is_neg");
 };
 
 // Null until the program has imported PyTorch.
@@ -30,7 +34,7 @@ const Torch* imported_torch() {
   const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   if (!module.is_valid()) return nullptr;
   Torch found = {module.attr("Tensor"), module.attr("empty"),
-                 module.attr("utils").attr("dlpack").attr("to_dlpack")};
+                 module.attr("utils").attr("dlpack").attr("to_dlpack"), module.attr("device")("cpu")};
   for (const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
                            "float32", "float64", "float16", "bfloat16"})
     found.dtypes.emplace_back(module.attr(name));
@@ -43,9 +47,12 @@ const Torch* imported_torch() {
 
 // Its own `__dlpack__` is slow, and refuses a tensor that needs a gradient.
 nb::object capsule_of_tensor(nb::handle tensor, Borrowed::Use use, const std::string& name) {
-  if (!nb::cast<bool>(tensor.attr("is_cpu"))) refuse_device(name);
-  return imported_torch()->to_dlpack(use == Borrowed::Use::input ? tensor.attr("contiguous")()
-                                                                 : nb::borrow(tensor));
+  const Torch& torch = *imported_torch();
+  if (!tensor.attr(torch.is_cpu).is(nb::bool_(true))) refuse_device(name);
+  // DLPack cannot say that a view is negated.
+  if (tensor.attr(torch.is_neg)().is(nb::bool_(false))) return torch.to_dlpack(tensor);
+  if (use == Borrowed::Use::output) fail("the tensor for the output '{}' is a negated view", name);
+  return torch.to_dlpack(tensor.attr("resolve_neg")());
 }
 
 [[noreturn]] void refuse_array(nb::handle object, Borrowed::Use use, const std::string& name) {
@@ -102,6 +109,11 @@ Borrowed::Borrowed(nb::handle object, Use use, const std::string& name, std::opt
     buffer_ = Buffer::borrow(std::move(whole), const_cast<void*>(array_.data()));
     return;
   }
+  // PyTorch's own copy is faster.
+  if (use == Use::input && is_torch_tensor(object) && !nb::cast<bool>(object.attr("is_contiguous")())) {
+    *this = Borrowed(object.attr("contiguous")(), use, name);
+    return;
+  }
   buffer_ = Buffer(std::move(whole));
   copy_elements(false);
 }
@@ -151,7 +163,7 @@ bool is_torch_tensor(nb::handle object) {
 nb::object new_torch_tensor(const TensorType& type) {
   const Torch& torch = *imported_torch();
   return torch.empty(type.shape, "dtype"_a = torch.dtypes[static_cast<size_t>(type.dtype)],
-                     "device"_a = "cpu");
+                     "device"_a = torch.cpu);
 }
 
 }  // namespace weft::python

@@ -124,8 +124,21 @@ def _function_for(name: str, plain: Any, make_op: Callable[[_core.Operator], Any
     return type(name, (torch.autograd.Function,), members)
 
 
+_KEY = torch._C.DispatchKey
+
+
+@functools.cache
+def _goes_straight_to_cpu(raw_keys: int) -> bool:
+    """Whether no mode, tracer or subclass waits behind autograd."""
+    keys = torch._C.DispatchKeySet.from_raw_repr(raw_keys) & torch._C._after_autograd_keyset
+    return bool(
+        keys.remove(_KEY.ADInplaceOrView).remove(_KEY.BackendSelect).highestPriorityTypeId() == _KEY.CPU
+    )
+
+
 def register(
     op: Any,
+    implementation: Callable[..., Any],
     operator: _core.Operator,
     schedule: _core.Schedule | None,
     saved: Sequence[str] | None,
@@ -135,14 +148,17 @@ def register(
     _registered[name] = _Registered(operator, schedule, saved)
     function = _function_for(name, op, make_op)
 
-    def with_autograd(*inputs: torch.Tensor) -> Any:
-        if torch.is_grad_enabled() and any(each.requires_grad for each in inputs):
+    def with_autograd(keys: Any, *inputs: torch.Tensor) -> Any:
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs):
             if operator.updates:
                 raise _core.Error(
                     f"operator '{operator.name}' updates an input in place, so it has no gradient in PyTorch"
                 )
             return function.apply(*inputs)
+        # A second dispatch would cost as much as all the rest of a small call.
+        if _goes_straight_to_cpu(keys.raw_repr()):
+            return implementation(*inputs)
         with torch._C._AutoDispatchBelowAutograd():
             return op(*inputs)
 
-    _library.impl(name, with_autograd, "Autograd")
+    _library.impl(name, with_autograd, "Autograd", with_keyset=True)

@@ -303,7 +303,8 @@ class _Walk:
         pass
 
     def on_Assert(self, node: ast.Assert) -> None:
-        text, values = "", []
+        text = ""
+        values: list[Any] = []
         message = node.msg or ast.Constant(f"{ast.unparse(node.test)} does not hold")
         for part in message.values if isinstance(message, ast.JoinedStr) else [message]:
             value = self.evaluate(part.value if isinstance(part, ast.FormattedValue) else part)

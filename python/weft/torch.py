@@ -53,14 +53,14 @@ def op(
     if saved is not None:
         _core.with_saved(operator, saved)
     # `torch.compile` keeps code on disk under the name, so another definition needs another.
-    digest = hashlib.sha256(f"{operator}{schedule}{saved}{operator._given_gradient}".encode()).hexdigest()[
-        :10
-    ]
+    definition = f"{operator}{schedule}{saved}{operator._given_gradient}"
+    digest = hashlib.sha256(definition.encode()).hexdigest()[:10]
     name = re.sub(r"\W|^(?=\d)", "_", f"{operator.name}_{digest}", flags=re.ASCII)
     if name not in _defined:
         _library.define(name + operator._torch_schema, tags=torch.Tag.pt2_compliant_tag)
-        _library.impl(name, _implementation(operator, schedule), "CompositeExplicitAutograd")
+        implementation = _implementation(operator, schedule)
+        _library.impl(name, implementation, "CompositeExplicitAutograd")
         _defined[name] = getattr(torch.ops.weft, name).default
         register(_defined[name], operator._description)
-        _autograd.register(_defined[name], operator, schedule, saved, op)
+        _autograd.register(_defined[name], implementation, operator, schedule, saved, op)
     return _defined[name]

@@ -126,7 +126,7 @@ TEST_F(Gradient, RefusesWhatItCannotDeriveAtTheUsersLine) {
     return y;
   });
   EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, halved)); }),
-              says("rules_test.cpp:" + std::to_string(__LINE__ - 3) + ": a while loop"));
+              says("rules_test.cpp:" + std::to_string(__LINE__ - 4) + ": a while loop"));
   const Tensor bits = compute("bits", i, reinterpret(i32, x(i)) >> 1);
   EXPECT_THAT(refusal([&] { return gradient(Operator("f", x, compute("y", i, reinterpret(f32, bits(i))))); }),
               says("made of bits"));

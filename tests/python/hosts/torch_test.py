@@ -13,6 +13,7 @@ import torch
 import weft
 import weft.torch
 from support import HERE, built, matmul, noise, run
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 TUTORIALS = HERE.parents[1] / "docs/tutorials"
@@ -37,6 +38,14 @@ class JustInTime(unittest.TestCase):
         torch.library.opcheck(weft.torch.op(matmul()), (x.T, x.clone().requires_grad_()))
         torch.library.opcheck(in_plugin("fanout"), (x[:, 0],))
         torch.library.opcheck(in_plugin("decay", rate=0.5), (x[:, 0],))
+
+    def test_a_negated_view_keeps_its_sign(self):
+        x = torch.tensor([[1 + 2j]]).conj().imag
+        self.assertEqual(weft.jit(matmul())(x, torch.ones(1, 1)).item(), -2)
+
+    def test_a_dispatch_mode_sees_the_operator(self):
+        product, x = weft.torch.op(matmul()), torch.randn(7, 7)
+        self.assertIn(product, [node.target for node in make_fx(lambda a: product(a, a))(x).graph.nodes])
 
     def test_one_compiled_graph_serves_every_size(self):
         product, mean = weft.torch.op(matmul()), in_plugin("fanout")
@@ -89,7 +98,7 @@ x = torch.ones(4, 2)
 decay_torch.op(x[:, 1])
 assert x.sum(0).tolist() == [4, 2] and x._version > 0
 assert fanout_backward_torch.op(torch.ones(5), torch.full([2], 3.0)).tolist() == [1, 2, 2, 1, 0]
-with unittest.TestCase().assertRaisesRegex(RuntimeError, "table.* 11"):
+with unittest.TestCase().assertRaisesRegex(RuntimeError, "index 11 .*table"):
     lookup_torch.op(table, torch.tensor([11]))
 with unittest.TestCase().assertRaisesRegex(RuntimeError, "f32.*f64"):
     fanout_torch.op(torch.ones(5).double())
@@ -121,7 +130,7 @@ class AheadOfTime(unittest.TestCase):
         rows, means = session.run(None, feed)
         np.testing.assert_array_equal(rows, feed["table"][feed["places"]])
         np.testing.assert_allclose(means, [1, 2, 3, 4, 5])
-        with self.assertRaisesRegex(Exception, "lookup.*table.* 11"):
+        with self.assertRaisesRegex(Exception, "lookup.*index 11 .*table"):
             session.run(None, feed | {"places": np.array([11])})
 
 

@@ -140,7 +140,7 @@ nb::object Callable::operator()(const nb::args& arguments, nb::handle out) const
   std::vector<Buffer> buffers = buffers_of(arrays);
   std::vector<int32_t> sizes;
   const std::vector<TensorType> types = bind(buffers, sizes);
-  const bool is_torchs = arguments.size() > 0 && is_torch_tensor(arguments[0]);
+  const bool is_torchs = !arguments.empty() && is_torch_tensor(arguments[0]);
 
   std::vector<nb::object> results = destinations(out);
   for (size_t i = 0; i < types.size(); ++i) {

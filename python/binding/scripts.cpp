@@ -68,6 +68,7 @@ void bind_scripts(nb::module_& module) {
       // NOLINTNEXTLINE(modernize-make-unique)
       .def("var",
            [](Script& s, const std::string& name, DType type, const Term& initial) {
+             // NOLINTNEXTLINE(modernize-make-unique): a copy would declare a second variable.
              return std::unique_ptr<Var>(new Var(s.var(name, type, initial)));
            })
       .def("let", [](Script& s, const std::string& name, const Term& value) { return s.let(name, value); })

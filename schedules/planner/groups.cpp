@@ -204,7 +204,9 @@ std::pair<Members, std::optional<Shape>> gather(Draft& draft, const std::string&
     const Stage& stage = draft.stage(name).stage;
     const bool is_small =
         !stage.reducer && likely_count(stage.axes) * size_in_bytes(stage.results[0].dtype) <= caches.l2 / 2;
-    if (is_small && !group.is_leading(next->axes)) continue;
+    // Nor is a product that only shares an operand, and would lose its long rows.
+    const bool is_other_product = draft.readers(name).empty() && is_matrix_product(stage);
+    if ((is_small || is_other_product) && !group.is_leading(next->axes)) continue;
     members = std::move(more);
     shape = next;
   }

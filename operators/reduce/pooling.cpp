@@ -2,6 +2,7 @@
 
 #include "weft/operators/pooling.h"
 
+#include "weft/dsl/facts.h"
 #include "weft/operators/authoring/defining.h"
 #include "weft/operators/authoring/sliding.h"
 #include "weft/runtime/fail.h"
@@ -53,9 +54,12 @@ Attributes attributes_of(const Pool& pool) {
 
 // How many taps of the window at `place` fall in [low, high).
 Expr taps_within(const Slide& slide, const Expr& place, int64_t low, const Expr& high) {
+  const bool is_open = !Facts().simplify(high).as_integer();
   const Expr start = place * slide.stride - slide.pad_before;
-  return min(ceil_div(high - start, slide.dilation), slide.size) -
-         max(ceil_div(low - start, slide.dilation), 0);
+  const Expr taps =
+      min(ceil_div(high - start, slide.dilation), slide.size) - max(ceil_div(low - start, slide.dilation), 0);
+  // With an open extent, a product of these cannot be proven to fit, though it is at most the window.
+  return is_open ? cast(i32, taps) : taps;
 }
 
 }  // namespace

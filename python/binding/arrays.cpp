@@ -21,8 +21,8 @@ nb::dlpack::dtype dlpack_type(DType type) {
 nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 struct Torch {
-  nb::object tensor, empty, to_dlpack, cpu;
-  std::vector<nb::object> dtypes = {};
+  nb::object tensor, to_dlpack;
+  std::vector<nb::object> empty_by_type = {};
   // Making these anew would show in a small call.
   nb::object is_cpu = interned("is_cpu"), is_neg = interned("is_neg");
 };
@@ -33,11 +33,13 @@ const Torch* imported_torch() {
   if (known != nullptr) return known;
   const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   if (!module.is_valid()) return nullptr;
-  Torch found = {module.attr("Tensor"), module.attr("empty"),
-                 module.attr("utils").attr("dlpack").attr("to_dlpack"), module.attr("device")("cpu")};
+  Torch found = {module.attr("Tensor"), module.attr("utils").attr("dlpack").attr("to_dlpack")};
+  const nb::object partial = nb::module_::import_("functools").attr("partial"),
+                   cpu = module.attr("device")("cpu");
   for (const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
                            "float32", "float64", "float16", "bfloat16"})
-    found.dtypes.emplace_back(module.attr(name));
+    found.empty_by_type.push_back(
+        partial(module.attr("empty"), "dtype"_a = module.attr(name), "device"_a = cpu));
   return known = new Torch(std::move(found));
 }
 
@@ -161,9 +163,9 @@ bool is_torch_tensor(nb::handle object) {
 }
 
 nb::object new_torch_tensor(const TensorType& type) {
-  const Torch& torch = *imported_torch();
-  return torch.empty(type.shape, "dtype"_a = torch.dtypes[static_cast<size_t>(type.dtype)],
-                     "device"_a = torch.cpu);
+  const nb::object& empty = imported_torch()->empty_by_type[static_cast<size_t>(type.dtype)];
+  // PyTorch parses separate extents sooner than a list.
+  return type.shape.empty() ? empty(nb::tuple()) : empty(*nb::tuple(nb::cast(type.shape)));
 }
 
 }  // namespace weft::python

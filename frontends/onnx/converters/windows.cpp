@@ -114,11 +114,19 @@ Value conv2d(Call c, const Value& x, const Value& w, const ops::Slide& down, con
   return c.apply(ops::conv2d({x.type(), w.type().fixed().shape, window, groups}), {x, w});
 }
 
+// The weights say how many channels an image must have. The run checks that, if only it can.
+Value with_channels(Call c, const Value& x, const Dim& in_a_group, int64_t groups) {
+  std::vector<Dim> shape = x.extents();
+  if (shape[1].as_integer() || groups < 1 || groups > max_elements) return x;
+  shape[1] = Dim(constant_extent(in_a_group) * groups);
+  return reshape(c, x, shape);
+}
+
 Values conv(Call c) {
   const Value& w = c.input(1);
   const ops::Slides slides = window(c, kernel_of(w), true);
-  const Value x = with_varying_pads(c, slides, 0);
   const int64_t groups = c.attributes().integer("group", 1);
+  const Value x = with_channels(c, with_varying_pads(c, slides, 0), w.extents()[1], groups);
   if (slides.size() == 2) return with_bias(c, conv2d(c, x, w, slides[0], slides[1], groups));
   if (slides.size() == 1) {
     return squeeze(
@@ -199,9 +207,9 @@ Value conv_transpose_by_phases(Call c, const Value& x, const Value& w, const ops
 }
 
 Values conv_transpose(Call c) {
-  const Value& x = c.input(0);
   const Value& w = c.input(1);
   ops::Slides slides = fitting_window(c, kernel_of(w));
+  const Value x = with_channels(c, c.input(0), w.extents()[0], 1);
   const std::vector<int64_t> extra = list(c, "output_padding", slides.size(), 0);
   for (size_t i = 0; i < slides.size(); ++i) {
     if (c.attributes().has("output_shape") || keeps_size(c)) {

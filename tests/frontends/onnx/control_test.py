@@ -139,6 +139,19 @@ class LengthsFromData(Case):
         runs = [{"x": noise(300, 2, 4, 4), "score": np.isin(np.arange(300), some)} for some in ([7, 90], [])]
         self.check_runs(body, runs, w=noise(3, 2, 3, 3), **NUMBERS)
 
+    def test_data_picks_the_channels_and_the_columns(self):
+        body = "places = NonZero(score) at = Squeeze(places, first) kept = Gather<axis = 1>(x, at) "
+        runs = [{"x": noise(1, 9, 4, 4), "score": np.isin(np.arange(9), some)} for some in ([1, 7], [0, 8])]
+        for kind in ("Conv", "ConvTranspose"):
+            self.check_runs(body + f"y = {kind}(kept, w)", runs, w=noise(2, 2, 3, 3), **NUMBERS)
+            self.assert_refused(
+                "to [1, 3, 4, 4]", body + f"y = {kind}(kept, w)", runs[0], w=noise(3, 3, 3, 3), **NUMBERS
+            )
+        body = body.replace("axis = 1", "axis = 3")
+        body += "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(kept)"
+        runs = [{"x": noise(2, 1, 22, 9), "score": np.arange(9) < count} for count in (9, 4)]
+        self.check_runs(body, runs, **NUMBERS)
+
     def test_a_sum_of_durations_feeds_any_operator(self):
         body = """total = ReduceSum<keepdims = 0>(x) r = Range(start, total, step) s = Sin(r)
                   line = Reshape(s, shape) up = ConvTranspose<strides = [3]>(line, w)

@@ -141,6 +141,8 @@ class Concurrency(unittest.TestCase):
                 assert_array_equal(pool.apply_async(square, [x]).get(60), wanted)
 
     def test_tuning_gives_a_schedule_and_stops_at_an_interrupt(self):
+        # A job in the background starts with the signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         op, x = matmul().with_sizes({"m": 32, "n": 32, "k": 32}), noise(32, 32)
         assert_allclose(weft.jit(op, weft.tune(op, [x, x], trials=2).schedule)(x, x), x @ x, atol=1e-4)
         threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()

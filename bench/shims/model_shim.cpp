@@ -28,12 +28,14 @@ const char* shim_open(const char* model_path, const char* inputs_folder, int thr
     std::vector<weft::Argument> arguments;
     for (size_t i = 0; exists(array_path(inputs_folder, i)); ++i)
       arguments.emplace_back(weft::load_npy(array_path(inputs_folder, i)));
-    const weft::OnnxModel model = weft::OnnxModel::load(model_path);
-    arguments = model.bind(arguments);
+    weft::Graph graph = [&] {
+      const weft::OnnxModel model = weft::OnnxModel::load(model_path);
+      arguments = model.bind(arguments);
+      return model.specialize(arguments).graph;
+    }();
     const weft::CompileOptions options{.target = weft::Target::host().with_threads(threads)};
-    *runner = new Runner{values_of(arguments),
-                         weft::Workspace(compile(model.specialize(arguments).graph, options))};
-  });
+    *runner = new Runner{values_of(arguments), weft::Workspace(compile(std::move(graph), options))};
+});
 }
 
 const char* shim_run(Runner* runner) {

@@ -59,14 +59,10 @@ const char* decoder_open(const char* model_path, int threads, const char* kernel
   return guarded([&] {
     weft::CompileOptions options{.target = weft::Target::host().with_threads(threads)};
     if (*kernel_folder != '\0')
-      options.compile_kernel = std::bind_front(&weft::KernelCache::jit, weft::KernelCache(kernel_folder));
-    // The graph ends before packing starts, which lets go of each weight once it is packed.
-    weft::Program program = lower(optimize(with_state(weft::OnnxModel::load(model_path).open_graph(),
-                                                      {{"present.*", "past_key_values.*"}}),
-                                           options),
-                                  options);
-    *server = new Server{std::make_shared<std::atomic<int>>(), std::nullopt,
-                         weft::Workspace(compile(std::move(program), options))};
+      options.kernel_cache = weft::KernelCache(kernel_folder);
+    weft::Graph graph = with_state(weft::OnnxModel::load(model_path).open_graph(), {{"present.*", "past_key_values.*"}});
+*server = new Server{std::make_shared<std::atomic<int>>(), std::nullopt,
+                         weft::Workspace(compile(std::move(graph), options))};
   });
 }
 

@@ -131,9 +131,9 @@ struct Bench {
     std::optional<CompiledModel> model;
     std::vector<Buffer> inputs;
     const double compile_seconds = seconds_of([&] {
-      const Subject source = subject.load(settings, Missing::made_up);
+      Subject source = subject.load(settings, Missing::made_up);
       inputs = values_of(source.arguments);
-      model = compile(source.graph, settings.options);
+      model = compile(std::move(source.graph), settings.options);
     });
 
     Workspace workspace(*model);

@@ -104,13 +104,14 @@ struct Run {
   [[nodiscard]] int run() const {
     if (top && labels_file.empty()) throw UsageError("--top goes with --labels");
     Settings settings = compiling.settings();
-    const Subject model = subject.load(settings, Missing::refused);
+    Subject model = subject.load(settings, Missing::refused);
     const std::vector<std::string> labels =
         labels_file.empty() ? std::vector<std::string>() : read_labels(labels_file);
     if (!labels_file.empty()) check_labels(labels, labels_file, model.graph);
     if (!folder.empty()) make_folder(folder);
 
-    Workspace workspace(compile(model.graph, settings.options));
+    const CompiledModel compiled = compile(std::move(model.graph), settings.options);
+    Workspace workspace(compiled);
     const std::vector<Buffer>& outputs = workspace.run(values_of(model.arguments));
     std::map<std::filesystem::path, std::string> files;
     for (size_t i = 0; !folder.empty() && i < outputs.size(); ++i)
@@ -119,7 +120,7 @@ struct Run {
     if (!folder.empty()) remove_outputs_from(outputs.size(), folder);
     for (size_t i = 0; labels.empty() && i < outputs.size(); ++i) {
       std::cout << fmt::format(
-          "{}: {}{}\n", model.graph.outputs()[i].name, to_string(outputs[i].type()),
+          "{}: {}{}\n", compiled.program().outputs[i].name, to_string(outputs[i].type()),
           folder.empty() ? first_elements(outputs[i]) : " in " + output_file(folder, i).string());
     }
     if (!labels.empty()) print_classes(outputs[0], labels, top.value_or(usual_top_classes));

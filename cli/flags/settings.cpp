@@ -134,7 +134,7 @@ Settings CompileFlags::settings() const {
   Settings settings = with_database(settings_for_tuning(), load_database());
   const std::optional<KernelCache> cache = no_cache_ ? std::nullopt : user_cache();
   if (cache && cache->max_bytes() > 0)
-    settings.options.compile_kernel = std::bind_front(&KernelCache::jit, *cache);
+    settings.options.kernel_cache = cache;
   return settings;
 }
 

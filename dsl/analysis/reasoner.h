@@ -7,6 +7,7 @@
 
 #include "analysis/polynomial.h"
 #include "weft/dsl/facts.h"
+#include "ir/short_lived_memory.h"
 
 namespace weft {
 
@@ -78,9 +79,10 @@ class Reasoner {
   int proof_depth_ = 0;
   int proof_steps_ = 0;
   // The keys are held beside the values, so that no address is reused while it is in a table.
-  std::unordered_map<const ExprNode*, std::pair<Expr, Expr>> simplified_;
-  std::unordered_map<const ExprNode*, std::pair<Expr, Polynomial>> polynomials_;
-  std::unordered_map<const ExprNode*, std::pair<Expr, Range>> ranges_;
+  ShortLivedMemory memory_;
+  std::pmr::unordered_map<const ExprNode*, std::pair<Expr, Expr>> simplified_{&memory_};
+  std::pmr::unordered_map<const ExprNode*, std::pair<Expr, Polynomial>> polynomials_{&memory_};
+  std::pmr::unordered_map<const ExprNode*, std::pair<Expr, Range>> ranges_{&memory_};
 };
 
 /// Whether `atom` is a size whose divisor makes `count` times it a multiple of `divisor`.

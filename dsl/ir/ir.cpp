@@ -9,9 +9,13 @@
 #include <unordered_set>
 
 #include "weft/runtime/fail.h"
+#include "ir/short_lived_memory.h"
 
 namespace weft::ir {
 namespace {
+
+using NodeSet = std::pmr::unordered_set<const ExprNode*>;
+using NodeMap = std::pmr::unordered_map<const ExprNode*, Expr>;
 
 bool is_index_node(const ExprNode& node) {
   if (node.op == Op::variable) return node.is_index;
@@ -51,7 +55,7 @@ uint64_t hash_of(const ExprNode& node) {
 }
 
 bool search(const Expr& expr, const std::function<bool(const Expr&)>& test,
-            std::unordered_set<const ExprNode*>& seen) {
+            NodeSet& seen) {
   if (!seen.insert(expr.node()).second) return false;
   for (const Expr& arg : expr->args) {
     if (search(arg, test, seen)) return true;
@@ -74,17 +78,22 @@ template <class Test>
 bool has_node(const Expr& expr, const Test& test) {
   int nodes_left = 256;
   if (search_small(expr, test, nodes_left)) return true;
-  std::unordered_set<const ExprNode*> seen;
+  ShortLivedMemory memory;
+  NodeSet seen(&memory);
   return nodes_left < 0 && search(expr, test, seen);
 }
 
 Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule,
-                  std::unordered_map<const ExprNode*, Expr>& done) {
+                  NodeMap& done) {
   if (const auto found = done.find(expr.node()); found != done.end()) return found->second;
   std::vector<Expr> args;
-  args.reserve(expr->args.size());
-  for (const Expr& arg : expr->args) args.push_back(rewrite_once(arg, rule, done));
-  return done[expr.node()] = rule(with_args(expr, std::move(args)));
+  for (size_t i = 0; i < expr->args.size(); ++i) {
+    Expr arg = rewrite_once(expr->args[i], rule, done);
+    if (arg.node() == expr->args[i].node()) continue;
+    if (args.empty()) args = expr->args;
+    args[i] = std::move(arg);
+  }
+  return done[expr.node()] = rule(args.empty() ? expr : with_args(expr, std::move(args)));
 }
 
 }  // namespace
@@ -109,7 +118,14 @@ Expr make(Op op, DType type, std::vector<Expr> args) {
   return make({.op = op, .dtype = type, .args = std::move(args)});
 }
 
-Expr integer(int64_t value, DType type) { return make({.dtype = type, .integer = value}); }
+Expr integer(int64_t value, DType type) {
+  // Most nodes that are made are small indices. Each thread has its own, so none contends for their counts.
+  thread_local std::array<Expr, 1024> small;
+  if (type != i32 || value < 0 || value >= std::ssize(small)) return make({.dtype = type, .integer = value});
+  Expr& known = small[value];
+  if (!known.defined()) known = make({.integer = value});
+  return known;
+}
 
 Expr real(double value, DType type) {
   if (is_half(type)) value = type == f16 ? float{Float16(value)} : float{BFloat16(value)};
@@ -157,7 +173,9 @@ std::strong_ordering compare(const Expr& a, const Expr& b) {
 }
 
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor) {
-  std::unordered_set<const ExprNode*> seen;
+  if (expr->args.empty()) return visitor(expr);
+  ShortLivedMemory memory;
+  NodeSet seen(&memory);
   const auto never_found = [&](const Expr& node) {
     visitor(node);
     return false;
@@ -173,7 +191,9 @@ bool uses(const Expr& expr, const Expr& variable) {
 }
 
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
-  std::unordered_map<const ExprNode*, Expr> done;
+  if (expr->args.empty()) return rule(expr);
+  ShortLivedMemory memory;
+  NodeMap done(&memory);
   return rewrite_once(expr, rule, done);
 }
 

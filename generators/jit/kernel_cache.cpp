@@ -15,6 +15,8 @@
 #include "weft/runtime/digest.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
+#include "weft/schedules/lower.h"
+#include "weft/dsl/stage.h"
 
 namespace weft {
 namespace {
@@ -43,19 +45,38 @@ std::string compiler_identity() {
   return digest(identity + (llvm_flags == nullptr ? "" : llvm_flags));
 }
 
-std::string key_of(const LoopProgram& program, const Target& target) {
+// The printed form leaves out what only failure messages show.
+std::string unprinted_part(const Expr& expr) {
+  if (expr->op == Op::checked_index) return expr->name + '\n';
+  return expr->op == Op::load ? to_string(expr->where) + '\n' : "";
+}
+
+// `details` is whatever else decides the code.
+std::string key_of(const LoopProgram& program, const Target& target, const std::string& details = "") {
   static const std::string compiler = compiler_identity();
-  std::string key =
-      fmt::format("{}\n{}\n{}\n{}", compiler, target.name(), to_string(program.op), to_string(program));
-  // The printed form leaves out what only failure messages show.
-  ir::visit_exprs(program.body, [&](const Expr& expr) {
-    if (expr->op == Op::checked_index) key += expr->name + '\n';
-    if (expr->op == Op::load) key += to_string(expr->where) + '\n';
-  });
+  std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", compiler, target.name(), to_string(program.op),
+                                to_string(program), details);
+  ir::visit_exprs(program.body, [&](const Expr& expr) { key += unprinted_part(expr); });
   ir::visit(program.body, [&](const Stmt& statement) {
     if (statement.as<stmt::Repeat>() != nullptr) key += to_string(statement->where) + '\n';
   });
   return digest(key + external_code_digest(program, target));
+}
+
+// Covers all that lowering reads, and so any line that it may put into a message.
+std::string key_of(const Operator& op, const Schedule& schedule, const Target& target) {
+  std::string details = to_string(schedule) + to_string(op.where());
+  for (const Dim& size : op.size_dims()) details += fmt::format(" {}", size->traits.likely);
+  for (const stmt::Assert& check : op.size_checks()) details += check.message;
+  std::vector<Stmt> scripts;
+  for (const StagePtr& stage : op.stages()) {
+    details += to_string(stage->where);
+    for (const Expr& value : stage->values)
+      ir::visit(value, [&](const Expr& expr) { details += unprinted_part(expr); });
+    ir::visit(stage->body, [&](const Stmt& statement) { details += to_string(statement->where); });
+    scripts.push_back(stage->body);
+  }
+  return key_of({op, {}, ir::sequence(scripts)}, target, details);
 }
 
 std::string entry_bytes(const std::string& key, const std::string& code) {
@@ -115,14 +136,20 @@ std::optional<KernelCache> KernelCache::of_user(uint64_t max_bytes) {
 
 Kernel KernelCache::jit(const LoopProgram& program, const Target& target) const {
   require_runnable(program.op, target);
-  const std::string key = key_of(program, target);
+  return load_kernel(program.op, code_for(key_of(program, target), [&] { return kernel_code(program, target); }));
+}
+
+Kernel KernelCache::lower_and_jit(const Operator& op, const Schedule& schedule, const Target& target) const {
+  require_runnable(op, target);
+  return load_kernel(op, code_for(key_of(op, schedule, target), [&] { return kernel_code(lower(op, schedule), target); }));
+}
+
+std::string KernelCache::code_for(const std::string& key, const std::function<std::string()>& compile) const {
   const fs::path entry = folder_ / (key + ".kernel");
-  std::optional<std::string> code = read_entry(entry, key);
-  if (!code) {
-    code = kernel_code(program, target);
-    keep(entry, entry_bytes(key, *code));
-  }
-  return load_kernel(program.op, *code);
+  if (std::optional<std::string> code = read_entry(entry, key)) return std::move(*code);
+  std::string code = compile();
+  keep(entry, entry_bytes(key, code));
+  return code;
 }
 
 void KernelCache::keep(const fs::path& entry, const std::string& bytes) const {

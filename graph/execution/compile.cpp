@@ -11,8 +11,24 @@
 #include "execution/parallel.h"
 #include "weft/graph/constants.h"
 #include "weft/runtime/fail.h"
+#include "weft/graph/planning.h"
 
 namespace weft {
+namespace {
+
+Kernel compile_kernel(const ProgramKernel& kernel, const Target& target, const CompileOptions& options) {
+  if (options.compile_kernel) return options.compile_kernel(kernel.loops, target);
+  if (!options.kernel_cache) return jit(kernel.loops, target);
+  const bool is_lowered = !kernel.loops.outputs.empty();
+  if (is_lowered) return options.kernel_cache->jit(kernel.loops, target);
+  try {
+    return options.kernel_cache->lower_and_jit(kernel.loops.op, kernel.schedule, target);
+  } catch (const Error& error) {
+    fail("kernel '{}': {}", kernel.name, error.what());
+  }
+}
+
+}  // namespace
 
 std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions& options) {
   const size_t total = program.kernels.size();
@@ -21,10 +37,8 @@ std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions
   size_t done = 0;
   if (options.progress) options.progress(done, total);
   for_each_in_parallel(total, [&](size_t i) {
-    const LoopProgram& loops = program.kernels[i].loops;
-    compiled[i] =
-        options.compile_kernel ? options.compile_kernel(loops, program.target) : jit(loops, program.target);
-    const std::lock_guard lock(reporting);
+    compiled[i] = compile_kernel(program.kernels[i], program.target, options);
+const std::lock_guard lock(reporting);
     if (options.progress) options.progress(++done, total);
   });
   std::vector<Kernel> kernels;
@@ -46,12 +60,15 @@ CompiledModel::CompiledModel(Program program, std::vector<Kernel> kernels, Share
   if (kernels.size() != program.kernels.size()) {
     fail("the program has {} kernels, but was given code for {}", program.kernels.size(), kernels.size());
   }
+  // The compiler's threads leave tens of megabytes of freed heap, which a server would hold for good.
+  malloc_trim(0);
   const std::vector<Buffer> constants =
       compute_constants(program, [&](size_t i) { return kernels[i]; }, shared_weights);
   for (ProgramConstant& constant : program.constants) constant.data.reset();
   for (const size_t i : constants_read(program)) program.constants[i].data = constants[i];
   program.setup.clear();
   contents_ = std::make_shared<const Contents>(std::move(program), std::move(kernels));
+  malloc_trim(0);
 }
 
 const Program& CompiledModel::program() const { return contents_->program; }
@@ -66,15 +83,13 @@ std::vector<Buffer> CompiledModel::operator()(const std::vector<Buffer>& inputs)
 
 CompiledModel compile(Program program, const CompileOptions& options) {
   std::vector<Kernel> kernels = compile_kernels(program, options);
-  // The compiler's threads leave tens of megabytes of freed heap, which a server would hold for good.
-  malloc_trim(0);
-  CompiledModel model(std::move(program), std::move(kernels), options.shared_weights.get());
-  malloc_trim(0);
-  return model;
+  return {std::move(program), std::move(kernels), options.shared_weights.get()};
 }
 
-CompiledModel compile(const Graph& graph, const CompileOptions& options) {
-  return compile(lower(optimize(graph, options), options), options);
+CompiledModel compile(Graph graph, const CompileOptions& options) {
+  // No graph outlasts this statement, so packing can let go of each weight.
+  Program program = lower_for_jit(optimize(Graph(std::move(graph)), options), options);
+  return compile(std::move(program), options);
 }
 
 }  // namespace weft

@@ -20,7 +20,7 @@ constexpr size_t most_bytes_copied = size_t{1} << 20;
 constexpr size_t most_bytes_unreturned = size_t{4} << 20;
 
 // Lays the constants out in one block, in order of use, so that a run reads memory in sequence.
-// Those that have a place already keep it.
+// Those that have a place already keep it. The block is not written to yet, so it takes no memory.
 std::vector<std::optional<Buffer>> final_places(const Program& program,
                                                 std::vector<std::optional<Buffer>> places) {
   std::vector<size_t> in_block;
@@ -40,8 +40,6 @@ std::vector<std::optional<Buffer>> final_places(const Program& program,
   for (const size_t i : in_block) {
     const ProgramConstant& constant = program.constants[i];
     places[i] = Buffer::borrow(constant.type, next, block);
-    if (constant.data && constant.data->size() > 0)
-      std::memcpy(next, constant.data->data(), constant.data->bytes());
     next += padded_size(constant.type.bytes());
   }
   return places;
@@ -101,14 +99,26 @@ std::vector<Buffer> compute_constants(Program& program, const std::function<Kern
     for (const Place& place : call.buffers) ++uses[place.position];
   }
 
-  Context context;
   size_t freed = 0;
+  const auto let_go = [&](size_t i) {
+    std::optional<Buffer>& given = program.constants[i].data;
+    if (given && given->size() > 0 && kept[i] && !found[i] && kept[i]->data() != given->data())
+      std::memcpy(kept[i]->data(), given->data(), given->bytes());
+    given.reset();
+    buffers[i].reset();
+    if ((freed += program.constants[i].type.bytes()) < most_bytes_unreturned) return;
+    malloc_trim(0);
+    freed = 0;
+  };
+
+  Context context;
   for (const step::Call& call : setup) {
     std::vector<void*> pointers;
     for (const Place& place : call.buffers) {
       const ProgramConstant& constant = program.constants[place.position];
       std::optional<Buffer>& buffer = buffers[place.position];
-      if (!buffer) buffer = constant.data ? *constant.data : Buffer(constant.type);
+      if (constant.data) buffer = constant.data;
+      if (!buffer) buffer = Buffer(constant.type);
       pointers.push_back(buffer->data());
     }
     std::vector<int32_t> sizes;
@@ -120,17 +130,14 @@ std::vector<Buffer> compute_constants(Program& program, const std::function<Kern
       fail("node '{}': {}", call.name, error.what());
     }
     for (const Place& place : call.buffers) {
-      if (--uses[place.position] > 0) continue;
-      freed += program.constants[place.position].type.bytes();
-      buffers[place.position].reset();
-      program.constants[place.position].data.reset();
+      if (--uses[place.position] == 0) let_go(place.position);
     }
-    if (freed < most_bytes_unreturned) continue;
-    malloc_trim(0);
-    freed = 0;
+  }
+  for (const size_t i : constants_read(program)) {
+    if (program.constants[i].data) let_go(i);
   }
 
-  std::vector<Buffer> constants;
+std::vector<Buffer> constants;
   constants.reserve(kept.size());
   for (const std::optional<Buffer>& buffer : kept) constants.push_back(buffer.value_or(Buffer()));
   for (const size_t i : read) {

@@ -7,10 +7,17 @@
 #include "weft/schedules/lower.h"
 
 namespace weft {
+namespace {
+
+Program without_loops(const Graph& graph, const CompileOptions& options) {
+  const PlannedGraph planned = plan_kernels(graph, options);
+  return Emitter(planned, options.target).finish();
+}
+
+}  // namespace
 
 Program lower(const Graph& graph, const CompileOptions& options) {
-  const PlannedGraph planned = plan_kernels(graph, options);
-  Program program = Emitter(planned, options.target).finish();
+  Program program = without_loops(graph, options);
   for_each_in_parallel(program.kernels.size(), [&](size_t i) {
     ProgramKernel& kernel = program.kernels[i];
     try {
@@ -22,6 +29,11 @@ Program lower(const Graph& graph, const CompileOptions& options) {
   for (ProgramKernel& kernel : program.kernels)
     kernel.loops = after_loop_passes(kernel.loops, kernel.name, options);
   return program;
+}
+
+Program lower_for_jit(const Graph& graph, const CompileOptions& options) {
+  const bool needs_loops = !options.kernel_cache || options.compile_kernel || !options.loop_passes.empty();
+  return needs_loops ? lower(graph, options) : without_loops(graph, options);
 }
 
 }  // namespace weft

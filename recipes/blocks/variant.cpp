@@ -57,7 +57,7 @@ class Variant {
     const Expr centered = (is_integer_ ? whole * staged.steps(row, run) : whole) + offset;
     const Tensor total = compute("sum", {row, c}, sum(centered * of_block(2), run));
     const Tensor y = compute("y", flat_.axes, total(flat_.row_at_axes, flat_.axes.back()));
-    return {Operator(op_.name(), inputs_, y, op_.where()), {}, packers_};
+    return {Operator(op_.name(), inputs_, y, op_.where()), {}, packers_, unpackers_};
   }
 
  private:
@@ -66,6 +66,11 @@ class Variant {
     const Tensor& plain = op_.inputs()[position];
     packers_.emplace(position, Operator("pack_block_" + plain.name(), plain, packed));
     inputs_[position] = input(plain.name(), packed.dtype(), packed.shape());
+  }
+
+  void add_unpacker(size_t position, const std::function<Expr(const std::vector<Axis>&)>& element) {
+    const std::vector<Axis> axes = axes_for(op_.inputs()[position].shape());
+    unpackers_.emplace(position, Operator("unpack", inputs_[position], compute("plain", axes, element(axes))));
   }
 
   // The last panel repeats the last column.
@@ -80,15 +85,28 @@ class Variant {
     const auto byte_at = [&](const Expr& place) {
       return op_.inputs()[1](column(panel, c), word / in_a_block, word % in_a_block * word_bytes + place);
     };
-    if (is_integer_) return add_packer(1, {panel, word, c, byte}, byte_at(byte));
     Expr joined = cast(i32, byte_at(0));
     for (int place = 1; place < word_bytes; ++place) joined = joined | cast(i32, byte_at(place)) << 8 * place;
-    add_packer(1, {panel, word, c}, joined);
+    if (is_integer_) {
+      add_packer(1, {panel, word, c, byte}, byte_at(byte));
+    } else {
+      add_packer(1, {panel, word, c}, joined);
+    }
+    // Words that only fill the last block are left out.
+    if (w_.depth % w_.block != 0) return;
+    add_unpacker(1, [&](const std::vector<Axis>& at) {
+      const Expr own_word = at[1] * in_a_block + at[2] / word_bytes, place = at[2] % word_bytes;
+      return is_integer_ ? inputs_[1](at[0] / panel_, own_word, at[0] % panel_, place)
+                         : cast(u8, inputs_[1](at[0] / panel_, own_word, at[0] % panel_) >> 8 * place & 255);
+    });
   }
 
-  void pack_blocks(size_t position) {
+void pack_blocks(size_t position) {
     const Axis panel("panel", parts(w_.rows, panel_)), block("block", w_.blocks()), c("c", panel_);
     add_packer(position, {panel, block, c}, op_.inputs()[position](column(panel, c), block));
+    add_unpacker(position, [&](const std::vector<Axis>& at) {
+      return inputs_[position](at[0] / panel_, at[1], at[0] % panel_);
+    });
   }
 
   // Zeros fill the last run.
@@ -190,7 +208,7 @@ class Variant {
   bool is_integer_;
   int64_t run_, runs_, in_a_byte_, in_a_word_, digits_;
   std::vector<Tensor> inputs_;
-  std::map<size_t, Operator> packers_;
+  std::map<size_t, Operator> packers_, unpackers_;
 };
 
 }  // namespace

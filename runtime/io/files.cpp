@@ -115,22 +115,25 @@ class Draft {
 
 }  // namespace
 
-std::string read_file(const fs::path& path) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
-  if (!file) fail("cannot read '{}': {}", path.string(), last_error().message());
+FileReader::FileReader(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), std::fclose) {
+  if (!file_) fail("cannot read '{}': {}", path_.string(), last_error().message());
+}
 
+std::string_view FileReader::read(std::span<char> room) {
+  const std::string_view bytes(room.data(), std::fread(room.data(), 1, room.size(), file_.get()));
+  if (std::ferror(file_.get()) != 0) fail("cannot read '{}': {}", path_.string(), last_error().message());
+  if (std::exchange(is_at_start_, false) && bytes.starts_with("version https://git-lfs"))
+    fail("'{}' is a Git LFS pointer, not the file itself; run `git lfs pull`", path_.string());
+  return bytes;
+}
+
+std::string read_file(const fs::path& path) {
+  FileReader file(path);
   std::string bytes;
   std::error_code unknown_size;
   if (const auto size = fs::file_size(path, unknown_size); !unknown_size) bytes.reserve(size);
   std::array<char, read_chunk_bytes> chunk;
-  while (std::feof(file.get()) == 0) {
-    const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get());
-    if (std::ferror(file.get()) != 0) fail("cannot read '{}': {}", path.string(), last_error().message());
-    bytes.append(chunk.data(), count);
-  }
-  if (bytes.starts_with("version https://git-lfs"))
-    fail("'{}' is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
+  for (std::string_view piece; !(piece = file.read(chunk)).empty();) bytes += piece;
   return bytes;
 }
 

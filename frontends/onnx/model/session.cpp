@@ -15,6 +15,7 @@
 #include "weft/runtime/contains.h"
 #include "weft/runtime/executor.h"
 #include "weft/runtime/fail.h"
+#include "weft/graph/planning.h"
 
 namespace weft {
 namespace {
@@ -64,6 +65,7 @@ struct Entry {
 struct Lowered {
   Coverage coverage;
   Program program;
+  std::vector<Kernel> kernels;
   OpenSizes open;
   bool is_general = false;  ///< Whether it is unlikely that any valid inputs need another.
 };
@@ -100,7 +102,7 @@ struct Session::State {
     // The weights would otherwise be held twice, as read and as packed.
     if (std::exchange(is_first, false) && lowered.is_general && model.can_read_again()) whole.reset();
     EntryPtr entry = std::make_shared<const Entry>(
-        Entry{lowered.coverage, compile(std::move(lowered.program), options), lowered.open});
+        Entry{lowered.coverage, CompiledModel(std::move(lowered.program), std::move(lowered.kernels), options.shared_weights.get()), lowered.open});
     keep(entry);
     return entry;
   }
@@ -118,15 +120,21 @@ struct Session::State {
         for (const Value& input : specialized.graph.inputs()) types += type_text(input);
         const Coverage coverage(specialized, arguments);
         if (std::exchange(tried, types) == types || !coverage.has(arguments)) continue;
-        const bool is_general = open == OpenSizes::all && specialized.fixed_inputs.empty() &&
-                                std::ranges::all_of(model.inputs(), has_one_form);
-        return {coverage, lower(optimize(specialized.graph, options), options), open, is_general};
+        return with_code(specialized, coverage, open);
       } catch (const Error&) {
         continue;
       }
     }
     const Specialization specialized = source.specialize(arguments);
-    return {{specialized, arguments}, lower(optimize(specialized.graph, options), options), OpenSizes::none};
+    return with_code(specialized, {specialized, arguments}, OpenSizes::none);
+  }
+
+  [[nodiscard]] Lowered with_code(const Specialization& specialized, const Coverage& coverage, OpenSizes open) const {
+    Program program = lower_for_jit(optimize(specialized.graph, options), options);
+    std::vector<Kernel> kernels = compile_kernels(program, options);
+    const bool is_general = open == OpenSizes::all && specialized.fixed_inputs.empty() &&
+                            std::ranges::all_of(model.inputs(), has_one_form);
+    return {coverage, std::move(program), std::move(kernels), open, is_general};
   }
 
   EntryPtr find(const std::vector<Argument>& arguments, OpenSizes most_open) {

@@ -1,48 +1,19 @@
-// Parses an ONNX file into plain data, and says what a file is if it is no model.
+// Turns the messages of an ONNX file into plain data.
 
 #include "reader/reader.h"
 
-#include <google/protobuf/io/coded_stream.h>
 #include <weft_onnx.pb.h>
 
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <sys/mman.h>
-#include <utility>
 #include "reader/element_types.h"
+#include "reader/parsing.h"
 #include "reader/tensors.h"
-#include "weft/runtime/allocate.h"
 #include "weft/runtime/fail.h"
-#include "weft/runtime/files.h"
 #include "weft/runtime/listed.h"
 
 namespace weft {
 namespace {
 
 namespace pb = weft_onnx;
-
-// What to say of a file that is not a model.
-const char* diagnosis(std::string_view bytes) {
-  constexpr size_t safetensors_header = 8;
-  const auto has = [&](std::string_view text) { return bytes.find(text) != std::string_view::npos; };
-  const bool is_zip = bytes.starts_with("PK\x03\x04");
-  const bool is_hdf5 = bytes.starts_with("\x89HDF");
-  const bool is_pickle = bytes.starts_with("\x80\x02");
-  if (bytes.empty()) return "is empty";
-  if (is_hdf5 || (is_zip && has("model.weights.h5"))) {
-    return "is a Keras model, not ONNX; "
-           "load it in Keras and call model.export(\"model.onnx\", format=\"onnx\")";
-  }
-  if (is_pickle || (is_zip && has("data.pkl"))) {
-    return "is a PyTorch file, not ONNX; "
-           "load it in PyTorch and call torch.onnx.export(model, inputs, \"model.onnx\")";
-  }
-  if (is_zip) return "is a zip archive, not an ONNX model";
-  if (bytes.size() > safetensors_header && bytes[safetensors_header] == '{' && has("data_offsets")) {
-    return "holds safetensors weights, but no graph; "
-           "load them into their model and export that with torch.onnx.export";
-  }
-  return "is not an ONNX model, or is cut short";
-}
 
 std::string plain_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -189,55 +160,10 @@ OnnxDefinition definition_of(pb::ModelProto& proto, ModelFiles& files) {
   return definition;
 }
 
-/// Gives the pages of a file's bytes back as they are parsed, so that its weights are not held twice.
-class ConsumingStream : public google::protobuf::io::ZeroCopyInputStream {
- public:
-  explicit ConsumingStream(std::string& bytes)
-      : bytes_(bytes),
-        source_(bytes.data(), static_cast<int>(bytes.size()), huge_page),
-        kept_(round_up(reinterpret_cast<uintptr_t>(bytes.data()), huge_page) -
-              reinterpret_cast<uintptr_t>(bytes.data())) {}
-
-  bool Next(const void** data, int* size) override {
-    // The parser may still look at the end of the piece before.
-    for (; std::cmp_less(kept_ + 2 * huge_page, ByteCount()); kept_ += huge_page)
-      madvise(&bytes_[kept_], huge_page, MADV_DONTNEED);
-    return source_.Next(data, size);
-  }
-  void BackUp(int count) override { source_.BackUp(count); }
-  bool Skip(int count) override { return source_.Skip(count); }
-  [[nodiscard]] int64_t ByteCount() const override { return source_.ByteCount(); }
-
- private:
-  std::string& bytes_;
-  google::protobuf::io::ArrayInputStream source_;
-  size_t kept_;
-};
-
-pb::ModelProto parse(ModelFiles& files) {
-  const std::filesystem::path& path = files.model();
-  std::string bytes = read_file(files.path_of("model", [&] { return path; }));
-  files.require_unchanged("model", bytes);
-  if (bytes.size() > INT32_MAX)
-    fail("'{}' is over 2 GB, which ONNX allows only with external data", path.string());
-  pb::ModelProto proto;
-  const char* const what_else = diagnosis(bytes);
-  ConsumingStream source(bytes);
-  google::protobuf::io::CodedInputStream stream(&source);
-  // A subgraph nests only three messages. Allowing more lets `Reader` refuse first, with a clear reason.
-  constexpr int messages_per_subgraph = 16;
-  stream.SetRecursionLimit(messages_per_subgraph * max_nesting);
-  if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !proto.has_graph() ||
-      proto.opset_import().empty()) {
-    fail("'{}' {}", path.string(), what_else);
-  }
-  return proto;
-}
-
 }  // namespace
 
 OnnxDefinition read_onnx(ModelFiles& files) {
-  pb::ModelProto proto = parse(files);
+  pb::ModelProto proto = parse_model(files);
   try {
     return definition_of(proto, files);
   } catch (const Error& error) {

@@ -25,6 +25,9 @@ class KernelCache {
   /// As `jit`, but the code is loaded from the folder if it is there, and kept there if not.
   [[nodiscard]] Kernel jit(const LoopProgram& program, const Target& target = Target::host()) const;
 
+  /// The same for an operator that is not lowered yet. If its code is in the folder, it never is.
+  [[nodiscard]] Kernel lower_and_jit(const Operator& op, const Schedule& schedule, const Target& target = Target::host()) const;
+
   struct Usage {
     size_t entries = 0;
     uint64_t bytes = 0;
@@ -38,6 +41,7 @@ class KernelCache {
   [[nodiscard]] uint64_t max_bytes() const { return max_bytes_; }
 
  private:
+  [[nodiscard]] std::string code_for(const std::string& key, const std::function<std::string()>& compile) const;
   void keep(const std::filesystem::path& entry, const std::string& bytes) const;
   void trim() const;
 

@@ -11,7 +11,7 @@ class CompiledModel {
   /// `kernels` are as from `compile_kernels`. The weights get packed here, and the unpacked ones let go.
   CompiledModel(Program program, std::vector<Kernel> kernels, SharedWeights* shared_weights = nullptr);
 
-  /// Each constant that a step reads has its data, and no other has.
+  /// Each constant that a step reads has its data, and no other has. With a kernel cache, loops may be empty.
   [[nodiscard]] const Program& program() const;
   [[nodiscard]] const std::vector<Kernel>& kernels() const;
 
@@ -24,8 +24,8 @@ class CompiledModel {
   std::shared_ptr<const Contents> contents_;
 };
 
-/// `optimize`, `lower` and `compile_kernels`.
-CompiledModel compile(const Graph& graph, const CompileOptions& options = {});
+/// `optimize`, `lower` and `compile_kernels`. Move the graph in, and its weights are not held twice.
+CompiledModel compile(Graph graph, const CompileOptions& options = {});
 /// Only `compile_kernels`, for a program that is already lowered.
 CompiledModel compile(Program program, const CompileOptions& options = {});
 

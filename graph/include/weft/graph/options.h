@@ -2,7 +2,7 @@
 // The target, passes, recipes and hooks with which a graph is compiled.
 
 #include "weft/dsl/loop_program.h"
-#include "weft/generators/jit.h"
+#include "weft/generators/kernel_cache.h"
 #include "weft/graph/pipeline.h"
 
 namespace weft {
@@ -26,11 +26,13 @@ struct CompileOptions {
   RecipeBook recipes = RecipeBook::builtin();
   std::vector<LoopPass> loop_passes = {};
 
-  /// Takes the place of `jit`, as a cache does. It gets loops after all passes, from many threads at once.
-  std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
+  /// Takes the place of `jit`. It gets loops after all passes, from many threads at once.
+std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
   /// Told as kernels finish compiling, by one thread at a time.
   std::function<void(size_t done, size_t total)> progress = {};
   std::shared_ptr<SharedWeights> shared_weights = {};
+  /// Keeps the kernels from one start to the next, unless `compile_kernel` makes them.
+  std::optional<KernelCache> kernel_cache = {};
 };
 
 }  // namespace weft

@@ -26,4 +26,7 @@ Operator logical_operator(const Node& node);
 
 PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options);
 
+/// As `lower`, but makes no loops if the kernel cache may save that. `compile_kernels` takes either form.
+Program lower_for_jit(const Graph& graph, const CompileOptions& options);
+
 }  // namespace weft

@@ -5,10 +5,27 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <cstdio>
+#include <memory>
+#include <span>
 
 namespace weft {
 
-/// The bytes of a file. Refuses with the path and the system's reason, and refuses a Git LFS pointer.
+/// Reads a file in pieces. Refuses with the path and the system's reason, and refuses a Git LFS pointer.
+class FileReader {
+ public:
+  explicit FileReader(std::filesystem::path path);
+
+  /// The next bytes, in `room`. They fill it, except at the end of the file.
+  std::string_view read(std::span<char> room);
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  bool is_at_start_ = true;
+};
+
+/// All the bytes of a file, in the same way.
 std::string read_file(const std::filesystem::path& path);
 
 std::error_code write_all(int descriptor, std::string_view bytes);

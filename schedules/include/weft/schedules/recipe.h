@@ -58,6 +58,9 @@ struct Plan {
   Schedule schedule;
   /// By input position: the operator that packs that input. For weights it runs once.
   std::map<size_t, Operator> packers = {};
+  /// For any of those, an injective operator that undoes it. A table that a graph also looks rows up in, as a
+  /// tied embedding, is then kept only in its packed form.
+  std::map<size_t, Operator> unpackers = {};
 };
 
 /// Gives no plan for an operator that it does not suit, which the planner then takes.

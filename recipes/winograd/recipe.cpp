@@ -115,6 +115,8 @@ Blocking winograd_blocking(const ops::Conv2d& conv, int size, const RegisterTile
   const bool is_open = !conv.image.is_fixed();
   // A block is whole rows of the image, or else, where those may have any length, whole register tiles.
   const int64_t unit = is_open ? 1 : sizes.across;
+  // Fewer tiles than this leave the core waiting for weights. The wider its vectors, the more it takes.
+  const int64_t streaming_tiles = 7 * target.lanes(f32) / 2;
   Blocking blocking =
       choose_blocking({.rows = tiles / unit,
                        .row_multiple = is_open ? tile.rows : 1,
@@ -122,7 +124,7 @@ Blocking winograd_blocking(const ops::Conv2d& conv, int size, const RegisterTile
                        .panels = parts(conv.weights[0], tile.columns()),
                        .weight_bytes = conv.weights[0] * tile_bytes,
                        .multiply_adds = tiles * sizes.points * conv.weights[0] * conv.weights[1],
-                       .is_open = is_open},
+                       .is_open = is_open, .least_streaming_rows = parts(streaming_tiles, unit)},
                       target, knobs);
   blocking.rows *= static_cast<int>(unit);
   return blocking;

@@ -27,6 +27,13 @@ Expr real_bound(int64_t bound) {
   return bound >= -largest_real_bound && bound <= largest_real_bound ? ir::integer(bound) : Expr();
 }
 
+// A branch for the last iteration alone has constant indices. They must not widen the bounds of every
+// iteration.
+bool is_covered(const Expr& end, const Expr& other, Op widening, const Facts& branch) {
+  return other->op == Op::constant && end->op != Op::constant &&
+         branch.proves(widening == Op::min ? end <= other : other <= end);
+}
+
 class BoundsFinder {
  public:
   BoundsFinder(const Facts& outer, AccessKind access, const std::function<bool(const Tensor&)>& matches)
@@ -59,11 +66,12 @@ class BoundsFinder {
       const auto widen = [&](Expr& end, const Expr& other, Op op) {
         if (is_first) {
           end = other;
-        } else {
-          const bool known = other.defined() && end.defined();
-          end = known ? outer_.simplify(ir::make(op, i32, {end, other})) : Expr();
+        } else if (!other.defined() || !end.defined()) {
+          end = Expr();
+        } else if (!ir::same(end, other) && !is_covered(end, other, op, facts)) {
+          end = outer_.simplify(ir::make(op, i32, {end, other}));
         }
-        // Through a chain of stages with clamped indices, an exact bound doubles in size with each.
+// Through a chain of stages with clamped indices, an exact bound doubles in size with each.
         if (int budget = most_bound_nodes; end.defined() && !fits(end, budget))
           end = real_bound(op == Op::min ? outer_.range(end).low : outer_.range(end).high);
       };

@@ -55,7 +55,7 @@ std::optional<BlockSite> TileNest::keep_rows_in_cache() {
                        .weight_bytes = count_of(inner_batches_) * columns_.extent *
                                        bytes_for_one(tiling_.columns, tiling_.columns.back()),
                        .multiply_adds = is_parallel_ ? least_parallel_work : 0,
-                       .is_open = rows.is_open()},
+                       .is_open = rows.is_open(), .least_streaming_rows = by_lines ? 1 : 3 * tile.rows},
                       draft_.target, draft_.knobs, draft_.knob_prefix(name_));
 
   Loops blocks = batches_;

@@ -23,6 +23,8 @@ struct Product {
   int64_t weight_bytes = 1;
   int64_t multiply_adds = 1;
   bool is_open = false;  ///< Whether the counts of images and rows are only likely.
+  /// The rows that keep a core busy while weights come from beyond its own caches.
+  int64_t least_streaming_rows = 1;
 };
 
 /// Under the knobs "block_rows", "parallel_panels" and "prefetch", each after `prefix`.

@@ -3,9 +3,10 @@
 #include "weft/graph/planning.h"
 
 #include <algorithm>
-
 #include <ranges>
+
 #include "ir/composing.h"
+#include "planning/packed_tables.h"
 #include "weft/dsl/compose.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/printer.h"
@@ -20,8 +21,6 @@
 
 namespace weft {
 namespace {
-
-constexpr size_t least_table_bytes = size_t{1} << 20;
 
 // The same plan, with a stage after its reduction that an epilogue can join. That stage takes the reduction's
 // name and its loops, so the schedule still applies.
@@ -54,6 +53,12 @@ bool survives_epilogue(const Plan& plan) {
          });
 }
 
+// Its plain loops take less time to run than a plan would add to compiling them.
+bool is_brief_setup(const Node& node) {
+  constexpr double most_steps = 1 << 18;
+  return node.known_at_load && is_declarative(*node.op) && arithmetic(node) <= most_steps;
+}
+
 template <class Work>
 decltype(auto) naming(const NodePtr& node, const Work& work) try {
   return work();
@@ -66,19 +71,26 @@ class Planner {
   explicit Planner(const CompileOptions& options) : options_(options) {}
 
   Graph plan(const Graph& graph) {
-    find_packed_tables(graph);
+    for (const NodePtr& node : graph.nodes()) {
+      naming(node, [&] {
+        tables_.add_those_of(node, graph, [&]() -> const Plan& { return plan_for(logical_operator(*node)); });
+      });
+    }
     const auto planned = [&](const NodePtr& node, const IsShared& is_shared) -> std::optional<Values> {
       if (!node->op || is_alias(*node))
         return results_of(with_bodies(node, [&](const Graph& body) { return plan(body); }));
-      return naming(node, [&] { return plan(with_packed_tables(node, is_shared), is_shared); });
-};
+      const auto pack = [&](const Operator& packer, const Value& table) {
+        return packed(packer, table, is_shared, node->name);
+      };
+      return naming(node, [&] { return plan(tables_.redirected(node, pack), is_shared); });
+    };
     return rewrite(graph, planned).with_requirements(all_requirements(graph));
   }
 
   Values plan(const NodePtr& node, const IsShared& is_shared) {
     if (node->is("append")) return with_own_rows(node, is_shared);
     const Operator logical = logical_operator(*node);
-    const Plan& plan = plan_for(logical);
+    const Plan plan = is_brief_setup(*node) ? Plan{logical, Schedule()} : plan_for(logical);
     std::vector<Value> inputs = node->inputs;
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);
@@ -117,45 +129,6 @@ class Planner {
     return known != plans_.end()
                ? known->second
                : plans_.emplace(key, options_.recipes.plan(logical, options_.target)).first->second;
-  }
-
-  // Notes the large constants that one call packs while others read them too.
-  void find_packed_tables(const Graph& graph) {
-    for (const NodePtr& node : graph.nodes()) {
-      const auto is_table = [&](const Value& input) {
-        return input.node()->data && input.node()->data->bytes() >= least_table_bytes && graph.uses(input) > 1;
-      };
-      if (!node->op || node->known_at_load || is_injective(*node->op) || std::ranges::none_of(node->inputs, is_table))
-        continue;
-      const Plan& plan = naming(node, [&]() -> const Plan& { return plan_for(logical_operator(*node)); });
-      for (const auto& [position, unpacker] : plan.unpackers) {
-        if (is_table(node->inputs.at(position)))
-          tables_.try_emplace(node->inputs[position], plan.packers.at(position), unpacker);
-      }
-    }
-  }
-
-  // A call that takes a few elements from such a table gets them from the packed copy, so the table can go.
-  NodePtr with_packed_tables(const NodePtr& node, const IsShared& is_shared) {
-    if (tables_.empty() || node->known_at_load || node->is("append") || !is_injective(*node->op)) return node;
-    std::vector<NodePtr> calls;
-    const std::function<Value(const Value&)> from_packed = [&](const Value& value) {
-      const NodePtr& maker = value.node();
-      if (const auto table = tables_.find(value); table != tables_.end()) {
-        if (likely_elements(Value(node)) >= likely_elements(value)) return value;
-        const auto& [packer, unpacker] = table->second;
-        return Value(calls.emplace_back(call(unpacker, {packed(packer, value, is_shared, node->name)})[0].node()));
-      }
-      if (!maker->known_at_load || !maker->op || maker->inputs.size() != 1 || !is_injective(*maker->op)) return value;
-      const Value source = from_packed(maker->inputs[0]);
-      return source == maker->inputs[0] ? value : Value(calls.emplace_back(with_inputs(maker, {source})));
-    };
-    std::vector<Value> inputs;
-    for (const Value& input : node->inputs) inputs.push_back(from_packed(input));
-    calls.push_back(with_inputs(node, inputs));
-    if (calls.size() == 1 || !share_sizes(calls)) return node;
-    const Composite whole = compose(calls);
-    return call(flatten(whole.op), whole.inputs, node->name)[0].node();
   }
 
   static Value without_aliases(Value value) {
@@ -204,7 +177,7 @@ class Planner {
   std::map<std::string, Plan> plans_;
   std::map<NodePtr, Choice> choices_;
   std::map<std::pair<Value, std::string>, Value> packed_;
-  std::map<Value, std::pair<Operator, Operator>> tables_;  ///< With the packer and the unpacker of each.
+  PackedTables tables_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "faults/capped.h"
 #include "support/temporary_folder.h"
 #include "weft/generators/kernel_cache.h"
+#include "weft/graph/session.h"
 #include "weft/operators/elementwise.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/tuning_database.h"
@@ -82,6 +83,20 @@ TEST(Readers, RefuseSubgraphsThatNestDeeplyAndExternalDataThatIsElsewhere) {
   EXPECT_THAT(external(other / "data"), says("outside the model's folder"));
   EXPECT_THAT(external(".." / other.path().filename() / "data"), says("outside the model's folder"));
   EXPECT_THAT(external("weights.bin\0/.."s), says("null character"));
+}
+
+TEST(Readers, TakeAModelOfManyPiecesButNoneThatIsCutShort) {
+  constexpr size_t megabyte = 1 << 20;
+  // Bytes, 3 * 2^20 of them.
+  const std::string tensor =
+      "\x08\x80\x80\xc0\x01\x10\x02" + field(8, "w") + field(9, std::string(3 * megabyte, 7));
+  const std::string model = field(8, "\x10\x11") + field(7, field(5, tensor) + field(12, field(1, "w")));
+  const TemporaryFolder folder;
+  write_file(folder / "model.onnx", model);
+  EXPECT_EQ(Session(OnnxModel::load(folder / "model.onnx"))({})[0].to_vector<uint8_t>(),
+            std::vector<uint8_t>(3 * megabyte, 7));
+  for (const size_t kept : {megabyte, 2 * megabyte + 1, model.size() - 1})
+    EXPECT_THAT(reading("onnx", model.substr(0, kept)), says("is cut short")) << kept;
 }
 
 void limit_files_to(rlim_t bytes) {

@@ -58,8 +58,7 @@ TEST(EightThreads, ShareOneSessionThatCompilesAsTheyGo) {
 
 TEST(EightThreads, CompileAtOnceWithAndWithoutOneCache) {
   const TemporaryFolder folder;
-  const CompileOptions cached = {.compile_kernel =
-                                     std::bind_front(&KernelCache::jit, KernelCache(folder.path()))};
+  const CompileOptions cached = {.kernel_cache = KernelCache(folder.path())};
   const std::array graphs = {network(2), network(3)};
   on_eight_threads(
       [&](int i) { EXPECT_TRUE(compiles_right(graphs[i % 2], i < 4 ? cached : CompileOptions())); });

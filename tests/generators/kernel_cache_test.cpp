@@ -58,11 +58,25 @@ TEST_F(Cache, TellsProgramsAndTargetsApart) {
   EXPECT_THAT(refusal([&] { return cache_.jit(program(2), foreign); }), says("cannot run"));
 }
 
+TEST_F(Cache, TellsOperatorsAndSchedulesApartBeforeLowering) {
+  const Schedule unrolled = Schedule().unroll("y", "i", 2);
+  for (const double offset : {2.0, 2 + 1e-9, 2.0}) {
+    for (const Schedule& schedule : {Schedule(), unrolled}) {
+      const Kernel kernel = cache_.lower_and_jit(program(offset).op, schedule);
+      EXPECT_TRUE(agrees(kernel({Buffer::of<double>({1}, {0})})[0], Buffer::of<double>({1}, {offset}), 0));
+    }
+  }
+  EXPECT_EQ(cache_.usage().entries, 4U);
+}
+
 TEST_F(Cache, KeepsTheLineOfEachFailure) {
   const auto failure = [&](const SourceLocation& where) {
     const Tensor at = input("at", i32, {1});
     const Operator op("follow", {at}, {compute("y", {}, at(std::vector<Expr>{at(0)}, where))});
-    return refusal([&] { return cache_.jit(lower(op, {}))({Buffer::of<int32_t>({1}, {5})}); });
+    const std::vector<Buffer> beyond = {Buffer::of<int32_t>({1}, {5})};
+    std::string message = refusal([&] { return cache_.jit(lower(op, {}))(beyond); });
+    EXPECT_EQ(refusal([&] { return cache_.lower_and_jit(op, {})(beyond); }), message);
+    return message;
   };
   EXPECT_THAT(failure(SourceLocation::current()), says(":" + std::to_string(__LINE__) + ":"));
   EXPECT_THAT(failure(SourceLocation::current()), says(":" + std::to_string(__LINE__) + ":"));

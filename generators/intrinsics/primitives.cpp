@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include <ranges>
 #include "intrinsics/half_casts.h"
 #include "intrinsics/vector_math.h"
 #include "weft/dsl/index_checks.h"
@@ -95,6 +96,14 @@ Expr float_primitive(const Expr& node) {
   }
 }
 
+// Lanes that lie further apart are read one by one anyway, and a mask would give each a branch.
+bool has_close_lanes(const Expr& load, size_t axis) {
+  int64_t step = 1;
+  for (const Dim& extent : load->tensor.shape() | std::views::drop(axis + 1))
+    step = std::min<int64_t>(step * extent.as_integer().value_or(2), 2);
+  return step < 2;
+}
+
 Expr primitive(const Expr& node) {
   if (node->args.empty() || node->op == Op::load) return node;
   const Expr& a = node->args[0];
@@ -147,7 +156,7 @@ Expr with_safe_loads(const Expr& expr, const Facts& facts, const std::function<b
       Expr& index = args[axis];
       const Dim& extent = load->tensor.dim(axis);
       if (facts.proves_in_range(index, extent)) continue;
-      if (facts.proves(extent > 0) && !(index->is_index && varies(index))) {
+      if (facts.proves(extent > 0) && !(index->is_index && varies(index) && has_close_lanes(load, axis))) {
         index = facts.simplify(clamp(index, 0, extent - 1));
       } else {
         may_run = facts.simplify(may_run && index >= 0 && index < extent);

@@ -10,13 +10,13 @@
 #include <cstring>
 
 #include "weft/dsl/printer.h"
+#include "weft/dsl/stage.h"
 #include "weft/generators/kernel_code.h"
 #include "weft/generators/object_code.h"
 #include "weft/runtime/digest.h"
 #include "weft/runtime/fail.h"
 #include "weft/runtime/files.h"
 #include "weft/schedules/lower.h"
-#include "weft/dsl/stage.h"
 
 namespace weft {
 namespace {
@@ -136,12 +136,14 @@ std::optional<KernelCache> KernelCache::of_user(uint64_t max_bytes) {
 
 Kernel KernelCache::jit(const LoopProgram& program, const Target& target) const {
   require_runnable(program.op, target);
-  return load_kernel(program.op, code_for(key_of(program, target), [&] { return kernel_code(program, target); }));
+  return load_kernel(program.op,
+                     code_for(key_of(program, target), [&] { return kernel_code(program, target); }));
 }
 
 Kernel KernelCache::lower_and_jit(const Operator& op, const Schedule& schedule, const Target& target) const {
   require_runnable(op, target);
-  return load_kernel(op, code_for(key_of(op, schedule, target), [&] { return kernel_code(lower(op, schedule), target); }));
+  return load_kernel(
+      op, code_for(key_of(op, schedule, target), [&] { return kernel_code(lower(op, schedule), target); }));
 }
 
 std::string KernelCache::code_for(const std::string& key, const std::function<std::string()>& compile) const {

@@ -70,7 +70,8 @@ class Variant {
 
   void add_unpacker(size_t position, const std::function<Expr(const std::vector<Axis>&)>& element) {
     const std::vector<Axis> axes = axes_for(op_.inputs()[position].shape());
-    unpackers_.emplace(position, Operator("unpack", inputs_[position], compute("plain", axes, element(axes))));
+    unpackers_.emplace(position,
+                       Operator("unpack", inputs_[position], compute("plain", axes, element(axes))));
   }
 
   // The last panel repeats the last column.
@@ -101,7 +102,7 @@ class Variant {
     });
   }
 
-void pack_blocks(size_t position) {
+  void pack_blocks(size_t position) {
     const Axis panel("panel", parts(w_.rows, panel_)), block("block", w_.blocks()), c("c", panel_);
     add_packer(position, {panel, block, c}, op_.inputs()[position](column(panel, c), block));
     add_unpacker(position, [&](const std::vector<Axis>& at) {

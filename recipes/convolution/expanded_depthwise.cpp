@@ -37,7 +37,7 @@ std::optional<Plan> expanded_depthwise(const Operator& op, const Target& target,
                           .compute_at("product", "expanded", "w.outer")
                           .store_in_registers("product")
                           .reorder("product", {"k", "w", "c"})
-                          .unroll("product", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
+                          .unroll("product", "k", knobs.choose("unroll", {1, 2, 4, 8}, tile.usual_unroll()))
                           .then(tile.spread("product", "w", "c"));
   if (target.threads > 1) schedule = schedule.parallel("y", "band");
   return Plan{

@@ -33,33 +33,16 @@ Schedule unrolled_points(const std::string& stage, int lanes) {
       .unroll(stage, "b");
 }
 
-// Reduces "k" a vector at a time, and then the lanes by halves, all inside the loop `site` of "uneven".
-Schedule across_channels(const std::string& stage, int lanes, const std::string& site) {
-  std::string lane = "k.inner";
-  std::string part = stage + ".lanes";
-  Schedule schedule =
-      Schedule().compute_at(stage, "uneven", site).store_in_registers(stage).split(stage, "k", lanes);
-  for (int half = lanes / 2; half > 0; half /= 2) {
-    schedule = schedule.rfactor(stage, lane, part)
-                   .vectorize(part, lane)
-                   .compute_at(part, stage, "t")
-                   .store_in_registers(part);
-    if (half == 1) break;
-    schedule = schedule.split(stage, lane, half);
-    part = stage + ".lanes" + std::to_string(half);
-    lane += ".inner";
-  }
-  return schedule;
-}
-
 // Finds the uneven tiles of each block, and computes those directly, a row of one vector at a time.
 Schedule direct_where_uneven(int lanes) {
   return Schedule()
       .compute_at("uneven", "y", "tiles.outer")
-      .then(across_channels("largest", lanes, "t"))
-      .then(across_channels("probe", lanes, "t"))
-      .reorder("largest.lanes", {"k.outer", "a", "b"})
-      .unroll("largest.lanes", "b")
+      .compute_at("largest", "uneven", "t")
+      .vectorize("largest", "k", lanes)
+      .reorder("largest", {"k.outer", "a", "b", "k.inner"})
+      .unroll("largest", "b")
+      .compute_at("probe", "uneven", "t")
+      .vectorize("probe", "k", lanes)
       .unswitch("y", "c.inner.outer")
       .compute_at("direct", "y", "c.inner.outer")
       .cache_write("direct", "direct_row")
@@ -124,7 +107,8 @@ Blocking winograd_blocking(const ops::Conv2d& conv, int size, const RegisterTile
                        .panels = parts(conv.weights[0], tile.columns()),
                        .weight_bytes = conv.weights[0] * tile_bytes,
                        .multiply_adds = tiles * sizes.points * conv.weights[0] * conv.weights[1],
-                       .is_open = is_open, .least_streaming_rows = parts(streaming_tiles, unit)},
+                       .is_open = is_open,
+                       .least_streaming_rows = parts(streaming_tiles, unit)},
                       target, knobs);
   blocking.rows *= static_cast<int>(unit);
   return blocking;
@@ -140,10 +124,8 @@ Schedule winograd_loops(int size, const RegisterTile& tile, int block, int input
       .split("y", "tiles", block)
       .vectorize("y", "c.inner", tile.lanes)
       .reorder("y", {"c.outer", "tiles.inner", "c.inner.outer", "h.inner", "w.inner"})
-      .unroll("y", "h.inner")
       .unroll("y", "w.inner")
       .compute_at("half_out", "y", "c.inner.outer")
-      .store_in_registers("half_out")
       .then(unrolled_points("half_out", tile.lanes))
       // One panel of filters for the whole block, a point at a time.
       .compute_at("product", "y", "c.outer")
@@ -178,7 +160,7 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
                           .reorder("half_out", {"b", "a"})
                           .store_in_registers("sum")
                           .reorder("sum", {"k", "t", "c"})
-                          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, 4))
+                          .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, product.usual_unroll()))
                           .then(product.spread("sum", "t", "c"))
                           .then(direct_where_uneven(lanes));
   // Rows a power of two apart would fall in the same few cache sets.

@@ -135,18 +135,28 @@ class NestBuilder {
     const Stmt steps = enter(depth, at, {true, &accumulator, outer.settled});
     if (outer.accumulator == nullptr && !accumulator.has_lanes()) results.order_for_storing();
     const Stmt prefetch = results.prefetch(at, [&](const NestPoint& each) { return own_elements(each)[0]; });
-    const Stmt empty = results.build(at, [&](const NestPoint& each) {
-      return accumulator.empty(each, [&](const std::vector<Expr>& reached) {
-        const std::vector<Expr> targets = totals(each, outer);
-        if (outer.has_started)
-          return store(each, targets, goes_on ? reached : merged(reducer, targets, reached));
-        if (!stage_.finish().defined()) return store(each, targets, reached);
-        ir::Substitution reduced;
-        for (size_t i = 0; i < reached.size(); ++i) reduced[stage_.totals[i]] = reached[i];
-        return store(each, targets, {ir::substitute(stage_.finish(), reduced)});
+    const auto emptied = [&](const ResultLoops& loops, const Accumulator& source) {
+      return loops.build(at, [&](const NestPoint& each) {
+        return source.empty(each, [&](const std::vector<Expr>& reached) {
+          const std::vector<Expr> targets = totals(each, outer);
+          if (outer.has_started)
+            return store(each, targets, goes_on ? reached : merged(reducer, targets, reached));
+          if (!stage_.finish().defined()) return store(each, targets, reached);
+          ir::Substitution reduced;
+          for (size_t i = 0; i < reached.size(); ++i) reduced[stage_.totals[i]] = reached[i];
+          return store(each, targets, {ir::substitute(stage_.finish(), reduced)});
+        });
       });
-    });
-    return accumulator.allocated(ir::sequence({prefetch, fill, steps, empty}));
+    };
+    ResultLoops rolled = results;
+    if (outer.has_started || accumulator.has_lanes() || !accumulator.is_in_registers() ||
+        !rolled.roll_for_finishing())
+      return accumulator.allocated(ir::sequence({prefetch, fill, steps, emptied(results, accumulator)}));
+    const Accumulator kept = accumulator.copy_in_memory();
+    const Stmt keep =
+        results.build(at, [&](const NestPoint& each) { return kept.fill(each, accumulator.totals(each)); });
+    return accumulator.allocated(
+        ir::sequence({prefetch, fill, steps, kept.allocated(ir::sequence({keep, emptied(rolled, kept)}))}));
   }
 
   Stmt enter(size_t depth, NestPoint at, const Progress& progress) {

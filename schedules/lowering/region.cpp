@@ -7,6 +7,7 @@
 #include "directives/table.h"
 #include "weft/dsl/external.h"
 #include "weft/dsl/index_checks.h"
+#include "weft/dsl/sizes.h"
 
 namespace weft {
 namespace {
@@ -58,11 +59,29 @@ class BoundsFinder {
   std::optional<std::vector<Interval>> bounds;
 
  private:
+  // A quotient by a named size, as the line of a pixel in a block of lines, often has a constant bound. Its
+  // symbolic one differs in each piece of a tail, and their union grows until it is given up.
+  [[nodiscard]] Interval bounds_of(const Expr& index, Facts facts) const {
+    const Expr with_counters = ir::rewrite(index, [&](const Expr& node) {
+      if (node->op != Op::divide || !node->is_index || node->args[1].as_integer() || is_made_of_sizes(node))
+        return node;
+      const Expr high = facts.bounds(node, outer_).high;
+      if (!high.defined() || !is_made_of_sizes(high) || !facts.proves(node >= 0)) return node;
+      const std::optional<int64_t> most =
+          facts.at_most(node, std::min(likely_extent(high), largest_rounded_extent));
+      if (!most) return node;
+      Expr counter = ir::index_variable("quotient");
+      facts = facts.with_loop(counter, ir::integer(0), ir::integer(*most + 1));
+      return counter;
+    });
+    return facts.bounds(with_counters, outer_);
+  }
+
   void include(const std::vector<Expr>& indices, const Facts& facts) {
     const bool is_first = !bounds;
     if (is_first) bounds.emplace(indices.size());
     for (size_t axis = 0; axis < indices.size(); ++axis) {
-      const Interval found = facts.bounds(indices[axis], outer_);
+      const Interval found = bounds_of(indices[axis], facts);
       const auto widen = [&](Expr& end, const Expr& other, Op op) {
         if (is_first) {
           end = other;
@@ -71,7 +90,7 @@ class BoundsFinder {
         } else if (!ir::same(end, other) && !is_covered(end, other, op, facts)) {
           end = outer_.simplify(ir::make(op, i32, {end, other}));
         }
-// Through a chain of stages with clamped indices, an exact bound doubles in size with each.
+        // Through a chain of stages with clamped indices, an exact bound doubles in size with each.
         if (int budget = most_bound_nodes; end.defined() && !fits(end, budget))
           end = real_bound(op == Op::min ? outer_.range(end).low : outer_.range(end).high);
       };

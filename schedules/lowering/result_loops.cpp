@@ -6,6 +6,7 @@
 #include <span>
 
 #include "analysis/loop_space.h"
+#include "analysis/operands.h"
 #include "weft/runtime/contains.h"
 #include "weft/schedules/vector_access.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 // Fewer steps would be over before the lines arrive.
 constexpr int64_t least_prefetching_steps = 64;
+constexpr int64_t least_rolled_rows = 4;
 
 // The inner part of a split has to stay inside the outer part, which gives it its extent.
 bool may_go_innermost(const ScheduledStage& stage, size_t position) {
@@ -59,6 +61,20 @@ void ResultLoops::order_for_storing() {
   }
   std::rotate(along, along + 1, loops_.end());
   has_line_for_each_lane_ = lane_step * size_in_bytes(result.dtype()) >= cache_line;
+}
+
+// Unrolled, such a finish is most of the kernel's code, and of the time to compile it.
+bool ResultLoops::roll_for_finishing() {
+  if (loops_.size() < 2 || loops_[0].kind != LoopKind::unrolled ||
+      loops_.back().kind != LoopKind::vectorized || !stage_.finish().defined() ||
+      total_cost({stage_.finish()}) < costly) {
+    return false;
+  }
+  const LoopSpace space(stage_);
+  if (likely_extent(space.loops()[stage_.loop_position(loops_[0].name, {})].extent()) < least_rolled_rows)
+    return false;
+  loops_[0].kind = LoopKind::serial;
+  return true;
 }
 
 Stmt ResultLoops::build(const NestPoint& at, const Leaf& leaf) const { return nest(loops_, at, leaf); }

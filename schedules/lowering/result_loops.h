@@ -17,6 +17,10 @@ class ResultLoops {
   /// The generator then transposes the totals in registers.
   void order_for_storing();
 
+  /// Makes the outermost loop of a large tile serial, if its finish is long enough to hide a trip through
+  /// memory. Says whether it did.
+  bool roll_for_finishing();
+
   [[nodiscard]] Stmt build(const NestPoint& at, const Leaf& leaf) const;
   /// Asks for the cache lines of the results ahead of a long reduction, if each lane stores to a line of its
   /// own. `element` gives a load of the result at a point.

@@ -150,6 +150,14 @@ Accumulator::Accumulator(const ScheduledStage& stage, size_t depth, const NestPo
   buffers_ = buffers_for(*stage_.reducer, stage_.name + ".total", shape);
 }
 
+Accumulator Accumulator::copy_in_memory() const {
+  Accumulator copy = *this;
+  const std::vector<Dim>& shape = buffers_[0].shape();
+  copy.buffers_ = buffers_for(*stage_.reducer, stage_.name + ".kept", {shape.begin(), shape.end()});
+  copy.memory_ = Memory::automatic;
+  return copy;
+}
+
 std::vector<Expr> Accumulator::elements(const NestPoint& at, const Expr& lane) const {
   std::vector<Expr> indices;
   indices.reserve(loops_.size() + 1);

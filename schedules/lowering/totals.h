@@ -33,6 +33,10 @@ class Accumulator {
  public:
   Accumulator(const ScheduledStage& stage, size_t depth, const NestPoint& at);
 
+  /// Another of the same shape, which may be indexed by serial loops.
+  [[nodiscard]] Accumulator copy_in_memory() const;
+
+  [[nodiscard]] bool is_in_registers() const { return memory_ == Memory::registers; }
   [[nodiscard]] bool has_lanes() const { return !lane_loop_.empty(); }
 
   /// The totals that the step at `at` updates.

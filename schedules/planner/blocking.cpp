@@ -20,7 +20,8 @@ Blocking choose_blocking(const Product& product, const Target& target, Knobs& kn
   const double margin = weights_are_larger ? favoring_panels : favoring_blocks;
   const int64_t most_block_bytes = target.caches.l2 / 2;
   // Each block reads all the weights, which costs more than a block that spills from the cache.
-  const int64_t least_units = product.weight_bytes > target.caches.l2 ? parts(product.least_streaming_rows, product.row_multiple) : 1;
+  const int64_t least_units =
+      product.weight_bytes > target.caches.l2 ? parts(product.least_streaming_rows, product.row_multiple) : 1;
   const int64_t units_that_fit =
       std::max(most_block_bytes / (product.row_bytes * product.row_multiple), least_units);
   // Threads share any number of rows evenly only in small blocks, each of which reads all the weights.

@@ -1,9 +1,9 @@
 // Turns the copies of constant inputs into packers, and makes the operator read those copies.
 
-#include "planner/steps.h"
-#include "weft/dsl/facts.h"
-#include "weft/dsl/compute.h"
 #include <set>
+#include "planner/steps.h"
+#include "weft/dsl/compute.h"
+#include "weft/dsl/facts.h"
 
 namespace weft::planner {
 namespace {
@@ -27,8 +27,9 @@ std::optional<Operator> unpacker(const HoistedPack& pack, const Tensor& packed) 
   std::set<Expr, ir::Before> seen;
   for (const Expr& index : pack.load->args) {
     const Dim& extent = plain.dim(axes.size());
-    const bool is_whole = index->op == Op::variable ? ir::same(index->extent, extent) && seen.insert(index).second
-                                                    : extent.as_integer() == 1;
+    const bool is_whole = index->op == Op::variable
+                              ? ir::same(index->extent, extent) && seen.insert(index).second
+                              : extent.as_integer() == 1;
     if (!is_whole || !extent.as_integer()) return std::nullopt;
     axes.emplace_back("i" + std::to_string(axes.size()), extent);
   }
@@ -56,7 +57,7 @@ Plan with_hoisted_packs(const Draft& draft) {
       return rewrite_stage(std::move(stage), [&](const Expr& node) {
         if (node->op != Op::load || node->tensor != plain) return node;
         return ir::load(inputs[pack.input], packed_indices(pack, node->args), node->where);
-});
+      });
     });
     plan.op = Operator(op.name(), inputs, outputs, op.where()).with_updates(op.updates());
   }

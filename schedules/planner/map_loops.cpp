@@ -203,6 +203,8 @@ class MapPlanner {
     }
     const int64_t planes = even_block(loop.extent, most_planes);
     draft_.add(Schedule().split(view_.name, loop.name, static_cast<int>(planes)));
+    // Unrolled, planes of a named size share the registers that hold each lane's offset.
+    if (!loop.is_constant) draft_.add(Schedule().unroll(view_.name, loop.name + ".inner"));
     *place = {loop.name + ".outer", parts(loop.extent, planes)};
     loops.push_back({loop.name + ".inner", planes});
   }

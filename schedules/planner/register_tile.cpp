@@ -13,7 +13,6 @@ constexpr double operations_a_cycle = 2;
 constexpr double loads_a_cycle = 2;
 // Loads that fit beside the arithmetic still cost a little, in cache traffic and decoding.
 constexpr double broadcast_cycles = 0.04;
-constexpr double vector_load_cycles = 0.12;
 
 double step_cycles(int64_t rows, int64_t vectors, const StepCost& cost) {
   if (rows == 0 || vectors == 0) return 0;
@@ -21,7 +20,7 @@ double step_cycles(int64_t rows, int64_t vectors, const StepCost& cost) {
   const double broadcasts = cost.loads.of(rows, 0);
   return std::max(
              {cost.arithmetic.of(rows, vectors) / operations_a_cycle, loads / loads_a_cycle, cost.latency}) +
-         broadcast_cycles * broadcasts + vector_load_cycles * (loads - broadcasts);
+         broadcast_cycles * broadcasts + cost.vector_load_cycles * (loads - broadcasts);
 }
 
 // One more holds a broadcast element.

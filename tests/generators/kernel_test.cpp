@@ -133,6 +133,21 @@ TEST(Kernel, ASlidingStageKeepsOnlyTheRowsInUse) {
   EXPECT_TRUE(agrees(jit(op, schedule)({data})[0], interpret(op, {data})[0], 0));
 }
 
+TEST(Kernel, AStageSlidesPastAnEdgeOfOneRow) {
+  const Tensor x = input("x", i32, {40, 8});
+  const Axis i("i", 40), j("j", 8);
+  const Tensor twice = compute("twice", {i, j}, x(i, j) * 2);
+  const Operator op("op", x, compute("y", {i, j}, twice(i, j) - select(i < 39, twice(i + 1, j), 0)));
+  const Schedule schedule = Schedule()
+                                .partition("y", "j")
+                                .split("y", "i", 40)
+                                .store_at("twice", "y", "i.outer")
+                                .compute_at("twice", "y", "i.inner");
+  EXPECT_THAT(to_string(lower(op, schedule)), says("allocate twice: i32[2, 8]"));
+  const Buffer data = random_buffer(x.type());
+  EXPECT_TRUE(agrees(jit(op, schedule)({data})[0], interpret(op, {data})[0], 0));
+}
+
 TEST(GenericSchedule, ReadsEachPartOfAConcatenationWithoutMasks) {
   const Target target = Target::host().with_threads(2);
   for (const Shape& widths : {Shape{16, 48, 32, 16, 64}, Shape{3, 21, 1, 2, 40}}) {

@@ -55,24 +55,30 @@ std::optional<BlockSite> TileNest::keep_rows_in_cache() {
                        .weight_bytes = count_of(inner_batches_) * columns_.extent *
                                        bytes_for_one(tiling_.columns, tiling_.columns.back()),
                        .multiply_adds = is_parallel_ ? least_parallel_work : 0,
-                       .is_open = rows.is_open(), .least_streaming_rows = by_lines ? 1 : 3 * tile.rows},
+                       .is_open = rows.is_open(),
+                       .least_streaming_rows = by_lines ? 1 : 3 * tile.rows},
                       draft_.target, draft_.knobs, draft_.knob_prefix(name_));
 
   Loops blocks = batches_;
+  // The planes stay innermost if each reads some of what the one before has read.
+  const auto add_blocks = [&](const NamedLoop& loop) {
+    blocks.insert(blocks.end() - (has_overlapping_blocks(blocks) ? 1 : 0), loop);
+  };
+  const bool is_blocked = blocking.rows < row_count || (!rows.is_constant() && scope_.site.is_root());
+  // A short last block then needs no tiles of its own.
+  const bool blocks_tiles = is_blocked && !by_lines && rows.is_constant() && row_count % blocking.rows != 0;
   if (!rows.empty()) {
     rows_ = {by_lines ? rows[0].name : draft_.fuse(name_, rows.names(), "rows"), row_count};
-    if (blocking.rows < row_count || (!rows.is_constant() && scope_.site.is_root())) {
+    if (is_blocked && !blocks_tiles) {
       draft_.add(Schedule().split(name_, rows_.name, blocking.rows));
-      // The planes stay innermost if each reads some of what the one before has read.
-      const bool slides = has_overlapping_blocks(blocks);
-      blocks.insert(blocks.end() - (slides ? 1 : 0),
-                    {rows_.name + ".outer", parts(row_count, blocking.rows)});
+      add_blocks({rows_.name + ".outer", parts(row_count, blocking.rows)});
       rows_ = {rows_.name + ".inner", blocking.rows};
     }
     if (by_lines)
       rows_ = {draft_.fuse(name_, {rows_.name, rows[1].name}, "pixels"), rows_.extent * rows[1].extent};
   }
   make_tile();
+  if (blocks_tiles) std::ranges::for_each(block_tiles(rows_, blocking.rows / tile.rows, true), add_blocks);
   if (step_blocks.empty()) gather_phases();
   const Loops tiles = if_there(rows_) + phases_;
   order_all(blocks + step_blocks + inner_batches_ + Loops{columns_} + tiles);

@@ -182,7 +182,9 @@ void unroll_steps(Draft& draft, StageView& view, const Tiling& tiling, const Ste
                   .unroll(view.name, loop + ".inner.outer"));
     return;
   }
-  if (const int factor = draft.choose(view.name, "unroll", {1, 2, 4, 8}, usual); factor > 1)
+  if (const int factor =
+          draft.choose(view.name, "unroll", {1, 2, 4, 8}, std::min(usual, tiling.tile.usual_unroll()));
+      factor > 1)
     draft.add(Schedule().unroll(view.name, loop, factor));
 }
 

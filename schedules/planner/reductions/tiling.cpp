@@ -85,7 +85,12 @@ class Tiler {
       while (first > 0 && are_alike(results[first - 1], run[0]) &&
              view_.runs_on(results[first - 1], run[0], view_.loads))
         run.insert(run.begin(), results[--first]);
-      if (run.size() == 1 && first > 0 && are_alike(results[first - 1], run[0]))
+      // A tile that may span two lines divides by their length. With few steps, a long line's tail costs
+      // less.
+      constexpr int64_t long_line = 48, few_steps = 64;
+      const bool is_long =
+          !run[0].is_constant && run[0].extent >= long_line && view_.steps.extent() <= few_steps;
+      if (run.size() == 1 && !is_long && first > 0 && are_alike(results[first - 1], run[0]))
         run.insert(run.begin(), results[first - 1]);
     }
     return runs;
@@ -123,6 +128,13 @@ class Tiler {
                              (cost.arithmetic.per_vector > 0 && tiling.intrinsic == nullptr ? 2 : 0) +
                              (has_math ? registers_for_math : 0);
     cost.latency *= are_totals_coupled_ ? 3 : 1;
+    // A call with few rows waits for a panel that is beyond the L1 cache, and less for a narrow one.
+    const double widest_panel_bytes =
+        count_over(view_.steps.loops()) * most_unshared * view_.lanes * sizeof(float);
+    constexpr double far_load_cycles = 0.3;
+    if (tiling.rows.is_open() && !hoisted_.empty() &&
+        widest_panel_bytes > static_cast<double>(draft_.target.caches.l1))
+      cost.vector_load_cycles = far_load_cycles;
     const bool is_even = tiling.rows.size() < 2 || view_.runs_on(tiling.rows[0], tiling.rows[1], view_.loads);
     limits.rows = is_even ? most_even_rows : most_uneven_rows;
     if (!is_even && tiling.rows.is_constant() && tiling.columns.extent() <= int64_t{2} * view_.lanes &&
@@ -210,6 +222,36 @@ class Tiler {
            std::ranges::none_of(view_.steps, slides);
   }
 
+  // Whether a large operand and the result both pass through transposes, from beyond the cache.
+  bool transposes_twice(const Tiling& tiling) {
+    const double results = count_over(view_.results.loops());
+    const auto is_large = [&](const PackedOperand& each) {
+      return count_over(view_.space.loops_used(each.operand)) >= results;
+    };
+    return view_.space.step(view_.result, tiling.columns.back().position) != 1 &&
+           results * size_in_bytes(view_.result.dtype()) > static_cast<double>(draft_.target.caches.l2) &&
+           std::ranges::any_of(tiling.packed, is_large);
+  }
+
+  // For one step. The tail of an open width is computed in pieces, each a power of two.
+  static double tile_cycles(const Tiling& tiling) {
+    const int64_t rows = tiling.rows.extent(), columns = tiling.columns.extent();
+    const int64_t tail = tiling.columns.is_open() ? columns % tiling.tile.columns() : 0;
+    double cycles = tiling.tile.cycles(rows, columns - tail, tiling.limits.cost);
+    for (int64_t piece = 1; piece <= tail; piece *= 2)
+      cycles += tiling.tile.cycles(rows, tail & piece, tiling.limits.cost);
+    return cycles;
+  }
+
+  // Threads divide the panels of weights that are larger than the rows.
+  bool leaves_threads_uneven(const Tiling& tiling) const {
+    const int64_t panels = parts(tiling.columns.extent(), tiling.tile.columns()),
+                  threads = draft_.target.threads;
+    return tiling.rows.is_open() && !hoisted_.empty() &&
+           tiling.columns.extent() >= 2 * tiling.rows.extent() &&
+           10 * parts(panels, threads) * threads >= 11 * panels;
+  }
+
   const Intrinsic* intrinsic_for(const Tiling& tiling) {
     const Expr& step = step_[0];
     if (step_.size() != 1 || step->op != Op::add || view_.stage.stage.reducer->order() != Order::any ||
@@ -236,8 +278,12 @@ class Tiler {
     tiling.limits.lanes = view_.lanes;
     const int64_t rows = tiling.rows.extent();
     const int64_t columns = tiling.columns.extent();
-    tiling.tile = best_tile(draft_.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_width(),
-                            tiling.limits);
+    const auto choose = [&] {
+      tiling.tile = best_tile(draft_.target, f32, tiling.rows.tiled_extent(), tiling.columns.tiled_width(),
+                              tiling.limits);
+    };
+    for (choose(); tiling.tile.vectors > 2 && leaves_threads_uneven(tiling); choose())
+      tiling.limits.vectors = tiling.tile.vectors - 1;
     const double batches = count_over(view_.results.loops() & ~tiling.rows.loops() & ~tiling.columns.loops());
     double steps = batches * count_over(view_.steps.loops()) /
                    (tiling.intrinsic != nullptr ? tiling.intrinsic->steps() : 1);
@@ -246,9 +292,10 @@ class Tiler {
         steps *= is_scattered(each.load, tiling) ? scattered_penalty : 1;
     }
     tiling.cycles =
-        steps * tiling.tile.cycles(rows, columns, tiling.limits.cost) +
+        steps * tile_cycles(tiling) +
         batches * static_cast<double>(rows * parts(columns, view_.lanes)) * finishing_cycles(vector);
     for (const PackedOperand& each : tiling.packed) tiling.cycles += packing_cycles(each, vector);
+    if (transposes_twice(tiling)) tiling.cycles *= scattered_penalty;
     found_.push_back(std::move(tiling));
   }
 

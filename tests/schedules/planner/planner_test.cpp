@@ -4,6 +4,7 @@
 #include "support/networks.h"
 #include "weft/dsl/compute.h"
 #include "weft/dsl/printer.h"
+#include "weft/dsl/sizes.h"
 #include "weft/operators/matmul.h"
 #include "weft/schedules/lower.h"
 #include "weft/schedules/recipe.h"
@@ -128,6 +129,30 @@ TEST(Planner, SlidesThroughThePlanesOfAVolume) {
   const Operator op("volume", {x, w}, compute("y", {o, z, i, j}, sum(padded * w(o, c, r, s), {c, r, s})));
   EXPECT_THAT(schedule_of(op), says(R"(storage_order("y_part0")", R"(store_at("y_part0")"));
   run_both_ways(op, {random_buffer(x.type()), random_buffer(w.type())});
+}
+
+TEST(Planner, PadsOnlyTheLinesOfABlockInAnImageOfAnySize) {
+  const Dim height("height", {.likely = 320}), width("width", {.likely = 320});
+  const ops::Window window{.strides = {2, 2}, .pads_before = {1, 1}, .pads_after = {1, 1}};
+  const Value x = Value::input("x", {f32, {1, height, width, 48}}), w = weights({24, 48, 3, 3});
+  const Graph graph = graph_of(
+      {x}, {call(ops::conv2d({x.type(), w.bound().shape, window, 1, ops::Layout::nhwc, ops::Layout::nhwc}),
+                 {x, w})});
+  const CompileOptions options{.target = Target::parse("avx512").with_threads(1)};
+  int buffers = 0;
+  const Program program = lower(optimize(graph, options), options);
+  for (const ProgramKernel& kernel : program.kernels) {
+    ir::visit(kernel.loops.body, [&](const Stmt& statement) {
+      const auto* buffer = statement.as<stmt::Allocate>();
+      if (buffer == nullptr || buffer->tensor.name() != "padded") return;
+      const Expr in_first_block = ir::rewrite(buffer->tensor.dim(1), [](const Expr& node) {
+        return node->op == Op::variable ? ir::integer(0) : node;
+      });
+      EXPECT_LT(likely_extent(in_first_block), 32);
+      ++buffers;
+    });
+  }
+  EXPECT_GT(buffers, 0);
 }
 
 TEST(Planner, PacksNoOutputThatIsMadeInBlocks) {

@@ -26,7 +26,8 @@ class KernelCache {
   [[nodiscard]] Kernel jit(const LoopProgram& program, const Target& target = Target::host()) const;
 
   /// The same for an operator that is not lowered yet. If its code is in the folder, it never is.
-  [[nodiscard]] Kernel lower_and_jit(const Operator& op, const Schedule& schedule, const Target& target = Target::host()) const;
+  [[nodiscard]] Kernel lower_and_jit(const Operator& op, const Schedule& schedule,
+                                     const Target& target = Target::host()) const;
 
   struct Usage {
     size_t entries = 0;
@@ -41,7 +42,8 @@ class KernelCache {
   [[nodiscard]] uint64_t max_bytes() const { return max_bytes_; }
 
  private:
-  [[nodiscard]] std::string code_for(const std::string& key, const std::function<std::string()>& compile) const;
+  [[nodiscard]] std::string code_for(const std::string& key,
+                                     const std::function<std::string()>& compile) const;
   void keep(const std::filesystem::path& entry, const std::string& bytes) const;
   void trim() const;
 

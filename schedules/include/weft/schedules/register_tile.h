@@ -18,6 +18,7 @@ struct StepCost {
   int totals = 1;        ///< The registers that each result takes.
   int kept_vectors = 1;  ///< Those that each vector of columns takes, for all rows to share.
   double latency = 4;
+  double vector_load_cycles = 0.12;  ///< What a load costs even where it fits beside the arithmetic.
 };
 
 /// The block of a product that stays in registers while its reduction runs.
@@ -27,6 +28,8 @@ struct RegisterTile {
   int lanes = 1;
 
   [[nodiscard]] int columns() const { return vectors * lanes; }
+  /// The steps of its reduction to unroll. A large tile hides the loop's overhead, and unrolled it spills.
+  [[nodiscard]] int usual_unroll() const { return rows * vectors < 20 ? 4 : 1; }
 
   /// Cycles for one step of the reduction over a whole result of this size, short last tiles included.
   [[nodiscard]] double cycles(int64_t all_rows, int64_t all_columns, const StepCost& cost = {}) const;

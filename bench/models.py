@@ -21,7 +21,7 @@ from bench import chart
 from bench.engines import Array, Engine, Inputs, OnnxRuntime, OpenVino, Weft
 from tools import zoo
 
-HEADLINE = ["vgg16", "resnet18", "efficientnet_b4", "mobilenet_v2", "resnet50", "minilm"]
+HEADLINE = ["vgg16", "resnet18", "efficientnet_b4", "mobilenet_v2", "resnet50", "minilm", "deit_small"]
 # How many inputs each error is taken over. Where scales depend on the data, one rounding moves all later
 # ones, and ONNX Runtime's own error on a single input varies by a tenth with its optimizations.
 QUANTIZED = {"resnet50_int8": 1, "mobilenet_v2_int8": 1, "minilm_int8": 4}

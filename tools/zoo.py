@@ -132,8 +132,9 @@ def untrained(name: str) -> Callable[[], Any]:
                 torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
                 torch.nn.init.uniform_(layer.bias, 0.0, 1.0)
                 layer.momentum = None
-        with torch.no_grad():
-            model.train()(torch.randn(2, 3, 160, 160))
+        if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in model.modules()):
+            with torch.no_grad():
+                model.train()(torch.randn(2, 3, 160, 160))
         return model
 
     return build
@@ -146,6 +147,7 @@ MODELS: dict[str, ImageModel | TextModel | QuantizedModel] = {
     "mobilenet_v2": ImageModel(untrained("torchvision/mobilenet_v2")),
     "efficientnet_b4": ImageModel(untrained("timm/tf_efficientnet_b4"), size=380),
     "minilm": TextModel("Xenova/all-MiniLM-L6-v2", tokens=128),
+    "deit_small": ImageModel(untrained("timm/deit_small_patch16_224")),
     # A name that ends in "_int8" is a quantized form of the network without that ending.
     "resnet50_int8": QuantizedModel("resnet50"),
     "mobilenet_v2_int8": QuantizedModel("mobilenet_v2"),

@@ -35,7 +35,7 @@ const char* shim_open(const char* model_path, const char* inputs_folder, int thr
     }();
     const weft::CompileOptions options{.target = weft::Target::host().with_threads(threads)};
     *runner = new Runner{values_of(arguments), weft::Workspace(compile(std::move(graph), options))};
-});
+  });
 }
 
 const char* shim_run(Runner* runner) {

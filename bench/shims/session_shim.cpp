@@ -58,10 +58,10 @@ const char* session_open(const char* model_path, int threads, Server** server) {
 const char* decoder_open(const char* model_path, int threads, const char* kernel_folder, Server** server) {
   return guarded([&] {
     weft::CompileOptions options{.target = weft::Target::host().with_threads(threads)};
-    if (*kernel_folder != '\0')
-      options.kernel_cache = weft::KernelCache(kernel_folder);
-    weft::Graph graph = with_state(weft::OnnxModel::load(model_path).open_graph(), {{"present.*", "past_key_values.*"}});
-*server = new Server{std::make_shared<std::atomic<int>>(), std::nullopt,
+    if (*kernel_folder != '\0') options.kernel_cache = weft::KernelCache(kernel_folder);
+    weft::Graph graph =
+        with_state(weft::OnnxModel::load(model_path).open_graph(), {{"present.*", "past_key_values.*"}});
+    *server = new Server{std::make_shared<std::atomic<int>>(), std::nullopt,
                          weft::Workspace(compile(std::move(graph), options))};
   });
 }

@@ -133,8 +133,7 @@ Settings CompileFlags::settings_for_tuning() const {
 Settings CompileFlags::settings() const {
   Settings settings = with_database(settings_for_tuning(), load_database());
   const std::optional<KernelCache> cache = no_cache_ ? std::nullopt : user_cache();
-  if (cache && cache->max_bytes() > 0)
-    settings.options.kernel_cache = cache;
+  if (cache && cache->max_bytes() > 0) settings.options.kernel_cache = cache;
   return settings;
 }
 

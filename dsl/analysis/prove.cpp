@@ -11,6 +11,7 @@ using Kind = Facts::Fact::Kind;
 
 Range type_range(DType type) {
   if (size_in_bytes(type) == 8) return {saturating_add(INT64_MIN / 2, 0), saturating_add(INT64_MAX / 2, 0)};
+  if (type == i32) return {INT32_MIN, INT32_MAX};
   return {lowest(type)->integer, highest(type)->integer};
 }
 

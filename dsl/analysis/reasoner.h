@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "analysis/polynomial.h"
-#include "weft/dsl/facts.h"
 #include "ir/short_lived_memory.h"
+#include "weft/dsl/facts.h"
 
 namespace weft {
 

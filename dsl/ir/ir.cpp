@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "weft/runtime/fail.h"
 #include "ir/short_lived_memory.h"
+#include "weft/runtime/fail.h"
 
 namespace weft::ir {
 namespace {
@@ -54,8 +54,7 @@ uint64_t hash_of(const ExprNode& node) {
   return hash;
 }
 
-bool search(const Expr& expr, const std::function<bool(const Expr&)>& test,
-            NodeSet& seen) {
+bool search(const Expr& expr, const std::function<bool(const Expr&)>& test, NodeSet& seen) {
   if (!seen.insert(expr.node()).second) return false;
   for (const Expr& arg : expr->args) {
     if (search(arg, test, seen)) return true;
@@ -83,8 +82,7 @@ bool has_node(const Expr& expr, const Test& test) {
   return nodes_left < 0 && search(expr, test, seen);
 }
 
-Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule,
-                  NodeMap& done) {
+Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule, NodeMap& done) {
   if (const auto found = done.find(expr.node()); found != done.end()) return found->second;
   std::vector<Expr> args;
   for (size_t i = 0; i < expr->args.size(); ++i) {

@@ -49,12 +49,12 @@ class Sizes {
   ir::Substitution values_;
 };
 
+}  // namespace
+
 bool overlap(const Buffer& a, const Buffer& b) {
   const auto start = [](const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.data()); };
   return a.size() != 0 && b.size() != 0 && start(a) < start(b) + b.bytes() && start(b) < start(a) + a.bytes();
 }
-
-}  // namespace
 
 Binding bind_inputs(const Operator& op, const std::vector<TensorType>& inputs) {
   check_count(op, "input", op.inputs(), inputs.size());

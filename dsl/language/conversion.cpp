@@ -96,12 +96,11 @@ Expr make_folded(Op op, DType type, std::vector<Expr> args, const SourceLocation
   const Expr expr = ir::make({.op = op, .dtype = type, .args = std::move(args), .where = where});
   if (!std::ranges::all_of(expr->args, [](const Expr& arg) { return arg->op == Op::constant; })) return expr;
   if (expr->is_index && (op == Op::add || op == Op::subtract || op == Op::multiply)) {
-    const Expr exact = evaluate(ir::make(
-        op, i64, {ir::integer(expr->args[0]->integer, i64), ir::integer(expr->args[1]->integer, i64)}));
-    if (!fits(exact, i32)) {
-      fail_at(where, "{} is {}, which is too large for 32-bit index arithmetic", to_string(expr),
-              exact->integer);
-    }
+    const int64_t a = expr->args[0]->integer, b = expr->args[1]->integer;
+    const int64_t exact = op == Op::multiply ? a * b : a + (op == Op::add ? b : -b);
+    if (!std::in_range<int32_t>(exact))
+      fail_at(where, "{} is {}, which is too large for 32-bit index arithmetic", to_string(expr), exact);
+    if (!expr->args[0]->is_literal || !expr->args[1]->is_literal) return ir::integer(exact);
   }
   const Expr value = evaluate(expr);
   const Expr folded = is_float(type) ? ir::real(value->real, type) : ir::integer(value->integer, type);

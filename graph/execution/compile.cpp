@@ -10,8 +10,8 @@
 #include "execution/compiled_contents.h"
 #include "execution/parallel.h"
 #include "weft/graph/constants.h"
-#include "weft/runtime/fail.h"
 #include "weft/graph/planning.h"
+#include "weft/runtime/fail.h"
 
 namespace weft {
 namespace {
@@ -38,7 +38,7 @@ std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions
   if (options.progress) options.progress(done, total);
   for_each_in_parallel(total, [&](size_t i) {
     compiled[i] = compile_kernel(program.kernels[i], program.target, options);
-const std::lock_guard lock(reporting);
+    const std::lock_guard lock(reporting);
     if (options.progress) options.progress(++done, total);
   });
   std::vector<Kernel> kernels;

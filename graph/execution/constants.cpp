@@ -137,7 +137,7 @@ std::vector<Buffer> compute_constants(Program& program, const std::function<Kern
     if (program.constants[i].data) let_go(i);
   }
 
-std::vector<Buffer> constants;
+  std::vector<Buffer> constants;
   constants.reserve(kept.size());
   for (const std::optional<Buffer>& buffer : kept) constants.push_back(buffer.value_or(Buffer()));
   for (const size_t i : read) {

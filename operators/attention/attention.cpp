@@ -9,8 +9,6 @@
 namespace weft::ops {
 namespace {
 
-int64_t constant_extent(const Dim& extent) { return SymbolicType(f32, {extent}).fixed().shape[0]; }
-
 void attend(Script& s, const AttentionInputs& in, const Array& y, const Expr& b, const Expr& h,
             const Expr& i) {
   const Expr first = s.let("first", in.first_key(in.position(b, i)));

@@ -26,6 +26,8 @@ TensorType SymbolicType::fixed() const {
   return type;
 }
 
+int64_t constant_extent(const Dim& extent) { return SymbolicType(f32, {extent}).fixed().shape[0]; }
+
 std::string to_string(const std::vector<Dim>& shape) {
   return "[" + listed(shape, [](const Dim& extent) { return to_string(extent); }) + "]";
 }

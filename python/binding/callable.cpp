@@ -47,11 +47,6 @@ Context& context_for(int threads, bool is_torchs) {
       .first->second;
 }
 
-bool overlap(const Buffer& a, const Buffer& b) {
-  const auto start = [](const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.data()); };
-  return start(a) < start(b) + b.bytes() && start(b) < start(a) + a.bytes();
-}
-
 // If not, `bind_arguments` has to look closer.
 bool is_plainly_right(const Operator& op, const std::vector<Buffer>& all,
                       const std::vector<TensorType>& types) {

@@ -115,7 +115,8 @@ class Draft {
 
 }  // namespace
 
-FileReader::FileReader(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), std::fclose) {
+FileReader::FileReader(fs::path path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), std::fclose) {
   if (!file_) fail("cannot read '{}': {}", path_.string(), last_error().message());
 }
 

@@ -25,9 +25,9 @@ std::optional<double> scale_of(Call c) {
   return scale == 0 ? std::nullopt : std::optional(scale);
 }
 
-int64_t constant_extent(const Value& x, size_t axis) {
+int64_t extent_along(const Value& x, size_t axis) {
   if (axis >= x.rank()) fail("{} has too few axes", type_text(x));
-  return SymbolicType(f32, {x.extents()[axis]}).fixed().shape[0];
+  return constant_extent(x.extents()[axis]);
 }
 
 // Padding is not hidden, but gets a large negative bias. It is given by zeros, or by each batch's end and
@@ -81,7 +81,7 @@ Values attention(Call c) {
   refuse_inputs_from(c, attention_bias + 1, "past lengths");
   const int64_t heads = head_count(c, "num_heads");
   const Value all = plus_input(c, matrix_product(c, c.input(0), c.input(1)), 2);
-  const int64_t width = constant_extent(all, 2);
+  const int64_t width = extent_along(all, 2);
   const std::vector<int64_t> widths =
       c.attributes().integers("qkv_hidden_sizes", std::vector<int64_t>(3, width / 3));
   if (widths.size() != 3 || std::ranges::min(widths) < 1 || std::ranges::max(widths) > width ||
@@ -112,7 +112,7 @@ Values multi_head_attention(Call c) {
   int64_t first_bias = 0;
   const auto part = [&](size_t input) {
     Value x = c.input(input);
-    const int64_t width = x.rank() == 4 ? heads * constant_extent(x, 3) : constant_extent(x, 2);
+    const int64_t width = x.rank() == 4 ? heads * extent_along(x, 3) : extent_along(x, 2);
     const int64_t first = std::exchange(first_bias, first_bias + width);
     // Keys and values that are in heads already have their bias too.
     if (x.rank() == 4) return x;
@@ -189,7 +189,7 @@ Values group_query_attention(Call c) {
                                 : counting_from(c, starts, shape[1]);
     const Value cos = gather(c, c.input(cos_cache), positions),
                 sin = gather(c, c.input(sin_cache), positions);
-    for (Value* x : {&q, &k}) *x = rotated(c, *x, 2, cos, sin, 2 * constant_extent(cos, 2), interleaved);
+    for (Value* x : {&q, &k}) *x = rotated(c, *x, 2, cos, sin, 2 * extent_along(cos, 2), interleaved);
   }
   AttentionCall call{
       swap_heads(c, q), written_cache(c, past_key, swap_heads(c, k), starts, total),
@@ -217,14 +217,14 @@ Values rotary_embedding(Call c) {
   if (flag(c, "is_packed_batching")) fail("packed batches are not supported");
   static_cast<void>(c.attributes().has("scale"));
   const Value& given = c.input(0);
-  const int64_t pairs = constant_extent(c.input(2), 1);
+  const int64_t pairs = extent_along(c.input(2), 1);
   const int64_t turned = c.attributes().integer("rotary_embedding_dim", 0);
   const int64_t heads = c.attributes().integer("num_heads", 0);
   const bool is_in_heads = given.rank() == 4;
   const Value x =
       is_in_heads
           ? given
-          : split_heads(c, given, turned > 0 || pairs == 0 ? heads : constant_extent(given, 2) / (2 * pairs));
+          : split_heads(c, given, turned > 0 || pairs == 0 ? heads : extent_along(given, 2) / (2 * pairs));
   // A single position is the first of a run.
   const Value& ids = c.input(1);
   const Value positions =

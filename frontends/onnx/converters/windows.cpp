@@ -45,8 +45,6 @@ std::vector<Dim> spatial_extents(const Value& x) {
   return {shape.begin() + 2, shape.end()};
 }
 
-int64_t constant_extent(const Dim& extent) { return SymbolicType(f32, {extent}).fixed().shape[0]; }
-
 Shape kernel_of(const Value& w) { return SymbolicType(f32, spatial_extents(w)).fixed().shape; }
 
 ops::Slides fitting_window(Call c, const Shape& sizes) {
@@ -118,7 +116,10 @@ Value conv2d(Call c, const Value& x, const Value& w, const ops::Slide& down, con
 Value with_channels(Call c, const Value& x, const Dim& in_a_group, int64_t groups) {
   std::vector<Dim> shape = x.extents();
   if (shape[1].as_integer() || groups < 1 || groups > max_elements) return x;
-  shape[1] = Dim(constant_extent(in_a_group) * groups);
+  const int64_t channels = constant_extent(in_a_group) * groups;
+  c.require(shape[1] == Dim(channels),
+            fmt::format("its weights are for {} channels, but its input has another count", channels));
+  shape[1] = Dim(channels);
   return reshape(c, x, shape);
 }
 

@@ -11,11 +11,11 @@
 #include <utility>
 
 #include "weft/graph/input_check.h"
+#include "weft/graph/planning.h"
 #include "weft/graph/running_passes.h"
 #include "weft/runtime/contains.h"
 #include "weft/runtime/executor.h"
 #include "weft/runtime/fail.h"
-#include "weft/graph/planning.h"
 
 namespace weft {
 namespace {
@@ -101,8 +101,10 @@ struct Session::State {
     Lowered lowered = lowered_for(*whole, arguments, most_open);
     // The weights would otherwise be held twice, as read and as packed.
     if (std::exchange(is_first, false) && lowered.is_general && model.can_read_again()) whole.reset();
-    EntryPtr entry = std::make_shared<const Entry>(
-        Entry{lowered.coverage, CompiledModel(std::move(lowered.program), std::move(lowered.kernels), options.shared_weights.get()), lowered.open});
+    EntryPtr entry = std::make_shared<const Entry>(Entry{
+        lowered.coverage,
+        CompiledModel(std::move(lowered.program), std::move(lowered.kernels), options.shared_weights.get()),
+        lowered.open});
     keep(entry);
     return entry;
   }
@@ -129,7 +131,8 @@ struct Session::State {
     return with_code(specialized, {specialized, arguments}, OpenSizes::none);
   }
 
-  [[nodiscard]] Lowered with_code(const Specialization& specialized, const Coverage& coverage, OpenSizes open) const {
+  [[nodiscard]] Lowered with_code(const Specialization& specialized, const Coverage& coverage,
+                                  OpenSizes open) const {
     Program program = lower_for_jit(optimize(specialized.graph, options), options);
     std::vector<Kernel> kernels = compile_kernels(program, options);
     const bool is_general = open == OpenSizes::all && specialized.fixed_inputs.empty() &&

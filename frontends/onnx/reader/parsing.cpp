@@ -70,7 +70,8 @@ class Pieces : public io::CopyingInputStream {
   const char* what_else_ = "";
 };
 
-// Parses `message`, but leaves its field `number` to `read_field`, which finds the input limited to that field.
+// Parses `message`, but leaves its field `number` to `read_field`, which finds the input limited to that
+// field.
 bool parse_around(io::CodedInputStream& input, google::protobuf::MessageLite& message, int number,
                   const std::function<bool()>& read_field) {
   std::string others;
@@ -117,7 +118,8 @@ pb::ModelProto parse_model(ModelFiles& files) {
                         [&] { return input.ReadString(tensor.mutable_raw_data(), input.BytesUntilLimit()); });
   };
   const auto read_graph = [&] {
-    return parse_around(input, *model.mutable_graph(), pb::GraphProto::kInitializerFieldNumber, read_initializer);
+    return parse_around(input, *model.mutable_graph(), pb::GraphProto::kInitializerFieldNumber,
+                        read_initializer);
   };
   if (!parse_around(input, model, pb::ModelProto::kGraphFieldNumber, read_graph) || !model.has_graph() ||
       model.opset_import().empty()) {

@@ -145,7 +145,11 @@ class LengthsFromData(Case):
         for kind in ("Conv", "ConvTranspose"):
             self.check_runs(body + f"y = {kind}(kept, w)", runs, w=noise(2, 2, 3, 3), **NUMBERS)
             self.assert_refused(
-                "to [1, 3, 4, 4]", body + f"y = {kind}(kept, w)", runs[0], w=noise(3, 3, 3, 3), **NUMBERS
+                "its weights are for 3 channels",
+                body + f"y = {kind}(kept, w)",
+                runs[0],
+                w=noise(3, 3, 3, 3),
+                **NUMBERS,
             )
         body = body.replace("axis = 1", "axis = 3")
         body += "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(kept)"

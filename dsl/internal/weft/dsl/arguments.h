@@ -15,6 +15,9 @@ struct Binding {
 Binding bind_inputs(const Operator& op, const std::vector<TensorType>& inputs);
 Binding bind_inputs(const Operator& op, const std::vector<Buffer>& inputs);
 
+/// Whether the two have a byte in common.
+bool overlap(const Buffer& a, const Buffer& b);
+
 /// Also checks the outputs, and that none overlaps another buffer, unless it is the input that it updates.
 Binding bind_arguments(const Operator& op, const std::vector<Buffer>& inputs,
                        const std::vector<Buffer>& outputs);

@@ -27,7 +27,7 @@ struct CompileOptions {
   std::vector<LoopPass> loop_passes = {};
 
   /// Takes the place of `jit`. It gets loops after all passes, from many threads at once.
-std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
+  std::function<Kernel(const LoopProgram&, const Target&)> compile_kernel = {};
   /// Told as kernels finish compiling, by one thread at a time.
   std::function<void(size_t done, size_t total)> progress = {};
   std::shared_ptr<SharedWeights> shared_weights = {};

@@ -34,6 +34,9 @@ struct SymbolicType {
 std::string to_string(const std::vector<Dim>& shape);  ///< "[n, 3]"
 std::string to_string(const SymbolicType& type);       ///< "f32[n, 3]"
 
+/// Refuses an extent that has a named size.
+int64_t constant_extent(const Dim& extent);
+
 /// The product of the extents.
 Dim volume(const std::vector<Dim>& shape);
 

@@ -1,13 +1,13 @@
 #pragma once
 // Reads whole files, replaces them atomically, and makes temporary folders.
 
+#include <cstdio>
 #include <filesystem>
 #include <map>
-#include <string>
-#include <string_view>
-#include <cstdio>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 
 namespace weft {
 

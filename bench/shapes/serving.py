@@ -2,17 +2,14 @@
 
 import argparse
 import multiprocessing
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from bench.engines import Array, Inputs
-from bench.memory import resident_megabytes
+from bench.memory import load, resident_megabytes, run_a_small_model
 from bench.models import MOST_DISTANCE_RATIO, TOLERANCE, wait_for_pools_to_sleep
 from bench.shapes.networks import tokens
 from bench.shapes.servers import OnnxRuntimeSession, OpenVinoSession, Server, WeftSession
@@ -56,19 +53,6 @@ def total_seconds(servers: list[Server], served: list[Inputs]) -> Array:
                 servers[side].serve(inputs)
             seconds[side] += time.perf_counter() - start
     return seconds
-
-
-def load(path: Path, shim: Path | None) -> Server:
-    return WeftSession(path, 1, shim) if shim else OnnxRuntimeSession(path, 1)
-
-
-def run_a_small_model(shim: Path | None) -> None:
-    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", "n"]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("MatMul", ["x", "x"], ["y"])], "small", [x], [y])
-    with tempfile.TemporaryDirectory() as folder:
-        small = Path(folder) / "small.onnx"
-        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), small)
-        load(small, shim).serve({"x": np.ones((4, 4), np.float32)})
 
 
 def megabytes(model: Path, shim: Path | None) -> tuple[float, float]:

@@ -14,8 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.memory import resident_megabytes
-from bench.shapes.serving import run_a_small_model
+from bench.memory import resident_megabytes, run_a_small_model
 from bench.transformers.decoders import (
     CACHE_BYTES_A_TOKEN,
     Decoder,

@@ -63,6 +63,22 @@ std::vector<step::Call> calls_needed(const Program& program,
   return calls;
 }
 
+// A weight is held twice while it is packed. So the largest goes first, before packing has made others grow.
+std::vector<step::Call> with_largest_first(const Program& program, std::vector<step::Call> calls) {
+  const auto bytes_given = [&](const step::Call& call) {
+    size_t bytes = 0;
+    for (const Place& place :
+         call.buffers | std::views::take(program.kernels[call.kernel].loops.op.inputs().size())) {
+      if (!program.constants[place.position].data) return size_t{0};
+      bytes += program.constants[place.position].type.bytes();
+    }
+    return bytes;
+  };
+  const auto largest = std::ranges::max_element(calls, {}, bytes_given);
+  if (largest != calls.end()) std::rotate(calls.begin(), largest, largest + 1);
+  return calls;
+}
+
 }  // namespace
 
 std::vector<size_t> constants_read(const Program& program) {
@@ -86,7 +102,7 @@ std::vector<Buffer> compute_constants(Program& program, const std::function<Kern
       read.empty() ? std::vector<std::string>() : SharedWeights::origins_of(program);
   std::vector<std::optional<Buffer>> found(program.constants.size());
   for (const size_t i : read) found[i] = shared->find(origins[i]);
-  const std::vector<step::Call> setup = calls_needed(program, found);
+  const std::vector<step::Call> setup = with_largest_first(program, calls_needed(program, found));
   // Other threads may be reading what was found, so a call that is made after all writes elsewhere.
   for (const step::Call& call : setup) {
     const size_t inputs = program.kernels[call.kernel].loops.op.inputs().size();

@@ -1,4 +1,4 @@
-// Walks graphs, estimates the work of nodes, and evaluates small constants.
+// Walks graphs, and evaluates small constants.
 
 #include "weft/graph/analysis.h"
 
@@ -10,7 +10,6 @@
 #include "weft/dsl/facts.h"
 #include "weft/dsl/interpreter.h"
 #include "weft/dsl/stage.h"
-#include "weft/dsl/stage_parts.h"
 #include "weft/graph/sizes.h"
 #include "weft/runtime/fail.h"
 
@@ -74,54 +73,6 @@ bool is_declarative(const Operator& op) {
   return std::ranges::all_of(op.stages(),
                              [](const StagePtr& stage) { return stage->kind == StageKind::compute; });
 }
-
-namespace {
-
-// The share of a reduction's steps that pass `test`, if it is a stride or a diagonal. Edges are not counted.
-double share_past(const Expr& test) {
-  if (test->args.size() != 2 || !is_pure_index(test)) return 1;
-  for (const Expr& side : test->args) {
-    if (test->op == Op::equal && side->op == Op::modulo)
-      return 1 / std::max(1.0, static_cast<double>(side->args[1].as_integer().value_or(1)));
-  }
-  const auto has_axis = [](const Expr& side) {
-    return ir::contains(side, [](const Expr& node) { return node->op == Op::variable; });
-  };
-  return (test->op == Op::less || test->op == Op::less_equal) && std::ranges::all_of(test->args, has_axis)
-             ? 0.5
-             : 1;
-}
-
-double operations(const Node& node, bool only_useful) {
-  double total = 0;
-  if (!is_declarative(*node.op)) {
-    for (const Value& input : node.inputs) total += elements(input);
-    for (const Node::Result& result : node.results)
-      total += static_cast<double>(likely_extent(volume(result.extents)));
-    return total;
-  }
-  ir::Substitution sizes;
-  for (size_t i = 0; i < node.sizes.size(); ++i)
-    sizes.emplace(node.op->size_dims()[i], Dim(likely_extent(node.sizes[i])));
-  double products = 0;
-  for (const StagePtr& stage : node.op->stages()) {
-    const GuardedTerms guarded =
-        only_useful && stage->reducer ? guarded_terms(*stage) : GuardedTerms{{}, stage->values};
-    double steps = 1;
-    for (const Expr& test : guarded.tests) steps *= share_past(test);
-    for (const Axis& axis : all_axes(*stage))
-      steps *= static_cast<double>(Facts().range(ir::substitute(axis.extent(), sizes)).high);
-    total += steps;
-    if (stage->reducer && guarded.terms[0]->op == Op::multiply) products += steps;
-  }
-  // Where multiply-adds dominate, only they count. Published FLOP counts omit padding and epilogues too.
-  return 2 * products > total ? 2 * products : total;
-}
-
-}  // namespace
-
-double arithmetic(const Node& node) { return operations(node, false); }
-double useful_arithmetic(const Node& node) { return operations(node, true); }
 
 std::optional<std::vector<Buffer>> interpret_if_small(const Node& node, const std::vector<Buffer>& inputs) {
   if (is_alias(node)) return std::vector<Buffer>{inputs[0].reshaped(likely_shape(node.results[0].extents))};

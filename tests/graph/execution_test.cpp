@@ -5,6 +5,7 @@
 #include "graph/allocations.h"
 #include "support/networks.h"
 #include "weft/dsl/compute.h"
+#include "weft/dsl/script.h"
 #include "weft/operators/gather.h"
 #include "weft/operators/reduce.h"
 
@@ -215,6 +216,23 @@ TEST(Lowering, PlansAnAnchorWithoutItsEpilogue) {
   EXPECT_EQ(kernel.logical.kind(), "conv2d");
   EXPECT_THAT(kernel.name, says("winograd", "relu"));
   EXPECT_TRUE(compiles_right(graph, options));
+}
+
+TEST(Lowering, CountsTheMultiplyAddsOfAScript) {
+  const Tensor x = input("x", f32, {101, 40});
+  const Tensor lower_half = script("gram", [&](Script& s) {
+    const Array y = s.output("y", f32, {101, 101});
+    for (const Expr& i : s.range("i", 101)) {
+      for (const Expr& j : s.range("j", i + 1)) {
+        for (const Expr& k : s.range("k", 40)) y(i, j) += x(i, k) * x(j, k);
+      }
+    }
+    return y;
+  });
+  const Value given = Value::input("x", x.type());
+  const Program program =
+      lower(optimize(graph_of({given}, {call(Operator("gram", x, lower_half), {given})})));
+  EXPECT_EQ(std::get<step::Call>(program.steps[0]).flops, 101 * 102 * 40);
 }
 
 TEST(Lowering, WeightsThatAreInputsArePackedOnEachRun) {

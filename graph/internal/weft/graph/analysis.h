@@ -31,7 +31,8 @@ bool is_declarative(const Operator& op);
 /// The steps that a call's definition takes at most, counting a multiply-add as two. For a script, the
 /// elements that it reads and writes.
 double arithmetic(const Node& node);
-/// The same, without the steps that a stride or a diagonal leaves out of a reduction.
+/// The same, without the steps that a stride or a diagonal leaves out of a reduction. A script's
+/// multiply-adds count.
 double useful_arithmetic(const Node& node);
 
 /// The result of a call, if it takes the interpreter next to no time.

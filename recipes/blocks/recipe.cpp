@@ -20,8 +20,6 @@ class Loops {
         result_(op.outputs()[0].shape()),
         rows_(volume({result_.begin(), result_.end() - 1})) {}
 
-  [[nodiscard]] const Dim& rows() const { return rows_; }
-
   [[nodiscard]] std::vector<std::string> row_axes() const {
     std::vector<std::string> names;
     for (size_t i = 0; i + 1 < result_.size(); ++i) names.push_back("i" + std::to_string(i));
@@ -32,6 +30,12 @@ class Loops {
     constexpr int64_t least_counted_rows = 8;
     return target_.threads > 1 &&
            std::max(likely_extent(rows_), least_counted_rows) * w_.rows * w_.depth >= least_parallel_work;
+  }
+
+  /// One row has loops of its own, with no tail to find.
+  [[nodiscard]] Schedule by_rows(const Schedule& single, const Schedule& several) const {
+    if (const std::optional<int64_t> count = rows_.as_integer()) return count == 1 ? single : several;
+    return Schedule().variant("y", row_axes(), 1, 1).then(single).otherwise().then(several);
   }
 
   [[nodiscard]] Schedule staging() const {
@@ -83,14 +87,16 @@ Plan integer_plan(const Operator& op, const Loops& loops, const Target& target, 
   const RegisterTile tile{knobs.choose("tile_rows", {2, 4, 6, 8}, target.vector_registers() > 16 ? 8 : 4), 1,
                           lanes};
   Plan plan = block_variant(op, lanes, has_vnni(target));
-  plan.schedule = loops.staging()
-                      .then(loops.tiles(tile, knobs.choose("block_panels", {2, 4, 8}, 4), i8))
-                      .compute_at("dot", "sum", "row")
-                      .store_in_registers("dot")
-                      .reorder("dot", {"digit", "c", "j"})
-                      .unroll("dot", "digit")
-                      .vectorize("dot", "c")
-                      .tensorize("dot", "j", byte_intrinsic(target));
+  const int panels = knobs.choose("block_panels", {2, 4, 8}, 4);
+  const Schedule dots = Schedule()
+                            .compute_at("dot", "sum", "row")
+                            .store_in_registers("dot")
+                            .reorder("dot", {"digit", "c", "j"})
+                            .unroll("dot", "digit")
+                            .vectorize("dot", "c")
+                            .tensorize("dot", "j", byte_intrinsic(target));
+  plan.schedule = loops.by_rows(loops.tiles({1, 1, lanes}, panels, i8).then(dots),
+                                loops.staging().then(loops.tiles(tile, panels, i8)).then(dots));
   return plan;
 }
 
@@ -119,11 +125,7 @@ Plan float_plan(const Operator& op, const Loops& loops, const Target& target, Kn
                                .unroll("code", "k", 16)
                                .vectorize("code", "c");
   Plan plan = block_variant(op, tile.columns(), false);
-  if (const std::optional<int64_t> rows = loops.rows().as_integer()) {
-    plan.schedule = rows == 1 ? single : several;
-  } else {
-    plan.schedule = Schedule().variant("y", loops.row_axes(), 1, 1).then(single).otherwise().then(several);
-  }
+  plan.schedule = loops.by_rows(single, several);
   return plan;
 }
 

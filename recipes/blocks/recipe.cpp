@@ -113,8 +113,9 @@ Plan float_plan(const Operator& op, const Loops& loops, const Target& target, Kn
   const int lanes = target.lanes(f32);
   const RegisterTile tile{target.vector_registers() * 3 / 8, 2, lanes};
   const RegisterTile wide{1, knobs.choose("row_panels", {1, 2, 3, 4}, 2), tile.columns()};
+  // A task of one tile would have no next one to prefetch.
   const Schedule single =
-      loops.tiles(wide, 1, f32).then(float_dots(wide)).unroll("dot", "j").compute_inline("code");
+      loops.tiles(wide, 2, f32).then(float_dots(wide)).unroll("dot", "j").compute_inline("code");
   const Schedule several = loops.staging()
                                .then(loops.tiles(tile, 1, f32))
                                .then(float_dots(tile))

@@ -13,6 +13,7 @@ from bench.engines import Inputs
 from bench.memory import resident_megabytes
 from bench.models import wait_for_pools_to_sleep
 from bench.shapes.servers import OnnxRuntimeSession, Server, WeftSession
+from bench.transformers.decoders import WeftDecoder
 from tools import transformer_zoo
 
 TOKENS = 200
@@ -67,11 +68,22 @@ def growth(model: Path, shim: Path | None) -> str:
     )
 
 
+def growth_with_state(model: Path, shim: Path) -> str:
+    decoder = WeftDecoder(model, 1, shim)
+    decoder.step([1000])
+    before = resident_megabytes("VmRSS")
+    for _ in range(TOKENS - 1):
+        decoder.step([1000])
+    return f"With the cache as its state, Weft grows by {resident_megabytes('VmRSS') - before:.1f} MB."
+
+
 def run(arguments: argparse.Namespace) -> None:
     model = transformer_zoo.fetch("smollm2_optimum_f32")
     for shim in (arguments.shim, None):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             print(process.submit(growth, model, shim).result())
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        print(process.submit(growth_with_state, model, arguments.shim).result())
     print(
         f"{'threads':>7}{'first s':>9}{'kernels':>9}{'later':>7}{'Weft ms a token':>17}{'ONNX Runtime':>14}"
     )

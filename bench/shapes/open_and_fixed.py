@@ -11,7 +11,7 @@ import numpy as np
 from bench.engines import Array, Engine, Weft
 from bench.models import check, race
 from bench.shapes.networks import NETWORKS
-from bench.shapes.servers import OnnxRuntimeSession, Served, WeftSession
+from bench.shapes.servers import OnnxRuntimeSession, WeftRequest, WeftSession
 from bench.sides import aligned, plugin_side
 
 
@@ -34,7 +34,7 @@ def run_networks(arguments: argparse.Namespace) -> None:
             line = f"{name:14}{threads:2} threads, compiled in {time.perf_counter() - start:4.1f} s:"
             kernels = session.kernels_compiled()
             for shape, inputs in zip(network.shapes, requests, strict=True):
-                fixed, opened = Weft(model, inputs, threads, arguments.shim), Served(session, inputs)
+                fixed, opened = Weft(model, inputs, threads, arguments.shim), WeftRequest(session, inputs)
                 expected = reference.serve(inputs)
                 check(fixed, expected)
                 check(opened, expected)

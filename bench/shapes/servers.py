@@ -3,6 +3,7 @@
 import ctypes
 import math
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -69,11 +70,19 @@ class WeftSession:
         return int(self._library.session_kernels_compiled(self._handle))
 
     def serve(self, inputs: Inputs) -> list[Array]:
+        self.prepared(inputs)()
+        return self.outputs()
+
+    def prepared(self, inputs: Inputs) -> Callable[[], None]:
+        """A call on these arrays, which must outlive it."""
         views = [
             ArrayView(name.encode(), DTYPE_NAMES[each.dtype], each.ctypes.data, each.ndim, each.ctypes.shape)
             for name, each in inputs.items()
         ]
-        require_success(self._library.session_run(self._handle, (ArrayView * len(views))(*views), len(views)))
+        array = (ArrayView * len(views))(*views)
+        return lambda: require_success(self._library.session_run(self._handle, array, len(array)))
+
+    def outputs(self) -> list[Array]:
         outputs: list[Array] = []
         view = ArrayView()
         while self._library.session_output(self._handle, ctypes.c_size_t(len(outputs)), ctypes.byref(view)):
@@ -82,6 +91,23 @@ class WeftSession:
             elements = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(view.data or 0)
             outputs.append(np.frombuffer(memoryview(elements), dtype).reshape(shape))
         return outputs
+
+
+class WeftRequest:
+    """One request, as an engine for a race. As with a fixed build, Python converts nothing in a run."""
+
+    version = "Weft"
+
+    def __init__(self, session: WeftSession, inputs: Inputs) -> None:
+        self._session = session
+        self._inputs = inputs
+        self._call = session.prepared(inputs)
+
+    def run(self) -> None:
+        self._call()
+
+    def outputs(self) -> list[Array]:
+        return self._session.outputs()
 
 
 class OnnxRuntimeSession:

@@ -175,6 +175,15 @@ class Strays(Case):
     def test_nodes_out_of_order(self):
         self.check("y = Neg(s) s = Sin(x)", {"x": noise(3)})
 
+    def test_an_empty_axis_is_resized_to_an_empty_one(self):
+        runs = [{"x": noise(1, 2, 3, width)} for width in (4, 0)]
+        for mode in ("nearest", "linear"):
+            body = f'y = Resize<mode = "{mode}">(x, "", scales)'
+            self.check_runs(body, runs, scales=f32([1, 1, 2, 2]))
+            self.check_runs(body, runs[1:], scales=f32([1, 1, 2, 2]))
+        body = 'y = Resize(x, "", "", sizes)'
+        self.assert_refused("cannot be resized, since it is empty", body, runs[1], sizes=i64([1, 2, 3, 4]))
+
     def test_an_output_shape_with_batch_and_channels(self):
         body = "y = ConvTranspose<strides = [2, 2], output_shape = {}>(x, w)"
         inputs, w = {"x": noise(1, 2, 3, 3)}, noise(2, 4, 3, 3)

@@ -91,7 +91,8 @@ Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule
     if (args.empty()) args = expr->args;
     args[i] = std::move(arg);
   }
-  return done[expr.node()] = rule(args.empty() ? expr : with_args(expr, std::move(args)));
+  if (args.empty()) return done[expr.node()] = rule(expr);
+  return done[expr.node()] = rule(with_args(expr, std::move(args)));
 }
 
 }  // namespace

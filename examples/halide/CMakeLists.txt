@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
 project(halide_example LANGUAGES C CXX)
+# With Clang, CMake would otherwise need clang-scan-deps.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 find_package(weft 0.1 REQUIRED)
 find_package(Halide 21 REQUIRED)

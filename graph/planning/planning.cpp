@@ -90,7 +90,8 @@ class Planner {
   Values plan(const NodePtr& node, const IsShared& is_shared) {
     if (node->is("append")) return with_own_rows(node, is_shared);
     const Operator logical = logical_operator(*node);
-    const Plan plan = is_brief_setup(*node) ? Plan{logical, Schedule()} : plan_for(logical);
+    const Plan plain{logical, Schedule()};
+    const Plan& plan = is_brief_setup(*node) ? plain : plan_for(logical);
     std::vector<Value> inputs = node->inputs;
     for (const auto& [position, packer] : plan.packers) {
       inputs.at(position) = packed(packer, inputs.at(position), is_shared, node->name);

@@ -215,6 +215,7 @@ Values resize(Call c) {
     if (ir::same(s.from, s.to) && s.scale == 1 && s.crop_start == 0 && s.crop_end == 1) continue;
     const std::string refusal =
         fmt::format("axis {} of {} cannot be resized, since it is empty", s.axis, type_text(x));
+    if (s.from.as_integer() == 0 && s.to.as_integer() > 0) fail("{}", refusal);
     c.require(s.from > 0 || s.to == 0, refusal);
     if (s.from.as_integer() == 0) continue;
     if (s.to.as_integer() > max_known_elements)

@@ -2,6 +2,8 @@
 
 #include "bridge/export.h"
 
+#include <ranges>
+#include <span>
 #include <sstream>
 
 #include "bridge/directives.h"
@@ -18,6 +20,12 @@ namespace {
 
 namespace hl = Halide::Internal;
 
+using Requirements = std::vector<std::pair<Halide::Expr, std::string>>;
+
+std::string extent_name(const std::string& image, int dimension) {
+  return fmt::format("{}.extent.{}", image, dimension);
+}
+
 int dimension_of(const Tensor& tensor, size_t axis) { return static_cast<int>(tensor.rank() - 1 - axis); }
 
 // Adds the sizes that follow from the extents of those inputs that are images, unless they are there already.
@@ -33,7 +41,7 @@ void bind_extents(const Operator& op, Scope& scope) {
   for (const Tensor& tensor : op.inputs()) {
     const Halide::Parameter image = image_behind(scope.tensors.at(tensor.name()).func);
     for (size_t axis = 0; axis < tensor.rank() && image.defined(); ++axis) {
-      const std::string name = fmt::format("{}.extent.{}", image.name(), dimension_of(tensor, axis));
+      const std::string name = extent_name(image.name(), dimension_of(tensor, axis));
       add(tensor.dim(axis), hl::Variable::make(Halide::Int(32), name, image));
     }
   }
@@ -58,14 +66,32 @@ OperatorFuncs funcs_of(const Operator& op, const std::optional<Schedule>& schedu
 
 int estimate_of(const Dim& extent) { return static_cast<int>(std::max<int64_t>(likely_extent(extent), 1)); }
 
-void declare_shape(const Tensor& tensor, Halide::OutputImageParam buffer, Translator& sizes, bool is_exact) {
+bool mentions_any(const Halide::Expr& expr, std::span<const Halide::ImageParam> images) {
+  return std::ranges::any_of(images, [&](const Halide::ImageParam& image) {
+    return std::ranges::any_of(std::views::iota(0, image.dimensions()), [&](int dimension) {
+      return hl::expr_uses_var(expr, extent_name(image.name(), dimension));
+    });
+  });
+}
+
+// A constraint owns the images that it mentions, so two that mentioned each other would never be freed. An
+// extent that depends on one of the `later` images is a requirement of the pipeline instead.
+void declare_shape(const Tensor& tensor, Halide::OutputImageParam buffer, Translator& sizes, bool is_exact,
+                   std::span<const Halide::ImageParam> later, Requirements& requirements) {
   for (size_t axis = 0; axis < tensor.rank(); ++axis) {
     hl::Dimension dimension = buffer.dim(dimension_of(tensor, axis));
     dimension.set_estimate(0, estimate_of(tensor.dim(axis)));
     if (!is_exact) continue;
     dimension.set_min(0);
-    if (const Halide::Expr extent = sizes.value(tensor.dim(axis)); !hl::equal(extent, dimension.extent()))
+    const Halide::Expr extent = sizes.value(tensor.dim(axis));
+    if (hl::can_prove(extent == dimension.extent())) continue;
+    if (mentions_any(extent, later)) {
+      requirements.emplace_back(
+          extent == dimension.extent(),
+          fmt::format("axis {} of '{}' must be {}", axis, tensor.name(), to_string(tensor.dim(axis))));
+    } else {
       dimension.set_extent(extent);
+    }
   }
 }
 
@@ -129,17 +155,20 @@ HalidePipeline exported(const Operator& op, const std::optional<Schedule>& sched
   }
   bind_extents(op, scope);
   Translator sizes(scope);
-  for (size_t i = 0; i < inputs.size(); ++i) declare_shape(op.inputs()[i], inputs[i], sizes, true);
+  Requirements requirements;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    declare_shape(op.inputs()[i], inputs[i], sizes, true, std::span(inputs).subspan(i + 1), requirements);
 
   OperatorFuncs funcs = funcs_of(op, schedule, scope, names, "");
   for (size_t i = 0; i < funcs.outputs.size(); ++i) {
     const Tensor& tensor = op.outputs()[i];
-    declare_shape(tensor, funcs.outputs[i].output_buffer(), sizes, schedule.has_value());
+    declare_shape(tensor, funcs.outputs[i].output_buffer(), sizes, schedule.has_value(), {}, requirements);
     for (size_t axis = 0; axis < tensor.rank(); ++axis)
       funcs.outputs[i].set_estimate(funcs.outputs[i].args()[dimension_of(tensor, axis)], 0,
                                     estimate_of(tensor.dim(axis)));
   }
   Halide::Pipeline pipeline(funcs.outputs);
+  for (const auto& [condition, message] : requirements) pipeline.add_requirement(condition, message);
   for (const stmt::Assert& check : op.size_checks())
     pipeline.add_requirement(sizes.value(check.condition), check.message);
   link_kernels(pipeline);

@@ -73,6 +73,27 @@ TEST(ToHalide, ChecksShapesSizesAndIndices) {
               says("index 4294967296 is out of range for axis 0 of 'table'"));
 }
 
+TEST(ToHalide, FreesInputsWhoseExtentsDependOnEachOther) {
+  const Dim n("n"), m("m"), p("p");
+  const Tensor a = input("a", f32, {n, m * p}), b = input("b", f32, {m, p, n});
+  const Axis i("i", n), j("j", m), k("k", p);
+  const Operator op("crossed", {a, b}, compute("y", {i, j, k}, a(i, j * p + k) + b(j, k, i)));
+  static bool is_freed = false;
+  {
+    HalidePipeline exported = to_halide(op);
+    Halide::Buffer<float> rows(nullptr, 7, 4);
+    rows.allocate(std::malloc, [](void* memory) {
+      is_freed = true;
+      std::free(memory);
+    });
+    exported.inputs[0].set(rows);
+    exported.inputs[1].set(Halide::Buffer<float>(4, 3, 2));
+    EXPECT_THAT(halide_refusal([&] { return exported.pipeline.realize({3, 2, 4}); }),
+                says("axis 1 of 'a' must be m * p"));
+  }
+  EXPECT_TRUE(is_freed);
+}
+
 TEST(ToHalide, TurnsDirectivesIntoHalides) {
   const std::vector inputs = {random_buffer({f32, {13, 9}}), random_buffer({f32, {9, 37}})};
   for (const Operator& op : {matmul(13, 37, 9), matmul("m", "n", "k")}) {

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -69,12 +70,15 @@ class OnnxRuntime:
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(model, options)
         # Weft compiles for the shapes that it is given, so the peers are told them too.
-        open_sizes = {
-            size: extent
+        named = {
+            (size, extent)
             for declared in self._session.get_inputs()
             for size, extent in zip(declared.shape, inputs[declared.name].shape, strict=True)
             if isinstance(size, str)
         }
+        # Some exporters name every unknown size "?".
+        uses = Counter(size for size, _ in named)
+        open_sizes = {size: extent for size, extent in named if uses[size] == 1}
         if open_sizes:
             del self._session
             for size, extent in open_sizes.items():

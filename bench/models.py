@@ -19,7 +19,7 @@ import onnx
 
 from bench import chart
 from bench.engines import Array, Engine, Inputs, OnnxRuntime, OpenVino, Weft
-from tools import zoo
+from tools import network_zoo, zoo
 
 HEADLINE = ["vgg16", "resnet18", "efficientnet_b4", "mobilenet_v2", "resnet50", "minilm", "deit_small"]
 # How many inputs each error is taken over. Where scales depend on the data, one rounding moves all later
@@ -150,7 +150,7 @@ def print_row(row: Row) -> None:
 
 
 def measure(name: str, threads: int, arguments: argparse.Namespace, versions: set[str]) -> Row:
-    folder = zoo.fetch(name) if name in zoo.MODELS else Path(name)
+    folder = network_zoo.folder_of(name)
     model = folder / "model.onnx"
     inputs = read_tensors(folder, "input")
     engines: list[Engine] = [
@@ -173,7 +173,7 @@ def main() -> int:
         "models",
         nargs="*",
         default=[*HEADLINE, *QUANTIZED],
-        help=f"ONNX test folders, or any of: {', '.join(zoo.MODELS)}",
+        help=f"ONNX test folders, or any of: {', '.join(network_zoo.ALL)}",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=6, help="time spent racing, for each row")
@@ -181,8 +181,10 @@ def main() -> int:
     parser.add_argument("--shim", type=Path, default=Path("build/lib/libmodel_shim.so"))
     arguments = parser.parse_args()
     for name in arguments.models:
-        if name not in zoo.MODELS and not (Path(name) / "model.onnx").is_file():
-            parser.error(f"'{name}' is no folder with a model.onnx, and none of: {', '.join(zoo.MODELS)}")
+        if name not in network_zoo.ALL and not (Path(name) / "model.onnx").is_file():
+            parser.error(
+                f"'{name}' is no folder with a model.onnx, and none of: {', '.join(network_zoo.ALL)}"
+            )
 
     status = 0
     ratios = {}

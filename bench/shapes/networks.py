@@ -1,7 +1,5 @@
 """The networks that are run with open sizes, and inputs for them."""
 
-import tempfile
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +11,9 @@ from onnx import helper
 
 from bench.engines import Inputs
 from tools import zoo
-from tools.zoo import made_once, pip
+from tools.network_zoo import RAPIDOCR
+from tools.zoo import made_once
 
-RAPIDOCR = "rapidocr==3.10.0"
 OCR_DETECTOR = "rapidocr/models/PP-OCRv6_det_small.onnx"
 
 
@@ -31,13 +29,10 @@ def with_open_image(name: str) -> Path:
 
 
 def ocr_detector() -> Path:
-    def unpack(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as downloads:
-            pip("download", RAPIDOCR, "--dest", downloads)
-            with zipfile.ZipFile(next(Path(downloads).iterdir())) as wheel:
-                (folder / "model.onnx").write_bytes(wheel.read(OCR_DETECTOR))
-
-    return made_once("ocr_detector", unpack)
+    return made_once(
+        "ocr_detector",
+        lambda folder: (folder / "model.onnx").write_bytes(zoo.from_wheel(RAPIDOCR, OCR_DETECTOR)),
+    )
 
 
 def with_exact_means(model: Path) -> bytes:

@@ -11,7 +11,7 @@ import onnx
 
 from bench.engines import Array, Engine, Inputs, OnnxRuntime, OpenVino, Weft
 from bench.models import check, race, read_tensors
-from tools import model_tests, zoo
+from tools import network_zoo
 
 LENGTHS = (128, 256, 512, 1024, 2048, 4096)
 HEADS, SIZE = 8, 64
@@ -91,7 +91,7 @@ def time_kernel(length: int, is_causal: bool, threads: int, arguments: argparse.
 
 
 def run(arguments: argparse.Namespace) -> None:
-    whisper = zoo.fetch("whisper_encoder", model_tests.ALL["whisper_encoder"])
+    whisper = network_zoo.folder_of("whisper_encoder")
     model, inputs = whisper / "model.onnx", read_tensors(whisper, "input")
     print(f"{'length':<16}{'threads':>7}{'Weft ms':>10}{'GFLOP/s':>9}{'ratio':>7}  fastest peer")
     for threads in arguments.threads:

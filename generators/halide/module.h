@@ -5,6 +5,7 @@
 
 #include "weft/dsl/loop_program.h"
 #include "weft/generators/halide_pass.h"
+#include "weft/generators/object_code.h"
 #include "weft/runtime/fail.h"
 #include "weft/schedules/target.h"
 
@@ -29,6 +30,10 @@ void merge(const Halide::Module& part, Halide::Module& whole);
 
 /// One of the files that Halide can make of `module`.
 std::string compile_module(const Halide::Module& module, Halide::OutputFileType kind);
+
+/// An object file with a function for each program.
+std::string compile_together(const std::vector<NamedProgram>& programs, const Halide::Target& machine,
+                             const HalidePass& pass = {});
 
 /// Runs `action`. Whatever Halide objects to, we should have refused or avoided earlier.
 template <class Action>

@@ -38,18 +38,20 @@ std::string compile_module(const Halide::Module& module, Halide::OutputFileType 
   return read_file(file.path());
 }
 
-std::string object_code(const std::vector<NamedProgram>& programs, const Target& target) {
-  std::vector<LoopProgram> loops;
-  loops.reserve(programs.size());
-  for (const NamedProgram& each : programs) loops.push_back(each.program);
-  const Halide::Target machine = halide_target_for(loops, target);
+std::string compile_together(const std::vector<NamedProgram>& programs, const Halide::Target& machine,
+                             const HalidePass& pass) {
   Halide::Module all("weft", machine);
   all.set_any_strict_float(true);
   for (const NamedProgram& each : programs) {
-    merge(with_halide(each.program.op, [&] { return make_module(each.program, machine, each.symbol); }), all);
+    merge(with_halide(each.program.op, [&] { return make_module(each.program, machine, each.symbol, pass); }),
+          all);
   }
   const auto compile = [&] { return compile_module(all, Halide::OutputFileType::object); };
   return programs.empty() ? compile() : with_halide(programs[0].program.op, compile);
+}
+
+std::string object_code(const std::vector<NamedProgram>& programs, const Target& target) {
+  return compile_together(programs, halide_target_for(programs, target));
 }
 
 }  // namespace weft

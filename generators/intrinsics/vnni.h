@@ -6,6 +6,6 @@
 namespace weft {
 
 /// `halide_target`, with VNNI switched on if `target` has it and these programs can safely use it.
-Halide::Target halide_target_for(const std::vector<LoopProgram>& programs, const Target& target);
+Halide::Target halide_target_for(const std::vector<NamedProgram>& programs, const Target& target);
 
 }  // namespace weft

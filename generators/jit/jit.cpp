@@ -25,14 +25,11 @@ constexpr bool watches_races = true;
 constexpr bool watches_races = false;
 #endif
 
-std::string code_with(const LoopProgram& program, const Target& target, const HalidePass& pass,
-                      bool is_watched) {
-  return with_halide(program.op, [&] {
-    Halide::Target machine = halide_target_for({program}, target);
-    machine.set_feature(Halide::Target::TSAN, is_watched);
-    const Halide::Module module = make_module(program, machine, symbol, pass);
-    return compile_module(module, Halide::OutputFileType::object);
-  });
+std::string code_with(const std::vector<NamedProgram>& programs, const Target& target,
+                      const HalidePass& pass) {
+  Halide::Target machine = halide_target_for(programs, target);
+  machine.set_feature(Halide::Target::TSAN, watches_races);
+  return compile_together(programs, machine, pass);
 }
 
 }  // namespace
@@ -44,8 +41,12 @@ void require_runnable(const Operator& op, const Target& target) {
   }
 }
 
+std::string kernel_code(const std::vector<NamedProgram>& programs, const Target& target) {
+  return code_with(programs, target, {});
+}
+
 std::string kernel_code(const LoopProgram& program, const Target& target) {
-  return code_with(program, target, {}, false);
+  return code_with({{symbol, program}}, target, {});
 }
 
 std::string external_code_digest(const LoopProgram& program, const Target& target) {
@@ -55,16 +56,25 @@ std::string external_code_digest(const LoopProgram& program, const Target& targe
   return digests;
 }
 
+std::vector<Kernel> load_kernels(const std::vector<Operator>& ops, const std::vector<std::string>& symbols,
+                                 std::string_view code) {
+  std::vector<Kernel> kernels;
+  for (const std::shared_ptr<const void>& function : load_object(code, symbols)) {
+    kernels.emplace_back(ops.at(kernels.size()),
+                         reinterpret_cast<weft_kernel_function>(const_cast<void*>(function.get())), function);
+  }
+  return kernels;
+}
+
 Kernel load_kernel(const Operator& op, std::string_view code) {
-  const std::shared_ptr<const void> function = load_object(code, symbol);
-  return {op, reinterpret_cast<weft_kernel_function>(const_cast<void*>(function.get())), function};
+  return load_kernels({op}, {symbol}, code)[0];
 }
 
 Kernel jit(const LoopProgram& program, const Target& target) { return jit(program, target, HalidePass()); }
 
 Kernel jit(const LoopProgram& program, const Target& target, const HalidePass& pass) {
   require_runnable(program.op, target);
-  return load_kernel(program.op, code_with(program, target, pass, watches_races));
+  return load_kernel(program.op, code_with({{symbol, program}}, target, pass));
 }
 
 Kernel jit(const Operator& op, const Schedule& schedule, const Target& target) {

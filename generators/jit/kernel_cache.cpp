@@ -23,7 +23,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An entry is this line, the digest of its key and its code, and the code.
+// An entry is this line, the digest of its key and its code, and the code. The key is the name of a
+// function in that code, which also holds the kernels that were compiled with it.
 constexpr std::string_view format_line = "weft kernel 1\n";
 constexpr size_t digest_size = 32;
 
@@ -60,23 +61,11 @@ std::string key_of(const LoopProgram& program, const Target& target, const std::
   ir::visit(program.body, [&](const Stmt& statement) {
     if (statement.as<stmt::Repeat>() != nullptr) key += to_string(statement->where) + '\n';
   });
-  return digest(key + external_code_digest(program, target));
+  return "weft_" + digest(key + external_code_digest(program, target));
 }
 
-// Covers all that lowering reads, and so any line that it may put into a message.
-std::string key_of(const Operator& op, const Schedule& schedule, const Target& target) {
-  std::string details = to_string(schedule) + to_string(op.where());
-  for (const Dim& size : op.size_dims()) details += fmt::format(" {}", size->traits.likely);
-  for (const stmt::Assert& check : op.size_checks()) details += check.message;
-  std::vector<Stmt> scripts;
-  for (const StagePtr& stage : op.stages()) {
-    details += to_string(stage->where);
-    for (const Expr& value : stage->values)
-      ir::visit(value, [&](const Expr& expr) { details += unprinted_part(expr); });
-    ir::visit(stage->body, [&](const Stmt& statement) { details += to_string(statement->where); });
-    scripts.push_back(stage->body);
-  }
-  return key_of({op, {}, ir::sequence(scripts)}, target, details);
+fs::path entry_path(const fs::path& folder, const std::string& key) {
+  return folder / (digest(key) + ".kernel");
 }
 
 std::string entry_bytes(const std::string& key, const std::string& code) {
@@ -122,6 +111,26 @@ std::vector<Entry> list_entries(const fs::path& folder) {
 
 }  // namespace
 
+std::string cached_symbol(const LoopProgram& program, const Target& target) {
+  return key_of(program, target);
+}
+
+// Covers all that lowering reads, and so any line that it may put into a message.
+std::string cached_symbol(const Operator& op, const Schedule& schedule, const Target& target) {
+  std::string details = to_string(schedule) + to_string(op.where());
+  for (const Dim& size : op.size_dims()) details += fmt::format(" {}", size->traits.likely);
+  for (const stmt::Assert& check : op.size_checks()) details += check.message;
+  std::vector<Stmt> scripts;
+  for (const StagePtr& stage : op.stages()) {
+    details += to_string(stage->where);
+    for (const Expr& value : stage->values)
+      ir::visit(value, [&](const Expr& expr) { details += unprinted_part(expr); });
+    ir::visit(stage->body, [&](const Stmt& statement) { details += to_string(statement->where); });
+    scripts.push_back(stage->body);
+  }
+  return key_of({op, {}, ir::sequence(scripts)}, target, details);
+}
+
 KernelCache::KernelCache(fs::path folder, uint64_t max_bytes)
     : folder_(std::move(folder)), max_bytes_(max_bytes) {}
 
@@ -136,25 +145,30 @@ std::optional<KernelCache> KernelCache::of_user(uint64_t max_bytes) {
 
 Kernel KernelCache::jit(const LoopProgram& program, const Target& target) const {
   require_runnable(program.op, target);
-  return load_kernel(program.op,
-                     code_for(key_of(program, target), [&] { return kernel_code(program, target); }));
+  return kernel_for(cached_symbol(program, target), program.op, target, [&] { return program; });
 }
 
 Kernel KernelCache::lower_and_jit(const Operator& op, const Schedule& schedule, const Target& target) const {
   require_runnable(op, target);
-  return load_kernel(
-      op, code_for(key_of(op, schedule, target), [&] { return kernel_code(lower(op, schedule), target); }));
+  return kernel_for(cached_symbol(op, schedule, target), op, target, [&] { return lower(op, schedule); });
 }
 
-std::string KernelCache::code_for(const std::string& key, const std::function<std::string()>& compile) const {
-  const fs::path entry = folder_ / (key + ".kernel");
-  if (std::optional<std::string> code = read_entry(entry, key)) return std::move(*code);
-  std::string code = compile();
-  keep(entry, entry_bytes(key, code));
-  return code;
+Kernel KernelCache::kernel_for(const std::string& symbol, const Operator& op, const Target& target,
+                               const std::function<LoopProgram()>& loops) const {
+  if (std::optional<Kernel> kernel = find(symbol, op)) return *kernel;
+  const std::string code = kernel_code({{symbol, loops()}}, target);
+  keep(symbol, code);
+  return load_kernels({op}, {symbol}, code)[0];
 }
 
-void KernelCache::keep(const fs::path& entry, const std::string& bytes) const {
+std::optional<Kernel> KernelCache::find(const std::string& symbol, const Operator& op) const {
+  const std::optional<std::string> code = read_entry(entry_path(folder_, symbol), symbol);
+  return code ? std::optional(load_kernels({op}, {symbol}, *code)[0]) : std::nullopt;
+}
+
+void KernelCache::keep(const std::string& symbol, const std::string& code) const {
+  const fs::path entry = entry_path(folder_, symbol);
+  const std::string bytes = entry_bytes(symbol, code);
   std::error_code ignored;
   fs::create_directories(folder_.parent_path(), ignored);
   // Entries are run as code, so other users may not write here.

@@ -122,7 +122,8 @@ bool is_loaded(const Elf64_Shdr& section) { return (section.sh_flags & SHF_ALLOC
 
 }  // namespace
 
-std::shared_ptr<const void> load_object(std::string_view object, std::string_view symbol) {
+std::vector<std::shared_ptr<const void>> load_object(std::string_view object,
+                                                     const std::vector<std::string>& wanted) {
   const Elf64_Ehdr header = read_table<Elf64_Ehdr>(object, 0, sizeof(Elf64_Ehdr))[0];
   auto sections = read_table<Elf64_Shdr>(object, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   const auto symbol_table = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
@@ -145,7 +146,7 @@ std::shared_ptr<const void> load_object(std::string_view object, std::string_vie
   }
 
   Link* const links = reinterpret_cast<Link*>(memory.get());
-  const void* entry = nullptr;
+  std::vector<std::shared_ptr<const void>> entries(wanted.size());
   for (size_t i = 1; i < symbols.size(); ++i) {
     const char* const name = names + symbols[i].st_name;
     const void* address = nullptr;
@@ -157,9 +158,13 @@ std::shared_ptr<const void> load_object(std::string_view object, std::string_vie
       address = memory.get() + sections[symbols[i].st_shndx].sh_addr + symbols[i].st_value;
     }
     links[i] = {.address = address_of(address)};
-    if (name == symbol) entry = address;
+    for (size_t j = 0; j < wanted.size(); ++j) {
+      if (name == wanted[j]) entries[j] = {memory, address};
+    }
   }
-  if (entry == nullptr) unexpected("it has no function " + std::string(symbol));
+  for (size_t j = 0; j < wanted.size(); ++j) {
+    if (!entries[j]) unexpected("it has no function " + wanted[j]);
+  }
 
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_RELA || !is_loaded(sections.at(section.sh_info))) continue;
@@ -173,7 +178,7 @@ std::shared_ptr<const void> load_object(std::string_view object, std::string_vie
     throw Error(std::string("this system does not let generated code run: ") + std::strerror(errno));
   }
   __builtin___clear_cache(memory.get(), memory.get() + bytes);
-  return {memory, entry};
+  return entries;
 }
 
 }  // namespace weft

@@ -1,51 +1,17 @@
-// Turns a program's kernels into machine code, and packs its weights.
+// Makes a model of a program and its kernels, and packs its weights.
 
 #include "weft/graph/compile.h"
 
 #include <malloc.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "execution/compiled_contents.h"
-#include "execution/parallel.h"
 #include "weft/graph/constants.h"
 #include "weft/graph/planning.h"
 #include "weft/runtime/fail.h"
 
 namespace weft {
-namespace {
-
-Kernel compile_kernel(const ProgramKernel& kernel, const Target& target, const CompileOptions& options) {
-  if (options.compile_kernel) return options.compile_kernel(kernel.loops, target);
-  if (!options.kernel_cache) return jit(kernel.loops, target);
-  const bool is_lowered = !kernel.loops.outputs.empty();
-  if (is_lowered) return options.kernel_cache->jit(kernel.loops, target);
-  try {
-    return options.kernel_cache->lower_and_jit(kernel.loops.op, kernel.schedule, target);
-  } catch (const Error& error) {
-    fail("kernel '{}': {}", kernel.name, error.what());
-  }
-}
-
-}  // namespace
-
-std::vector<Kernel> compile_kernels(const Program& program, const CompileOptions& options) {
-  const size_t total = program.kernels.size();
-  std::vector<std::optional<Kernel>> compiled(total);
-  std::mutex reporting;
-  size_t done = 0;
-  if (options.progress) options.progress(done, total);
-  for_each_in_parallel(total, [&](size_t i) {
-    compiled[i] = compile_kernel(program.kernels[i], program.target, options);
-    const std::lock_guard lock(reporting);
-    if (options.progress) options.progress(++done, total);
-  });
-  std::vector<Kernel> kernels;
-  kernels.reserve(total);
-  for (const std::optional<Kernel>& kernel : compiled) kernels.push_back(*kernel);
-  return kernels;
-}
 
 CompiledModel::Contents::Contents(Program lowered, std::vector<Kernel> code)
     : program(std::move(lowered)),

@@ -17,7 +17,7 @@ int32_t weft_parallel_for(weft_thread* thread, weft_task task, int32_t begin, in
 int main(int /*argc*/, char** argv) {
   std::ostringstream object;
   object << std::ifstream(argv[1]).rdbuf();
-  const auto code = weft::load_object(object.str(), argv[2]);
+  const auto code = weft::load_object(object.str(), {argv[2]})[0];
   float x[8] = {0, 1, 2, 3, 4, 5, 6, 7};
   float y[8] = {};
   void* const buffers[] = {x, y};

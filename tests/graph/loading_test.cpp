@@ -5,6 +5,7 @@
 #include "weft/operators/gather.h"
 #include "weft/operators/matmul.h"
 #include "weft/operators/quantized.h"
+#include "weft/runtime/files.h"
 
 namespace weft::test {
 namespace {
@@ -24,6 +25,22 @@ TEST(CachedStart, CompilesOnlyWhatDiffers) {
   EXPECT_EQ(cache.usage().entries, entries);
   EXPECT_TRUE(compiles_right(two_layers(2), {.kernel_cache = cache}));
   EXPECT_EQ(cache.usage().entries, entries + 1);
+}
+
+TEST(CachedStart, FindsAKernelWhoseCompanionsAreGone) {
+  const TemporaryFolder folder;
+  const KernelCache cache(folder.path());
+  const Value x = Value::input("x", {f32, {3}});
+  const Graph graph = graph_of({x}, {map("relu", {x}), map("abs", {x}), map("negate", {x}), map("floor", {x}),
+                                     map("ceil", {x}), map("sign", {x})});
+  EXPECT_TRUE(compiles_right(graph, {.kernel_cache = cache}));
+  const std::vector<std::filesystem::path> entries(std::filesystem::directory_iterator(folder.path()), {});
+  ASSERT_EQ(entries.size(), 6U);
+  for (size_t i = 1; i < entries.size(); ++i) remove(entries[i]);
+  const std::string kept = read_file(entries[0]);
+  EXPECT_TRUE(compiles_right(graph, {.kernel_cache = cache}));
+  EXPECT_EQ(read_file(entries[0]), kept);
+  EXPECT_EQ(cache.usage().entries, 6U);
 }
 
 size_t bytes_kept(const CompiledModel& model) {

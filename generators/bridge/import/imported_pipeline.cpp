@@ -50,7 +50,7 @@ void ImportedPipeline::run(const std::vector<Buffer>& inputs, const std::vector<
     module.set_any_strict_float(true);
     merge(module_for(host_target()), module);
     module.functions().back().linkage = Halide::LinkageType::External;
-    host_code_ = load_object(compile_module(module, Halide::OutputFileType::object), symbol_of(*this));
+    host_code_ = load_object(compile_module(module, Halide::OutputFileType::object), {symbol_of(*this)})[0];
   }
   std::vector<void*> addresses;
   std::vector<int32_t> extents;

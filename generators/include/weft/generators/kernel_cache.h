@@ -29,6 +29,10 @@ class KernelCache {
   [[nodiscard]] Kernel lower_and_jit(const Operator& op, const Schedule& schedule,
                                      const Target& target = Target::host()) const;
 
+  // The two halves of those, for code that is compiled several kernels at a time.
+  [[nodiscard]] std::optional<Kernel> find(const std::string& symbol, const Operator& op) const;
+  void keep(const std::string& symbol, const std::string& code) const;
+
   struct Usage {
     size_t entries = 0;
     uint64_t bytes = 0;
@@ -42,9 +46,8 @@ class KernelCache {
   [[nodiscard]] uint64_t max_bytes() const { return max_bytes_; }
 
  private:
-  [[nodiscard]] std::string code_for(const std::string& key,
-                                     const std::function<std::string()>& compile) const;
-  void keep(const std::filesystem::path& entry, const std::string& bytes) const;
+  [[nodiscard]] Kernel kernel_for(const std::string& symbol, const Operator& op, const Target& target,
+                                  const std::function<LoopProgram()>& loops) const;
   void trim() const;
 
   std::filesystem::path folder_;

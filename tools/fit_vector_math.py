@@ -27,18 +27,25 @@ def minimax(basis: Values, target: Values) -> Values:
     return np.asarray(solution)
 
 
-def fit(
-    name: str, x: Values, y: Values, weight: Values, terms: int, rounded: Callable[[float], float]
-) -> None:
-    """Fits y(x), lowest power first. Each coefficient is rounded before the later ones make up for it."""
+def fitted(
+    x: Values, y: Values, weight: Values, terms: int, rounded: Callable[[float], float]
+) -> tuple[list[float], float]:
+    """Coefficients from the lowest power, and the error. Later ones make up for the rounding of each."""
     basis = np.vander(x, terms, increasing=True) * weight[:, None]
     rest = y * weight
     coefficients = []
     for power in range(terms):
         coefficients.append(rounded(minimax(basis[:, power:], rest)[0]))
         rest = rest - coefficients[-1] * basis[:, power]
+    return coefficients, float(np.abs(rest).max())
+
+
+def fit(
+    name: str, x: Values, y: Values, weight: Values, terms: int, rounded: Callable[[float], float]
+) -> None:
+    coefficients, error = fitted(x, y, weight, terms, rounded)
     digits = 9 if rounded is single else 17
-    print(f"{name}: {{{', '.join(f'{c:.{digits}g}' for c in coefficients)}}}  error {np.abs(rest).max():.1e}")
+    print(f"{name}: {{{', '.join(f'{c:.{digits}g}' for c in coefficients)}}}  error {error:.1e}")
 
 
 def single(value: float) -> float:
@@ -60,6 +67,20 @@ def print_turn_pieces() -> None:
     print("turns:", ", ".join(piece.hex() for piece in [*pieces, float(rest)]))
 
 
+def print_erf_pieces() -> None:
+    """A polynomial around each of 16 multiples of the step. A row has one power's coefficients."""
+    step = 17 / 64
+    pieces = []
+    for piece in range(15):
+        t = points(0 if piece == 0 else -0.501 * step, 0.501 * step)
+        erf = np.array([math.erf(piece * step + value) for value in t])
+        first = single(math.erf(piece * step))
+        pieces.append([first, *fitted(t, (erf - first) / t, np.abs(t) / erf, 5, single)[0]])
+    pieces.append([1, 0, 0, 0, 0, 0])
+    for row in zip(*pieces, strict=True):
+        print(f"erf pieces: {{{', '.join(f'{c:.9g}' for c in row)}}}")
+
+
 def main() -> None:
     r = points(-0.3467, 0.3467)
     fit("exp", r, np.expm1(r) / r, np.abs(r) / np.exp(r), 5, single)
@@ -72,6 +93,7 @@ def main() -> None:
     erfc = np.array([math.erfc(value) for value in a])
     erf = np.array([math.erf(value) for value in a])
     fit("erf", a, (np.log(erfc) + a) / a, a * erfc / erf, 9, single)
+    print_erf_pieces()
 
     t = points(0, 0.2501)
     fit("sin", t**2, np.sin(2 * math.pi * t) / t, t / np.sin(2 * math.pi * t), 5, float)

@@ -3,11 +3,13 @@
 #include "emit/expr_emitter.h"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 
 #include "intrinsics/half_casts.h"
 #include "intrinsics/native_call.h"
 #include "intrinsics/primitives.h"
+#include "intrinsics/vector_math.h"
 #include "weft/dsl/printer.h"
 #include "weft/dsl/rewriting.h"
 #include "weft/dsl/sizes.h"
@@ -95,7 +97,8 @@ Expr ExprEmitter::prepare(const Expr& expr) const {
   const auto differs = [this](const Expr& part) { return varies(part); };
   const bool converts_f16 =
       at_.target.arch == Halide::Target::ARM || at_.target.has_feature(Halide::Target::F16C);
-  return to_primitives(with_safe_loads(at_.facts.simplify(expr), at_.facts, differs), converts_f16);
+  return to_primitives(with_safe_loads(at_.facts.simplify(expr), at_.facts, differs),
+                       {converts_f16, at_.target.has_feature(Halide::Target::AVX512)});
 }
 
 bool ExprEmitter::varies(const Expr& expr) const {
@@ -199,7 +202,27 @@ Halide::Expr ExprEmitter::cast_of_f16(const Halide::Type& type, const Halide::Ex
                          : hl::Reinterpret::make(type, hl::Cast::make(half, value));
 }
 
+// As in any `pick`, an index out of range gives the last entry.
+Halide::Expr ExprEmitter::table_entry(const Expr& pick) {
+  std::vector<Halide::Expr> entries;
+  for (const Expr& entry : pick->args | std::views::drop(1)) entries.push_back(constant_of(entry));
+  const Halide::Expr table = bind(hl::Shuffle::make_concat(entries));
+  const Halide::Expr index = value(cast(i32, min(cast(u32, pick->args[0]), table_entries - 1)));
+  const int lanes = index.type().lanes();
+  const auto part = [&](int first) {
+    std::vector<int> places(table_entries);
+    for (int lane = 0; lane < table_entries; ++lane) places[lane] = std::min(first + lane, lanes - 1);
+    const Halide::Expr indices =
+        bind(lanes == 1 ? hl::Broadcast::make(index, table_entries) : hl::Shuffle::make({index}, places));
+    return bind(named_native_call("llvm.x86.avx512.permvar.sf.512", table.type(), {table, indices}));
+  };
+  std::vector<Halide::Expr> parts;
+  for (int first = 0; first < lanes; first += table_entries) parts.push_back(part(first));
+  return hl::Shuffle::make_slice(hl::Shuffle::make_concat(parts), 0, 1, lanes);
+}
+
 Halide::Expr ExprEmitter::operation(const Expr& expr) {
+  if (expr->op == Op::pick) return table_entry(expr);
   if (Halide::Expr fused = multiply_add(expr); fused.defined()) return fused;
   if (is_extreme(expr)) {
     // LLVM finds the one instruction only if the mask is whole.

@@ -99,6 +99,7 @@ class ExprEmitter {
   Halide::Expr value(const Expr& expr);
   Halide::Expr operation(const Expr& expr);
   Halide::Expr multiply_add(const Expr& expr);
+  Halide::Expr table_entry(const Expr& pick);
   Halide::Expr cast_of_f16(const Halide::Type& type, const Halide::Expr& value);
   Halide::Expr divisor(const Expr& expr, const Halide::Expr& emitted);
   Halide::Expr load(const Expr& expr);

@@ -2,11 +2,11 @@
 
 #include "intrinsics/primitives.h"
 
-#include <limits>
-
+#include <algorithm>
 #include <cmath>
-
+#include <limits>
 #include <ranges>
+
 #include "intrinsics/half_casts.h"
 #include "intrinsics/vector_math.h"
 #include "weft/dsl/index_checks.h"
@@ -104,6 +104,13 @@ bool has_close_lanes(const Expr& load, size_t axis) {
   return step < 2;
 }
 
+bool is_table(const Expr& node) {
+  return node->op == Op::pick && node.dtype() == f32 && node->args.size() == 1 + table_entries &&
+         node->args[0].dtype() == i32 &&
+         std::ranges::all_of(node->args | std::views::drop(1),
+                             [](const Expr& entry) { return entry->op == Op::constant; });
+}
+
 Expr primitive(const Expr& node) {
   if (node->args.empty() || node->op == Op::load) return node;
   const Expr& a = node->args[0];
@@ -139,12 +146,15 @@ Expr primitive(const Expr& node) {
 
 }  // namespace
 
-Expr to_primitives(const Expr& expr, bool keeps_f16_casts) {
+Expr to_primitives(const Expr& expr, ExtraPrimitives extra) {
   const Expr without_math = ir::rewrite(expr, [&](const Expr& node) {
-    const Expr expanded = node.dtype() == f32 && node->op >= Op::exp ? expand_math(node) : Expr();
-    return expanded.defined() ? expanded : expand_half_cast(node, keeps_f16_casts);
+    const Expr expanded =
+        node.dtype() == f32 && node->op >= Op::exp ? expand_math(node, extra.tables) : Expr();
+    return expanded.defined() ? expanded : expand_half_cast(node, extra.f16_casts);
   });
-  return ir::rewrite(without_math, primitive);
+  return ir::rewrite(without_math, [&](const Expr& node) {
+    return extra.tables && is_table(node) ? node : primitive(node);
+  });
 }
 
 Expr with_safe_loads(const Expr& expr, const Facts& facts, const std::function<bool(const Expr&)>& varies) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <limits>
 #include <numbers>
+#include <ranges>
 
 namespace weft {
 namespace {
@@ -150,6 +151,40 @@ Expr erf_f32(const Expr& x) {
   return with_sign_of(x, expm1_of_negative(slope * a - a));
 }
 
+// With a polynomial for each of 16 pieces, which takes a third of the multiply-adds.
+Expr erf_in_pieces(const Expr& x) {
+  constexpr float step = 17.0F / 64;
+  static const std::vector<std::array<double, table_entries>> by_power = {
+      {0, 0.292823255, 0.547528446, 0.740236998, 0.867058277, 0.939653337, 0.975797713, 0.99145031,
+       0.997345984, 0.999277413, 0.999827683, 0.999964058, 0.999993443, 0.999998987, 0.999999881, 1},
+      {1.12837923, 1.05150843, 0.850914001, 0.59796232, 0.364902884, 0.193373099, 0.088987723, 0.0355614498,
+       0.0123408204, 0.00371898082, 0.000973238086, 0.000221171693, 4.36470873e-05, 7.47990862e-06,
+       1.11314716e-06, 0},
+      {-1.3881765e-05, -0.279305786, -0.452041775, -0.476503611, -0.387714237, -0.256820142, -0.141823545,
+       -0.0661324784, -0.0262299739, -0.0088998368, -0.00257850881, -0.00064435188, -0.000136203467,
+       -3.89507804e-05, -1.56520473e-05, 0},
+      {-0.375612736, -0.301080197, -0.123559803, 0.05381402, 0.152992204, 0.162939951, 0.121027566,
+       0.0701102093, 0.033037696, 0.0129298009, 0.00425337907, 0.00118501834, 0.000281058397, 5.69557924e-05,
+       9.88842748e-06, 0},
+      {-0.00604704116, 0.132282555, 0.18232128, 0.137156963, 0.0484234691, -0.0223968606, -0.0489251651,
+       -0.0424693115, -0.0260692574, -0.0120300027, -0.00520019606, -0.00163959141, -0.000572700577,
+       0.000649100577, 0.000632364303, 0},
+      {0.134688035, 0.077791065, -0.000795278407, -0.0591854863, -0.0659720004, -0.0369663648, -0.00517014647,
+       0.0109461611, 0.0124471113, 0.00807357486, 0.00382837071, 0.00142869924, 0.000433422421,
+       0.000108812186, 2.28552581e-05, 0}};
+  const Expr a = at_most(abs(x), (table_entries - 1) * step);
+  const Expr sum = a * (1 / step) + rounder;
+  const Expr rest = (sum - rounder) * -step + a;
+  Expr total;
+  for (const auto& table : by_power | std::views::reverse) {
+    std::vector<Expr> args = {reinterpret(i32, sum) & (table_entries - 1)};
+    for (const double entry : table) args.push_back(ir::real(entry, f32));
+    const Expr coefficient = ir::make(Op::pick, f32, args);
+    total = total.defined() ? total * rest + coefficient : coefficient;
+  }
+  return with_sign_of(x, total);
+}
+
 // A positive finite x as mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).
 struct Decomposed {
   Expr mantissa, exponent;
@@ -269,7 +304,7 @@ Expr pow_f32(const Expr& x, const Expr& y) {
 
 }  // namespace
 
-Expr expand_math(const Expr& call) {
+Expr expand_math(const Expr& call, bool has_tables) {
   if (call.dtype() != f32 || call->args.empty()) return {};
   const Expr& x = call->args[0];
   // clang-format off
@@ -277,7 +312,7 @@ Expr expand_math(const Expr& call) {
     case Op::exp: return exp_f32(x);
     case Op::log: return log_f32(x);
     case Op::tanh: return tanh_f32(x);
-    case Op::erf: return erf_f32(x);
+    case Op::erf: return has_tables ? erf_in_pieces(x) : erf_f32(x);
     case Op::sigmoid: return sigmoid_f32(x);
     case Op::sin: return sin_f32(x);
     case Op::cos: return shifted_sine(abs(x), 0.25);

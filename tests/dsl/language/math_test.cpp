@@ -85,8 +85,9 @@ TEST_P(MathFunction, HoldsItsErrorBound) {
   const Axis i("i", "n");
   const Operator op("op", {x, y}, compute("z", i, function.weft(x(i), y(i))));
 
-  // SSE4.1 has no fused multiply-add.
+  // SSE4.1 has no fused multiply-add, and AVX2 none of the tables of AVX-512.
   std::vector<Buffer> results = {jit(op)(inputs)[0], jit(op, Schedule())(inputs)[0]};
+  if (cpu_supports(InstructionSet::avx2)) results.push_back(jit(op, Target::parse("avx2"))(inputs)[0]);
   if (cpu_supports(InstructionSet::sse41)) results.push_back(jit(op, Target::parse("sse4.1"))(inputs)[0]);
   const auto floats = [](const Buffer& buffer) { return static_cast<const float*>(buffer.data()); };
   const float* first = floats(inputs[0]);
@@ -104,6 +105,26 @@ TEST_P(MathFunction, HoldsItsErrorBound) {
   }
   EXPECT_LE(worst, function.bound) << "at " << first[worst_at] << ", " << second[worst_at];
   std::cout << function.name << ": " << worst << " ulp\n";
+}
+
+TEST(Pick, AmongSixteenConstantsAtAnyWidth) {
+  const Tensor x = input("x", i32, {48});
+  const Axis i("i", 48);
+  std::vector<Expr> entries;
+  entries.reserve(16);
+  for (int entry = 0; entry < 16; ++entry) entries.emplace_back(static_cast<float>(entry * entry) + 0.5F);
+  const Operator op("op", x, compute("y", i, pick(x(i), entries)));
+  std::vector<int32_t> indices = {INT32_MIN, INT32_MAX};
+  while (indices.size() < 48) indices.push_back(static_cast<int32_t>(indices.size()) - 20);
+  std::vector<float> expected;
+  expected.reserve(indices.size());
+  for (const int32_t index : indices)
+    expected.push_back(index < 0 || index > 15 ? 225.5F : static_cast<float>(index * index) + 0.5F);
+  for (const int lanes : {1, 5, 16, 24, 48}) {
+    EXPECT_EQ(jit(op, Schedule().vectorize("y", "i", lanes))({list_of(indices)})[0].to_vector<float>(),
+              expected)
+        << lanes;
+  }
 }
 
 TEST_P(MathFunction, IsLibmsInF64) {

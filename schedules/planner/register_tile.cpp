@@ -39,12 +39,24 @@ int rows_that_fit(const Target& target, const TileLimits& limits, int vectors) {
       (usable_registers(target, limits) / vectors - limits.cost.kept_vectors) / limits.cost.totals, 1);
 }
 
+// A short last tile doubles the code, and so the time to compile, which a small gain in cycles does not
+// repay.
+bool is_better(const RegisterTile& tile, const RegisterTile& other, int64_t rows, int64_t columns,
+               const StepCost& cost) {
+  const auto weighed = [&](const RegisterTile& each) {
+    constexpr double tail_penalty = 1.015;
+    const bool has_tail = rows != any_extent && rows > each.rows && rows % each.rows != 0;
+    return each.cycles(rows, columns, cost) * (has_tail ? tail_penalty : 1);
+  };
+  return weighed(tile) < weighed(other);
+}
+
 RegisterTile best_with(const Target& target, DType type, int64_t rows, int64_t columns, TileLimits limits,
                        int vectors) {
   RegisterTile best{1, vectors, limits.lanes == 0 ? target.lanes(type) : limits.lanes};
   for (RegisterTile tile = best; tile.rows <= std::min(limits.rows, rows_that_fit(target, limits, vectors));
        ++tile.rows) {
-    if (tile.cycles(rows, columns, limits.cost) < best.cycles(rows, columns, limits.cost)) best = tile;
+    if (is_better(tile, best, rows, columns, limits.cost)) best = tile;
   }
   return best;
 }
@@ -93,7 +105,7 @@ RegisterTile best_tile(const Target& target, DType type, int64_t rows, int64_t c
   RegisterTile best = best_with(target, type, rows, columns, limits, 1);
   for (int vectors = 2; vectors <= vectors_that_fit(target, limits); ++vectors) {
     const RegisterTile tile = best_with(target, type, rows, columns, limits, vectors);
-    if (tile.cycles(rows, columns, limits.cost) < best.cycles(rows, columns, limits.cost)) best = tile;
+    if (is_better(tile, best, rows, columns, limits.cost)) best = tile;
   }
   return best;
 }

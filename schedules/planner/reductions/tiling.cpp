@@ -17,6 +17,9 @@ namespace {
 // Rows a fixed distance apart share an address register. Otherwise each needs its own.
 constexpr int most_even_rows = 14;
 constexpr int most_uneven_rows = 7;
+// Rows that are a multiple of this apart fall in one set of the L1 cache, which holds few of them.
+constexpr double cache_way_bytes = 4096;
+constexpr int most_aliasing_rows = 8;
 // With nothing to share, a tile only hides latency.
 constexpr int most_unshared = 4;
 constexpr size_t most_packed = 4;
@@ -96,6 +99,13 @@ class Tiler {
     return runs;
   }
 
+  bool has_aliasing_rows(const Tiling& tiling) {
+    return !tiling.rows.empty() && std::ranges::any_of(unpacked_, [&](const Expr& load) {
+      const double bytes = view_.space.step(load, tiling.rows.back().position) * size_in_bytes(load.dtype());
+      return bytes != 0 && std::fmod(bytes, cache_way_bytes) == 0;
+    });
+  }
+
   // The instructions of one step, by whether the rows and the columns each need their own.
   TileLimits limits_of(const Tiling& tiling, const ViewLoop& vector) {
     std::vector<Expr> packed = hoisted_;
@@ -144,6 +154,7 @@ class Tiler {
         limits.rows = tiling.rows.back().extent % height == 0 ? height : limits.rows;
       if (limits.rows == most_even_rows && limits.spare_registers == 0) limits.spare_registers = -2;
     }
+    if (has_aliasing_rows(tiling)) limits.rows = std::min(limits.rows, most_aliasing_rows);
     if (cost.kept_vectors == 0) limits.rows = most_unshared;
     if (tiling.rows.empty()) limits.rows = 1;
     if (has_math || (cost.loads.per_row == 0 && cost.arithmetic.per_row == 0)) limits.vectors = most_unshared;

@@ -24,13 +24,14 @@ struct Sizes {
   int64_t points, tile_rows, across, bytes, weight_bytes;
 };
 
-// One half of a transform: all its points for one vector of channels, in straight-line code.
-Schedule unrolled_points(const std::string& stage, int lanes) {
+// One half of a transform, for one vector of channels. Only a line of points is unrolled. All of them would
+// not fit in registers, and would take a fifth of a network's compile.
+Schedule transform_loops(const std::string& stage, const std::string& line, const std::string& point,
+                         int lanes) {
   return Schedule()
       .vectorize(stage, "c", lanes)
-      .reorder(stage, {"c.outer", "a", "b", "c.inner"})
-      .unroll(stage, "a")
-      .unroll(stage, "b");
+      .reorder(stage, {"c.outer", line, point, "c.inner"})
+      .unroll(stage, point);
 }
 
 // Finds the uneven tiles of each block, and computes those directly, a row of one vector at a time.
@@ -126,7 +127,7 @@ Schedule winograd_loops(int size, const RegisterTile& tile, int block, int input
       .reorder("y", {"c.outer", "tiles.inner", "c.inner.outer", "h.inner", "w.inner"})
       .unroll("y", "w.inner")
       .compute_at("half_out", "y", "c.inner.outer")
-      .then(unrolled_points("half_out", tile.lanes))
+      .then(transform_loops("half_out", "b", "a", tile.lanes))
       // One panel of filters for the whole block, a point at a time.
       .compute_at("product", "y", "c.outer")
       .split("product", "t", tile.rows)
@@ -136,11 +137,9 @@ Schedule winograd_loops(int size, const RegisterTile& tile, int block, int input
       .compute_at("sum", "product", "t.outer")
       .compute_at("in", "y", "tiles.outer")
       .storage_order("in", {"a", "b", "t", "c"})
-      .then(unrolled_points("in", input_lanes))
+      .then(transform_loops("in", "a", "b", input_lanes))
       .compute_at("half_in", "in", "c.outer")
-      .store_in_registers("half_in")
-      .then(unrolled_points("half_in", input_lanes))
-      .reorder("half_in", {"b", "a"});
+      .then(transform_loops("half_in", "b", "a", input_lanes));
 }
 
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs) {
@@ -157,7 +156,6 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
                                            conv.weights[0], most_rows, knobs);
 
   Schedule schedule = winograd_loops(tile, product, blocking.rows, lanes)
-                          .reorder("half_out", {"b", "a"})
                           .store_in_registers("sum")
                           .reorder("sum", {"k", "t", "c"})
                           .unroll("sum", "k", knobs.choose("unroll", {1, 2, 4, 8}, product.usual_unroll()))
@@ -179,7 +177,7 @@ Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Kn
   if (conv.input_layout == ops::Layout::nchw) {
     schedule = schedule.then(transposed_image(lanes, blocking, is_open));
   } else if (has_stage(variant.op, "padded")) {
-    schedule = schedule.compute_inline("padded").partition("in", "t");
+    schedule = schedule.compute_inline("padded");
   }
   return packed_plan(variant, schedule);
 }

@@ -53,14 +53,18 @@ class Transforms {
     return result;
   }
 
-  [[nodiscard]] Values of_filter(const Values& filter) const {
-    Values result;
-    for (const double point : points_) {
-      const double scale = filter_scale(point);
-      result.push_back(weighted_sum({scale, scale * point, scale * point * point}, filter));
+  /// Picking the factors, and not the results, keeps LLVM from copying the loops around it for each point.
+  [[nodiscard]] Expr of_filter(const Expr& point, const Values& filter) const {
+    Expr total;
+    for (int power = 0; power < 3; ++power) {
+      Values factors;
+      for (const double each : points_)
+        factors.push_back(constant(filter[0].dtype(), filter_scale(each) * std::pow(each, power)));
+      factors.push_back(constant(filter[0].dtype(), power == 2 ? 1 : 0));
+      const Expr term = filter[power] * pick(point, factors);
+      total = total.defined() ? total + term : term;
     }
-    result.push_back(filter.back());
-    return result;
+    return total;
   }
 
   /// The three taps again, up to rounding, from what `of_filter` made of them.
@@ -144,9 +148,9 @@ Operator transform_weights(const Conv2d& conv, const Transforms& transforms, int
   const Expr filter = block * panel + c;
   const Values column =
       gather(3, [&](int kh) { return select(filter < conv.weights[0], w(filter, k, kh, kw), 0); });
-  const Tensor half = compute("half", {block, a, kw, k, c}, pick(a, transforms.of_filter(column)));
+  const Tensor half = compute("half", {block, a, kw, k, c}, transforms.of_filter(a, column));
   const Values row = gather(3, [&](int j) { return half(block, a, j, k, c); });
-  return {"pack_winograd", w, compute("packed", {block, a, b, k, c}, pick(b, transforms.of_filter(row)))};
+  return {"pack_winograd", w, compute("packed", {block, a, b, k, c}, transforms.of_filter(b, row))};
 }
 
 /// The tiles of a convolution's result, numbered along rows.

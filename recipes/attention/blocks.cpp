@@ -18,8 +18,10 @@ class QueryBlock {
       : s_(s),
         in_(in),
         rows_(blocks.tile.rows),
+        key_rows_(blocks.key_rows),
         lanes_(blocks.tile.columns()),
         block_keys_(blocks.keys),
+        bias_keys_(static_cast<int>(parts(blocks.keys, blocks.tile.lanes)) * blocks.tile.lanes),
         b_(std::move(b)),
         h_(std::move(h)),
         first_(block * (blocks.tiles * lanes_)),
@@ -119,13 +121,14 @@ class QueryBlock {
   }
 
   void score(const Expr& t, const Expr& start, const Expr& count) const {
-    for (const Expr& tile : s_.range("key_tile", min(ceil_div(count, rows_), block_keys_ / rows_))) {
+    for (const Expr& tile : s_.range("key_tile", min(ceil_div(count, key_rows_), block_keys_ / key_rows_))) {
       multiply(
-          "score", rows_, constant(i32, in_.key_size), [](const Expr&, const Expr&) { return Expr(0.0F); },
+          "score", key_rows_, constant(i32, in_.key_size),
+          [](const Expr&, const Expr&) { return Expr(0.0F); },
           [&](const Expr& d, const Expr& row, const Expr& lane) {
-            return keys_(tile * rows_ + row, d) * queries_(t, d, lane);
+            return keys_(tile * key_rows_ + row, d) * queries_(t, d, lane);
           },
-          [&](const Expr& row, const Expr& lane) { return scores_(tile * rows_ + row, lane); });
+          [&](const Expr& row, const Expr& lane) { return scores_(tile * key_rows_ + row, lane); });
     }
     if (in_.parameters.cap > 0)
       change_scores(count, [&](const Expr& score, const Expr&, const Expr&) { return in_.capped(score); });
@@ -141,20 +144,19 @@ class QueryBlock {
     });
   }
 
-  // The tile's part of the mask. Keys past `count` repeat the last.
-  [[nodiscard]] Array load_biases(const Expr& t, const Expr& start, const Expr& count) const {
+  // The tile's part of the mask, and zeros past the last key.
+  [[nodiscard]] Array load_biases(const Expr& t, const Expr& start) const {
     const int rows = in_.parameters.mask->shape[2].as_integer() == 1 ? 1 : lanes_;
-    const Array biases = s_.scratch("biases", f32, {rows, block_keys_});
-    for (const Expr& row : s_.range("mask_row", rows)) {
-      const auto copy = [&](const LoopRange& loop, const auto& key) {
-        for (const Expr& j : loop) biases(row, j) = in_.bias(b_, h_, query_in(t, row), start + key(j));
-      };
-      s_.when(start + block_keys_ <= in_.keys && count == block_keys_, [&] {
-          copy(s_.range("mask_key", block_keys_).vectorize(), std::identity());
-        }).otherwise([&] {
-        copy(s_.range("last_key", block_keys_), [&](const Expr& j) { return min(j, count - 1); });
-      });
-    }
+    const Array biases = s_.scratch("biases", f32, {rows, bias_keys_});
+    const auto copy = [&](const auto& exists) {
+      for (const Expr& row : s_.range("mask_row", rows)) {
+        for (const Expr& j : s_.range("mask_key", bias_keys_).vectorize())
+          biases(row, j) = select(exists(start + j), in_.bias(b_, h_, query_in(t, row), start + j), 0.0F);
+      }
+    };
+    s_.when(start + bias_keys_ <= in_.keys, [&] {
+        copy([](const Expr&) { return Expr(true); });
+      }).otherwise([&] { copy([&](const Expr& key) { return key < in_.keys; }); });
     return biases;
   }
 
@@ -163,18 +165,19 @@ class QueryBlock {
       score(t, start, count);
       return add_values(t, count);
     }
-    const Array biases = load_biases(t, start, count);
+    const Array biases = load_biases(t, start);
     Var unsettled = s_.var("unsettled", 0);
     for (const Expr& lane : each_lane()) unsettled |= cast(i32, !(lowest_top < top_(t, lane)));
     const Expr hiding = s_.let("hiding", select(unsettled == 0, vanishing_bias, lowest(f32)));
     constexpr int shows = 1, changes = 2;
     Var effects = s_.var("effects", 0);
-    const Array seen = s_.scratch("seen", i32, {block_keys_});
+    const Array seen = s_.scratch("seen", i32, {bias_keys_});
     for (const Expr& row : s_.range("judged_row", biases.dim(0))) {
-      for (const Expr& j : s_.range("judged_key", block_keys_).vectorize())
+      for (const Expr& j : s_.range("judged_key", bias_keys_).vectorize())
         seen(j) |= select(biases(row, j) <= hiding, 0, shows) | select(biases(row, j) == 0, 0, changes);
     }
-    for (const Expr& j : s_.range("joined_key", block_keys_).vectorize()) effects |= seen(j);
+    for (const Expr& j : s_.range("joined_key", bias_keys_).vectorize())
+      effects |= select(j < count, seen(j), 0);
     s_.when((effects & shows) != 0, [&] {
       score(t, start, count);
       s_.when((effects & changes) != 0, [&] { add_biases(biases, count); });
@@ -188,8 +191,8 @@ class QueryBlock {
         return in_.biased(score, biases(0, j));
       });
     }
-    const Array by_key = s_.scratch("biases_by_key", f32, {block_keys_, lanes_});
-    transposing(block_keys_, [&](const Expr& lane, const Expr& j) { by_key(j, lane) = biases(lane, j); });
+    const Array by_key = s_.scratch("biases_by_key", f32, {bias_keys_, lanes_});
+    transposing(bias_keys_, [&](const Expr& lane, const Expr& j) { by_key(j, lane) = biases(lane, j); });
     change_scores(count, [&](const Expr& score, const Expr& j, const Expr& lane) {
       return in_.biased(score, by_key(j, lane));
     });
@@ -249,7 +252,8 @@ class QueryBlock {
 
   Script& s_;
   const ops::AttentionInputs& in_;
-  int rows_, lanes_, block_keys_;
+  int rows_, key_rows_, lanes_, block_keys_;
+  int bias_keys_;  ///< Those of a block, in whole vectors.
   Expr b_, h_, first_;
   Dim most_tiles_;
   Expr tiles_;

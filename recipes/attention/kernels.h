@@ -7,9 +7,10 @@
 namespace weft::recipes {
 
 struct AttentionBlocks {
-  RegisterTile tile;  ///< Its rows are keys or parts of a value, and its columns queries.
+  RegisterTile tile;  ///< Its rows are parts of a value, and its columns queries.
   int tiles = 1;      ///< Of queries, which share one copy of a block of keys.
-  int keys = 1;       ///< In such a block. A multiple of the tile's rows.
+  int keys = 1;       ///< In such a block. A multiple of `key_rows`.
+  int key_rows = 1;   ///< The rows of the tile where those are keys.
 };
 
 /// For many queries, with one in each lane.

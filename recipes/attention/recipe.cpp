@@ -29,8 +29,15 @@ AttentionBlocks choose_blocks(const ops::AttentionInputs& in, const Target& targ
   blocks.tiles = knobs.choose("block_tiles", {2, 4, 8, 16}, tiles);
   // A mask is read for a whole block, however few keys are left.
   constexpr int64_t many_keys = 512;
-  blocks.keys = knobs.choose("block_keys", {48, 96, 144},
-                             in.parameters.mask && likely_extent(in.keys) < many_keys ? 48 : 96);
+  const bool has_small_blocks = in.parameters.mask && likely_extent(in.keys) < many_keys;
+  blocks.keys = knobs.choose("block_keys", {48, 96, 144}, has_small_blocks ? 48 : 96);
+  blocks.key_rows = blocks.tile.rows;
+  if (const std::optional<int64_t> keys = in.keys.as_integer(); keys && *keys < many_keys) {
+    // Equal blocks, which may be half as large again, leave no short one.
+    const int64_t each = parts(*keys, std::max<int64_t>((*keys + blocks.keys / 2) / blocks.keys, 1));
+    blocks.key_rows = static_cast<int>(parts(each, parts(each, blocks.tile.rows)));
+    blocks.keys = static_cast<int>(parts(each, blocks.key_rows) * blocks.key_rows);
+  }
   return blocks;
 }
 

@@ -94,6 +94,23 @@ TEST_F(AttentionRecipe, SkipsOnlyBlocksThatWeighNothing) {
   }
 }
 
+TEST_F(AttentionRecipe, CutsAKnownNumberOfKeysIntoEqualBlocks) {
+  for (const int64_t keys : {5, 49, 101, 197}) {
+    const ops::Heads keys_or_values = {{f32, {1, 1, keys, 8}}};
+    const Operator op = ops::attention({.q = {{f32, {1, 2, 35, 8}}},
+                                        .k = keys_or_values,
+                                        .v = keys_or_values,
+                                        .mask = SymbolicType(f32, {1, 2, keys == 101 ? 1 : 35, keys})});
+    const Planned planned(op, keys < 100 ? "avx512" : "avx2", 1);
+    std::vector<Buffer> inputs = inputs_at(op, {});
+    EXPECT_TRUE(planned.is_right(inputs)) << keys;
+    // Only the last key shows.
+    const std::span<float> mask = inputs[3].values<float>();
+    for (int64_t i = 0; i < std::ssize(mask); ++i) mask[i] = i % keys == keys - 1 ? 0 : -INFINITY;
+    EXPECT_TRUE(planned.is_right(inputs)) << keys;
+  }
+}
+
 TEST_F(AttentionRecipe, TreatsRowsWithNoSoftmaxAsAsked) {
   for (const int64_t queries : {2, 20}) {
     for (const auto undefined :

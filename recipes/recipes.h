@@ -13,6 +13,9 @@ std::optional<Plan> attention(const Operator& op, const Target& target, Knobs& k
 std::optional<Plan> block_dense(const Operator& op, const Target& target, Knobs& knobs);
 
 Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
+/// Whether several groups fit in one vector, each with as many filters as channels.
+bool has_narrow_groups(const ops::Conv2d& conv, const Target& target);
+Plan grouped_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs);
 Plan winograd_conv2d(const ops::Conv2d& conv, int tile, const Target& target, Knobs& knobs);
 
 /// Where padding makes an image of open size grow, lowering cannot tell that each iteration reads one tile.
@@ -36,7 +39,7 @@ Blocking winograd_blocking(const ops::Conv2d& conv, int size, const RegisterTile
 RegisterTile depthwise_tile(const ops::Conv2d& conv, const Target& target, Knobs& knobs,
                             const std::string& knob);
 Schedule depthwise_rows(const ops::Conv2d& conv, const Target& target);
-Schedule depthwise_row(const ops::Conv2d& conv, const RegisterTile& tile);
+Schedule depthwise_row(const ops::Conv2d& conv, const RegisterTile& tile, const std::string& channels = "c");
 Schedule depthwise_padding(const ops::Conv2d& conv, const RegisterTile& tile, const Operator& variant);
 
 /// (batch, height, width, channels)

@@ -10,6 +10,7 @@
 #include "weft/operators/elementwise.h"
 #include "weft/operators/expanded_depthwise.h"
 #include "weft/operators/registry.h"
+#include "weft/recipes/variants.h"
 
 namespace weft {
 namespace {
@@ -25,14 +26,17 @@ std::optional<ops::Conv2d> channels_last_conv(const Node& node) {
   return suits ? std::optional(conv) : std::nullopt;
 }
 
-// The image between the two must outgrow the L2 cache, while the rows under one window and the weights fit.
-// Threads share out the rows and recompute those at their borders, so each needs many rows of its own.
+// Where it is made a panel at a time, only a small image between the two gains nothing. Made a row at a time,
+// it must outgrow the L2 cache, while the rows under one window and the weights fit. Threads then share out
+// the rows and recompute those at their borders, so each needs many rows of its own.
 bool pays(const ops::Conv2d& expand, const ops::Conv2d& depthwise, const Target& target) {
   constexpr int64_t least_image_to_cache_ratio = 2;
   constexpr int64_t least_windows_per_thread = 4;
   const Shape image = likely_shape(depthwise.image.shape);
   const int64_t bytes = size_in_bytes(depthwise.image.dtype);
   const int64_t row = image[2] * image[3] * bytes;
+  constexpr int64_t least_share_of_cache = 8;
+  if (ops::expands_by_panels(expand, target)) return image[1] * row > target.caches.l2 / least_share_of_cache;
   const int64_t window = (depthwise.weights[2] - 1) * depthwise.window.dilations[0] + 1;
   return image[1] * row > least_image_to_cache_ratio * target.caches.l2 &&
          window * row + element_count(expand.weights) * bytes <= target.caches.l2 &&

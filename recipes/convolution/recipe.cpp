@@ -1,4 +1,4 @@
-// Chooses between the depthwise, direct and Winograd forms of a convolution.
+// Chooses between the depthwise, grouped, direct and Winograd forms of a convolution.
 
 #include "recipes.h"
 
@@ -23,6 +23,7 @@ std::optional<Plan> conv2d(const Operator& op, const Target& target, Knobs& knob
   if (is_empty(op)) return std::nullopt;
   const ops::Conv2d conv = ops::Conv2d::of(op);
   if (conv.is_depthwise()) return depthwise_conv2d(conv, target, knobs);
+  if (has_narrow_groups(conv, target)) return grouped_conv2d(conv, target, knobs);
 
   int best_tile = 0;
   std::vector<int> tiles = {0};

@@ -39,6 +39,30 @@ PackedVariant conv2d_depthwise(const Conv2d& conv) {
   return {Operator("conv2d_depthwise", {x.input(), taps}, y), Operator("pack_depthwise", w, packed)};
 }
 
+PackedVariant conv2d_grouped(const Conv2d& conv) {
+  const int64_t size = conv.weights[1];
+  if (conv.weights[0] != conv.groups * size) {
+    fail("conv2d_grouped needs as many filters as channels, not weights {} in {} groups",
+         to_string(conv.weights), conv.groups);
+  }
+  const ImageAxes at(conv.result_nhwc());
+  const Axis kh("kh", conv.weights[2]);
+  const Axis kw("kw", conv.weights[3]);
+  const Axis k("k", size);
+  const Expr member = (at.c + k) % static_cast<int>(size);
+  const Tensor w = input("w", {conv.image.dtype, conv.weights});
+  const Tensor packed = compute("packed", {kh, k, kw, at.c}, w(at.c, member, kh, kw));
+
+  const PaddedImage x(conv);
+  const Tensor taps = input("w", packed.type());
+  const Expr channel = at.c - at.c % static_cast<int>(size) + member;
+  const Tensor total =
+      compute("sum", at.in(Layout::nhwc),
+              sum(x.tap(at.n, at.h, at.w, kh, kw, channel) * taps(kh, k, kw, at.c), {kh, k, kw}));
+  const Tensor y = compute("y", at.in(conv.output_layout), total(at.in(Layout::nhwc)));
+  return {Operator("conv2d_grouped", {x.input(), taps}, y), Operator("pack_grouped", w, packed)};
+}
+
 Operator expanded_depthwise_packed(const Operator& op, int panel) {
   const Conv2d expand = expansion_of(op);
   const Operator second = conv2d_depthwise(depthwise_of(op)).op;

@@ -227,6 +227,26 @@ TEST(Fusion, AnExpansionJoinsItsDepthwiseConvolutionWhereTheImageOutgrowsTheCach
   }
 }
 
+TEST(Fusion, AWideExpansionIsMadeAPanelAtATime) {
+  struct Case {
+    int64_t batch, channels, size, stride;
+    int threads;
+  };
+  for (const Case& each :
+       {Case{1, 3, 3, 1, 1}, Case{1, 3, 3, 2, 3}, Case{2, 5, 5, 2, 2}, Case{1, 40, 5, 1, 2}}) {
+    const Value x = Value::input("x", {f32, {each.batch, 7, 9, each.channels}});
+    const Value wide = map("relu", {conv(transpose(x, {0, 3, 1, 2}), 101, 1, 0)});
+    const Value taps = weights({101, 1, each.size, each.size});
+    const ops::Window window = {{each.stride, each.stride}, {1, 1}, {each.size / 2, 0}, {1, each.size / 2}};
+    const Graph graph =
+        graph_of({x}, {call(ops::conv2d({wide.bound(), taps.bound().shape, window, 101}), {wide, taps})});
+    CompileOptions options = {.target = Target::host().with_threads(each.threads)};
+    options.target.caches.l2 = 32768;
+    EXPECT_THAT(to_string(optimize(graph, options)), says("expanded_depthwise"));
+    EXPECT_TRUE(compiles_right(graph, options));
+  }
+}
+
 TEST(Fusion, AnEpilogueDoesNotDisplaceTheScheduleOfAReduction) {
   const Tensor rows = input("rows", f32, {4, 9});
   const Axis i("i", 4), r("r", 9);

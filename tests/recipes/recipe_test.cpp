@@ -113,6 +113,21 @@ TEST(Conv2d, AnyStridePaddingDilationGroupsAndLayout) {
   }
 }
 
+TEST(Conv2d, GroupsNarrowerThanAVector) {
+  for (unsigned number = 0; number < 6; ++number) {
+    const int64_t size = 2 << (number / 2);
+    Conv2d conv = padded_conv({1 + number % 2, 7, 11, 32}, 32, number == 2 ? 1 : 3, number % 3 == 1 ? 2 : 1);
+    conv.groups = 32 / size;
+    conv.weights[1] = size;
+    conv.window.dilations = {1, number == 3 ? 2 : 1};
+    conv.output_layout = number == 0 ? Layout::nchw : Layout::nhwc;
+    const Target target = varied_target(number);
+    EXPECT_EQ(RecipeBook::builtin().plan(ops::conv2d(conv), target).op.name() == "conv2d_grouped",
+              size < target.lanes(f32));
+    expect_right(conv, target);
+  }
+}
+
 TEST(Conv2d, Pointwise) {
   for (unsigned number = 0; number < 4; ++number)
     expect_right(padded_conv({2, 9, 11, 37}, 45, 1), varied_target(number));

@@ -3,6 +3,7 @@
 // choose among these.
 
 #include "weft/operators/conv.h"
+#include "weft/schedules/target.h"
 
 namespace weft::ops {
 
@@ -19,9 +20,18 @@ Operator pack_pointwise(const Conv2d& conv, int panel);
 /// For one filter a channel. Stages: "padded", if there is padding, and "sum" (n, h, w, c; kh, kw).
 PackedVariant conv2d_depthwise(const Conv2d& conv);
 
+/// For groups with as many filters as channels. In step k, each filter takes the channel k places further
+/// round its group, so a vector of filters reads one vector of the image, shuffled. Stages: "padded", if
+/// there is padding, and "sum" (n, h, w, c; kh, k, kw).
+PackedVariant conv2d_grouped(const Conv2d& conv);
+
 /// An `expanded_depthwise` for weights that are packed as `pack_pointwise` and `conv2d_depthwise` pack them.
 /// Its stages are "product" (n, h, w, c; k), "expanded" (n, h, w, c), and then those of `conv2d_depthwise`.
 Operator expanded_depthwise_packed(const Operator& op, int panel);
+
+/// Whether the L2 cache holds the input of such an operator, and one of several panels of the expanded
+/// channels.
+bool expands_by_panels(const Conv2d& expand, const Target& target);
 
 /// Whether the convolution is 3x3 on floats, with unit strides and dilations, pads below 3 and one group, and
 /// need not be direct.

@@ -8,7 +8,7 @@ if(WEFT_GIT_URL)
   FetchContent_Declare(weft GIT_REPOSITORY "${WEFT_GIT_URL}" GIT_TAG ${WEFT_GIT_TAG})
   FetchContent_MakeAvailable(weft)
 else()
-  find_package(weft 0.1 REQUIRED)
+  find_package(weft 0.2 REQUIRED)
 endif()
 
 weft_add_model(edges MODEL edges.onnx SHAPES image=1x1x6x8)

@@ -5,7 +5,7 @@ set(MODEL "" CACHE FILEPATH "A language model from onnxruntime-genai's builder")
 if(NOT MODEL)
   message(FATAL_ERROR "Name the model with -DMODEL=/path/to/model.onnx")
 endif()
-find_package(weft 0.1 REQUIRED)
+find_package(weft 0.2 REQUIRED)
 
 weft_add_model(llm MODEL "${MODEL}" STATE "present.*=past_key_values.*")
 

@@ -3,7 +3,7 @@ project(halide_example LANGUAGES C CXX)
 # With Clang, CMake would otherwise need clang-scan-deps.
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-find_package(weft 0.1 REQUIRED)
+find_package(weft 0.2 REQUIRED)
 find_package(Halide 21 REQUIRED)
 
 # A Halide Generator that calls a Weft script.

@@ -1,4 +1,4 @@
 #pragma once
 // Weft's version. The build, the package and the command all read it from here.
 
-#define WEFT_VERSION "0.1.0"
+#define WEFT_VERSION "0.2.0"

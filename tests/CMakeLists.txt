@@ -16,7 +16,8 @@ foreach(folder IN LISTS folders)
   target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${folder}_tests PRIVATE weft::weft weft_internal fmt::fmt GTest::gmock GTest::gtest_main)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
+  # Sanitizers make the longest take five times as long.
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 1800 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
 if(WEFT_INSTALL)
@@ -96,6 +97,12 @@ target_sources(gradients_tests PRIVATE schedules/planner/random_operator.cpp sch
 target_link_libraries(halide_tests PRIVATE Halide::Halide)
 target_compile_definitions(halide_tests PRIVATE CXX_COMPILER="${CMAKE_CXX_COMPILER}" HALIDE_PREFIX="${Halide_DIR}/../../.."
                            HALIDE_LIBRARIES="$<TARGET_FILE_DIR:Halide::Halide>")
+
+# PoCL and Halide's OpenCL runtime keep memory where LeakSanitizer cannot see it, so their test runs apart.
+set_property(TEST halide APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-GpuSchedules.RunOnOpenCl)
+add_test(NAME halide_opencl COMMAND halide_tests --gtest_filter=GpuSchedules.RunOnOpenCl)
+set_tests_properties(halide_opencl PROPERTIES
+  TIMEOUT 900 ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache;LSAN_OPTIONS=detect_leaks=0")
 
 # Never built. It puts the examples' C++ before clang-tidy.
 add_library(example_sources OBJECT EXCLUDE_FROM_ALL ../examples/app/operators.cpp ../examples/halide/blur_plugin.cpp

@@ -6,7 +6,6 @@
 #include "recipes.h"
 
 namespace weft::recipes {
-
 namespace {
 
 int64_t multiply_adds(const ops::Conv2d& conv) {
@@ -71,11 +70,15 @@ Plan depthwise_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knob
 bool has_narrow_groups(const ops::Conv2d& conv, const Target& target) {
   const int64_t size = conv.weights[1];
   const int lanes = target.lanes(conv.image.dtype);
-  // A row of the window is unrolled for every channel of a group.
-  constexpr int64_t widest_window = 5;
+  // A row of the window is unrolled for every channel of a group, and all that a tile spans is copied.
+  const auto is_compact = [&](size_t axis) {
+    constexpr int64_t most_taps = 5, widest_step = 3;
+    return conv.weights[2 + axis] <= most_taps && conv.window.strides[axis] <= widest_step &&
+           conv.window.dilations[axis] <= widest_step;
+  };
   return conv.weights[0] == conv.groups * size && size < lanes && lanes % size == 0 &&
-         conv.weights[0] % lanes == 0 && conv.input_layout == ops::Layout::nhwc &&
-         conv.weights[3] <= widest_window;
+         conv.weights[0] % lanes == 0 && conv.input_layout == ops::Layout::nhwc && is_compact(0) &&
+         is_compact(1);
 }
 
 Plan grouped_conv2d(const ops::Conv2d& conv, const Target& target, Knobs& knobs) {

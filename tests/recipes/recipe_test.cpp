@@ -128,6 +128,19 @@ TEST(Conv2d, GroupsNarrowerThanAVector) {
   }
 }
 
+TEST(Conv2d, NarrowGroupsOfAnyType) {
+  for (const DType type : {f64, i32, i8}) {
+    Conv2d conv = padded_conv({1, 3, 5, 64}, 64, 3);
+    conv.image.dtype = type;
+    conv.groups = 32;
+    conv.weights[1] = 2;
+    const Operator op = ops::conv2d(conv);
+    const std::vector<Buffer> inputs = random_inputs(op);
+    EXPECT_TRUE(agrees(run(RecipeBook::builtin().plan(op, Target::host()), inputs), interpret(op, inputs)[0]))
+        << to_string(type);
+  }
+}
+
 TEST(Conv2d, Pointwise) {
   for (unsigned number = 0; number < 4; ++number)
     expect_right(padded_conv({2, 9, 11, 37}, 45, 1), varied_target(number));

@@ -120,7 +120,10 @@ TEST(Pick, AmongSixteenConstantsAtAnyWidth) {
   expected.reserve(indices.size());
   for (const int32_t index : indices)
     expected.push_back(index < 0 || index > 15 ? 225.5F : static_cast<float>(index * index) + 0.5F);
+  const Operator counting("op", x, compute("y", i, pick(i - 20, entries)));
   for (const int lanes : {1, 5, 16, 24, 48}) {
+    EXPECT_EQ(jit(counting, Schedule().vectorize("y", "i", lanes))({list_of(indices)})[0].to_vector<float>(),
+              expected);
     EXPECT_EQ(jit(op, Schedule().vectorize("y", "i", lanes))({list_of(indices)})[0].to_vector<float>(),
               expected)
         << lanes;

@@ -56,6 +56,8 @@ ThreadPool::ThreadPool(std::span<weft_thread* const> threads) : shares_(threads.
     stop();
     throw Error("cannot start " + std::to_string(threads.size()) + " threads: " + error.what());
   }
+  // Starting a thread may allocate, as it does under a sanitizer, and that must not fall into a warm run.
+  while (started_ < workers_.size()) std::this_thread::yield();
 }
 
 ThreadPool::~ThreadPool() { stop(); }
@@ -130,6 +132,7 @@ void ThreadPool::work(size_t self) {
 }
 
 void ThreadPool::serve(size_t self) {
+  ++started_;
   Share& share = shares_[self];
   const auto needed = [&] { return share.unclaimed.load().size() > 0 || stopping_; };
   while (!stopping_) {

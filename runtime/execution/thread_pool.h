@@ -55,6 +55,7 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
+  std::atomic<size_t> started_ = 0;
   std::atomic<int32_t> status_ = 0;
   std::atomic<bool> stopping_ = false;
   alignas(false_sharing_distance) std::atomic<int32_t> unfinished_ = 0;

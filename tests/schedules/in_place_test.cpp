@@ -57,8 +57,9 @@ TEST(InPlace, IsRefusedWhereAnElementMayBeReadAfterItIsWritten) {
   const Tensor x = input("x", f32, {16});
   const Axis i("i", 16);
   const Operator backward = updating(x, compute("y", i, x(max(i - 1, 0))));
+  const std::string line = line_at(-1);
   EXPECT_THAT(refusal([&] { return jit(backward); }),
-              says("'y' cannot update 'x' in place", "a write of y[i]", line_at(-1)));
+              says("'y' cannot update 'x' in place", "a write of y[i]", line));
   const Operator forward = updating(x, compute("y", i, x(min(i + 1, 15))));
   EXPECT_THAT(why_refused(forward, Schedule().parallel("y", "i")), says("cannot update 'x' in place"));
   run_both_ways(forward, {random_buffer(x.type())});

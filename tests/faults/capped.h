@@ -28,7 +28,8 @@ inline std::string capped_refusal(const std::function<void()>& action) {
     const rlim_t bytes = mapped_bytes() + (rlim_t{1} << 30);
     const rlimit time{seconds, seconds}, memory{bytes, bytes};
     setrlimit(RLIMIT_CPU, &time);
-    setrlimit(RLIMIT_AS, &memory);
+    // A sanitizer maps much of its own, and ThreadSanitizer hangs when it cannot.
+    if (!WEFT_SANITIZED) setrlimit(RLIMIT_AS, &memory);
     const auto report = [&]() noexcept { dprintf(ends[1], "%.4000s", refusal(action).c_str()); };
     report();
     _exit(0);

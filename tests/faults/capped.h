@@ -25,11 +25,11 @@ inline std::string capped_refusal(const std::function<void()>& action) {
   const pid_t child = fork();
   if (child == 0) {
     const rlim_t seconds = WEFT_SANITIZED ? 100 : 10;
-    const rlim_t bytes = mapped_bytes() + (rlim_t{1} << 30);
+    // ThreadSanitizer maps much of its own, and hangs when it cannot.
+    const rlim_t bytes = mapped_bytes() + (rlim_t{WEFT_SANITIZED ? 8 : 1} << 30);
     const rlimit time{seconds, seconds}, memory{bytes, bytes};
     setrlimit(RLIMIT_CPU, &time);
-    // A sanitizer maps much of its own, and ThreadSanitizer hangs when it cannot.
-    if (!WEFT_SANITIZED) setrlimit(RLIMIT_AS, &memory);
+    setrlimit(RLIMIT_AS, &memory);
     const auto report = [&]() noexcept { dprintf(ends[1], "%.4000s", refusal(action).c_str()); };
     report();
     _exit(0);

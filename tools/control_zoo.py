@@ -2,9 +2,7 @@
 
 import io
 import shutil
-import tempfile
 import warnings
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -33,10 +31,9 @@ def from_hub(repository: str, file: str, folder: Path) -> None:
 
 
 def silero(folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as downloads:
-        zoo.pip("download", SILERO, "--dest", downloads)
-        with zipfile.ZipFile(next(Path(downloads).iterdir())) as wheel:
-            (folder / "model.onnx").write_bytes(wheel.read("silero_vad/data/silero_vad_16k_sequence.onnx"))
+    (folder / "model.onnx").write_bytes(
+        zoo.from_wheel(SILERO, "silero_vad/data/silero_vad_16k_sequence.onnx")
+    )
 
 
 def recurrent(kind: str, folder: Path) -> None:

@@ -24,7 +24,7 @@ std::string listing(const LoopProgram& program, const Schedule& schedule, const 
   };
   if (view == KernelView::schedule) return to_string(schedule) + notes("\n// ", "");
   if (view == KernelView::loops) return to_string(program) + notes("# ", "\n");
-  return with_halide(program.op, [&] {
+  return with_halide(program.op.name(), [&] {
     const Halide::Module module =
         make_module(program, halide_target_for({{"", program}}, target), "weft_kernel");
     if (view == KernelView::halide) {

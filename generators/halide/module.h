@@ -37,11 +37,11 @@ std::string compile_together(const std::vector<NamedProgram>& programs, const Ha
 
 /// Runs `action`. Whatever Halide objects to, we should have refused or avoided earlier.
 template <class Action>
-auto with_halide(const Operator& op, const Action& action) {
+auto with_halide(const std::string& operator_name, const Action& action) {
   try {
     return action();
   } catch (const Halide::Error& error) {
-    internal_error(fmt::format("code generation for '{}' failed: {}", op.name(), error.what()));
+    internal_error(fmt::format("code generation for '{}' failed: {}", operator_name, error.what()));
   }
 }
 

@@ -42,12 +42,13 @@ std::string compile_together(const std::vector<NamedProgram>& programs, const Ha
                              const HalidePass& pass) {
   Halide::Module all("weft", machine);
   all.set_any_strict_float(true);
+  std::string names;
   for (const NamedProgram& each : programs) {
-    merge(with_halide(each.program.op, [&] { return make_module(each.program, machine, each.symbol, pass); }),
-          all);
+    const std::string& name = each.program.op.name();
+    merge(with_halide(name, [&] { return make_module(each.program, machine, each.symbol, pass); }), all);
+    names += (names.empty() ? "" : "' or '") + name;
   }
-  const auto compile = [&] { return compile_module(all, Halide::OutputFileType::object); };
-  return programs.empty() ? compile() : with_halide(programs[0].program.op, compile);
+  return with_halide(names, [&] { return compile_module(all, Halide::OutputFileType::object); });
 }
 
 std::string object_code(const std::vector<NamedProgram>& programs, const Target& target) {

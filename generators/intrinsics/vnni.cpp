@@ -27,7 +27,7 @@ bool needs(const std::vector<NamedProgram>& programs, InstructionSet set, Instru
 }
 
 bool uses_sse4a(const LoopProgram& program, const Halide::Target& machine) {
-  const std::string assembly = with_halide(program.op, [&] {
+  const std::string assembly = with_halide(program.op.name(), [&] {
     return compile_module(make_module(program, machine, "trial"), Halide::OutputFileType::assembly);
   });
   return std::ranges::any_of(std::array{"\textrq", "\tinsertq", "\tmovntss", "\tmovntsd"},

@@ -64,26 +64,10 @@ std::string key_of(const LoopProgram& program, const Target& target, const std::
   return "weft_" + digest(key + external_code_digest(program, target));
 }
 
-fs::path entry_path(const fs::path& folder, const std::string& key) {
-  return folder / (digest(key) + ".kernel");
-}
+fs::path entry_path(const fs::path& folder, const std::string& key) { return folder / (key + ".kernel"); }
 
 std::string entry_bytes(const std::string& key, const std::string& code) {
   return fmt::format("{}{}{}", format_line, digest(key + code), code);
-}
-
-std::optional<std::string> read_entry(const fs::path& path, const std::string& key) {
-  std::error_code error;
-  if (!fs::is_regular_file(path, error)) return {};
-  try {
-    const std::string bytes = read_file(path);
-    std::string code = bytes.substr(std::min(bytes.size(), format_line.size() + digest_size));
-    if (bytes != entry_bytes(key, code)) return {};
-    fs::last_write_time(path, fs::file_time_type::clock::now(), error);
-    return code;
-  } catch (const Error&) {
-    return {};
-  }
 }
 
 struct Entry {
@@ -155,15 +139,27 @@ Kernel KernelCache::lower_and_jit(const Operator& op, const Schedule& schedule, 
 
 Kernel KernelCache::kernel_for(const std::string& symbol, const Operator& op, const Target& target,
                                const std::function<LoopProgram()>& loops) const {
-  if (std::optional<Kernel> kernel = find(symbol, op)) return *kernel;
-  const std::string code = kernel_code({{symbol, loops()}}, target);
-  keep(symbol, code);
-  return load_kernels({op}, {symbol}, code)[0];
+  std::optional<std::string> code = find(symbol);
+  if (!code) {
+    code = kernel_code({{symbol, loops()}}, target);
+    keep(symbol, *code);
+  }
+  return load_kernels({op}, {symbol}, *code)[0];
 }
 
-std::optional<Kernel> KernelCache::find(const std::string& symbol, const Operator& op) const {
-  const std::optional<std::string> code = read_entry(entry_path(folder_, symbol), symbol);
-  return code ? std::optional(load_kernels({op}, {symbol}, *code)[0]) : std::nullopt;
+std::optional<std::string> KernelCache::find(const std::string& symbol) const {
+  const fs::path entry = entry_path(folder_, symbol);
+  std::error_code error;
+  if (!fs::is_regular_file(entry, error)) return {};
+  try {
+    const std::string bytes = read_file(entry);
+    std::string code = bytes.substr(std::min(bytes.size(), format_line.size() + digest_size));
+    if (bytes != entry_bytes(symbol, code)) return {};
+    fs::last_write_time(entry, fs::file_time_type::clock::now(), error);
+    return code;
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 void KernelCache::keep(const std::string& symbol, const std::string& code) const {

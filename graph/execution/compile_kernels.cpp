@@ -1,13 +1,13 @@
 // Turns a program's kernels into machine code on all cores, the small ones several at a time.
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 
 #include "execution/parallel.h"
 #include "weft/generators/kernel_code.h"
 #include "weft/graph/planning.h"
 #include "weft/runtime/fail.h"
-#include "weft/schedules/lower.h"
 
 namespace weft {
 namespace {
@@ -41,16 +41,9 @@ int64_t nodes_in(const Stmt& statement) {
   return std::min(nodes * loop->extent.as_integer().value_or(1), max_elements);
 }
 
-LoopProgram loops_of(const ProgramKernel& kernel) try {
-  const bool is_lowered = !kernel.loops.outputs.empty();
-  return is_lowered ? kernel.loops : lower(kernel.loops.op, kernel.schedule);
-} catch (const Error& error) {
-  fail("kernel '{}': {}", kernel.name, error.what());
-}
-
 struct Pending {
   size_t position;
-  NamedProgram named;
+  LoopProgram loops;
   int64_t nodes;
   bool stands_alone;
 };
@@ -80,11 +73,12 @@ std::vector<Batch> batches_of(std::vector<Pending> kernels) {
 class Compiler {
  public:
   Compiler(const Program& program, const CompileOptions& options)
-      : program_(program), options_(options), compiled_(program.kernels.size()) {}
+      : program_(program), options_(options), symbols_(program.kernels.size()), compiled_(symbols_.size()) {}
 
   std::vector<Kernel> compile_all() {
     if (options_.progress) options_.progress(0, compiled_.size());
     for_each_in_parallel(compiled_.size(), [&](size_t position) { look_up(position); });
+    for (const auto& [code, positions] : cached_) load(positions, code);
     const std::vector<Batch> batches = batches_of(std::move(pending_));
     for_each_in_parallel(batches.size(), [&](size_t i) { compile(batches[i]); });
     std::vector<Kernel> kernels;
@@ -94,41 +88,49 @@ class Compiler {
   }
 
  private:
-  // Finishes the kernel, or leaves it pending.
+  // Finishes the kernel, or finds its code in the cache, or leaves it pending.
   void look_up(size_t position) {
     const ProgramKernel& kernel = program_.kernels[position];
     const Target& target = program_.target;
     if (options_.compile_kernel) return finish(position, options_.compile_kernel(kernel.loops, target));
     require_runnable(kernel.loops.op, target);
-    std::string symbol = fmt::format("weft_kernel_{}", position);
+    std::string& symbol = symbols_[position] = fmt::format("weft_kernel_{}", position);
     if (options_.kernel_cache) {
       symbol = kernel.loops.outputs.empty() ? cached_symbol(kernel.loops.op, kernel.schedule, target)
                                             : cached_symbol(kernel.loops, target);
-      if (const std::optional<Kernel> found = options_.kernel_cache->find(symbol, kernel.loops.op))
-        return finish(position, *found);
+      if (const std::optional<std::string> code = options_.kernel_cache->find(symbol)) {
+        const std::lock_guard lock(mutex_);
+        return cached_[*code].push_back(position);
+      }
     }
     const LoopProgram loops = loops_of(kernel);
-    Pending pending = {
-        position, {symbol, loops}, least_nodes + nodes_in(loops.body), !may_share_module(loops, target)};
+    Pending pending = {position, loops, least_nodes + nodes_in(loops.body), !may_share_module(loops, target)};
     const std::lock_guard lock(mutex_);
     pending_.push_back(std::move(pending));
   }
 
   void compile(const Batch& batch) {
     std::vector<NamedProgram> programs;
-    std::vector<Operator> ops;
-    std::vector<std::string> symbols;
+    std::vector<size_t> positions;
     for (const Pending& each : batch) {
-      programs.push_back(each.named);
-      ops.push_back(each.named.program.op);
-      symbols.push_back(each.named.symbol);
+      programs.push_back({symbols_[each.position], each.loops});
+      positions.push_back(each.position);
     }
     const std::string code = kernel_code(programs, program_.target);
-    const std::vector<Kernel> kernels = load_kernels(ops, symbols, code);
-    for (size_t i = 0; i < batch.size(); ++i) {
-      if (options_.kernel_cache) options_.kernel_cache->keep(symbols[i], code);
-      finish(batch[i].position, kernels[i]);
+    load(positions, code);
+    if (!options_.kernel_cache) return;
+    for (const NamedProgram& each : programs) options_.kernel_cache->keep(each.symbol, code);
+  }
+
+  void load(const std::vector<size_t>& positions, const std::string& code) {
+    std::vector<Operator> ops;
+    std::vector<std::string> symbols;
+    for (const size_t position : positions) {
+      ops.push_back(program_.kernels[position].loops.op);
+      symbols.push_back(symbols_[position]);
     }
+    const std::vector<Kernel> kernels = load_kernels(ops, symbols, code);
+    for (size_t i = 0; i < positions.size(); ++i) finish(positions[i], kernels[i]);
   }
 
   void finish(size_t position, const Kernel& kernel) {
@@ -140,7 +142,10 @@ class Compiler {
   const Program& program_;
   const CompileOptions& options_;
   std::mutex mutex_;
+  std::vector<std::string> symbols_;
   std::vector<std::optional<Kernel>> compiled_;
+  std::map<std::string, std::vector<size_t>>
+      cached_;  // Positions by their code, so that each batch is linked once.
   std::vector<Pending> pending_;
   size_t done_ = 0;
 };

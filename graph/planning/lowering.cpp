@@ -16,16 +16,17 @@ Program without_loops(const Graph& graph, const CompileOptions& options) {
 
 }  // namespace
 
+LoopProgram loops_of(const ProgramKernel& kernel) try {
+  const bool is_lowered = !kernel.loops.outputs.empty();
+  return is_lowered ? kernel.loops : lower(kernel.loops.op, kernel.schedule);
+} catch (const Error& error) {
+  fail("kernel '{}': {}", kernel.name, error.what());
+}
+
 Program lower(const Graph& graph, const CompileOptions& options) {
   Program program = without_loops(graph, options);
-  for_each_in_parallel(program.kernels.size(), [&](size_t i) {
-    ProgramKernel& kernel = program.kernels[i];
-    try {
-      kernel.loops = lower(kernel.loops.op, kernel.schedule);
-    } catch (const Error& error) {
-      fail("kernel '{}': {}", kernel.name, error.what());
-    }
-  });
+  for_each_in_parallel(program.kernels.size(),
+                       [&](size_t i) { program.kernels[i].loops = loops_of(program.kernels[i]); });
   for (ProgramKernel& kernel : program.kernels)
     kernel.loops = after_loop_passes(kernel.loops, kernel.name, options);
   return program;

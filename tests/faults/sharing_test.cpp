@@ -106,7 +106,6 @@ TEST(Memory, DoesNotGrowOver200LoadsAndUnloads) {
 }
 
 TEST(Fork, AChildRunsKernelsOnThreadsAndExits) {
-  if (WEFT_SANITIZED) GTEST_SKIP() << "ThreadSanitizer allows no threads after a fork";
   const Tensor x = input("x", i32, {64});
   const Axis i("i", 64);
   const Kernel kernel = jit(Operator("twice", x, compute("y", i, 2 * x(i))), Schedule().parallel("y", "i"));

@@ -76,7 +76,7 @@ TEST_F(Tuner, StopsACandidateThatNeverReturnsAndTheQuickOneWins) {
   TuningOptions options = with_variants({subtract_all(-1), subtract_all(0)});
   options.trial_timeout = 3;
   const TuningResult result = tune(op, inputs, options);
-  EXPECT_THAT(logged(), ElementsAre(Pair(0, Outcome::timed_out), Pair(1, Outcome::won)));
+  ASSERT_THAT(logged(), ElementsAre(Pair(0, Outcome::timed_out), Pair(1, Outcome::won)));
   EXPECT_THAT(read_file(file), says("stopped after 3.0 s"));
   EXPECT_EQ(result.kernels.at(0).winner->knobs.at("variant"), 1);
   EXPECT_THAT(to_string(result), says("subtract_all(i32[8])", "1 won, 1 timed out", "s spent"));

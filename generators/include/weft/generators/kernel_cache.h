@@ -29,8 +29,8 @@ class KernelCache {
   [[nodiscard]] Kernel lower_and_jit(const Operator& op, const Schedule& schedule,
                                      const Target& target = Target::host()) const;
 
-  // The two halves of those, for code that is compiled several kernels at a time.
-  [[nodiscard]] std::optional<Kernel> find(const std::string& symbol, const Operator& op) const;
+  // The store under those: object code by the name of a function in it.
+  [[nodiscard]] std::optional<std::string> find(const std::string& symbol) const;
   void keep(const std::string& symbol, const std::string& code) const;
 
   struct Usage {

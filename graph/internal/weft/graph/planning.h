@@ -29,4 +29,7 @@ PlannedGraph plan_kernels(const Graph& graph, const CompileOptions& options);
 /// As `lower`, but makes no loops if the kernel cache may save that. `compile_kernels` takes either form.
 Program lower_for_jit(const Graph& graph, const CompileOptions& options);
 
+/// The kernel's loops, which are made here if `lower_for_jit` left them out.
+LoopProgram loops_of(const ProgramKernel& kernel);
+
 }  // namespace weft

@@ -101,6 +101,11 @@ std::optional<BlockSite> TileNest::keep_rows_in_cache() {
       draft_.add(Schedule().split_into(name_, planes.name, static_cast<int>(parts(planes.extent, size))));
     }
     blocks.back() = {planes.name + ".outer", parts(planes.extent, size)};
+    // The layers around give each thread a range of planes, so this one should too.
+    if (blocking.parallel_blocks && blocks.size() > batches_.size()) {
+      std::rotate(blocks.begin() + std::ssize(batches_) - 1, blocks.end() - 1, blocks.end());
+      order_all(blocks);
+    }
     site.loop = planes.name + ".inner";
     site.strip = blocking.parallel_blocks ? draft_.share(name_, blocks) : blocks.back().name;
   } else if (blocking.parallel_blocks && !blocks.empty()) {

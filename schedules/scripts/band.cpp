@@ -184,12 +184,21 @@ void Band::check_bounds_order() const {
   }
 }
 
+// AVX2 has no masks for elements under four bytes. A serial tail is then faster, unless it holds loops.
+bool Band::masks_tails() const {
+  bool has_narrow_elements = false;
+  for_each_load(body_, [&](const Expr& load, const Path&) {
+    has_narrow_elements |= load->tensor.rank() > 0 && size_in_bytes(load.dtype()) < 4;
+  });
+  return !has_narrow_elements || has_loop(body_);
+}
+
 LoopNest::Names Band::split_long_loops() {
   LoopNest::Names names;
   for (const Loop& loop : std::vector(nest_.loops)) {
     if (!needs_constant_extent(loop)) continue;
     const Expr extent = Facts().simplify(LoopValues(nest_, axes_).extent(loop.name));
-    const bool may_vary = loop.kind == LoopKind::vectorized && masks_tails();
+    const bool may_vary = loop.kind == LoopKind::vectorized && has_loop(body_);
     if ((may_vary || extent.as_integer()) && Facts().at_most(extent, longest_whole_loop)) continue;
     const int factor = loop.kind == LoopKind::vectorized ? default_lanes : default_unrolled;
     edit([&](LoopNest& nest) { nest.split(loop.name, factor, loop.kind_directive); });

@@ -49,8 +49,7 @@ class Band {
   using OnLoop = std::function<void(const Expr& counter, const Loop& loop)>;
 
   [[nodiscard]] bool is_as_recorded() const { return axes_.size() == 1 && nest_.relations.empty(); }
-  /// The loops inside would be scalar in a serial tail.
-  [[nodiscard]] bool masks_tails() const { return has_loop(body_); }
+  [[nodiscard]] bool masks_tails() const;
   [[nodiscard]] Stmt around(const Stmt& body, Form form, const OnLoop& on_loop) const;
   /// Gives the names of the loops that it splits.
   LoopNest::Names split_long_loops();

@@ -11,6 +11,7 @@
 #include "lowering/totals.h"
 #include "scripts/fills.h"
 #include "weft/dsl/stage_parts.h"
+#include "weft/runtime/allocate.h"
 
 namespace weft::scripts {
 namespace {
@@ -131,6 +132,19 @@ Indices followed_by(Indices first, const Indices& second) {
   return first;
 }
 
+// The extents of a task's copy, with unused rows that keep a small one off the cache lines of the next.
+Indices spaced_extents(const Total& total) {
+  constexpr int most_spaced_elements = 1 << 16;
+  Indices extents = total.extents();
+  if (extents.empty()) return extents;
+  Expr row = ir::integer(1);
+  for (const Expr& each : extents | std::views::drop(1)) row = row * max(each, 1);
+  const auto gap = static_cast<int>(false_sharing_distance / size_in_bytes(total.tensor().dtype()));
+  extents[0] =
+      Facts().simplify(extents[0] + select(extents[0] * row < most_spaced_elements, (gap - 1) / row + 1, 0));
+  return extents;
+}
+
 class Privatizer {
  public:
   explicit Privatizer(const LoopRecords& records) : records_(records) {}
@@ -242,7 +256,7 @@ class Privatizer {
                      : clamp(extent, 1, tasks_of_long_loop);
     for (const Total& total : totals) {
       Expr size = ir::integer(1);
-      for (const Expr& each : total.extents()) size = size * max(each, 1);
+      for (const Expr& each : spaced_extents(total)) size = size * max(each, 1);
       tasks = min(tasks, max(ir::integer(max_elements) / size, 1));
     }
     const Expr first = ir::index_variable(record.name + ".first");
@@ -258,8 +272,9 @@ class Privatizer {
     std::vector<Stmt> merges;
     std::vector<Tensor> all_copies;
     for (const Total& total : totals) {
-      const Tensor copies = all_copies.emplace_back(ir::storage(
-          name_of_copies(total, record), total.tensor().dtype(), followed_by({count}, total.extents())));
+      const Tensor copies =
+          all_copies.emplace_back(ir::storage(name_of_copies(total, record), total.tensor().dtype(),
+                                              followed_by({count}, spaced_extents(total))));
       const auto in_copy = [&](const Expr& copy, const Indices& position) {
         return ir::load(copies, followed_by({copy}, position));
       };

@@ -21,6 +21,9 @@ namespace {
 
 // In cycles.
 constexpr double least_shared_cycles = 10000;
+// The same for a sweep that takes turns with a parallel one. On one thread it would draw their data from the
+// others.
+constexpr double least_following_cycles = 1000;
 // A loop with a smaller share of the script's time is left as it is.
 constexpr double least_hot_share = 0.005;
 // A longer vector loop is split again when it is lowered.
@@ -38,9 +41,7 @@ class ScriptPlanner {
     std::vector<ScriptLoop> loops = survey_loops(body_, draft_.target);
     for (const ScriptLoop& loop : loops) total_cycles_ += likely_runs(loop.path) * loop.cycles;
     for (ScriptLoop& loop : loops) choose_vectors(loop);
-    if (draft_.target.threads > 1 && !holds(body_, LoopKind::parallel)) {
-      for (ScriptLoop& loop : loops) choose_threads(loop);
-    }
+    if (draft_.target.threads > 1 && !holds(body_, LoopKind::parallel)) choose_threads_among(loops);
     for (ScriptLoop& loop : loops) add_directives(loop);
     // A user's loop may have a name that a split would make.
     if (!is_accepted(loops_)) return;
@@ -137,19 +138,37 @@ class ScriptPlanner {
     for (size_t i = 0; i < loop.inner.size() && loop.width == 0; ++i) choose_vectors(loop.inner[i], &loop);
   }
 
-  // Gives whether it, or a loop inside, is now parallel.
-  bool choose_threads(ScriptLoop& loop) {
-    const double steps = loop.width > 0 ? std::ceil(loop.trips / loop.width) : loop.trips;
+  static bool is_short(const ScriptLoop& loop) {
     // A named size may well be far larger than is guessed, and a short loop then makes just one task.
     const bool may_grow = !loop.extent() && loop.loop().extent->is_index && likely_runs(loop.path) <= 1;
-    if (loop.loop().kind == LoopKind::vectorized || (loop.cycles < least_shared_cycles && !may_grow))
-      return false;
-    const auto inner_ones = [&] {
-      bool has_any = false;
-      for (size_t i = 0; i < loop.inner.size() && loop.width == 0; ++i)
-        has_any |= choose_threads(loop.inner[i]);
-      return has_any;
+    return loop.cycles < least_shared_cycles && !may_grow;
+  }
+
+  // Gives whether one of them, or a loop inside, is now parallel.
+  bool choose_threads_among(std::vector<ScriptLoop>& loops) {
+    bool has_any = false;
+    std::set<Tensor> spread;
+    for (ScriptLoop& loop : loops) {
+      if (is_short(loop) || !choose_threads(loop)) continue;
+      has_any = true;
+      for (const scripts::Access& access : scripts::accesses_in(loop.statement))
+        spread.insert(access.element->tensor);
+    }
+    const auto is_spread = [&](const scripts::Access& access) {
+      return access.element->tensor.rank() > 0 && spread.contains(access.element->tensor);
     };
+    for (ScriptLoop& loop : loops) {
+      if (is_short(loop) && loop.cycles >= least_following_cycles && likely_runs(loop.path) > 1 &&
+          std::ranges::any_of(scripts::accesses_in(loop.statement), is_spread))
+        choose_threads(loop);
+    }
+    return has_any;
+  }
+
+  bool choose_threads(ScriptLoop& loop) {
+    if (loop.loop().kind == LoopKind::vectorized) return false;
+    const double steps = loop.width > 0 ? std::ceil(loop.trips / loop.width) : loop.trips;
+    const auto inner_ones = [&] { return loop.width == 0 && choose_threads_among(loop.inner); };
     if (steps < 2 || sharing_of(loop) == nullptr) return inner_ones();
     const int threads = draft_.target.threads;
     const bool pays_for_copies =

@@ -99,6 +99,50 @@ TEST(ScriptPlan, KeepsARowInRegistersAndSharesAHistogram) {
   EXPECT_THAT(planned(unbounded, 2), Not(says("parallel(")));
 }
 
+TEST(ScriptPlan, MasksTheTailOfARowUnlessItsElementsAreNarrow) {
+  for (const DType dtype : {i32, u8}) {
+    const Tensor x = input("x", dtype, {"n"});
+    const Operator op = with_output(x, dtype, x.shape(), [&](Script& s, A y) {
+      for (const Expr& i : s.range("i", x.dim(0))) y(i) = x(i) / 3;
+    });
+    const Schedule in_vectors = Schedule().vectorize("s", "i", 16);
+    EXPECT_EQ(loops(op, in_vectors).find("  for i.inner in range(n % 16)") != std::string::npos, dtype == u8);
+    const Kernel kernel = jit(op, in_vectors);
+    for (const int64_t n : {1, 15, 16, 37}) {
+      const Buffer row = random_buffer({dtype, {n}});
+      EXPECT_TRUE(agrees(kernel({row})[0], interpret(op, {row})[0]));
+    }
+  }
+}
+
+TEST(ScriptPlan, KeepsTheTasksCopiesOfAHistogramApart) {
+  const Tensor bytes = input("bytes", u8, {100000});
+  const Operator counts = with_output(bytes, i32, {10}, [&](Script& s, A y) {
+    for (const Expr& i : s.range("i", 100000)) y(bytes(i) % 10) += 1;
+  });
+  // 128 bytes lie between the two.
+  EXPECT_THAT(loops(counts, Schedule().split("s", "i", 50000).parallel("s", "i.outer")),
+              says("allocate y.copies: i32[2, 42]"));
+  run_both_ways(counts, random_inputs(counts));
+}
+
+TEST(ScriptPlan, SharesALightSweepThatTakesTurnsWithAParallelOne) {
+  const Tensor x = input("x", f32, {128, 256});
+  const Operator op = with_output(x, f32, x.shape(), [&](Script& s, A y) {
+    const Array next = s.scratch("next", f32, x.shape());
+    for ([[maybe_unused]] const Expr& t : s.range("t", 2)) {
+      for (const Expr& i : s.range("heavy", 128)) {
+        for (const Expr& j : s.range("j", 256)) next(i, j) = tanh(y(127 - i, j) + x(i, j));
+      }
+      for (const Expr& i : s.range("light", 128)) {
+        for (const Expr& j : s.range("k", 256)) y(i, j) = next(i, j);
+      }
+    }
+  });
+  EXPECT_THAT(planned(op, 2), says(R"(parallel("s", "heavy.outer"))", R"(parallel("s", "light.outer"))"));
+  run_both_ways(op, random_inputs(op));
+}
+
 TEST(ScriptPlan, TransposesRowsThatLanesWalkAlong) {
   const Tensor x = input("x", f32, {21, 1027});
   const Operator op = with_output(x, f32, x.shape(), [&](Script& s, A y) {

@@ -20,6 +20,9 @@ foreach(folder IN LISTS folders)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 1800 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
+# The longest start first.
+set_tests_properties(gradients schedules PROPERTIES COST 2000)
+
 if(WEFT_INSTALL)
   if(NOT DLPACK_INCLUDE_DIR)
     weft_find_wheel(apache-tvm-ffi wheel DLPACK_INCLUDE_DIR MODULE tvm_ffi)

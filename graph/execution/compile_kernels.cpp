@@ -144,8 +144,8 @@ class Compiler {
   std::mutex mutex_;
   std::vector<std::string> symbols_;
   std::vector<std::optional<Kernel>> compiled_;
-  std::map<std::string, std::vector<size_t>>
-      cached_;  // Positions by their code, so that each batch is linked once.
+  // Positions by their code, so that each batch is linked once.
+  std::map<std::string, std::vector<size_t>> cached_;
   std::vector<Pending> pending_;
   size_t done_ = 0;
 };

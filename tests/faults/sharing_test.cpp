@@ -16,6 +16,9 @@
 
 #if WEFT_SANITIZED
 extern "C" size_t __sanitizer_get_current_allocated_bytes();
+// A forked child cannot destroy its parent's pools, and leaves them on purpose.
+static const pid_t first_process = getpid();
+extern "C" int __lsan_is_turned_off() { return getpid() != first_process; }
 #endif
 
 namespace weft::test {
